@@ -1,0 +1,28 @@
+// Numbers, sizes and durations as people type and read them. A parser takes the whole of `text`,
+// spaces around it aside, and otherwise fails at `place` with the cause and a help.
+#pragma once
+
+#include "base/error.h"
+
+// A whole number from `least` to `most`.
+bool units_parse_count(const char *text, struct place place, uint64_t least, uint64_t most,
+                       uint64_t *count, struct error *error);
+// A decimal such as "0.25" or "12", in thousandths.
+bool units_parse_thousandths(const char *text, struct place place, uint64_t *thousandths,
+                             struct error *error);
+// "80GiB", "80Gi" and "80G" are binary, "80GB" is decimal. At most INT64_MAX.
+bool units_parse_size(const char *text, struct place place, uint64_t *bytes, struct error *error);
+// "90s", "12h", "1h30m", "2 days".
+bool units_parse_duration(const char *text, struct place place, int64_t *seconds,
+                          struct error *error);
+
+// "16,384".
+const char *units_count(struct arena *arena, uint64_t count);
+// "0.25", "12".
+const char *units_thousandths(struct arena *arena, uint64_t thousandths);
+// Rounded for reading: "79.6GiB".
+const char *units_size(struct arena *arena, uint64_t bytes);
+// Parses back to the same number: "81559MiB".
+const char *units_exact_size(struct arena *arena, uint64_t bytes);
+// Rounded for reading: "3h 20m".
+const char *units_duration(struct arena *arena, int64_t seconds);

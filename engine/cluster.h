@@ -1,0 +1,103 @@
+// Hosts under a tree of switches.
+#pragma once
+
+#include "base/map.h"
+#include "base/text.h"
+#include "engine/gpus.h"
+
+#define MAX_LEVELS 16
+#define NO_HOST UINT32_MAX
+#define NO_LIMIT UINT64_MAX
+#define ROOT_DOMAIN 0
+
+struct pair {
+    const char *key, *value;
+};
+
+struct pairs {
+    LIST_FIELDS(struct pair);
+};
+
+// Physical indices in logical order.
+struct gpu_list {
+    const uint8_t *physical;
+    uint32_t count;
+};
+
+// Everything about a host but its name and place; shared by the hosts that are alike.
+struct host_kind {
+    uint64_t cpus;   // in thousandths, or NO_LIMIT
+    uint64_t memory; // or NO_LIMIT
+    const struct gpu_set *gpus;
+    struct gpu_list visible; // never includes a partitioned GPU
+    struct pairs labels;
+};
+
+struct host {
+    const char *name;
+    uint32_t kind;
+    uint32_t domain; // the innermost
+};
+
+// A switch. The root has depth 0, and a domain of levels[i] has depth i + 1.
+struct domain {
+    const char *name;
+    uint32_t parent, depth;
+};
+
+struct cluster {
+    struct strings levels;       // outermost first; set before any domain is added
+    uint32_t nvlink_depth;       // of the `nvlink_level` domains; 0 if NVLink stays within hosts
+    LIST(struct domain) domains; // parents before their children
+    LIST(struct host_kind) kinds;
+    LIST(struct host) hosts; // in the file's order
+    uint32_t local_host;     // this machine, or NO_HOST
+    struct map host_names, domain_paths, uuids;
+};
+
+// A device of one cluster.
+struct device {
+    uint32_t host;
+    int16_t physical; // NO_GPU for the CPU
+    uint16_t logical;
+};
+
+// A device apart from any cluster, as the store and other machines know it.
+struct device_ref {
+    const char *host;
+    const char *uuid; // NULL where unknown
+    int32_t physical; // NO_GPU for the CPU
+};
+
+// Building. Names and lists are kept, not copied.
+struct cluster *cluster_new(struct arena *arena);
+// No limits and no labels, with every GPU visible.
+struct host_kind host_kind_plain(struct arena *arena, const struct gpu_set *gpus);
+uint32_t cluster_add_kind(struct arena *arena, struct cluster *cluster, struct host_kind kind);
+// Finds or adds the innermost domain of a path that has a name for each level.
+uint32_t cluster_add_domain(struct arena *arena, struct cluster *cluster, const char *const *path);
+// Adds nothing and returns false if the name is taken.
+bool cluster_add_host(struct arena *arena, struct cluster *cluster, struct host host);
+
+uint32_t cluster_find_host(const struct cluster *cluster, const char *name);
+// By UUID where both sides have one, else by host and physical index. The logical id is left 0,
+// and the host is NO_HOST if the cluster has no such device.
+struct device cluster_find_device(const struct cluster *cluster, struct device_ref ref);
+struct device_ref cluster_device_ref(const struct cluster *cluster, struct device device);
+
+static inline const struct host_kind *cluster_kind(const struct cluster *cluster, uint32_t host)
+{
+    return &cluster->kinds.items[cluster->hosts.items[host].kind];
+}
+
+static inline const struct gpu *cluster_gpu(const struct cluster *cluster, struct device device)
+{
+    return &cluster_kind(cluster, device.host)->gpus->gpus[device.physical];
+}
+
+// The host's domain at a depth from 0 to the number of levels.
+uint32_t cluster_domain_at(const struct cluster *cluster, uint32_t host, uint32_t depth);
+// "p0/r3".
+const char *cluster_domain_path(struct arena *arena, const struct cluster *cluster,
+                                uint32_t domain);
+uint64_t cluster_distance(const struct cluster *cluster, struct device a, struct device b);

@@ -1,0 +1,29 @@
+// What a plan's traffic costs, and where it flows.
+#pragma once
+
+#include "engine/plan.h"
+
+uint64_t cost_of_replica(const struct cluster *cluster, const struct job *job,
+                         const struct device *devices);
+uint64_t cost_of_plan(const struct plan *plan);
+
+// How far a hop goes. TIER_SWITCH is under the innermost switch, and each tier after it climbs one
+// more level, so a cluster has TIER_SWITCH + levels + 1 of them.
+enum tier { TIER_NVLINK, TIER_HOST, TIER_SWITCH, MAX_TIERS = TIER_SWITCH + MAX_LEVELS + 1 };
+
+// One axis of one job, over all its replicas. A hop is a pair that talks: ring neighbours, or any
+// two members on an all-to-all axis.
+struct axis_hops {
+    const struct job *job;
+    const struct axis *axis;
+    uint64_t hops[MAX_TIERS];
+    uint64_t cost;
+    uint64_t host_order_cost; // with each replica's ranks laid on the same devices in host order
+};
+
+struct plan_hops {
+    LIST_FIELDS(struct axis_hops);
+};
+
+// Leaves out axes of size 1.
+struct plan_hops cost_hops(struct arena *arena, const struct plan *plan);

@@ -1,0 +1,65 @@
+// The GPUs of one host, and the links between them.
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/arena.h"
+
+#define MAX_GPUS 256
+#define NO_GPU (-1)
+
+struct gpu {
+    const char *model, *uuid, *cpu_affinity, *nic; // NULL where unknown
+    uint64_t memory;                               // 0 where unknown
+    int32_t numa;                                  // -1 where unknown
+    // MIG instances are listed after the whole GPUs, which so keep nvidia-smi's indices.
+    int32_t mig_parent; // NO_GPU for a whole GPU
+    bool partitioned;   // has instances, so is never given out itself
+};
+
+#define GPU_UNKNOWN ((struct gpu){.numa = -1, .mig_parent = NO_GPU})
+
+// A cell of nvidia-smi's matrix. NVn is LINK_NVLINK + n.
+enum link { LINK_SELF, LINK_PIX, LINK_PXB, LINK_PHB, LINK_NODE, LINK_SYS, LINK_NVLINK };
+
+enum {
+    DISTANCE_NVLINK = 1,
+    DISTANCE_NARROW_NVLINK = 2,
+    DISTANCE_PIX = 4,
+    DISTANCE_IN_HOST = 8,
+    DISTANCE_SWITCH = 16,
+};
+
+// Immutable once finished, and shared by the hosts that are alike. Indexed by physical index.
+struct gpu_set {
+    uint32_t count;
+    struct gpu *gpus;
+    const uint8_t *links; // count x count, or NULL where `island` says it all
+    uint8_t *island;      // the lowest index in each GPU's connected set of NVLinked GPUs
+    bool nvlink_all;      // `nvlink: all`, which joins the host to its `nvlink_level` domain
+    uint8_t best_link;
+};
+
+// `count` unknown GPUs with no NVLink. Fill in `gpus` and one of `links`, `island` and
+// `nvlink_all`, then finish it.
+struct gpu_set *gpu_set_new(struct arena *arena, uint32_t count);
+void gpu_set_finish(struct gpu_set *set);
+
+static inline uint32_t gpu_set_distance(const struct gpu_set *set, uint32_t a, uint32_t b)
+{
+    if (a == b)
+        return 0;
+    if (!set->links)
+        return set->island[a] == set->island[b] ? DISTANCE_NVLINK : DISTANCE_IN_HOST;
+    uint32_t link = set->links[a * set->count + b];
+    if (link < LINK_NVLINK)
+        return DISTANCE_PIX + link - LINK_PIX;
+    return link == set->best_link ? DISTANCE_NVLINK : DISTANCE_NARROW_NVLINK;
+}
+
+// "X", "PIX", "NV12" and so on, in any letter case; "SOC" is the old name of "SYS".
+bool link_parse(const char *text, size_t length, uint8_t *link);
+const char *link_text(struct arena *arena, uint8_t link);
+
+// Whether `model` has every word of `wanted`, in any letter case. An unknown model has none.
+bool gpu_model_matches(const char *wanted, const char *model);

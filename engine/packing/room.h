@@ -1,0 +1,30 @@
+// How useful the free part of a cluster is to the jobs that it can expect.
+#pragma once
+
+#include "engine/problem.h"
+
+// The size of one task of a job that has been seen.
+struct demand {
+    uint32_t gpus;  // 0 for a CPU task
+    uint32_t share; // of each GPU
+    uint64_t cpus, host_memory;
+    struct strings models;
+};
+
+struct room;
+
+// Knows of no job yet. It reads `usage` from now on, and must be told of every change to it.
+struct room *room_new(struct arena *arena, const struct usage *usage);
+void room_learn(struct room *room, const struct demand *demand, uint32_t times);
+void room_host_changed(struct room *room, uint32_t host);
+
+// The worth of what is free on a host, as `usage` stands at this moment: the solver calls it before
+// and after trying a plan, and of two that cost the same takes the one that loses less.
+int64_t room_host_worth(struct room *room, uint32_t host);
+
+enum room_answer { ROOM_PLACED, ROOM_FULL, ROOM_DOES_NOT_APPLY };
+
+// The quick way for a request of one task that costs the same wherever it goes: fills in the plan's
+// devices with the choice that leaves the most.
+enum room_answer room_place_task(struct room *room, const struct problem *problem,
+                                 struct plan *plan);

@@ -1,0 +1,93 @@
+#include "engine/plan.h"
+
+struct plan plan_new(struct arena *arena, const struct request *request,
+                     const struct cluster *cluster)
+{
+    struct plan plan = {.request = request, .cluster = cluster};
+    plan.jobs = NEW_ARRAY(arena, struct job_plan, request->jobs.count);
+    for (uint32_t j = 0; j < request->jobs.count; j++) {
+        const struct job *job = &request->jobs.items[j];
+        plan.jobs[j].devices = NEW_ARRAY(arena, struct device, (size_t)job->replicas * job->ranks);
+        if (job->colocate_with != NO_JOB)
+            LIST_ADD(arena, &plan.jobs[job->colocate_with].guests, j);
+    }
+    return plan;
+}
+
+static uint64_t memory_needed(const struct job *job, const struct gpu *gpu)
+{
+    if (job->memory)
+        return job->memory + job->shard_memory;
+    uint64_t fraction = (uint64_t)((unsigned __int128)gpu->memory * job->share / WHOLE_GPU);
+    return MAX(fraction, job->shard_memory);
+}
+
+struct gpu_claim plan_gpu_claim(const struct plan *plan, uint32_t job, uint32_t rank,
+                                const struct gpu *gpu)
+{
+    const struct job *jobs = plan->request->jobs.items, *owner = &jobs[job];
+    if (owner->colocate_with != NO_JOB)
+        return (struct gpu_claim){0};
+
+    uint64_t largest = memory_needed(owner, gpu), together = owner->time_shared ? 0 : largest;
+    LIST_EACH (guest, &plan->jobs[job].guests) {
+        uint64_t memory = rank < jobs[*guest].ranks ? memory_needed(&jobs[*guest], gpu) : 0;
+        largest = MAX(largest, memory);
+        if (!jobs[*guest].time_shared && __builtin_add_overflow(together, memory, &together))
+            together = UINT64_MAX;
+    }
+    return (struct gpu_claim){owner->share ? owner->share : WHOLE_GPU, MAX(together, largest)};
+}
+
+struct host_claim plan_host_claim(const struct plan *plan, uint32_t job)
+{
+    const struct job *own = &plan->request->jobs.items[job];
+    return (struct host_claim){own->cpus, own->host_memory};
+}
+
+// Takes or returns each claim in turn, and tells whether each fitted when it was taken.
+static bool transfer(const struct plan *plan, struct usage *usage, bool take, int64_t holder)
+{
+    bool fitted = true;
+    for (uint32_t j = 0; j < plan->request->jobs.count; j++) {
+        const struct job *job = &plan->request->jobs.items[j];
+        struct host_claim host_claim = plan_host_claim(plan, j);
+        for (uint32_t i = 0; i < job->replicas * job->ranks; i++) {
+            struct device device = plan->jobs[j].devices[i];
+            if (i % job->devices_per_task == 0 && take) {
+                fitted &= usage_host_fits(usage, device.host, host_claim) > 0;
+                usage_take_host(usage, device.host, host_claim, holder);
+            } else if (i % job->devices_per_task == 0) {
+                usage_return_host(usage, device.host, host_claim);
+            }
+            if (device.physical == NO_GPU)
+                continue;
+            struct gpu_claim claim =
+                plan_gpu_claim(plan, j, i % job->ranks, cluster_gpu(plan->cluster, device));
+            if (take) {
+                fitted &= usage_gpu_fits(usage, device, claim);
+                usage_take_gpu(usage, device, claim, holder);
+            } else {
+                usage_return_gpu(usage, device, claim);
+            }
+        }
+    }
+    return fitted;
+}
+
+void plan_hold(const struct plan *plan, struct usage *usage, int64_t holder)
+{
+    transfer(plan, usage, true, holder);
+}
+
+void plan_release(const struct plan *plan, struct usage *usage)
+{
+    transfer(plan, usage, false, 0);
+}
+
+bool plan_fits(const struct plan *plan, struct usage *usage)
+{
+    bool fitted = transfer(plan, usage, true, 0);
+    plan_release(plan, usage);
+    return fitted;
+}

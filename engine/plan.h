@@ -1,0 +1,45 @@
+// A device for every rank of a request.
+#pragma once
+
+#include "engine/usage.h"
+
+// Something that soft placement gave up.
+struct relaxation {
+    const char *job;
+    const char *rule; // "device", "spread" or "within"
+    const char *asked, *got, *why;
+};
+
+struct relaxations {
+    LIST_FIELDS(struct relaxation);
+};
+
+struct job_plan {
+    struct device *devices; // at replica x ranks + rank
+    LIST(uint32_t) guests;  // the jobs colocated with this one
+};
+
+struct plan {
+    const struct request *request;
+    const struct cluster *cluster;
+    struct job_plan *jobs; // one for each of the request's
+    uint64_t cost;
+    struct relaxations relaxed;
+    struct strings notices; // what the user should know, though nothing was given up
+};
+
+// With room for every device, and none chosen.
+struct plan plan_new(struct arena *arena, const struct request *request,
+                     const struct cluster *cluster);
+
+// What one rank holds of a GPU. A job's ranks hold for the jobs colocated with it too, whose own
+// ranks hold nothing.
+struct gpu_claim plan_gpu_claim(const struct plan *plan, uint32_t job, uint32_t rank,
+                                const struct gpu *gpu);
+struct host_claim plan_host_claim(const struct plan *plan, uint32_t job);
+
+// Adds all that the plan holds to `usage`, or takes it away again.
+void plan_hold(const struct plan *plan, struct usage *usage, int64_t holder);
+void plan_release(const struct plan *plan, struct usage *usage);
+// Whether all of it fits beside what `usage` has, which is left as it was.
+bool plan_fits(const struct plan *plan, struct usage *usage);

@@ -1,0 +1,30 @@
+// Where a placement's ranks sit, apart from any request or cluster.
+#pragma once
+
+#include "engine/plan.h"
+
+struct roster_job {
+    const char *name;
+    uint32_t replicas, ranks;
+    struct device_ref *devices; // at replica x ranks + rank
+};
+
+struct roster {
+    LIST_FIELDS(struct roster_job);
+};
+
+// A rank that is new has no `from.host`, and one that is gone has no `to.host`.
+struct move {
+    const char *job;
+    uint32_t replica, rank;
+    struct device_ref from, to;
+};
+
+struct moves {
+    LIST_FIELDS(struct move);
+};
+
+struct roster roster_of_plan(struct arena *arena, const struct plan *plan);
+// Ranks are matched by job name, replica and rank.
+struct moves roster_moves(struct arena *arena, const struct roster *before,
+                          const struct roster *after);

@@ -1,0 +1,19 @@
+// Finds the best plan. The same inputs give the same plan on every machine.
+#pragma once
+
+#include "engine/problem.h"
+#include "engine/roster.h"
+
+struct room;
+
+struct solve_input {
+    const struct problem *problem;
+    struct usage *usage;           // without `previous`; worked in, and left as it was
+    struct room *room;             // over `usage`; breaks ties between plans of equal cost
+    const struct roster *previous; // the placement that this one replaces, or NULL
+    bool explain;                  // on refusal, search for the cause and for a change that fits
+};
+
+// Fails with STATUS_NO_PLAN.
+bool solve(struct arena *arena, const struct solve_input *input, struct plan *plan,
+           struct error *error);

@@ -1,0 +1,62 @@
+// What is taken in a cluster: holds, drains and other people's processes.
+#pragma once
+
+#include "engine/request.h"
+
+// What a rank takes of its GPU.
+struct gpu_claim {
+    uint32_t share;
+    uint64_t memory;
+};
+
+// What a task takes of its host.
+struct host_claim {
+    uint64_t cpus, memory;
+};
+
+enum block { BLOCK_NONE, BLOCK_BUSY, BLOCK_DRAINED };
+
+struct gpu_use {
+    uint64_t memory;
+    int64_t holder; // the placement that took some of it last; 0 if none
+    uint32_t share;
+    enum block block;
+};
+
+struct host_use {
+    struct host_claim taken;
+    struct gpu_use *gpus; // by physical index; NULL while none has been touched
+    int64_t holder;       // the placement that took CPUs or memory last; 0 if none
+    enum block block;     // of the whole host, its CPU included
+};
+
+struct usage {
+    struct arena *arena;
+    const struct cluster *cluster;
+    struct host_use *hosts;
+};
+
+// Everything free.
+struct usage *usage_new(struct arena *arena, const struct cluster *cluster);
+struct usage *usage_copy(struct arena *arena, const struct usage *usage);
+
+void usage_take_gpu(struct usage *usage, struct device device, struct gpu_claim claim,
+                    int64_t holder);
+void usage_return_gpu(struct usage *usage, struct device device, struct gpu_claim claim);
+void usage_take_host(struct usage *usage, uint32_t host, struct host_claim claim, int64_t holder);
+void usage_return_host(struct usage *usage, uint32_t host, struct host_claim claim);
+// Blocks one GPU with its MIG instances, or with NO_GPU the whole host.
+void usage_block(struct usage *usage, struct device device, enum block block);
+
+static inline struct gpu_use usage_gpu(const struct usage *usage, uint32_t host, uint32_t physical)
+{
+    const struct host_use *use = &usage->hosts[host];
+    struct gpu_use gpu = use->gpus ? use->gpus[physical] : (struct gpu_use){0};
+    gpu.block = MAX(gpu.block, use->block);
+    return gpu;
+}
+
+// Whether a claim fits beside what is taken. Memory that is not stated is no limit here.
+bool usage_gpu_fits(const struct usage *usage, struct device device, struct gpu_claim claim);
+// How many more times the claim fits on the host; UINT32_MAX if without limit.
+uint32_t usage_host_fits(const struct usage *usage, uint32_t host, struct host_claim claim);
