@@ -9,12 +9,22 @@ struct demand {
     uint32_t share; // of each GPU
     uint64_t cpus, host_memory;
     struct strings models;
+    uint64_t memory; // of each GPU; 0 if not given
+    uint32_t tasks;  // of this size, in the whole job
 };
+
+struct demands {
+    LIST_FIELDS(struct demand);
+};
+
+// What a placed request asked for: one demand for each job that holds devices of its own.
+struct demands demands_of_plan(struct arena *arena, const struct plan *plan);
 
 struct room;
 
 // Knows of no job yet. It reads `usage` from now on, and must be told of every change to it.
 struct room *room_new(struct arena *arena, const struct usage *usage);
+// Counts `times` jobs of this size. The demand's models are kept, not copied.
 void room_learn(struct room *room, const struct demand *demand, uint32_t times);
 void room_host_changed(struct room *room, uint32_t host);
 
