@@ -1,0 +1,17 @@
+// Slurm's description of a cluster: slurm.conf, gres.conf, topology.conf and topology.yaml, or what
+// `scontrol show nodes` and `scontrol show topology` print. Each is known by what it holds.
+#pragma once
+
+#include "config/import/import.h"
+
+struct slurm_options {
+    // If any are listed, the cluster is these hosts in this order, whatever their state, under
+    // their part of the switch tree. Each must be in the sources.
+    struct strings only_hosts;
+};
+
+// An empty source is fine: scontrol prints no topology where there is none. The levels are the
+// last of [..., core, spine, leaf] for a tree, and [..., block] for blocks.
+bool slurm_import(struct arena *arena, const struct sources *sources,
+                  const struct slurm_options *options, struct imported *imported,
+                  struct error *error);
