@@ -1,0 +1,69 @@
+// A value to be written as part of a table, JSON or CSV.
+#pragma once
+
+#include "report/terminal.h"
+
+enum form { FORM_TABLE, FORM_JSON, FORM_CSV, FORM_HTML };
+
+// The form of an `-o` value; the table if it is NULL.
+enum form form_named(const char *name);
+
+enum cell_kind { CELL_NULL, CELL_TEXT, CELL_INTEGER, CELL_REAL, CELL_TIME, CELL_BOOL };
+
+struct cell {
+    enum cell_kind kind;
+    enum style style; // in a table
+    union {
+        const char *text;
+        int64_t integer; // also a time or a truth value
+        double real;
+    };
+};
+
+static inline struct cell cell_null(void)
+{
+    return (struct cell){.kind = CELL_NULL};
+}
+
+// NULL is null.
+static inline struct cell cell_text(const char *text)
+{
+    return (struct cell){.kind = text ? CELL_TEXT : CELL_NULL, .text = text};
+}
+
+static inline struct cell cell_integer(int64_t integer)
+{
+    return (struct cell){.kind = CELL_INTEGER, .integer = integer};
+}
+
+// Null if it equals `none`, such as an id of 0 or NO_GPU.
+static inline struct cell cell_integer_unless(int64_t integer, int64_t none)
+{
+    return integer == none ? cell_null() : cell_integer(integer);
+}
+
+// What is not finite is null.
+static inline struct cell cell_real(double real)
+{
+    return (struct cell){.kind = __builtin_isfinite(real) ? CELL_REAL : CELL_NULL, .real = real};
+}
+
+// Seconds since 1970; 0 is null.
+static inline struct cell cell_time(int64_t seconds)
+{
+    return (struct cell){.kind = seconds ? CELL_TIME : CELL_NULL, .integer = seconds};
+}
+
+static inline struct cell cell_bool(bool truth)
+{
+    return (struct cell){.kind = CELL_BOOL, .integer = truth};
+}
+
+static inline struct cell cell_styled(struct cell cell, enum style style)
+{
+    cell.style = style;
+    return cell;
+}
+
+// Appends the value, escaped, as that form spells it.
+void cell_spell(struct text *out, const struct cell *cell, enum form form);

@@ -1,0 +1,18 @@
+// Errors and notices as people read them:
+//
+//     error: unknown key "taks"
+//      --> job.yaml:4:5
+//       |
+//     4 |     taks: 2
+//       |     ^^^^
+//       = help: did you mean "tasks"?
+#pragma once
+
+#include "base/error.h"
+#include "report/terminal.h"
+
+void report_error(const struct terminal *terminal, const struct error *error);
+// The same, headed "warning:", for a failure that the command goes on after.
+void report_warning(const struct terminal *terminal, const struct error *error);
+// One line, headed "note:".
+void report_notice(const struct terminal *terminal, const char *format, ...) PRINTF_LIKE(2, 3);

@@ -1,0 +1,55 @@
+#include "report/progress.h"
+
+#include <inttypes.h>
+#include <time.h>
+
+#include "report/escape.h"
+
+enum { FIRST_DRAW_MS = 250, REDRAW_MS = 100, BAR_WIDTH = 24 };
+
+static int64_t milliseconds(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+struct progress progress_start(FILE *file, const char *label, uint64_t total)
+{
+    return (struct progress){.terminal = terminal_open(file),
+                             .label = label,
+                             .total = total,
+                             .due = milliseconds() + FIRST_DRAW_MS};
+}
+
+void progress_update(struct progress *progress, uint64_t done)
+{
+    const struct terminal *terminal = &progress->terminal;
+    if (!terminal->interactive || milliseconds() < progress->due)
+        return;
+    progress->due = milliseconds() + REDRAW_MS;
+    progress->drawn = true;
+
+    struct arena scratch = {0};
+    struct text line = {.arena = &scratch};
+    text_add_format(&line, "%s ", escape_terminal(&scratch, progress->label));
+    for (uint64_t i = 1; progress->total && i <= BAR_WIDTH; i++)
+        text_add_string(&line, i * progress->total <= done * BAR_WIDTH ? "█" : "░");
+    if (progress->total)
+        text_add_format(&line, " %" PRIu64 "/%" PRIu64, done, progress->total);
+    else if (done)
+        text_add_format(&line, "%" PRIu64, done);
+    // A line that wrapped could not be wiped.
+    fprintf(terminal->file, "\r%s\033[K", terminal_fit(&scratch, line.bytes, terminal->width - 1));
+    fflush(terminal->file);
+    arena_free(&scratch);
+}
+
+void progress_clear(struct progress *progress)
+{
+    if (!progress->drawn)
+        return;
+    fputs("\r\033[K", progress->terminal.file);
+    fflush(progress->terminal.file);
+    progress->drawn = false;
+}

@@ -1,0 +1,209 @@
+#include "report/rows.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <string.h>
+
+enum { COLUMN_GAP = 2, NARROWEST_COLUMN = 10, WIDEST_COLUMN = 200 };
+
+// A column that this form writes.
+struct field {
+    size_t cell;
+    struct text prefix; // what goes before its value in JSON or CSV
+    size_t width;       // the rest is for a table
+    bool right, filled, shrinks;
+};
+
+struct rows {
+    struct arena *arena;
+    struct terminal terminal;
+    enum form form;
+    struct sheet sheet;
+    LIST(struct field) fields;
+    struct json_writer *json;
+    struct text line;
+    LIST(struct cell *) table; // the headings, then each row, all as escaped text
+    uint64_t skipped;
+};
+
+static struct rows *rows_new(struct arena *arena, enum form form, const struct sheet *sheet)
+{
+    struct rows *rows = NEW(arena, struct rows);
+    *rows = (struct rows){.arena = arena, .form = form, .sheet = *sheet, .line.arena = arena};
+    enum column_use unwanted = form == FORM_TABLE ? COLUMN_DATA_ONLY : COLUMN_TABLE_ONLY;
+    for (size_t i = 0; sheet->columns[i].name; i++) {
+        const struct column *column = &sheet->columns[i];
+        if (column->use == unwanted)
+            continue;
+        struct field field = {.cell = i, .prefix.arena = arena, .right = column->right};
+        if (form == FORM_JSON)
+            text_add_format(&field.prefix, "%s\"%s\": ", rows->fields.count ? ", " : "{",
+                            column->name);
+        else
+            text_add_string(&field.prefix, rows->fields.count ? "," : "");
+        LIST_ADD(arena, &rows->fields, field);
+    }
+    return rows;
+}
+
+static const char *heading_of(struct arena *arena, const struct column *column)
+{
+    if (column->heading)
+        return column->heading;
+    char *heading = text_copy(arena, column->name, strlen(column->name));
+    for (char *at = heading; *at; at++)
+        *at = *at == '_' ? ' ' : (char)toupper((unsigned char)*at);
+    return heading;
+}
+
+static void keep_for_table(struct rows *rows, const struct cell *cells)
+{
+    struct cell *kept = NEW_ARRAY(rows->arena, struct cell, rows->fields.count);
+    LIST_ADD(rows->arena, &rows->table, kept);
+    bool headings = rows->table.count == 1;
+    LIST_EACH (field, &rows->fields) {
+        const struct cell *cell = &cells[field->cell];
+        struct text text = {.arena = rows->arena};
+        cell_spell(&text, cell, FORM_TABLE);
+        *kept++ = cell_styled(cell_text(text.bytes), cell->style);
+        size_t width = terminal_text_width(text.bytes);
+        field->width = MAX(field->width, width);
+        if (!headings) {
+            field->filled |= cell->kind != CELL_NULL;
+            field->right |= cell->kind == CELL_INTEGER || cell->kind == CELL_REAL;
+            field->shrinks |= cell->kind == CELL_TEXT && !field->right;
+        }
+    }
+}
+
+struct rows *rows_begin_in(struct json_writer *json, const char *key, const struct column *columns)
+{
+    struct rows *rows =
+        rows_new(json->pending.arena, FORM_JSON, &(struct sheet){.columns = columns});
+    rows->json = json;
+    json_open_list(json, key, JSON_LINES);
+    return rows;
+}
+
+struct rows *rows_begin(struct arena *arena, const struct terminal *terminal, enum form form,
+                        const struct sheet *sheet)
+{
+    if (form == FORM_JSON) {
+        struct json_writer *json = NEW(arena, struct json_writer);
+        *json = (struct json_writer){.file = terminal->file, .pending.arena = arena};
+        return rows_begin_in(json, NULL, sheet->columns);
+    }
+    struct rows *rows = rows_new(arena, form, sheet);
+    rows->terminal = *terminal;
+    LIST(struct cell) headings = {0};
+    for (const struct column *column = sheet->columns; column->name; column++) {
+        const char *heading = form == FORM_CSV ? column->name : heading_of(arena, column);
+        LIST_ADD(arena, &headings, cell_styled(cell_text(heading), STYLE_DIM));
+    }
+    if (headings.count)
+        rows_add(rows, headings.items);
+    return rows;
+}
+
+bool rows_full(const struct rows *rows)
+{
+    size_t most = rows->sheet.most_rows ? rows->sheet.most_rows : ROWS_SCREEN;
+    return rows->table.count > most;
+}
+
+void rows_skip(struct rows *rows, uint64_t count)
+{
+    rows->skipped += count;
+}
+
+static void spell_row(struct rows *rows, const struct cell *cells, struct text *out)
+{
+    LIST_EACH (field, &rows->fields) {
+        text_add(out, field->prefix.bytes, field->prefix.length);
+        cell_spell(out, &cells[field->cell], rows->form);
+    }
+    text_add(out, rows->form == FORM_JSON ? "}" : "\n", 1);
+}
+
+void rows_add(struct rows *rows, const struct cell *cells)
+{
+    if (rows->form == FORM_JSON) {
+        spell_row(rows, cells, json_start_member(rows->json, NULL));
+    } else if (rows->form == FORM_CSV) {
+        rows->line.length = 0;
+        spell_row(rows, cells, &rows->line);
+        fwrite(rows->line.bytes, 1, rows->line.length, rows->terminal.file);
+    } else if (rows_full(rows)) {
+        rows->skipped++;
+    } else {
+        keep_for_table(rows, cells);
+    }
+}
+
+// Takes a column at a time from the widest text until the table fits.
+static void fit_columns(struct rows *rows)
+{
+    size_t total = rows->sheet.indent;
+    LIST_EACH (field, &rows->fields) {
+        field->width = MIN(field->width, WIDEST_COLUMN);
+        total += field->filled ? field->width + COLUMN_GAP : 0;
+    }
+    for (; rows->terminal.width && total > rows->terminal.width + COLUMN_GAP; total--) {
+        struct field *widest = NULL;
+        LIST_EACH (field, &rows->fields) {
+            if (field->shrinks && field->width >= (widest ? widest->width : NARROWEST_COLUMN + 1))
+                widest = field;
+        }
+        if (!widest)
+            return;
+        widest->width--;
+    }
+}
+
+static void print_table_row(struct rows *rows, const struct cell *cells)
+{
+    size_t spaces = rows->sheet.indent; // held back, so that no line ends in them
+    LIST_EACH (field, &rows->fields) {
+        const struct cell *cell = cells++;
+        if (!field->filled)
+            continue;
+        const char *text = terminal_fit(rows->arena, cell->text, field->width);
+        size_t padding = field->width - MIN(field->width, terminal_text_width(text));
+        spaces += field->right ? padding : 0;
+        if (*text) {
+            fprintf(rows->terminal.file, "%*s", (int)spaces, "");
+            terminal_write(&rows->terminal, cell->style, text);
+            spaces = 0;
+        }
+        spaces += COLUMN_GAP + (field->right ? 0 : padding);
+    }
+    fputc('\n', rows->terminal.file);
+}
+
+static void print_table(struct rows *rows)
+{
+    const struct sheet *sheet = &rows->sheet;
+    if (rows->table.count <= 1) {
+        if (sheet->empty)
+            terminal_print(&rows->terminal, STYLE_PLAIN, "%*s%s\n", (int)sheet->indent, "",
+                           sheet->empty);
+        return;
+    }
+    fit_columns(rows);
+    LIST_EACH (row, &rows->table)
+        print_table_row(rows, *row);
+    if (rows->skipped) {
+        terminal_print(&rows->terminal, STYLE_DIM, "%*s… and %" PRIu64 " more; %s",
+                       (int)sheet->indent, "", rows->skipped,
+                       sheet->more ? sheet->more : "-o csv lists all");
+        fputc('\n', rows->terminal.file);
+    }
+}
+
+void rows_end(struct rows *rows)
+{
+    if (rows->form == FORM_JSON)
+        json_close(rows->json);
+    else if (rows->form == FORM_TABLE)
+        print_table(rows);
+}
