@@ -2,7 +2,7 @@
 // come from these tables.
 #pragma once
 
-#include "base/error.h"
+#include "workflow/context.h"
 
 struct option_spec {
     const char *name;     // without its dashes
@@ -34,12 +34,13 @@ struct invocation {
 
 struct command {
     const char *name;
-    const char *summary;  // one line
-    const char *operands; // "FILE", "[REF]"
-    const char *examples; // lines of a command, then "  # what it does"
+    const char *summary;               // one line
+    const char *operands;              // "FILE", "[REF]"
+    const char *first_operand_choices; // as an option's `choices`
+    const char *examples;              // lines of a command, then "  # what it does"
     const char *description;
-    const struct option_spec *options; // ends with one that has no name
-    size_t least_operands, most_operands;
+    const struct option_spec *options;    // ends with one that has no name
+    size_t least_operands, most_operands; // SIZE_MAX for any number
     bool takes_trailing;
     bool hidden;        // started by dpengine itself, not by users
     int failure_status; // if set, the exit status of every failure of its own
@@ -48,3 +49,9 @@ struct command {
 
 // NULL if it was not given; "" for a flag that was. A choice comes back in lower case.
 const char *invocation_option(const struct invocation *invocation, const char *name);
+// The context of a command that has OPTION_DB.
+struct context *invocation_context(const struct invocation *invocation, struct error *error);
+
+// Fails if anything written to standard output did not get there. It is called after every command,
+// so only one that has something to undo calls it itself.
+bool output_flush(struct error *error);

@@ -1,0 +1,199 @@
+#include "cli/options.h"
+
+#include <getopt.h>
+#include <string.h>
+#include <strings.h>
+
+#include "cli/help.h"
+
+// What getopt_long returns: a long option is FIRST_LONG plus its index.
+enum { OPERAND = 1, HELP = 'h', NO_ARGUMENT = ':', UNKNOWN = '?', FIRST_LONG = 256 };
+
+struct getopt_tables {
+    struct text letters;
+    LIST(struct option) names;
+};
+
+const struct option_spec *options_of(const struct command *command)
+{
+    static const struct option_spec none = {0};
+    return command->options ? command->options : &none;
+}
+
+static struct getopt_tables getopt_tables(struct arena *arena, const struct command *command)
+{
+    struct getopt_tables tables = {.letters.arena = arena};
+    text_add_string(&tables.letters, "-:h");
+    for (const struct option_spec *option = options_of(command); option->name; option++) {
+        int argument = !option->argument           ? no_argument
+                       : option->argument_optional ? optional_argument
+                                                   : required_argument;
+        int code = FIRST_LONG + (int)(option - command->options);
+        LIST_ADD(arena, &tables.names, (struct option){option->name, argument, NULL, code});
+        if (option->letter)
+            text_add_format(&tables.letters, "%c%.*s", option->letter, argument, "::");
+    }
+    LIST_ADD(arena, &tables.names, (struct option){"help", no_argument, NULL, HELP});
+    LIST_ADD(arena, &tables.names, (struct option){0});
+    return tables;
+}
+
+static const struct option_spec *option_of_code(const struct command *command, int code)
+{
+    for (const struct option_spec *option = options_of(command); option->name; option++)
+        if (code && (code == option->letter || code - FIRST_LONG == option - command->options))
+            return option;
+    return NULL;
+}
+
+struct strings options_split_choices(struct arena *arena, const char *choices)
+{
+    struct strings list = {0};
+    for (char *rest = text_format(arena, "%s", choices); rest;)
+        LIST_ADD(arena, &list, strsep(&rest, "|"));
+    return list;
+}
+
+// Replaces `*value` with the choice that it spells.
+static bool choose(const char *subject, const char *choices, const char **value,
+                   struct error *error)
+{
+    struct strings list = options_split_choices(error->arena, choices);
+    LIST_EACH (choice, &list) {
+        if (strcasecmp(*choice, *value) == 0) {
+            *value = *choice;
+            return true;
+        }
+    }
+    const char *all = text_join(error->arena, &list, ", ");
+    const char *closest = text_closest(*value, list.items, list.count);
+    error_fail(error, STATUS_INPUT, "%s does not take \"%s\"", subject, *value);
+    if (closest)
+        return error_help(error, "did you mean \"%s\"? The choices are %s", closest, all);
+    return error_help(error, "the choices are %s", all);
+}
+
+static bool fail_without_value(const struct option_spec *option, struct error *error)
+{
+    error_fail(error, STATUS_INPUT, "--%s needs a value", option->name);
+    return error_help(error, "write --%s %s", option->name,
+                      option->choices ? option->choices : option->argument);
+}
+
+static bool set_option(struct invocation *invocation, const struct option_spec *option,
+                       const char *value, struct error *error)
+{
+    // An empty value is most often a shell variable that was not set.
+    if (value && !*value)
+        return fail_without_value(option, error);
+    const char *subject = text_format(invocation->arena, "--%s", option->name);
+    if (value && option->choices && !choose(subject, option->choices, &value, error))
+        return false;
+    value = value ? value : "";
+
+    const char **slot = &invocation->values[option - invocation->command->options];
+    if (*slot && !text_equal(*slot, value)) {
+        error_fail(error, STATUS_INPUT, "%s is given twice, as \"%s\" and \"%s\"", subject, *slot,
+                   value);
+        return error_help(error, "keep one of them");
+    }
+    *slot = value;
+    return true;
+}
+
+static bool fail_unknown_option(const struct invocation *invocation, const char *typed,
+                                struct error *error)
+{
+    const struct command *command = invocation->command;
+    struct arena *arena = invocation->arena;
+    const char *name = typed + strspn(typed, "-");
+    name = text_copy(arena, name, strcspn(name, "="));
+
+    struct strings names = {0}, completions = {0};
+    for (const struct option_spec *option = options_of(command); option->name; option++) {
+        LIST_ADD(arena, &names, option->name);
+        if (*name && strncmp(option->name, name, strlen(name)) == 0)
+            LIST_ADD(arena, &completions, option->name);
+    }
+    LIST_ADD(arena, &names, "help");
+    const char *closest = text_closest(name, names.items, names.count);
+
+    error_fail(error, STATUS_INPUT, "`dpengine %s` has no option \"%s\"", command->name, typed);
+    for (const struct option_spec *option = options_of(command); option->name; option++)
+        if (option->choices && strstr(option->choices, name) && strlen(name) > 2)
+            return error_help(error, "did you mean --%s %s?", option->name, name);
+    if (command->takes_trailing && invocation->operands.count && !closest)
+        return error_help(error, "put `--` before a command that is to be run");
+    if (completions.count)
+        return error_help(error, "did you mean --%s?", text_join(arena, &completions, " or --"));
+    if (closest)
+        return error_help(error, "did you mean --%s?", closest);
+    return error_help(error, "`dpengine %s --help` lists its options", command->name);
+}
+
+// `word` is the argument that getopt_long found `code` in.
+static bool take_option(struct invocation *invocation, int code, const char *word,
+                        struct error *error)
+{
+    if (code == OPERAND) {
+        LIST_ADD(invocation->arena, &invocation->operands, optarg);
+        return true;
+    }
+    bool refused = code == UNKNOWN || code == NO_ARGUMENT;
+    const struct option_spec *option = option_of_code(invocation->command, refused ? optopt : code);
+    if (!option)
+        return fail_unknown_option(invocation, word, error);
+    if (code == NO_ARGUMENT)
+        return fail_without_value(option, error);
+    if (code == UNKNOWN) {
+        error_fail(error, STATUS_INPUT, "--%s takes no value", option->name);
+        return error_help(error, "write --%s alone, or leave it out", option->name);
+    }
+    // In `--db --dry-run` the value was forgotten, and going on would hold devices.
+    if (optarg && optarg != word && !strchr(word, '=') && strncmp(optarg, "--", 2) == 0)
+        return fail_without_value(option, error);
+    return set_option(invocation, option, optarg, error);
+}
+
+static bool check_operands(struct invocation *invocation, struct error *error)
+{
+    const struct command *command = invocation->command;
+    struct strings *operands = &invocation->operands;
+    const char *subject = text_format(invocation->arena, "`dpengine %s`", command->name);
+    if (operands->count < command->least_operands) {
+        error_fail(error, STATUS_INPUT, "%s needs %s", subject, command->operands);
+        return error_help(error, "for example, `%s`", help_first_example(error->arena, command));
+    }
+    if (operands->count > command->most_operands) {
+        error_fail(error, STATUS_INPUT, "unexpected argument \"%s\"",
+                   operands->items[command->most_operands]);
+        if (command->takes_trailing)
+            return error_help(error, "put `--` before a command that is to be run");
+        return error_help(error, "the form is `%s`", help_usage(error->arena, command));
+    }
+    return !operands->count || !command->first_operand_choices ||
+           choose(subject, command->first_operand_choices, &operands->items[0], error);
+}
+
+bool options_parse(struct invocation *invocation, int argc, char **argv, bool *wants_help,
+                   struct error *error)
+{
+    struct getopt_tables tables = getopt_tables(invocation->arena, invocation->command);
+    invocation->values = NEW_ARRAY(invocation->arena, const char *, tables.names.count);
+    for (;;) {
+        const char *word = argv[optind];
+        int code = getopt_long(argc, argv, tables.letters.bytes, tables.names.items, NULL);
+        if (code == -1)
+            break;
+        *wants_help = code == HELP;
+        if (*wants_help)
+            return true;
+        if (!take_option(invocation, code, word, error))
+            return false;
+    }
+    struct strings *rest =
+        invocation->command->takes_trailing ? &invocation->trailing : &invocation->operands;
+    for (int i = optind; i < argc; i++)
+        LIST_ADD(invocation->arena, rest, argv[i]);
+    return check_operands(invocation, error);
+}

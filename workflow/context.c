@@ -1,0 +1,89 @@
+#include "workflow/context.h"
+
+#include <pwd.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/stat.h>
+#include <sys/utsname.h>
+#include <time.h>
+#include <unistd.h>
+
+#define SHARED_FOLDER "/var/lib/dpengine"
+
+// An empty variable counts as unset.
+static const char *variable(const char *name)
+{
+    const char *value = getenv(name);
+    return value && *value ? value : NULL;
+}
+
+static bool find_store(struct context *context, const char *option, const struct passwd *account,
+                       struct error *error)
+{
+    context->store_path = option ? option : variable("DPENGINE_DB");
+    if (context->store_path)
+        return true;
+
+    struct stat shared;
+    if (stat(SHARED_FOLDER, &shared) == 0 && S_ISDIR(shared.st_mode)) {
+        context->store_path = SHARED_FOLDER "/placements.db";
+        return true;
+    }
+
+    const char *state = variable("XDG_STATE_HOME"), *home = variable("HOME");
+    if (!home && account)
+        home = account->pw_dir;
+    // The XDG specification has relative paths ignored.
+    if (!state || *state != '/')
+        state = home ? text_format(context->arena, "%s/.local/state", home) : NULL;
+    if (!state) {
+        error_fail(error, STATUS_SYSTEM, "there is no home folder to keep the store in");
+        return error_help(error, "set DPENGINE_DB, or pass --db FILE");
+    }
+    context->store_path = text_format(context->arena, "%s/dpengine/placements.db", state);
+    context->store_is_personal = true;
+    return true;
+}
+
+struct context *context_new(struct arena *arena, const char *store_option, struct error *error)
+{
+    const struct passwd *account = getpwuid(getuid());
+    struct context *context = NEW(arena, struct context);
+    context->arena = arena;
+    context->user = account ? text_format(arena, "%s", account->pw_name)
+                            : text_format(arena, "%u", (unsigned)getuid());
+    context->host = this_host_name(arena);
+    context->allocation = variable("SLURM_JOB_ID");
+    context_update_time(context);
+    return find_store(context, store_option, account, error) ? context : NULL;
+}
+
+void context_update_time(struct context *context)
+{
+    context->now = time(NULL);
+}
+
+void context_notice(const struct context *context, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    fprintf(stderr, "note: %s\n", text_vformat(context->arena, format, arguments));
+    va_end(arguments);
+}
+
+const char *this_host_name(struct arena *arena)
+{
+    struct utsname system = {0};
+    uname(&system);
+    size_t length = strcspn(system.nodename, ".");
+    return length ? text_copy(arena, system.nodename, length) : "localhost";
+}
+
+bool is_this_host(const char *this_host, const char *name)
+{
+    size_t length = strlen(this_host);
+    return strcasecmp(name, "localhost") == 0 ||
+           (strncasecmp(name, this_host, length) == 0 && (!name[length] || name[length] == '.'));
+}
