@@ -1,0 +1,37 @@
+// This machine, as its kernel and its GPU driver describe it.
+#pragma once
+
+#include "base/error.h"
+#include "engine/cluster.h"
+
+struct gpu_process {
+    int32_t pid;
+    uint64_t memory; // of the GPU's; 0 where unknown
+    // NULL where the process is out of sight, as in another container.
+    const char *user, *name;
+};
+
+// What a GPU is doing now.
+struct gpu_state {
+    // Compute processes. Displays, the MPS server and dpengine's own checks are left out.
+    LIST(struct gpu_process) processes;
+    const char *fault; // why the driver cannot reach it; if set, the GPU must not be given out
+};
+
+struct machine {
+    // The CPUs and memory that this process may use. Every GPU that it may open is visible:
+    // CUDA_VISIBLE_DEVICES has not been applied. `kind.gpus` is never NULL.
+    struct host_kind kind;
+    struct gpu_state *states; // by physical index
+    // What each index in CUDA_VISIBLE_DEVICES means under the inherited CUDA_DEVICE_ORDER. It takes
+    // CUDA a second to say, so it is asked only if that variable has an index; else PCI order.
+    struct gpu_list cuda_order;
+    // The multi-host NVLink domain, such as an NVL72 rack, as "CLUSTER-UUID.CLIQUE"; else NULL.
+    const char *fabric;
+    const char *driver; // its version; NULL on a machine that has none
+};
+
+// With no driver this takes microseconds. With one, the driver is asked in a worker process under
+// a deadline, so only the dpengine program may call this. A driver that is present but does not
+// work fails with STATUS_SYSTEM.
+const struct machine *machine_discover(struct arena *arena, struct error *error);
