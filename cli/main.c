@@ -6,6 +6,7 @@
 #include "cli/commands.h"
 #include "cli/help.h"
 #include "cli/options.h"
+#include "report/error.h"
 
 static void do_nothing(int signal)
 {
@@ -75,7 +76,8 @@ int main(int argc, char **argv)
     struct invocation invocation = {.arena = &arena};
     if (!dispatch(&invocation, MAX(argc - 1, 0), argv + 1, &error) || !output_flush(&error)) {
         fflush(stdout);
-        fprintf(stderr, "error: %s\nhelp: %s\n", error.message, error.help ? error.help : "");
+        struct terminal terminal = terminal_open(stderr);
+        report_error(&terminal, &error);
         int own_status = invocation.command ? invocation.command->failure_status : 0;
         invocation.exit_status = own_status ? own_status : (int)error.status;
     }

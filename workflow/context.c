@@ -10,6 +10,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "report/error.h"
+
 #define SHARED_FOLDER "/var/lib/dpengine"
 
 // An empty variable counts as unset.
@@ -69,7 +71,8 @@ void context_notice(const struct context *context, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    fprintf(stderr, "note: %s\n", text_vformat(context->arena, format, arguments));
+    struct terminal terminal = terminal_open(stderr);
+    report_notice(&terminal, "%s", text_vformat(context->arena, format, arguments));
     va_end(arguments);
 }
 

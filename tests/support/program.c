@@ -40,7 +40,7 @@ int scratch_setup(void **state)
         scratch_setenv(scratch, inherited[i], getenv(inherited[i]));
     scratch_setenv(scratch, "HOME", scratch->folder);
     scratch_setenv(scratch, "TMPDIR", scratch->folder);
-    scratch_setenv(scratch, "XDG_RUNTIME_DIR", scratch->folder);
+    scratch_setenv(scratch, "DPENGINE_CLAIMS_DIR", scratch->folder);
     scratch_setenv(scratch, "DPENGINE_DB", scratch->store);
     return 0;
 }

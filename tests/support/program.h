@@ -15,8 +15,8 @@
 #include "tests/support/test.h"
 
 // A folder of one test's own, in which programs start. Their environment has only PATH, the
-// sanitizers' options and what is set here: HOME, TMPDIR and XDG_RUNTIME_DIR are the folder, and
-// DPENGINE_DB is `store`.
+// sanitizers' options and what is set here: HOME, TMPDIR and DPENGINE_CLAIMS_DIR are the folder,
+// and DPENGINE_DB is `store`.
 struct scratch {
     struct arena *arena; // holds every result, until the test ends
     const char *folder, *store;

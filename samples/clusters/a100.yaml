@@ -1,0 +1,8 @@
+levels: [rack]
+defaults:
+  cpus: 128
+  memory: 1TiB
+  gpus: {count: 8, model: A100, memory: 80GiB, nvlink: all}
+hosts:
+  - {names: "a100-[01-04]", at: {rack: r0}}
+  - {names: "a100-[05-10]", at: {rack: r1}}

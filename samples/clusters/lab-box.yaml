@@ -1,0 +1,18 @@
+# Two sockets, each with a bridged pair of A100s and an L40S.
+# `dpengine import local` prints such a file for the machine that it runs on.
+hosts:
+  - names: labbox
+    cpus: 96
+    memory: 512GiB
+    gpus:
+      count: 6
+      model: [A100, A100, L40S, A100, A100, L40S]
+      memory: [80GiB, 80GiB, 45GiB, 80GiB, 80GiB, 45GiB]
+      numa: [0, 0, 0, 1, 1, 1]
+      links:                  # as `nvidia-smi topo -m` shows them
+        - X    NV12 NODE SYS  SYS  SYS
+        - NV12 X    NODE SYS  SYS  SYS
+        - NODE NODE X    SYS  SYS  SYS
+        - SYS  SYS  SYS  X    NV12 NODE
+        - SYS  SYS  SYS  NV12 X    NODE
+        - SYS  SYS  SYS  NODE NODE X

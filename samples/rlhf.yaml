@@ -1,0 +1,21 @@
+# The actor, its rollout engine and the reference model share the same 32 GPUs, each with a
+# mesh of its own. The reward model has GPUs to itself in the same rack.
+name: rlhf
+cluster: clusters/a100.yaml
+jobs:
+  - name: actor
+    memory: 60GiB
+    mesh: {shape: [4, 8], axes: [dp, tp], within: {tp: nvlink}}
+  - name: rollout
+    colocate_with: actor
+    time_shared: true         # it sleeps while the actor trains, so only the larger counts
+    memory: 72GiB
+    mesh: {shape: [16, 2], axes: [dp, tp], within: {tp: nvlink}}
+  - name: reference
+    colocate_with: actor
+    memory: 16GiB             # stays loaded, so adds to the actor's
+    mesh: {shape: [4, 8], axes: [dp, tp]}
+  - name: reward
+    memory: 40GiB
+    mesh: {shape: [4], axes: [tp], within: {tp: nvlink}}
+    near: {job: actor, within: rack}
