@@ -24,6 +24,9 @@ struct moves {
     LIST_FIELDS(struct move);
 };
 
+// By UUID where both have one, else by host and physical index.
+bool device_ref_same(struct device_ref a, struct device_ref b);
+
 struct roster roster_of_plan(struct arena *arena, const struct plan *plan);
 // Ranks are matched by job name, replica and rank.
 struct moves roster_moves(struct arena *arena, const struct roster *before,

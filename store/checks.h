@@ -1,0 +1,25 @@
+// What checks have found.
+#pragma once
+
+#include "engine/placement.h"
+#include "store/store.h"
+
+// For checks that store_record does not get: a later one of placement `id`, or with 0 one that led
+// to no placement.
+bool store_add_checks(struct store *store, int64_t id, const struct device_checks *checks,
+                      struct error *error);
+
+// A row of the `checks` view.
+struct measurement {
+    int64_t placement_id, checked_at;
+    struct device_ref device;
+    struct finding finding;
+};
+
+struct measurements {
+    LIST_FIELDS(struct measurement);
+};
+
+// The findings of a device's latest `checks` checks, the newest first.
+bool store_read_measurements(struct store *store, struct device_ref device, uint32_t checks,
+                             struct measurements *measurements, struct error *error);

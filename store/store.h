@@ -1,0 +1,47 @@
+// The ledger: one SQLite file that any number of processes and users share, with no daemon.
+//
+// Every other function in store/ is called inside a transaction, a writing one if it changes
+// anything. After a failure, roll back or close. Others wait while a transaction is open, so copy
+// out what is needed and end it before printing, checking or launching.
+#pragma once
+
+#include "base/error.h"
+
+// Whose store it is, and what the store cannot find out for itself.
+struct store_setup {
+    const char *path;
+    bool for_everyone; // in the folder that an administrator made for this machine's users
+    const char *user, *machine;
+    const char *allocation;     // the Slurm job that this process is in, or NULL
+    int64_t allocation_ends_at; // the latest that it can end, in seconds; 0 where unknown
+    int64_t (*clock)(void);     // milliseconds since 1970
+
+    // Whether any process of a recorded run may still live; true where that cannot be told from
+    // this machine. If NULL, every run lives.
+    bool (*run_lives)(const char *token);
+    // Sets `ended[i]` for each Slurm job that is known to have ended. It is called with no lock
+    // held, and only outside an allocation. May be NULL.
+    void (*find_ended_allocations)(const struct strings *ids, bool *ended);
+    // Called once when another program has kept the file locked for some seconds. May be NULL.
+    void (*on_long_wait)(const char *path);
+};
+
+struct store;
+
+// Touches no file yet. All that the store returns is in `arena`.
+struct store *store_new(struct arena *arena, const struct store_setup *setup);
+// Rolls back, gives up any reservation, and closes the file. The store may be used again.
+void store_close(struct store *store);
+
+// Creates and changes nothing: a store that does not exist reads as an empty one.
+bool store_begin_reading(struct store *store, struct error *error);
+// Waits its turn. Creates the folder and the file if need be, and ends the placements that have
+// expired or whose run or allocation is over.
+bool store_begin_writing(struct store *store, struct error *error);
+// Ends either kind of transaction. What was written is on disk once this returns true.
+bool store_commit(struct store *store, struct error *error);
+// Does nothing outside a transaction.
+void store_rollback(struct store *store);
+
+// When the transaction began, in seconds: the time of all that it records.
+int64_t store_now(const struct store *store);
