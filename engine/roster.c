@@ -57,7 +57,8 @@ struct moves roster_moves(struct arena *arena, const struct roster *before,
 
     struct moves moves = {0};
     bool *kept = NEW_ARRAY(arena, bool, before->count);
-    LIST_EACH (job, after) {
+    for (size_t j = 0; j < after->count; j++) {
+        const struct roster_job *job = &after->items[j];
         uint32_t old = map_find(&old_jobs, job->name, strlen(job->name));
         if (old != MAP_ABSENT)
             kept[old] = true;
