@@ -10,13 +10,14 @@ extern const struct command plan_command __attribute__((weak)), run_command __at
     release_command __attribute__((weak)), drain_command __attribute__((weak)),
     resume_command __attribute__((weak)), import_command __attribute__((weak)),
     simulate_command __attribute__((weak)), name_command __attribute__((weak)),
-    worker_command __attribute__((weak)), agent_command __attribute__((weak));
+    worker_command __attribute__((weak)), agent_command __attribute__((weak)),
+    generate_command __attribute__((weak));
 
 static const struct command *const table[] = {
-    &plan_command,     &run_command,     &check_command,  &export_command,
-    &status_command,   &history_command, &show_command,   &diff_command,
-    &release_command,  &drain_command,   &resume_command, &import_command,
-    &simulate_command, &name_command,    &worker_command, &agent_command,
+    &plan_command,    &run_command,      &check_command,    &export_command,  &status_command,
+    &history_command, &show_command,     &diff_command,     &release_command, &drain_command,
+    &resume_command,  &import_command,   &simulate_command, &name_command,    &worker_command,
+    &agent_command,   &generate_command,
 };
 
 // What people who come from other schedulers type.

@@ -1,4 +1,10 @@
+.PHONY: demo bench-tools bench-plan
+
+# On a store of its own, so that it leaves nothing held in the real one.
+demo: $(PROGRAM)
+	@rm -f $(BUILD)/demo.db $(BUILD)/demo.db-journal
+	$(PROGRAM) plan samples/this-machine.yaml --db $(BUILD)/demo.db
+
 # What benchmarks that use bench/measure.py need.
-.PHONY: bench-tools
 bench-tools: $(PROGRAM)
 	@scripts/install-packages python3 time
