@@ -30,11 +30,20 @@ struct name_merge {
 
 // The strict grammar.
 bool device_name_parse(const char *text, struct device_name *name);
-// Also takes what people type ("gpu", "cuda:0"), and says what is wrong.
+// Also takes what people type ("gpu", "cuda:0"), and says what is wrong. However they were
+// typed, the two usual types come back as "GPU" and "CPU".
 bool device_name_parse_typed(const char *text, struct place place, struct device_name *name,
                              struct error *error);
 // The canonical form; "/" if nothing is specified.
 const char *device_name_text(struct arena *arena, const struct device_name *name);
+// Splits a name into the task that it belongs to and the device within that task. Returns whether
+// the device is a particular one, with both type and id.
+bool device_name_split(const struct device_name *name, struct device_name *task,
+                       struct device_name *local);
+// The device within its task: "GPU:1".
+const char *device_name_local_text(struct arena *arena, const struct device_name *name);
+// Whether the text can be a job's name or a device type: a letter, then letters, digits or `_`.
+bool name_word_is_valid(const char *text);
 bool name_word_is(struct name_word word, const char *text);
 
 // Whether `name` has everything that `pattern` specifies.

@@ -1,0 +1,292 @@
+#include "base/units.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <string.h>
+#include <strings.h>
+
+enum { MINUTE = 60, HOUR = 60 * MINUTE, DAY = 24 * HOUR, WEEK = 7 * DAY };
+
+#define LONGEST_DURATION (36525 * (int64_t)DAY)
+#define LARGEST_DENOMINATOR 1000000000000000000u
+
+static const char size_prefixes[] = "KMGTPE";
+
+// whole + numerator / denominator
+struct decimal {
+    unsigned __int128 whole; // stops growing once past UINT64_MAX
+    uint64_t numerator, denominator;
+};
+
+// One parse in progress.
+struct reading {
+    const char *text, *at;
+    const char *wanted, *example;
+    struct place place;
+    struct error *error;
+};
+
+static void skip_spaces(struct reading *reading)
+{
+    for (;;) {
+        if (isspace((unsigned char)*reading->at))
+            reading->at++;
+        else if (strncmp(reading->at, "\u00a0", 2) == 0)
+            reading->at += 2;
+        else
+            return;
+    }
+}
+
+static bool is_digit(char c)
+{
+    return c >= '0' && c <= '9';
+}
+
+static bool refuse(const struct reading *reading)
+{
+    error_at(reading->error, reading->place, "\"%s\" is not %s", reading->text, reading->wanted);
+    return error_help(reading->error, "write it like %s", reading->example);
+}
+
+static bool too_large(const struct reading *reading, const char *limit)
+{
+    error_at(reading->error, reading->place, "\"%s\" is too large", reading->text);
+    return error_help(reading->error, "the limit is %s", limit);
+}
+
+static bool refuse_ambiguous(const struct reading *reading, const char *start)
+{
+    if (*reading->at == ',' && is_digit(reading->at[1])) {
+        error_at(reading->error, reading->place, "the comma in \"%s\" is ambiguous", reading->text);
+        return error_help(reading->error, "write 1024 for 1,024, and 0.5 for 0,5");
+    }
+    if (start[0] == '0' && is_digit(start[1])) {
+        error_at(reading->error, reading->place, "\"%s\" has a leading zero, which can mean octal",
+                 reading->text);
+        return error_help(reading->error, "write 10 for 010, and 1024 for 1,024");
+    }
+    return true;
+}
+
+// Also skips the spaces around the number.
+static bool read_decimal(struct reading *reading, struct decimal *number)
+{
+    skip_spaces(reading);
+    if (reading->at[0] == '-' && (is_digit(reading->at[1]) || reading->at[1] == '.')) {
+        error_at(reading->error, reading->place, "\"%s\" is negative", reading->text);
+        return error_help(reading->error, "write it like %s", reading->example);
+    }
+    const char *start = reading->at + (*reading->at == '+'), *at = start;
+    if (!is_digit(at[*at == '.']))
+        return refuse(reading);
+
+    *number = (struct decimal){.denominator = 1};
+    for (; is_digit(*at); at += at[1] == '_' && is_digit(at[2]) ? 2 : 1)
+        if (number->whole <= UINT64_MAX)
+            number->whole = 10 * number->whole + (*at - '0');
+    for (at += *at == '.'; is_digit(*at); at++) {
+        if (number->denominator < LARGEST_DENOMINATOR) {
+            number->numerator = 10 * number->numerator + (*at - '0');
+            number->denominator *= 10;
+        }
+    }
+    reading->at = at;
+    if (!refuse_ambiguous(reading, start))
+        return false;
+    skip_spaces(reading);
+    return true;
+}
+
+// Rounds down. `unit` is at most 2^60, so nothing wraps.
+static unsigned __int128 scale(struct decimal number, uint64_t unit)
+{
+    return number.whole * unit + (unsigned __int128)number.numerator * unit / number.denominator;
+}
+
+bool units_parse_count(const char *text, struct place place, uint64_t least, uint64_t most,
+                       uint64_t *count, struct error *error)
+{
+    struct reading reading = {text, text, "a whole number", "8", place, error};
+    struct decimal number;
+    if (!read_decimal(&reading, &number))
+        return false;
+    if (*reading.at || number.numerator)
+        return refuse(&reading);
+    if (number.whole > most)
+        return too_large(&reading, units_count(error->arena, most));
+    if (number.whole < least) {
+        error_at(error, place, "\"%s\" is too small", text);
+        return error_help(error, "write %" PRIu64 " or more", least);
+    }
+    *count = (uint64_t)number.whole;
+    return true;
+}
+
+bool units_parse_thousandths(const char *text, struct place place, uint64_t *thousandths,
+                             struct error *error)
+{
+    struct reading reading = {text, text, "a number", "2 or 0.25", place, error};
+    struct decimal number;
+    if (!read_decimal(&reading, &number))
+        return false;
+    if (*reading.at)
+        return refuse(&reading);
+    if (number.whole > 1000000000 || scale(number, 1000) > 1000000000000)
+        return too_large(&reading, "1,000,000,000");
+    uint64_t value = (uint64_t)scale(number, 1000);
+    if ((unsigned __int128)number.numerator * 1000 % number.denominator) {
+        error_at(error, place, "\"%s\" has more than three decimal places", text);
+        return error_help(error, "write %s", units_thousandths(error->arena, MAX(value, 1)));
+    }
+    *thousandths = value;
+    return true;
+}
+
+// 0 if there is no unit here.
+static uint64_t read_size_unit(struct reading *reading)
+{
+    const char *at = reading->at;
+    const char *prefix = *at ? strchr(size_prefixes, toupper((unsigned char)*at)) : NULL;
+    at += prefix != NULL;
+    bool binary = prefix && (*at == 'i' || *at == 'I');
+    at += binary;
+    bool in_bytes = *at == 'b' || *at == 'B';
+    reading->at = at + in_bytes;
+    skip_spaces(reading);
+
+    uint64_t unit = prefix || in_bytes;
+    for (const char *step = size_prefixes; prefix && step <= prefix; step++)
+        unit *= in_bytes && !binary ? 1000 : 1024;
+    return unit;
+}
+
+bool units_parse_size(const char *text, struct place place, uint64_t *bytes, struct error *error)
+{
+    struct reading reading = {text, text, "a size", "80GiB or 512MB", place, error};
+    struct decimal number;
+    if (!read_decimal(&reading, &number))
+        return false;
+    uint64_t unit = read_size_unit(&reading);
+    if (*reading.at)
+        return refuse(&reading);
+    if (!unit && (number.whole || number.numerator)) {
+        error_at(error, place, "the size \"%s\" needs a unit", text);
+        return error_help(error, "write %sGiB or %sMiB", text, text);
+    }
+    if (number.whole > INT64_MAX || scale(number, unit) > INT64_MAX)
+        return too_large(&reading, "just under 8EiB");
+    *bytes = (uint64_t)scale(number, unit);
+    return true;
+}
+
+// 0 if there is no unit here.
+static uint64_t read_time_unit(struct reading *reading)
+{
+    static const struct {
+        const char *name;
+        uint64_t seconds;
+    } units[] = {
+        {"s", 1},        {"sec", 1},      {"secs", 1},      {"second", 1},      {"seconds", 1},
+        {"m", MINUTE},   {"min", MINUTE}, {"mins", MINUTE}, {"minute", MINUTE}, {"minutes", MINUTE},
+        {"h", HOUR},     {"hr", HOUR},    {"hrs", HOUR},    {"hour", HOUR},     {"hours", HOUR},
+        {"d", DAY},      {"day", DAY},    {"days", DAY},    {"w", WEEK},        {"week", WEEK},
+        {"weeks", WEEK},
+    };
+    const char *word = reading->at;
+    while (isalpha((unsigned char)*reading->at))
+        reading->at++;
+    size_t length = reading->at - word;
+    skip_spaces(reading);
+    for (size_t i = 0; i < COUNT_OF(units); i++)
+        if (strlen(units[i].name) == length && strncasecmp(word, units[i].name, length) == 0)
+            return units[i].seconds;
+    return 0;
+}
+
+bool units_parse_duration(const char *text, struct place place, int64_t *seconds,
+                          struct error *error)
+{
+    struct reading reading = {text, text, "a duration", "90s, 12h, 1h30m or 2d", place, error};
+    unsigned __int128 total = 0;
+    for (bool first = true; first || *reading.at; first = false) {
+        while (!first && reading.at[0] == '0' && is_digit(reading.at[1]))
+            reading.at++; // "1h05m" is no octal number
+        struct decimal number;
+        if (!read_decimal(&reading, &number))
+            return false;
+        if (first && !*reading.at && (number.whole || number.numerator)) {
+            error_at(error, place, "the duration \"%s\" needs a unit", text);
+            return error_help(error, "write %ss, %sm or %sh", text, text, text);
+        }
+        bool bare_zero = first && !*reading.at;
+        uint64_t unit = read_time_unit(&reading);
+        if (!unit && !bare_zero)
+            return refuse(&reading);
+        total += scale(number, unit);
+        if (total > LONGEST_DURATION)
+            return too_large(&reading, "100 years");
+    }
+    *seconds = (int64_t)total;
+    return true;
+}
+
+const char *units_count(struct arena *arena, uint64_t count)
+{
+    if (count < 1000)
+        return text_format(arena, "%" PRIu64, count);
+    return text_format(arena, "%s,%03" PRIu64, units_count(arena, count / 1000), count % 1000);
+}
+
+const char *units_thousandths(struct arena *arena, uint64_t thousandths)
+{
+    char *text =
+        text_format(arena, "%" PRIu64 ".%03" PRIu64, thousandths / 1000, thousandths % 1000);
+    char *last = text + strlen(text) - 1;
+    while (*last == '0')
+        last--;
+    last[*last != '.'] = '\0';
+    return text;
+}
+
+const char *units_size(struct arena *arena, uint64_t bytes)
+{
+    if (bytes < 1024)
+        return text_format(arena, "%" PRIu64 "B", bytes);
+    for (int power = 1;; power++) {
+        uint64_t tenths = (uint64_t)((((unsigned __int128)bytes * 20 >> 10 * power) + 1) / 2);
+        if (tenths < 10240)
+            return text_format(arena, "%s%ciB", units_thousandths(arena, tenths * 100),
+                               size_prefixes[power - 1]);
+    }
+}
+
+const char *units_exact_size(struct arena *arena, uint64_t bytes)
+{
+    const char *shortest = text_format(arena, "%" PRIu64 "B", bytes);
+    uint64_t binary = 1, decimal = 1;
+    for (const char *prefix = size_prefixes; bytes && *prefix; prefix++) {
+        binary *= 1024;
+        decimal *= 1000;
+        if (bytes % binary == 0)
+            shortest = text_format(arena, "%" PRIu64 "%ciB", bytes / binary, *prefix);
+        else if (bytes % decimal == 0)
+            shortest = text_format(arena, "%" PRIu64 "%cB", bytes / decimal, *prefix);
+    }
+    return shortest;
+}
+
+const char *units_duration(struct arena *arena, int64_t seconds)
+{
+    static const int64_t lengths[] = {DAY, HOUR, MINUTE, 1};
+    static const char letters[] = "dhms";
+    for (size_t i = 0; i + 1 < COUNT_OF(lengths); i++) {
+        int64_t large = seconds / lengths[i], small = seconds % lengths[i] / lengths[i + 1];
+        if (large > 0 && small > 0)
+            return text_format(arena, "%" PRId64 "%c %" PRId64 "%c", large, letters[i], small,
+                               letters[i + 1]);
+        if (large > 0)
+            return text_format(arena, "%" PRId64 "%c", large, letters[i]);
+    }
+    return text_format(arena, "%" PRId64 "s", seconds);
+}
