@@ -47,7 +47,7 @@ static const struct term variables[] = {
 struct markup {
     void (*heading)(FILE *out, int depth, const char *text);
     void (*prose)(FILE *out, const char *text);
-    void (*code)(FILE *out, const struct strings *lines);
+    void (*code)(FILE *out, struct strings lines);
     void (*terms)(FILE *out, const char *title, const struct term *terms);
 };
 
@@ -57,7 +57,7 @@ static void print_command(struct arena *arena, FILE *out, const struct markup *m
     markup->heading(out, 2, command->name);
     struct strings usage = {0}, lines = {0};
     LIST_ADD(arena, &usage, help_usage(arena, command));
-    markup->code(out, &usage);
+    markup->code(out, usage);
     markup->prose(out, command->description);
 
     LIST(struct term) terms = {0};
@@ -73,7 +73,7 @@ static void print_command(struct arena *arena, FILE *out, const struct markup *m
             LIST_ADD(arena, &lines, text_format(arena, "# %s", example->purpose));
         LIST_ADD(arena, &lines, example->line);
     }
-    markup->code(out, &lines);
+    markup->code(out, lines);
 }
 
 static void print_reference(struct arena *arena, FILE *out, const struct markup *markup)
@@ -129,10 +129,10 @@ static void roff_prose(FILE *out, const char *text)
     roff_text(out, text);
 }
 
-static void roff_code(FILE *out, const struct strings *lines)
+static void roff_code(FILE *out, struct strings lines)
 {
     fputs(".PP\n.EX\n", out);
-    LIST_EACH (line, lines)
+    LIST_EACH (line, &lines)
         roff_text(out, *line);
     fputs(".EE\n", out);
 }
@@ -176,10 +176,10 @@ static void markdown_prose(FILE *out, const char *text)
     fprintf(out, "\n%s\n", text);
 }
 
-static void markdown_code(FILE *out, const struct strings *lines)
+static void markdown_code(FILE *out, struct strings lines)
 {
     fputs("\n```sh\n", out);
-    LIST_EACH (line, lines)
+    LIST_EACH (line, &lines)
         fprintf(out, "%s\n", *line);
     fputs("```\n", out);
 }
