@@ -4,7 +4,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
 #include <time.h>
@@ -31,6 +30,7 @@ static bool find_store(struct context *context, const char *option, const struct
     struct stat shared;
     if (stat(SHARED_FOLDER, &shared) == 0 && S_ISDIR(shared.st_mode)) {
         context->store_path = SHARED_FOLDER "/placements.db";
+        context->store_is_for_everyone = true;
         return true;
     }
 
@@ -45,7 +45,6 @@ static bool find_store(struct context *context, const char *option, const struct
         return error_help(error, "set DPENGINE_DB, or pass --db FILE");
     }
     context->store_path = text_format(context->arena, "%s/dpengine/placements.db", state);
-    context->store_is_personal = true;
     return true;
 }
 
@@ -58,13 +57,10 @@ struct context *context_new(struct arena *arena, const char *store_option, struc
                             : text_format(arena, "%u", (unsigned)getuid());
     context->host = this_host_name(arena);
     context->allocation = variable("SLURM_JOB_ID");
-    context_update_time(context);
-    return find_store(context, store_option, account, error) ? context : NULL;
-}
-
-void context_update_time(struct context *context)
-{
+    const char *ends_at = variable("SLURM_JOB_END_TIME");
+    context->allocation_ends_at = context->allocation && ends_at ? strtoll(ends_at, NULL, 10) : 0;
     context->now = time(NULL);
+    return find_store(context, store_option, account, error) ? context : NULL;
 }
 
 void context_notice(const struct context *context, const char *format, ...)
@@ -82,11 +78,4 @@ const char *this_host_name(struct arena *arena)
     uname(&system);
     size_t length = strcspn(system.nodename, ".");
     return length ? text_copy(arena, system.nodename, length) : "localhost";
-}
-
-bool is_this_host(const char *this_host, const char *name)
-{
-    size_t length = strlen(this_host);
-    return strcasecmp(name, "localhost") == 0 ||
-           (strncasecmp(name, this_host, length) == 0 && (!name[length] || name[length] == '.'));
 }

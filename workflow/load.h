@@ -8,9 +8,19 @@ struct store;
 
 // `ref` is an id, or a name for the user's newest placement of that name. The plan's request and
 // cluster are read from what the store kept, so the request has no `env` values. `local_host` is
-// set if this machine is in the cluster.
+// set if this machine is in the cluster. Call it inside a transaction.
 bool placement_load(const struct context *context, struct store *store, const char *ref,
                     struct placement *placement, struct error *error);
-// The same, for a command that has no other use for the store.
+
+// These open and close the store themselves.
 bool placement_open(const struct context *context, const char *ref, struct placement *placement,
                     struct error *error);
+// Unless `others` is NULL, sets it to what others hold in its cluster: NULL once it has ended.
+bool placement_open_among_others(const struct context *context, const char *ref,
+                                 struct placement *placement, const struct usage **others,
+                                 struct error *error);
+// As YAML.
+const char *placement_open_request(const struct context *context, const char *ref,
+                                   struct error *error);
+const char *placement_open_cluster(const struct context *context, const char *ref,
+                                   struct error *error);

@@ -24,7 +24,7 @@ struct plan_attempt {
 
 struct planner;
 
-// Reads the request and its cluster, and merges them. It writes nothing.
+// Reads the request and its cluster, and merges them. Bad input leaves the store untouched.
 struct planner *planner_open(struct context *context, const struct plan_options *options,
                              struct error *error);
 // Closes the store too. Placements from the planner are no longer valid.
@@ -32,7 +32,6 @@ void planner_close(struct planner *planner);
 
 const struct request *planner_request(const struct planner *planner);
 const struct cluster *planner_cluster(const struct planner *planner);
-// NULL until planner_place has opened it.
 struct store *planner_store(const struct planner *planner);
 
 // Solves, reserves, checks, routes around bad devices and records. On failure nothing new is held,
