@@ -10,5 +10,40 @@ struct sources {
 
 struct imported {
     struct cluster *cluster;
-    struct strings notices; // what was left out or chosen, and why
+    struct strings notices;   // what was left out or chosen, and why
+    struct strings withheld;  // hosts that are left out for being down, drained or unschedulable
+    struct strings pcie_only; // hosts whose `links` come from a source that cannot show NVLink
+    bool gpus_unstated;       // the sources name hosts, and say nothing of what is in them
+    struct place *places;     // where each host's GPUs were described; may be NULL
 };
+
+// One host, as a tool that ran on it describes it.
+struct host_description {
+    const char *name; // NULL if it is not given
+    struct host_kind kind;
+    bool pcie_only;
+    struct place place;
+};
+
+void import_notice(struct arena *arena, struct imported *imported, const char *format, ...)
+    PRINTF_LIKE(3, 4);
+// For a message: a folded list, or the start of a long one and how many names it has.
+const char *import_names(struct arena *arena, const struct strings *names);
+// "slurm.conf:12".
+const char *import_line(struct arena *arena, struct place place);
+
+struct numbers {
+    LIST_FIELDS(uint32_t);
+};
+
+#define MAX_LISTED_NUMBER 65535
+
+// Appends the numbers of a list such as "0-3,8". Returns false if that is not what `text` is.
+bool import_numbers(struct arena *arena, const char *text, size_t length, struct numbers *numbers);
+
+// Gives each GPU the nearest NIC, and of several as near, the one that the fewest GPUs have.
+// `links` has a row of `nics->count` for each GPU. A NIC's name may be NULL.
+void import_choose_nics(struct gpu *gpus, uint32_t gpu_count, const struct strings *nics,
+                        const uint8_t *links);
+// With GPUs and islands of its own, which may be changed.
+struct gpu_set *import_copy_gpus(struct arena *arena, const struct gpu_set *set);

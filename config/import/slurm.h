@@ -8,6 +8,7 @@ struct slurm_options {
     // If any are listed, the cluster is these hosts in this order, whatever their state, under
     // their part of the switch tree. Each must be in the sources.
     struct strings only_hosts;
+    const char *topology; // one of those in topology.yaml; NULL for its default
 };
 
 // An empty source is fine: scontrol prints no topology where there is none. The levels are the

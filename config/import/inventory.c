@@ -1,0 +1,146 @@
+#include "config/import/inventory.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/hostlist.h"
+#include "config/cluster_write.h"
+
+struct inventory inventory_new(struct arena *arena, struct strings levels)
+{
+    struct inventory inventory = {.arena = arena, .cluster = cluster_new(arena)};
+    inventory.cluster->levels = levels;
+    return inventory;
+}
+
+uint32_t inventory_kind(struct inventory *inventory, struct host_kind kind)
+{
+    const char *text = cluster_write_kind(inventory->arena, &kind);
+    uint32_t next = (uint32_t)inventory->cluster->kinds.count;
+    uint32_t index = map_add(inventory->arena, &inventory->kinds, text, strlen(text), next);
+    return index == next ? cluster_add_kind(inventory->arena, inventory->cluster, kind) : index;
+}
+
+void inventory_add(struct inventory *inventory, const char *name, uint32_t kind,
+                   const char *const *path, struct place place)
+{
+    const char *whole[MAX_LEVELS];
+    for (size_t level = 0; level < inventory->cluster->levels.count; level++)
+        whole[level] =
+            path && path[level] ? path[level] : text_format(inventory->arena, "only-%s", name);
+    uint32_t domain = cluster_add_domain(inventory->arena, inventory->cluster, whole);
+    LIST_ADD(inventory->arena, &inventory->hosts,
+             (struct inventory_host){{name, kind, domain}, place});
+}
+
+// Where each domain and kind first comes among the hosts in the order of their names; from 1.
+struct firsts {
+    const struct domain *domains;
+    size_t *of_domain, *of_kind;
+};
+
+static int compare_names(const void *a, const void *b)
+{
+    const struct inventory_host *p = a, *q = b;
+    int order = strverscmp(p->host.name, q->host.name);
+    return order ? order : (p->place.line > q->place.line) - (p->place.line < q->place.line);
+}
+
+static int compare_groups(const void *a, const void *b, void *context)
+{
+    const struct firsts *firsts = context;
+    const struct inventory_host *p = a, *q = b;
+    uint32_t i = p->host.domain, j = q->host.domain;
+    while (firsts->domains[i].parent != firsts->domains[j].parent) {
+        i = firsts->domains[i].parent;
+        j = firsts->domains[j].parent;
+    }
+    if (i != j)
+        return firsts->of_domain[i] < firsts->of_domain[j] ? -1 : 1;
+    if (p->host.kind != q->host.kind)
+        return firsts->of_kind[p->host.kind] < firsts->of_kind[q->host.kind] ? -1 : 1;
+    return compare_names(a, b);
+}
+
+void inventory_sort(struct inventory *inventory)
+{
+    struct inventory_host *hosts = inventory->hosts.items;
+    size_t count = inventory->hosts.count;
+    if (count < 2)
+        return;
+    qsort(hosts, count, sizeof *hosts, compare_names);
+
+    const struct cluster *cluster = inventory->cluster;
+    struct firsts firsts = {cluster->domains.items,
+                            NEW_ARRAY(inventory->arena, size_t, cluster->domains.count),
+                            NEW_ARRAY(inventory->arena, size_t, cluster->kinds.count)};
+    for (size_t i = count; i > 0; i--) {
+        firsts.of_kind[hosts[i - 1].host.kind] = i;
+        for (uint32_t domain = hosts[i - 1].host.domain; domain != ROOT_DOMAIN;
+             domain = firsts.domains[domain].parent)
+            firsts.of_domain[domain] = i;
+    }
+    qsort_r(hosts, count, sizeof *hosts, compare_groups, &firsts);
+}
+
+bool inventory_finish(struct inventory *inventory, struct imported *imported, struct error *error)
+{
+    struct arena *arena = inventory->arena;
+    if (!inventory->hosts.count && imported->withheld.count)
+        return error_fail(error, STATUS_INPUT, "every host is down, drained or unschedulable: %s",
+                          import_names(arena, &imported->withheld));
+    if (!inventory->hosts.count)
+        return error_fail(error, STATUS_INPUT, "there is no host to import");
+    if (inventory->hosts.count > MAX_HOSTS)
+        return error_fail(error, STATUS_INPUT, "there are more hosts than the limit of 1,048,576");
+
+    struct place *places = NEW_ARRAY(arena, struct place, inventory->hosts.count);
+    for (size_t i = 0; i < inventory->hosts.count; i++) {
+        const struct inventory_host *entry = &inventory->hosts.items[i];
+        places[i] = entry->place;
+        if (!cluster_add_host(arena, inventory->cluster, entry->host)) {
+            error_at(error, entry->place, "the host \"%s\" is described twice", entry->host.name);
+            return error_other(error,
+                               places[cluster_find_host(inventory->cluster, entry->host.name)],
+                               "it is also described here");
+        }
+    }
+    imported->cluster = inventory->cluster;
+    imported->places = places;
+    return true;
+}
+
+// Holds and drains follow a UUID, so no two GPUs may have the same. Returns why these would.
+static const char *uuid_fault(struct arena *arena, const struct gpu_set *set, size_t host_count)
+{
+    struct map seen = {0};
+    for (uint32_t i = 0; i < set->count; i++) {
+        const char *uuid = set->gpus[i].uuid;
+        if (uuid && host_count > 1)
+            return "they belong to one host, and --hosts names several";
+        if (uuid && map_add(arena, &seen, uuid, strlen(uuid), i) != i)
+            return "several GPUs show the same one";
+    }
+    return NULL;
+}
+
+void inventory_add_alike(struct inventory *inventory, const struct host_description *description,
+                         const struct strings *names, struct imported *imported)
+{
+    struct arena *arena = inventory->arena;
+    struct host_kind kind = description->kind;
+    const char *fault = uuid_fault(arena, kind.gpus, names->count);
+    if (fault) {
+        struct gpu_set *set = import_copy_gpus(arena, kind.gpus);
+        for (uint32_t i = 0; i < set->count; i++)
+            set->gpus[i].uuid = NULL;
+        kind.gpus = set;
+        import_notice(arena, imported, "the GPUs' UUIDs are left out: %s", fault);
+    }
+    uint32_t index = inventory_kind(inventory, kind);
+    for (size_t i = 0; i < names->count; i++) {
+        inventory_add(inventory, names->items[i], index, NULL, description->place);
+        if (description->pcie_only)
+            LIST_ADD(arena, &imported->pcie_only, names->items[i]);
+    }
+}

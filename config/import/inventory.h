@@ -1,0 +1,32 @@
+// Hosts gathered in any order, which become a cluster whose file is short.
+#pragma once
+
+#include "config/import/import.h"
+
+struct inventory_host {
+    struct host host;
+    struct place place;
+};
+
+struct inventory {
+    struct arena *arena;
+    struct cluster *cluster; // has the levels, domains and kinds so far
+    LIST(struct inventory_host) hosts;
+    struct map kinds; // by description
+};
+
+struct inventory inventory_new(struct arena *arena, struct strings levels);
+// Kinds that are alike get one index.
+uint32_t inventory_kind(struct inventory *inventory, struct host_kind kind);
+// `path` has a name for each level. Where a name or the whole path is NULL, the host is alone in
+// its domain, so that nothing is taken to be near it.
+void inventory_add(struct inventory *inventory, const char *name, uint32_t kind,
+                   const char *const *path, struct place place);
+// By name, with each domain's hosts together, and within it each kind's.
+void inventory_sort(struct inventory *inventory);
+// Sets `cluster` and `places`. Fails if there is no host, or a name comes twice.
+bool inventory_finish(struct inventory *inventory, struct imported *imported, struct error *error);
+
+// The hosts that `names` lists, each described by `description`.
+void inventory_add_alike(struct inventory *inventory, const struct host_description *description,
+                         const struct strings *names, struct imported *imported);

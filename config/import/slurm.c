@@ -1,0 +1,338 @@
+#include "config/import/slurm.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/hostlist.h"
+#include "config/import/inventory.h"
+#include "config/import/slurm_model.h"
+
+#define MOST_NAMES ((uint64_t)16 * MAX_HOSTS) // in all the lists together
+
+bool slurm_expand(struct slurm_reader *reader, struct arena *arena,
+                  const struct slurm_setting *list, struct strings *names, struct error *error)
+{
+    if (!hostlist_expand(arena, list->value, list->place, names, error))
+        return false;
+    reader->names_expanded += names->count;
+    return reader->names_expanded <= MOST_NAMES ||
+           error_at(error, list->place, "the host lists pass the limit of 16,777,216 names in all");
+}
+
+bool slurm_name_hosts(struct slurm_reader *reader, const struct slurm_setting *list,
+                      struct error *error)
+{
+    struct arena *arena = reader->arena, scratch = {0};
+    struct strings names = {0};
+    bool named = slurm_expand(reader, &scratch, list, &names, error);
+    reader->named.count = 0;
+    for (size_t i = 0; named && i < names.count; i++) {
+        size_t length = strlen(names.items[i]);
+        uint32_t host = map_find(&reader->host_names, names.items[i], length);
+        if (host == MAP_ABSENT) {
+            const char *name = text_copy(arena, names.items[i], length);
+            host = map_add(arena, &reader->host_names, name, length, (uint32_t)reader->hosts.count);
+            LIST_ADD(arena, &reader->hosts,
+                     (struct slurm_host){.name = name, .leaf = SLURM_NONE, .place = list->place});
+        }
+        LIST_ADD(arena, &reader->named, host);
+        if (reader->hosts.count > MAX_HOSTS)
+            named = error_at(error, list->place, "this passes the limit of 1,048,576 hosts");
+    }
+    arena_free(&scratch);
+    return named;
+}
+
+// Files
+
+static bool starts_with(const char *text, const char *start)
+{
+    return strncmp(text, start, strlen(start)) == 0;
+}
+
+static const char *first_content(const char *text)
+{
+    while (*(text += strspn(text, " \t\n")) == '#' || *text == '%' || starts_with(text, "---"))
+        text = strchrnul(text, '\n');
+    return text;
+}
+
+static bool read_file(struct arena *arena, struct slurm_file *file, const char *topology,
+                      struct imported *imported, struct error *error)
+{
+    static const char *const record_starts[] = {
+        "{", "nodes:", "meta:", "errors:", "warnings:", "last_update:"};
+    const char *start = first_content(file->source->text);
+    for (size_t i = 0; i < COUNT_OF(record_starts); i++)
+        if (starts_with(start, record_starts[i]))
+            return slurm_read_node_records(arena, file, error);
+    // A shell prompt may start with a bracket too.
+    if (start[0] == '-' || (start[0] == '[' && strchr("{]", *first_content(start + 1))))
+        return slurm_read_topology_yaml(arena, file, topology, imported, error);
+    return slurm_read_text(arena, file, imported, error);
+}
+
+// `*.conf` names the included files too, which mean what they do only where they are included.
+static void drop_included(struct arena *arena, struct slurm_file *files, size_t count)
+{
+    struct map included = {0};
+    for (struct slurm_file *file = files; file < files + count; file++)
+        LIST_EACH (path, &file->included)
+            map_add(arena, &included, *path, strlen(*path), 0);
+    for (struct slurm_file *file = files; included.count && file < files + count; file++) {
+        char *real = realpath(file->source->path, NULL);
+        if (real && map_find(&included, real, strlen(real)) != MAP_ABSENT)
+            file->statements.count = 0;
+        free(real);
+    }
+}
+
+// Nodes
+
+static bool describe_hosts(struct slurm_reader *reader, const struct slurm_statement *statement,
+                           const struct slurm_setting *const *defaults, struct error *error)
+{
+    const struct slurm_node *node = slurm_node_read(reader->arena, statement, defaults, error);
+    if (!node || !slurm_name_hosts(reader, &statement->settings[0], error))
+        return false;
+    const struct slurm_setting *state = slurm_get(statement, SLURM_STATE);
+    state = state ? state : defaults[SLURM_STATE];
+    bool down = state && slurm_state_is_down(state->value);
+    const struct slurm_node *earlier = NULL, *joined = node;
+    LIST_EACH (named, &reader->named) {
+        struct slurm_host *host = &reader->hosts.items[*named];
+        if (host->node != earlier) {
+            earlier = host->node;
+            joined =
+                earlier ? slurm_node_join(reader->arena, host->name, earlier, node, error) : node;
+        }
+        if (!joined)
+            return false;
+        host->node = joined;
+        host->down |= down;
+    }
+    return true;
+}
+
+static bool mark_down(struct slurm_reader *reader, const struct slurm_statement *statement,
+                      struct error *error)
+{
+    const struct slurm_setting *state = slurm_get(statement, SLURM_STATE);
+    if (!statement->settings[0].value[0] || (state && !slurm_state_is_down(state->value)))
+        return true;
+    if (!slurm_name_hosts(reader, &statement->settings[0], error))
+        return false;
+    LIST_EACH (named, &reader->named)
+        reader->hosts.items[*named].down = true;
+    return true;
+}
+
+static bool apply_file(struct slurm_reader *reader, const struct slurm_file *file,
+                       struct slurm_gres *gres, struct error *error)
+{
+    const struct slurm_setting *defaults[SLURM_KEY_COUNT] = {0};
+    bool applied = true;
+    for (size_t i = 0; i < file->statements.count && applied; i++) {
+        const struct slurm_statement *statement = &file->statements.items[i];
+        const struct slurm_setting *first = &statement->settings[0];
+        if (slurm_get(statement, SLURM_NAME) || slurm_get(statement, SLURM_AUTO_DETECT))
+            applied = slurm_gres_add(reader, gres, statement, error);
+        else if (first->key == SLURM_DOWN_NODES)
+            applied = mark_down(reader, statement, error);
+        else if (first->key == SLURM_NODE_NAME && strcasecmp(first->value, "DEFAULT") != 0)
+            applied = describe_hosts(reader, statement, defaults, error);
+        else if (first->key == SLURM_NODE_NAME)
+            for (uint32_t at = 1; at < statement->count; at++)
+                defaults[first[at].key] = &first[at];
+    }
+    return applied;
+}
+
+// The cluster
+
+struct known_kind {
+    uint32_t index;
+    unsigned doubts;
+};
+
+struct assembly {
+    struct slurm_reader *reader;
+    const struct slurm_gres *gres;
+    struct slurm_tree tree;
+    struct inventory inventory;
+    LIST(struct known_kind) kinds;
+    struct map signatures;
+    struct text signature;
+    struct strings doubtful[SLURM_DOUBT_COUNT], undescribed, unattached;
+};
+
+// Equal for hosts whose kinds are sure to be, which spares building each.
+static void sign_host(struct text *signature, const struct slurm_host *host)
+{
+    const struct slurm_node *node =
+        host->node ? host->node : &(struct slurm_node){.gres = "", .features = ""};
+    uint64_t numbers[] = {
+        node->cpus,       node->reserved_cpus, node->memory, node->reserved_memory,
+        host->gres_lines, host->auto_detect,   !host->node};
+    signature->length = 0;
+    text_add(signature, (const char *)numbers, sizeof numbers);
+    text_add(signature, node->gres, strlen(node->gres) + 1);
+    text_add_string(signature, node->features);
+}
+
+static bool find_kind(struct assembly *assembly, const struct slurm_host *host,
+                      struct known_kind *known, struct error *error)
+{
+    struct arena *arena = assembly->reader->arena;
+    struct text *signature = &assembly->signature;
+    sign_host(signature, host);
+    uint32_t found = map_find(&assembly->signatures, signature->bytes, signature->length);
+    if (found != MAP_ABSENT) {
+        *known = assembly->kinds.items[found];
+        return true;
+    }
+    struct host_kind kind;
+    if (!slurm_gres_kind(arena, assembly->gres, host, &kind, &known->doubts, error))
+        return false;
+    if (host->node)
+        slurm_node_describe(arena, host->node, &kind);
+    known->index = inventory_kind(&assembly->inventory, kind);
+    map_add(arena, &assembly->signatures, text_copy(arena, signature->bytes, signature->length),
+            signature->length, (uint32_t)assembly->kinds.count);
+    LIST_ADD(arena, &assembly->kinds, *known);
+    return true;
+}
+
+static bool add_host(struct assembly *assembly, const struct slurm_host *host, struct error *error)
+{
+    struct arena *arena = assembly->reader->arena;
+    struct known_kind kind;
+    if (!find_kind(assembly, host, &kind, error))
+        return false;
+    for (unsigned doubt = 0; doubt < SLURM_DOUBT_COUNT; doubt++)
+        if (kind.doubts & 1u << doubt)
+            LIST_ADD(arena, &assembly->doubtful[doubt], host->name);
+    if (host->leaf == SLURM_NONE && assembly->tree.levels.count)
+        LIST_ADD(arena, &assembly->unattached, host->name);
+    inventory_add(&assembly->inventory, host->name, kind.index,
+                  host->leaf == SLURM_NONE ? NULL : assembly->tree.paths[host->leaf],
+                  host->node         ? host->node->gres_place
+                  : host->gres_lines ? host->gres_place
+                                     : host->place);
+    return true;
+}
+
+static bool add_listed_hosts(struct assembly *assembly, const struct strings *names,
+                             struct error *error)
+{
+    const struct slurm_reader *reader = assembly->reader;
+    for (size_t i = 0; i < names->count; i++) {
+        uint32_t host = map_find(&reader->host_names, names->items[i], strlen(names->items[i]));
+        if (host == MAP_ABSENT || !reader->hosts.items[host].node)
+            return error_fail(error, STATUS_INPUT, "Slurm does not describe the host \"%s\"",
+                              names->items[i]);
+        if (!add_host(assembly, &reader->hosts.items[host], error))
+            return false;
+    }
+    return true;
+}
+
+static bool add_usable_hosts(struct assembly *assembly, struct error *error)
+{
+    struct slurm_reader *reader = assembly->reader;
+    bool has_nodes = false;
+    LIST_EACH (host, &reader->hosts)
+        has_nodes |= host->node != NULL;
+    LIST_EACH (host, &reader->hosts) {
+        if (host->down)
+            LIST_ADD(reader->arena, &reader->imported->withheld, host->name);
+        else if (has_nodes && !host->node)
+            LIST_ADD(reader->arena, &assembly->undescribed, host->name);
+        else if (!add_host(assembly, host, error))
+            return false;
+    }
+    inventory_sort(&assembly->inventory);
+    reader->imported->gpus_unstated = !has_nodes;
+    LIST_EACH (kind, &assembly->inventory.cluster->kinds)
+        reader->imported->gpus_unstated &= kind->gpus->count == 0;
+    return true;
+}
+
+static void add_notices(const struct assembly *assembly)
+{
+    static const char *const doubts[] = {
+        [SLURM_DOUBT_ORDER] = "the order of mixed GPUs is taken from Gres, which need not be "
+                              "nvidia-smi's; check it, or add gres.conf with each Type",
+        [SLURM_DOUBT_GAPS] = "gres.conf skips some GPUs, so \"visible\" leaves out those indices; "
+                             "check them against nvidia-smi",
+        [SLURM_DOUBT_MIG] = "MIG instances are counted as GPUs, and need their UUIDs to be run on; "
+                            "add those with `import nvidia-smi` of `nvidia-smi -L` and --into",
+    };
+    struct arena *arena = assembly->reader->arena;
+    struct imported *imported = assembly->reader->imported;
+    for (size_t i = 0; i < SLURM_DOUBT_COUNT; i++)
+        if (assembly->doubtful[i].count)
+            import_notice(arena, imported, "on %s, %s", import_names(arena, &assembly->doubtful[i]),
+                          doubts[i]);
+    if (assembly->undescribed.count) {
+        const struct slurm_reader *reader = assembly->reader;
+        const char *first = assembly->undescribed.items[0];
+        uint32_t host = map_find(&reader->host_names, first, strlen(first));
+        import_notice(arena, imported, "left out, since %s names them but no NodeName does: %s",
+                      import_line(arena, reader->hosts.items[host].place),
+                      import_names(arena, &assembly->undescribed));
+    }
+    if (assembly->unattached.count)
+        import_notice(arena, imported, "each alone in its %s, since the topology omits them: %s",
+                      assembly->tree.levels.items[assembly->tree.levels.count - 1],
+                      import_names(arena, &assembly->unattached));
+}
+
+static bool fail_empty(const struct sources *sources, struct error *error)
+{
+    if (sources->count == 1)
+        error_at(error, (struct place){.source = sources->items[0]}, "this names none of Slurm's nodes");
+    else
+        error_fail(error, STATUS_INPUT, "none of the files names any of Slurm's nodes");
+    return error_help(error, "give slurm.conf and topology.conf, or what `scontrol show nodes` and "
+                             "`scontrol show topology` print");
+}
+
+bool slurm_import(struct arena *arena, const struct sources *sources,
+                  const struct slurm_options *options, struct imported *imported,
+                  struct error *error)
+{
+    struct imported result = {0};
+    struct slurm_file *files = NEW_ARRAY(arena, struct slurm_file, sources->count);
+    bool has_yaml = false;
+    for (size_t i = 0; i < sources->count; i++) {
+        files[i].source = sources->items[i];
+        if (!read_file(arena, &files[i], options->topology, &result, error))
+            return false;
+        has_yaml |= files[i].is_topology_yaml;
+    }
+    if (options->topology && !has_yaml)
+        return error_fail(error, STATUS_INPUT, "--topology needs a topology.yaml to choose from");
+    drop_included(arena, files, sources->count);
+
+    struct slurm_reader reader = {.arena = arena, .imported = &result};
+    struct slurm_gres *gres = slurm_gres_new(arena);
+    for (size_t i = 0; i < sources->count; i++)
+        if (!apply_file(&reader, &files[i], gres, error))
+            return false;
+    struct assembly assembly = {.reader = &reader, .gres = gres, .signature = {.arena = arena}};
+    if (!slurm_tree_build(&reader, files, sources->count, &assembly.tree, error))
+        return false;
+    if (!reader.hosts.count)
+        return fail_empty(sources, error);
+
+    assembly.inventory = inventory_new(arena, assembly.tree.levels);
+    if (!(options->only_hosts.count ? add_listed_hosts(&assembly, &options->only_hosts, error)
+                                    : add_usable_hosts(&assembly, error)) ||
+        !inventory_finish(&assembly.inventory, &result, error))
+        return false;
+    add_notices(&assembly);
+    *imported = result;
+    return true;
+}
