@@ -114,10 +114,8 @@ uint64_t cluster_distance(const struct cluster *cluster, struct device a, struct
         p = cluster->domains.items[p].parent;
         q = cluster->domains.items[q].parent;
     }
-    if (cluster->nvlink_depth && both_gpus &&
-        cluster->levels.count - climbed >= cluster->nvlink_depth &&
-        cluster_kind(cluster, a.host)->gpus->nvlink_all &&
-        cluster_kind(cluster, b.host)->gpus->nvlink_all)
+    if (cluster->levels.count - climbed >= cluster->nvlink_depth && cluster_on_fabric(cluster, a) &&
+        cluster_on_fabric(cluster, b))
         return DISTANCE_NVLINK;
     return (uint64_t)DISTANCE_SWITCH << climbed;
 }

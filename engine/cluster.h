@@ -95,6 +95,13 @@ static inline const struct gpu *cluster_gpu(const struct cluster *cluster, struc
     return &cluster_kind(cluster, device.host)->gpus->gpus[device.physical];
 }
 
+// Whether it is a GPU that NVLink joins to other hosts.
+static inline bool cluster_on_fabric(const struct cluster *cluster, struct device device)
+{
+    return cluster->nvlink_depth && device.physical != NO_GPU &&
+           cluster_kind(cluster, device.host)->gpus->nvlink_all;
+}
+
 // The host's domain at a depth from 0 to the number of levels.
 uint32_t cluster_domain_at(const struct cluster *cluster, uint32_t host, uint32_t depth);
 // "p0/r3".

@@ -18,7 +18,8 @@ static uint64_t memory_needed(const struct job *job, const struct gpu *gpu)
 {
     if (job->memory)
         return job->memory + job->shard_memory;
-    uint64_t fraction = (uint64_t)((unsigned __int128)gpu->memory * job->share / WHOLE_GPU);
+    uint64_t fraction =
+        gpu->memory / WHOLE_GPU * job->share + gpu->memory % WHOLE_GPU * job->share / WHOLE_GPU;
     return MAX(fraction, job->shard_memory);
 }
 

@@ -1,16 +1,11 @@
 // A request set against a cluster: rules merged, and names turned into indices.
 #pragma once
 
+#include "engine/host_set.h"
 #include "engine/plan.h"
+#include "engine/scope.h"
 
 #define ANY_GPU (-1)
-
-// Ascending host indices. With `all` set it is every host, and the list is not used.
-struct host_set {
-    bool all;
-    const uint32_t *hosts;
-    uint32_t count;
-};
 
 // What is left for a task once its job and the rules that match it are merged.
 struct task_class {
@@ -19,12 +14,11 @@ struct task_class {
     struct host_set hosts; // narrowed by `labels` too
 };
 
-// A domain rule's level: a depth in the switch tree, or one of these.
-enum { SCOPE_NONE = 0, SCOPE_HOST = MAX_LEVELS + 1, SCOPE_NVLINK };
-
 struct problem_job {
     LIST(struct task_class) classes;
     uint32_t *class_of_task; // at replica x tasks + task; NULL if all have the first class
+    bool all_on_cpu;         // so its own `within: nvlink` rules have lapsed
+    uint32_t spread_limit;   // replicas that may touch one domain: 1 unless relaxed
 };
 
 struct problem {
@@ -41,6 +35,20 @@ struct problem {
 struct problem *problem_new(struct arena *arena, const struct request *request,
                             const struct cluster *cluster, struct error *error);
 
+// Names `count` of a job's tasks in a message; `first` is replica x tasks + task.
+const char *problem_describe_tasks(struct arena *arena, const struct job *job, uint32_t first,
+                                   uint32_t count);
+
 // Whether the GPU's model, and its memory being stated, suit a job and those colocated with it.
 bool problem_gpu_suits(const struct plan *plan, uint32_t job, uint32_t rank, const struct gpu *gpu);
-bool host_set_has(const struct host_set *set, uint32_t host);
+
+static inline const struct task_class *problem_class(const struct problem *problem, uint32_t job,
+                                                     uint32_t replica, uint32_t rank)
+{
+    const struct problem_job *own = &problem->jobs[job];
+    if (!own->class_of_task)
+        return own->classes.items;
+    const struct job *asked = &problem->request->jobs.items[job];
+    return &own->classes
+                .items[own->class_of_task[replica * asked->tasks + rank / asked->devices_per_task]];
+}
