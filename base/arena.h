@@ -45,8 +45,8 @@ void arena_free(struct arena *arena);
         (list)->count++;                                                                           \
     } while (0)
 // NOLINTBEGIN(bugprone-macro-parentheses)
-#define LIST_EACH(item, list)                                \
-    for (__typeof__(&(list)->items[0]) item = (list)->items; \
+#define LIST_EACH(item, list)                              \
+    for (__typeof__(*(list)->items) *item = (list)->items; \
          item && item < (list)->items + (list)->count; item++)
 // NOLINTEND(bugprone-macro-parentheses)
 
