@@ -2,7 +2,7 @@
 #pragma once
 
 #include "engine/placement.h"
-#include "store/store.h"
+#include "store/filter.h"
 
 // For checks that store_record does not get: a later one of placement `id`, or with 0 one that led
 // to no placement.
@@ -22,4 +22,7 @@ struct measurements {
 
 // The findings of a device's latest `checks` checks, the newest first.
 bool store_read_measurements(struct store *store, struct device_ref device, uint32_t checks,
+                             struct measurements *measurements, struct error *error);
+// The newest check first.
+bool store_list_measurements(struct store *store, const struct filter *filter,
                              struct measurements *measurements, struct error *error);

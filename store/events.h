@@ -1,18 +1,26 @@
 // What happened, in order. Placements, their ends and drains write their own events.
 #pragma once
 
-#include "store/store.h"
+#include "store/filter.h"
 
 struct event {
-    const char *kind;     // one word, such as "refused" or "forced"
-    int64_t placement_id; // or 0
-    const char *name;     // of the request, or NULL
-    const char *detail;   // or NULL
-    int64_t at;           // filled in by the store, as is the user
-    const char *user;
+    const char *kind;         // one word, such as "refused" or "forced"
+    int64_t placement_id;     // or 0
+    const char *name;         // of the request, or NULL
+    const char *detail;       // or NULL
+    struct device_ref device; // all zeros unless it is about a host or GPU
+    int64_t at;               // filled in by the store
+    const char *user;         // by default, this one
+};
+
+struct events {
+    LIST_FIELDS(struct event);
 };
 
 bool store_add_event(struct store *store, struct event event, struct error *error);
 // A "refused" event, with the refusal's message, notes and help as its detail.
 bool store_add_refusal(struct store *store, const char *name, const struct error *refusal,
+                       struct error *error);
+// The newest first.
+bool store_list_events(struct store *store, const struct filter *filter, struct events *events,
                        struct error *error);

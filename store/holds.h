@@ -35,15 +35,18 @@ bool store_changed(const struct store *store);
 bool store_reserve(struct store *store, const struct plan *plan, struct error *error);
 bool store_unreserve(struct store *store, struct error *error);
 
+// Whether the run with this token is counted here: it holds its devices, or was released by force.
+bool store_answers_for_run(struct store *store, const char *token);
+
 // A size of task that has been placed, and how often. Replacements are not counted again.
 struct seen_demand {
     struct demand demand;
-    uint32_t jobs, tasks;
+    uint32_t jobs;
 };
 
 struct demand_mix {
     LIST_FIELDS(struct seen_demand);
 };
 
-// The 256 sizes seen most recently, in an order that depends on the sizes alone.
+// The 512 sizes seen most recently, in an order that depends on the sizes alone.
 bool store_read_mix(struct store *store, struct demand_mix *mix, struct error *error);

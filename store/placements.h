@@ -50,7 +50,9 @@ struct entry {
     uint64_t gpu_shares; // the GPUs that it holds, in thousandths
     bool stands, running;
     const char *command, *first_failed_task;
-    int exit_status; // NO_EXIT_STATUS unless a run has finished
+    int exit_status;                // NO_EXIT_STATUS unless a run has finished
+    int64_t request_id, cluster_id; // for store_read_text; equal where the texts are
+    const char *machine, *visibility, *version;
 };
 
 #define NO_EXIT_STATUS (-1)
@@ -59,6 +61,7 @@ struct entry {
 // with STATUS_INPUT.
 bool store_find(struct store *store, const char *ref, struct entry *entry, struct error *error);
 bool store_read_roster(struct store *store, int64_t id, struct roster *roster, struct error *error);
+bool store_read_text(struct store *store, int64_t id, const char **text, struct error *error);
 bool store_read_origin(struct store *store, int64_t id, struct origin *origin, struct error *error);
 // Fills in all of `placement`, given the request and cluster that were built from its origin. Of
 // several checks of one device, the latest is given.

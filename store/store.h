@@ -11,6 +11,7 @@
 struct store_setup {
     const char *path;
     bool for_everyone; // in the folder that an administrator made for this machine's users
+    bool personal;     // in the user's own folders, so private whatever their permissions
     const char *user, *machine;
     const char *allocation;     // the Slurm job that this process is in, or NULL
     int64_t allocation_ends_at; // the latest that it can end, in seconds; 0 where unknown
@@ -38,10 +39,13 @@ bool store_begin_reading(struct store *store, struct error *error);
 // Waits its turn. Creates the folder and the file if need be, and ends the placements that have
 // expired or whose run or allocation is over.
 bool store_begin_writing(struct store *store, struct error *error);
-// Ends either kind of transaction. What was written is on disk once this returns true.
+// Begins reading, but first records those ends too if the store may be written.
+bool store_begin_auditing(struct store *store, struct error *error);
+// Ends any kind of transaction. What was written is on disk once this returns true.
 bool store_commit(struct store *store, struct error *error);
 // Does nothing outside a transaction.
 void store_rollback(struct store *store);
 
+const char *store_path(const struct store *store);
 // When the transaction began, in seconds: the time of all that it records.
 int64_t store_now(const struct store *store);

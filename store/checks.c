@@ -1,0 +1,117 @@
+#include "store/private/checks.h"
+
+#include "store/private/sql.h"
+
+static const char *const verdict_names[] = {
+    [VERDICT_UNCHECKED] = "unchecked",
+    [VERDICT_PASSED] = "passed",
+    [VERDICT_FAILED] = "failed",
+    [VERDICT_BUSY] = "busy",
+};
+
+static enum verdict verdict_named(const char *name)
+{
+    for (enum verdict verdict = 0; verdict < COUNT_OF(verdict_names); verdict++)
+        if (text_equal(verdict_names[verdict], name))
+            return verdict;
+    return VERDICT_UNCHECKED;
+}
+
+bool store_add_checks(struct store *store, int64_t id, const struct device_checks *checks,
+                      struct error *error)
+{
+    for (size_t c = 0; c < checks->count; c++) {
+        const struct device_check *check = &checks->items[c];
+        SQL_RUN(store, "INSERT INTO device_check VALUES(NULL,?,?,?,?,?,?,?)", sql_optional(id),
+                sql_integer(store->now), sql_text(check->device.host),
+                sql_integer(check->device.physical), sql_text(check->device.uuid),
+                sql_text(verdict_names[check->verdict]), sql_text(check->reason));
+        int64_t check_id = sqlite3_last_insert_rowid(store->db);
+        for (size_t f = 0; f < check->findings.count; f++) {
+            const struct finding *finding = &check->findings.items[f];
+            SQL_RUN(store, "INSERT INTO finding VALUES(?,?,?,?,?,?,?)", sql_integer(check_id),
+                    sql_integer((int64_t)f), sql_text(finding->test), sql_text(finding->result),
+                    finding->unit ? sql_real(finding->value) : sql_null(), sql_text(finding->unit),
+                    sql_text(finding->detail));
+        }
+    }
+    return sql_succeeded(store, error);
+}
+
+#define SELECT_CHECKS \
+    "SELECT id, host, uuid, physical, verdict, reason, placement, at FROM device_check"
+
+static struct device_check check_at(struct store *store, sqlite3_stmt *row)
+{
+    struct device_check check = {.device = sql_device_at(store, row, 1),
+                                 .verdict = verdict_named(sql_peek_text(store, row, 4)),
+                                 .reason = sql_text_at(store, row, 5)};
+    sqlite3_stmt *query = SQL_QUERY(
+        store, "SELECT test, result, value, unit, detail FROM finding WHERE device_check = ?",
+        sql_integer(sql_integer_at(row, 0)));
+    while (sql_next(store, query))
+        LIST_ADD(store->arena, &check.findings,
+                 (struct finding){sql_text_at(store, query, 0), sql_text_at(store, query, 1),
+                                  sqlite3_column_double(query, 2), sql_text_at(store, query, 3),
+                                  sql_text_at(store, query, 4)});
+    return check;
+}
+
+void checks_load(struct store *store, int64_t placement, struct device_checks *checks)
+{
+    sqlite3_stmt *query = SQL_QUERY(store,
+                                    SELECT_CHECKS " WHERE id IN (SELECT max(id) FROM device_check"
+                                                  " WHERE placement = ? GROUP BY host, physical)",
+                                    sql_integer(placement));
+    while (sql_next(store, query))
+        LIST_ADD(store->arena, checks, check_at(store, query));
+}
+
+static void add_measurements(struct store *store, sqlite3_stmt *row, struct measurements *list)
+{
+    struct device_check check = check_at(store, row);
+    struct measurement measurement = {sql_integer_at(row, 6), sql_integer_at(row, 7) / SECOND,
+                                      check.device, .finding.test = "device"};
+    if (!check.findings.count) {
+        measurement.finding.result = verdict_names[check.verdict];
+        measurement.finding.detail = check.reason;
+        LIST_ADD(store->arena, list, measurement);
+    }
+    LIST_EACH (finding, &check.findings) {
+        measurement.finding = *finding;
+        LIST_ADD(store->arena, list, measurement);
+    }
+}
+
+bool store_read_measurements(struct store *store, struct device_ref device, uint32_t checks,
+                             struct measurements *measurements, struct error *error)
+{
+    *measurements = (struct measurements){0};
+    sqlite3_stmt *query = SQL_QUERY(
+        store,
+        SELECT_CHECKS " WHERE uuid = ?1 UNION " SELECT_CHECKS " WHERE host = ?2 AND physical = ?3"
+                      " AND (?1 IS NULL OR uuid IS NULL OR uuid = ?1) ORDER BY id DESC LIMIT ?4",
+        sql_text(device.uuid), sql_text(device.host), sql_integer(device.physical),
+        sql_integer(checks));
+    while (sql_next(store, query))
+        add_measurements(store, query, measurements);
+    return sql_succeeded(store, error);
+}
+
+bool store_list_measurements(struct store *store, const struct filter *filter,
+                             struct measurements *measurements, struct error *error)
+{
+    *measurements = (struct measurements){0};
+    sqlite3_stmt *query =
+        SQL_QUERY(store,
+                  SELECT_CHECKS " WHERE at / 1000 BETWEEN ?1 AND ?2 AND (?3 IS NULL AND ?4 IS NULL"
+                                " OR EXISTS (SELECT 1 FROM placement p WHERE p.id = placement AND"
+                                " name = coalesce(?3, name) AND user = coalesce(?4, user)))"
+                                " ORDER BY id DESC",
+                  sql_integer(filter->since), sql_integer(filter->until), sql_text(filter->name),
+                  sql_text(filter->user));
+    while (!filter_is_met(filter, measurements->count) && sql_next(store, query))
+        if (device_filter_admits(&filter->devices, sql_peek_device(store, query, 1)))
+            add_measurements(store, query, measurements);
+    return sql_succeeded(store, error);
+}

@@ -1,0 +1,49 @@
+#include "store/filter.h"
+
+#include <string.h>
+
+#include "store/private/seats.h"
+
+bool device_filter_is_set(const struct device_filter *filter)
+{
+    return filter->hosts.count || filter->gpu.physical != NO_GPU;
+}
+
+static bool is_listed(const struct device_filter *filter, const char *host)
+{
+    return !filter->hosts.count || map_find(&filter->hosts, host, strlen(host)) != MAP_ABSENT;
+}
+
+bool device_filter_admits_host(const struct device_filter *filter, const char *host)
+{
+    return is_listed(filter, host) && (!filter->gpu.uuid || text_equal(filter->gpu.host, host));
+}
+
+bool device_filter_admits(const struct device_filter *filter, struct device_ref device)
+{
+    if (!device.host)
+        return !device_filter_is_set(filter);
+    if (filter->gpu.uuid)
+        return device_ref_same(filter->gpu, device) && is_listed(filter, device.host);
+    return (filter->gpu.physical == NO_GPU || filter->gpu.physical == device.physical) &&
+           is_listed(filter, device.host);
+}
+
+bool filter_is_met(const struct filter *filter, size_t count)
+{
+    return filter->limit && count >= filter->limit;
+}
+
+bool store_locate_gpu(struct store *store, struct device_ref *gpu, struct error *error)
+{
+    sqlite3_stmt *query = SQL_QUERY(
+        store, "SELECT host, physical FROM device_check WHERE uuid = ? ORDER BY id DESC LIMIT 1",
+        sql_text(gpu->uuid));
+    if (sql_next(store, query)) {
+        gpu->host = sql_text_at(store, query, 0);
+        gpu->physical = (int32_t)sql_integer_at(query, 1);
+    } else {
+        seats_locate(store, gpu->uuid, gpu);
+    }
+    return sql_succeeded(store, error);
+}

@@ -1,0 +1,33 @@
+// What an audit asks about.
+#pragma once
+
+#include "store/drains.h"
+
+struct device_filter {
+    struct map hosts; // their names; none means any host
+    // With NO_GPU, any device. With a UUID, that GPU wherever it was, and this host and index where
+    // no UUID was recorded. Otherwise this index on any of `hosts`.
+    struct device_ref gpu;
+};
+
+bool device_filter_is_set(const struct device_filter *filter);
+// Whether a device of this host could be admitted by its index.
+bool device_filter_admits_host(const struct device_filter *filter, const char *host);
+bool device_filter_admits(const struct device_filter *filter, struct device_ref device);
+
+struct filter {
+    const char *name, *user; // NULL for any
+    int64_t since, until;    // in seconds, both included
+    struct device_filter devices;
+    size_t limit; // only the newest so many; 0 for all
+};
+
+// The year 9999.
+#define END_OF_TIME 253402300799
+#define FILTER_ALL ((struct filter){.until = END_OF_TIME, .devices.gpu.physical = NO_GPU})
+
+// Whether so many rows are all that the filter asks for.
+bool filter_is_met(const struct filter *filter, size_t count);
+
+// Fills in the host and index that a GPU given by its UUID was last recorded under, if any.
+bool store_locate_gpu(struct store *store, struct device_ref *gpu, struct error *error);

@@ -1,0 +1,87 @@
+#include "store/history.h"
+
+#include <string.h>
+
+#include "store/private/entry.h"
+#include "store/private/holding.h"
+#include "store/private/lapses.h"
+#include "store/private/seats.h"
+
+// A placement of span n lasted under 2^n, so if it was held at ?1 it began no earlier than that.
+#define HELD_IN_PERIOD                                                                   \
+    " p.id IN (SELECT id FROM hold UNION ALL SELECT id FROM number CROSS JOIN placement" \
+    " WHERE n < 49 AND span = n AND created_at BETWEEN ?1 - (1 << n) AND ?2) AND"
+
+static sqlite3_stmt *query_placements(struct store *store, const struct filter *filter)
+{
+    bool timed = filter->since || filter->until != END_OF_TIME;
+    const char *text =
+        text_format(store->arena,
+                    SELECT_ENTRIES " WHERE%s created_at <= ?2 AND coalesce(ended_at, ?2) >= ?1%s%s"
+                                   " ORDER BY p.id DESC",
+                    timed ? HELD_IN_PERIOD : "", filter->name ? " AND p.name = ?3" : "",
+                    filter->user ? " AND p.user = ?4" : "");
+    return SQL_QUERY(store, text, sql_integer(filter->since * SECOND),
+                     sql_integer((filter->until + 1) * SECOND - 1), sql_text(filter->name),
+                     sql_text(filter->user));
+}
+
+bool store_list_placements(struct store *store, const struct filter *filter,
+                           struct entries *entries, struct error *error)
+{
+    *entries = (struct entries){0};
+    struct seat_search *search =
+        device_filter_is_set(&filter->devices) ? seats_search(store, &filter->devices) : NULL;
+    sqlite3_stmt *query = query_placements(store, filter);
+    while (!filter_is_met(filter, entries->count) && sql_next(store, query)) {
+        if (search &&
+            !seats_match(search, sql_integer_at(query, 0), sql_integer_at(query, ENTRY_SITE)))
+            continue;
+        struct entry entry = entry_at(store, query);
+        if (!entry.ended_at || entry.ended_at >= filter->since)
+            LIST_ADD(store->arena, entries, entry);
+    }
+    return sql_succeeded(store, error);
+}
+
+static void unpack_hosts(struct store *store, struct value packed, struct hold *hold)
+{
+    struct arena *arena = store->arena;
+    packed.bytes = arena_copy(arena, packed.bytes, packed.length, 1);
+    struct bytes in = bytes_of(packed);
+    for (struct holding_host host; holding_next(&in, &host);) {
+        struct held_gpu *gpus = NEW_ARRAY(arena, struct held_gpu, host.gpu_count);
+        for (uint32_t i = 0; i < host.gpu_count; i++)
+            gpus[i] =
+                (struct held_gpu){host.gpus[i].uuid, host.gpus[i].physical, host.gpus[i].claim};
+        LIST_ADD(arena, &hold->hosts,
+                 (struct held_host){host.name, host.claim, gpus, host.gpu_count});
+    }
+    if (in.broken)
+        sql_damaged(store, "a hold");
+}
+
+bool store_list_holds(struct store *store, struct holds *holds, struct error *error)
+{
+    *holds = (struct holds){0};
+    sqlite3_stmt *query =
+        sql_query(store,
+                  "SELECT id, name, user, allocation, since, expires_at, run_token NOT NULL,"
+                  " devices FROM hold WHERE devices NOT NULL ORDER BY id",
+                  NULL, 0);
+    while (sql_next(store, query)) {
+        struct lapse lapse = lapse_of(store, sql_integer_at(query, 0));
+        if (lapse.end_reason)
+            continue;
+        struct hold hold = {.id = MAX(sql_integer_at(query, 0), 0),
+                            .name = sql_text_at(store, query, 1),
+                            .user = sql_text_at(store, query, 2),
+                            .allocation = sql_text_at(store, query, 3),
+                            .since = sql_integer_at(query, 4) / SECOND,
+                            .expires_at = sql_integer_at(query, 5) / SECOND,
+                            .running = sql_integer_at(query, 6) && !lapse.run_is_over};
+        unpack_hosts(store, sql_peek_blob(store, query, 7), &hold);
+        LIST_ADD(store->arena, holds, hold);
+    }
+    return sql_succeeded(store, error);
+}

@@ -1,0 +1,41 @@
+// The past and the present, for people.
+#pragma once
+
+#include "store/filter.h"
+#include "store/placements.h"
+
+struct entries {
+    LIST_FIELDS(struct entry);
+};
+
+// The placements that were held at some moment of the filter's time, the newest first.
+bool store_list_placements(struct store *store, const struct filter *filter,
+                           struct entries *entries, struct error *error);
+
+struct held_gpu {
+    const char *uuid;
+    int32_t physical;
+    struct gpu_claim claim;
+};
+
+struct held_host {
+    const char *name;
+    struct host_claim claim;
+    struct held_gpu *gpus;
+    uint32_t gpu_count;
+};
+
+struct hold {
+    int64_t id; // 0 for the reservation of a plan that is being checked
+    const char *name, *user, *allocation;
+    int64_t since, expires_at;
+    bool running;
+    LIST(struct held_host) hosts;
+};
+
+struct holds {
+    LIST_FIELDS(struct hold);
+};
+
+// All that is held now, in every allocation: the reservations, then the oldest first.
+bool store_list_holds(struct store *store, struct holds *holds, struct error *error);

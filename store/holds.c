@@ -1,0 +1,103 @@
+#include "store/holds.h"
+
+#include "store/drains.h"
+#include "store/private/file.h"
+#include "store/private/holding.h"
+#include "store/private/lapses.h"
+
+bool store_find_standing(struct store *store, const char *name, struct standing *standing,
+                         struct error *error)
+{
+    sqlite3_stmt *query =
+        SQL_QUERY(store,
+                  "SELECT id, run_token NOT NULL FROM hold"
+                  " WHERE stands AND name = ? AND user = ? AND allocation IS ?",
+                  sql_text(name), sql_text(store->setup.user), sql_text(store->setup.allocation));
+    *standing = (struct standing){0};
+    while (sql_next(store, query)) {
+        int64_t id = sql_integer_at(query, 0);
+        struct lapse lapse = lapse_of(store, id);
+        if (!lapse.end_reason)
+            *standing = (struct standing){id, sql_integer_at(query, 1) && !lapse.run_is_over};
+    }
+    return sql_succeeded(store, error);
+}
+
+static unsigned file_version(const struct store *store)
+{
+    unsigned version = 0;
+    sqlite3_file_control(store->db, "main", SQLITE_FCNTL_DATA_VERSION, &version);
+    return version;
+}
+
+static void block_drained(struct usage *usage, struct device_ref drained)
+{
+    // No cluster has a GPU at this index, so it can be found by its UUID alone.
+    if (drained.physical == UNKNOWN_GPU)
+        drained.physical = MAX_GPUS;
+    struct device device = cluster_find_device(usage->cluster, drained);
+    if (device.host != NO_HOST)
+        usage_block(usage, device, BLOCK_DRAINED);
+}
+
+bool store_read_usage(struct store *store, struct usage *usage, int64_t except, struct error *error)
+{
+    sqlite3_stmt *query = SQL_QUERY(store,
+                                    "SELECT id, devices FROM hold WHERE id <> ?1 AND id <> ?2"
+                                    " AND (?3 IS NULL OR allocation IS NULL OR allocation = ?3)",
+                                    sql_integer(except), sql_integer(store->reservation),
+                                    sql_text(store->setup.allocation));
+    while (sql_next(store, query)) {
+        int64_t id = sql_integer_at(query, 0);
+        if (lapse_of(store, id).end_reason)
+            continue;
+        struct bytes in = bytes_of(sql_peek_blob(store, query, 1));
+        holding_add_to_usage(&in, usage, MAX(id, 0));
+        if (in.broken)
+            sql_damaged(store, "a hold");
+    }
+    struct drains drains;
+    if (!store_read_drains(store, &drains, error))
+        return false;
+    LIST_EACH (drain, &drains)
+        block_drained(usage, drain->device);
+    store->usage_is_current = true;
+    store->usage_version = file_version(store);
+    return true;
+}
+
+bool store_changed(const struct store *store)
+{
+    return !store->usage_is_current || store->usage_version != file_version(store);
+}
+
+bool store_reserve(struct store *store, const struct plan *plan, struct error *error)
+{
+    if (!store->reservation) {
+        uint64_t random;
+        sqlite3_randomness(sizeof random, &random);
+        int64_t id = -1 - (int64_t)(random >> 3);
+        if (!file_lock_reservation(store, id, error))
+            return false;
+        store->reservation = id;
+    }
+    SQL_RUN(store,
+            "REPLACE INTO hold(id, name, user, allocation, since, devices) VALUES(?,?,?,?,?,?)",
+            sql_integer(store->reservation), sql_text(plan->request->name),
+            sql_text(store->setup.user), sql_text(store->setup.allocation), sql_integer(store->now),
+            holding_of_plan(store->arena, plan).packed);
+    return sql_succeeded(store, error);
+}
+
+bool store_unreserve(struct store *store, struct error *error)
+{
+    if (store->reservation)
+        SQL_RUN(store, "DELETE FROM hold WHERE id = ?", sql_integer(store->reservation));
+    return sql_succeeded(store, error);
+}
+
+bool store_answers_for_run(struct store *store, const char *token)
+{
+    return sql_first_integer(
+        store, SQL_QUERY(store, "SELECT 1 FROM hold WHERE run_token = ?", sql_text(token)));
+}

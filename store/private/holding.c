@@ -1,0 +1,186 @@
+#include "store/private/holding.h"
+
+enum identity { BY_INDEX, BY_UUID, MIG_INSTANCE };
+
+struct run {
+    uint32_t first, count;
+    enum identity identity;
+};
+
+static enum identity identity_of(const struct gpu *gpu)
+{
+    return gpu->mig_parent != NO_GPU ? MIG_INSTANCE : gpu->uuid ? BY_UUID : BY_INDEX;
+}
+
+static uint32_t find_runs(const struct gpu_set *set, const struct gpu_use *uses, struct run *runs)
+{
+    uint32_t count = 0;
+    for (uint32_t i = 0; uses && i < set->count; i++) {
+        if (!uses[i].share)
+            continue;
+        enum identity identity = identity_of(&set->gpus[i]);
+        if (count && identity != MIG_INSTANCE && identity == runs[count - 1].identity &&
+            uses[i].share == uses[i - 1].share && uses[i].memory == uses[i - 1].memory)
+            runs[count - 1].count++;
+        else
+            runs[count++] = (struct run){i, 1, identity};
+    }
+    return count;
+}
+
+static void put_run(struct text *out, const struct gpu_set *set, struct run run, struct gpu_use use)
+{
+    bytes_put_number(out, run.first);
+    bytes_put_number(out, run.count);
+    bytes_put_number(out, use.share);
+    bytes_put_number(out, use.memory);
+    bytes_put_number(out, run.identity);
+    for (uint32_t i = 0; run.identity != BY_INDEX && i < run.count; i++)
+        bytes_put_text(out, set->gpus[run.first + i].uuid);
+    if (run.identity == MIG_INSTANCE) {
+        int32_t parent = set->gpus[run.first].mig_parent;
+        bytes_put_number(out, (uint64_t)parent);
+        bytes_put_text(out, set->gpus[parent].uuid);
+    }
+}
+
+struct holding holding_of_plan(struct arena *arena, const struct plan *plan)
+{
+    const struct cluster *cluster = plan->cluster;
+    struct arena scratch = {0};
+    struct usage *usage = usage_new(&scratch, cluster);
+    plan_hold(plan, usage, 0);
+    bool *used = NEW_ARRAY(&scratch, bool, cluster->hosts.count);
+    for (size_t j = 0; j < plan->request->jobs.count; j++) {
+        const struct job *job = &plan->request->jobs.items[j];
+        for (uint32_t i = 0; i < job->replicas * job->ranks; i += job->devices_per_task)
+            used[plan->jobs[j].devices[i].host] = true;
+    }
+
+    struct holding holding = {0};
+    struct text out = {.arena = arena};
+    for (uint32_t host = 0; host < cluster->hosts.count; host++) {
+        if (!used[host])
+            continue;
+        const struct host_use *use = &usage->hosts[host];
+        const struct gpu_set *set = cluster_kind(cluster, host)->gpus;
+        struct run runs[MAX_GPUS];
+        uint32_t run_count = find_runs(set, use->gpus, runs);
+        bytes_put_text(&out, cluster->hosts.items[host].name);
+        bytes_put_number(&out, use->taken.cpus);
+        bytes_put_number(&out, use->taken.memory);
+        bytes_put_number(&out, run_count);
+        for (const struct run *run = runs; run < runs + run_count; run++) {
+            put_run(&out, set, *run, use->gpus[run->first]);
+            holding.gpu_shares += (uint64_t)run->count * use->gpus[run->first].share;
+        }
+        holding.hosts++;
+    }
+    arena_free(&scratch);
+    holding.packed = sql_blob(out.bytes, out.length);
+    return holding;
+}
+
+static void read_run(struct bytes *in, struct holding_host *host)
+{
+    uint64_t first = bytes_number(in);
+    uint64_t count = bytes_number(in);
+    uint64_t share = bytes_number(in);
+    uint64_t memory = bytes_number(in);
+    uint64_t identity = bytes_number(in);
+    if (first >= MAX_GPUS || count > MAX_GPUS - MAX(first, host->gpu_count) || share > WHOLE_GPU)
+        in->broken = true;
+    for (uint64_t i = 0; i < count && !in->broken; i++) {
+        struct holding_gpu *gpu = &host->gpus[host->gpu_count++];
+        *gpu = (struct holding_gpu){
+            .physical = (int32_t)(first + i), .parent = NO_GPU, .claim = {(uint32_t)share, memory}};
+        if (identity != BY_INDEX)
+            gpu->uuid = bytes_text(in);
+        if (identity == MIG_INSTANCE) {
+            gpu->parent = (int32_t)(bytes_number(in) % MAX_GPUS);
+            gpu->parent_uuid = bytes_text(in);
+        }
+    }
+}
+
+bool holding_next(struct bytes *in, struct holding_host *host)
+{
+    if (!bytes_remain(in))
+        return false;
+    host->name = bytes_text(in);
+    host->claim.cpus = bytes_number(in);
+    host->claim.memory = bytes_number(in);
+    host->gpu_count = 0;
+    for (uint64_t runs = bytes_number(in); runs && !in->broken; runs--)
+        read_run(in, host);
+    in->broken |= !host->name;
+    return !in->broken;
+}
+
+// A reservation overlaps the placement that it will replace, so claims may sum past the GPU.
+static void take(struct usage *usage, struct device device, struct gpu_claim claim, int64_t holder)
+{
+    uint64_t memory = cluster_gpu(usage->cluster, device)->memory;
+    // A share counts as that fraction of the memory, which its own cluster file may not have
+    // stated.
+    if (!claim.memory && claim.share < WHOLE_GPU)
+        claim.memory = (uint64_t)((unsigned __int128)memory * claim.share / WHOLE_GPU);
+    struct gpu_use use = usage_gpu(usage, device.host, device.physical);
+    claim.share = MIN(claim.share, WHOLE_GPU - MIN(use.share, WHOLE_GPU));
+    if (memory)
+        claim.memory = MIN(claim.memory, memory - MIN(use.memory, memory));
+    usage_take_gpu(usage, device, claim, holder);
+}
+
+// The cluster may show as MIG instances a GPU that was held whole, or the other way round. Either
+// way nothing can be said of what is left, so all of it is taken.
+static void take_described_otherwise(struct usage *usage, const char *host,
+                                     const struct holding_gpu *held, int64_t holder)
+{
+    bool is_instance = held->parent != NO_GPU;
+    struct device_ref whole = {host, is_instance ? held->parent_uuid : held->uuid,
+                               is_instance ? held->parent : held->physical};
+    struct device device = cluster_find_device(usage->cluster, whole);
+    if (device.host == NO_HOST)
+        return;
+    const struct gpu_set *set = cluster_kind(usage->cluster, device.host)->gpus;
+    if (is_instance && set->gpus[device.physical].partitioned)
+        return; // it shows only the other instances
+    for (int16_t i = 0; i < (int16_t)set->count; i++)
+        if (i == device.physical || set->gpus[i].mig_parent == device.physical)
+            take(usage, (struct device){device.host, i, 0}, (struct gpu_claim){WHOLE_GPU, 0},
+                 holder);
+}
+
+static void add_host(struct usage *usage, const struct holding_host *held, int64_t holder)
+{
+    const struct cluster *cluster = usage->cluster;
+    uint32_t named = cluster_find_host(cluster, held->name), host = named;
+    for (const struct holding_gpu *gpu = held->gpus; gpu < held->gpus + held->gpu_count; gpu++) {
+        struct device device = {named, (int16_t)gpu->physical, 0};
+        if (gpu->uuid)
+            device = cluster_find_device(cluster,
+                                         (struct device_ref){held->name, gpu->uuid, gpu->physical});
+        else if (named != NO_HOST &&
+                 gpu->physical >= (int32_t)cluster_kind(cluster, named)->gpus->count)
+            device.host = NO_HOST;
+
+        const struct gpu *found = device.host == NO_HOST ? NULL : cluster_gpu(cluster, device);
+        if (found && !found->partitioned &&
+            (gpu->parent == NO_GPU || found->uuid || found->mig_parent != NO_GPU))
+            take(usage, device, gpu->claim, holder);
+        else
+            take_described_otherwise(usage, held->name, gpu, holder);
+        if (host == NO_HOST)
+            host = device.host; // it goes by another name here
+    }
+    if (host != NO_HOST && (held->claim.cpus || held->claim.memory))
+        usage_take_host(usage, host, held->claim, holder);
+}
+
+void holding_add_to_usage(struct bytes *in, struct usage *usage, int64_t holder)
+{
+    struct holding_host host;
+    while (holding_next(in, &host))
+        add_host(usage, &host, holder);
+}

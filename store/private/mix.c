@@ -1,0 +1,70 @@
+#include "store/private/mix.h"
+
+#include "store/private/bytes.h"
+
+// Every plan reads them all, so there must be a bound.
+enum { SHAPES_KEPT = 512 };
+
+static struct value pack_shape(struct arena *arena, const struct demand *demand)
+{
+    struct text out = {.arena = arena};
+    const uint64_t numbers[] = {demand->gpus, demand->share,       demand->memory,
+                                demand->cpus, demand->host_memory, demand->tasks};
+    for (size_t i = 0; i < COUNT_OF(numbers); i++)
+        bytes_put_number(&out, numbers[i]);
+    for (size_t i = 0; i < demand->models.count; i++)
+        bytes_put_text(&out, demand->models.items[i]);
+    return sql_blob(out.bytes, out.length);
+}
+
+static struct demand unpack_shape(struct arena *arena, struct bytes *in)
+{
+    struct demand demand = {0};
+    demand.gpus = (uint32_t)bytes_number(in);
+    demand.share = (uint32_t)bytes_number(in);
+    demand.memory = bytes_number(in);
+    demand.cpus = bytes_number(in);
+    demand.host_memory = bytes_number(in);
+    demand.tasks = (uint32_t)bytes_number(in);
+    while (bytes_remain(in)) {
+        const char *model = bytes_copy_text(arena, in);
+        in->broken |= !model;
+        LIST_ADD(arena, &demand.models, model);
+    }
+    return demand;
+}
+
+void mix_learn(struct store *store, const struct plan *plan, int64_t placement)
+{
+    struct demands demands = demands_of_plan(store->arena, plan);
+    bool grew = false;
+    LIST_EACH (demand, &demands) {
+        struct value shape = pack_shape(store->arena, demand);
+        SQL_RUN(store, "UPDATE demand SET jobs = jobs + 1, last_placement = ? WHERE shape = ?",
+                sql_integer(placement), shape);
+        if (sqlite3_changes(store->db))
+            continue;
+        SQL_RUN(store, "INSERT INTO demand VALUES(?, 1, ?)", shape, sql_integer(placement));
+        grew = true;
+    }
+    if (grew)
+        SQL_RUN(store,
+                "DELETE FROM demand WHERE shape IN (SELECT shape FROM demand"
+                " ORDER BY last_placement DESC, shape LIMIT -1 OFFSET ?)",
+                sql_integer(SHAPES_KEPT));
+}
+
+bool store_read_mix(struct store *store, struct demand_mix *mix, struct error *error)
+{
+    *mix = (struct demand_mix){0};
+    sqlite3_stmt *query = sql_query(store, "SELECT shape, jobs FROM demand ORDER BY 1", NULL, 0);
+    while (sql_next(store, query)) {
+        struct bytes in = bytes_of(sql_peek_blob(store, query, 0));
+        struct demand demand = unpack_shape(store->arena, &in);
+        if (in.broken)
+            sql_damaged(store, "the mix of jobs");
+        LIST_ADD(store->arena, mix,
+                 (struct seen_demand){demand, (uint32_t)sql_integer_at(query, 1)});
+    }
+    return sql_succeeded(store, error);
+}

@@ -1,0 +1,10 @@
+// A plan's relaxations and notices, packed: the number of relaxations, five texts for each, and
+// then the notices.
+#pragma once
+
+#include "engine/plan.h"
+#include "store/private/sql.h"
+
+struct value remarks_pack(struct arena *arena, const struct plan *plan);
+// False if they are malformed.
+bool remarks_unpack(struct arena *arena, struct value packed, struct plan *plan);

@@ -1,0 +1,43 @@
+// What the files of store/ share. Times here and in the tables are milliseconds since 1970.
+#pragma once
+
+#include <sqlite3.h>
+
+#include "base/map.h"
+#include "store/store.h"
+
+enum { SECOND = 1000 };
+
+// A hold that has changed by itself, which no writer has recorded yet.
+struct lapse {
+    int64_t id;
+    bool run_is_over;
+    const char *end_reason; // NULL if the devices stay held
+    int64_t ended_at;
+};
+
+struct store {
+    struct arena *arena;
+    struct store_setup setup;
+
+    sqlite3 *db;
+    bool is_copy; // `db` is in memory, and lasts one transaction
+    int file;     // our own descriptor, for the header and reservations' locks; or -1
+    LIST(sqlite3_stmt *) statements;
+    struct map statement_texts;
+
+    // The first failure in this transaction, after which no statement runs.
+    int failure, failure_errno;
+    const char *failure_text;
+
+    int64_t now;
+    bool told_of_wait;
+    int64_t waited;            // in microseconds, for the lock now wanted
+    LIST(struct lapse) lapses; // by id
+    struct map allocations;    // whether each has ended, as Slurm said at `allocations_asked_at`
+    int64_t allocations_asked_at;
+
+    int64_t reservation;    // this store's id in `hold`, once it has its lock; else 0
+    bool usage_is_current;  // no lapse or reopening since store_read_usage
+    unsigned usage_version; // of the file, at store_read_usage
+};

@@ -1,0 +1,188 @@
+#include "store/store.h"
+
+#include <time.h>
+#include <unistd.h>
+
+#include "base/random.h"
+#include "store/private/file.h"
+#include "store/private/lapses.h"
+#include "store/private/schema.h"
+#include "store/private/sql.h"
+
+// In microseconds.
+enum { LONGEST_NAP = 20000, LONG_WAIT = 5000000, LONGEST_WAIT = 600000000 };
+
+struct store *store_new(struct arena *arena, const struct store_setup *setup)
+{
+    struct store *store = NEW(arena, struct store);
+    *store = (struct store){.arena = arena, .setup = *setup, .file = -1};
+    return store;
+}
+
+const char *store_path(const struct store *store)
+{
+    return store->setup.path;
+}
+
+int64_t store_now(const struct store *store)
+{
+    return store->now / SECOND;
+}
+
+static void disconnect(struct store *store)
+{
+    sql_close(store);
+    file_close(store);
+    store->is_copy = store->usage_is_current = false;
+    store->reservation = 0;
+}
+
+void store_close(struct store *store)
+{
+    store_rollback(store);
+    disconnect(store);
+}
+
+// Naps grow, and are uneven so that a crowd of planners does not wake in step.
+static int wait_for_lock(void *context, int attempts)
+{
+    struct store *store = context;
+    if (!attempts)
+        store->waited = 0;
+    if (store->waited > LONG_WAIT && !store->told_of_wait && store->setup.on_long_wait) {
+        store->told_of_wait = true;
+        store->setup.on_long_wait(store->setup.path);
+    }
+    uint64_t luck = mix_bits((uint64_t)getpid() << 32 | (uint32_t)attempts);
+    long nap = 100 + (long)(luck % (uint64_t)MIN(500 * (attempts + 1L), LONGEST_NAP));
+    nanosleep(&(struct timespec){.tv_nsec = nap * 1000}, NULL);
+    store->waited += nap;
+    return store->waited < LONGEST_WAIT;
+}
+
+static void open_database(struct store *store, const char *name)
+{
+    const int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX;
+    sql_check(store, sqlite3_open_v2(name, &store->db, flags, NULL));
+    if (store->failure)
+        return;
+    sqlite3_extended_result_codes(store->db, true);
+    sqlite3_busy_handler(store->db, wait_for_lock, store);
+    // A rollback journal, since WAL needs memory that all writers share and hosts share none. Only
+    // EXTRA syncs the journal's removal, which is the commit.
+    sql_script(store, "PRAGMA synchronous=EXTRA; PRAGMA secure_delete=FAST");
+}
+
+static bool connect(struct store *store, bool writing, struct error *error)
+{
+    if (store->db)
+        return true;
+    if (!file_open(store, writing, error))
+        return false;
+    const char *path = store->setup.path;
+    store->is_copy = store->file < 0;
+    // "./" keeps SQLite from reading a meaning into names such as ":memory:" and "file:x".
+    open_database(store, store->is_copy   ? ":memory:"
+                         : path[0] == '/' ? path
+                                          : text_format(store->arena, "./%s", path));
+    if (sql_succeeded(store, error))
+        return true;
+    disconnect(store);
+    return false;
+}
+
+// A reader may not change the file, so it upgrades a copy.
+static void switch_to_copy(struct store *store)
+{
+    sqlite3 *copy = NULL;
+    sql_check(store, sqlite3_open(":memory:", &copy));
+    sqlite3_backup *backup =
+        store->failure ? NULL : sqlite3_backup_init(copy, "main", store->db, "main");
+    sql_check(store, backup ? sqlite3_backup_step(backup, -1) : SQLITE_NOMEM);
+    sql_check(store, sqlite3_backup_finish(backup));
+    sql_close(store);
+    store->db = copy;
+    store->is_copy = true;
+    sql_script(store, "BEGIN");
+}
+
+static bool lock_and_survey(struct store *store, bool writing, struct strings *allocations,
+                            struct error *error)
+{
+    store->failure = SQLITE_OK;
+    if (!connect(store, writing, error))
+        return false;
+    sql_script(store, writing ? "BEGIN IMMEDIATE" : "BEGIN");
+    int64_t version = sql_first_integer(store, sql_query(store, "PRAGMA user_version", NULL, 0));
+    if (!sql_succeeded(store, error) || !schema_is_known(store, version, error))
+        return false;
+    if (writing)
+        file_share_journal(store);
+    if (version < SCHEMA_VERSION && !writing && !store->is_copy)
+        switch_to_copy(store);
+    if (version < SCHEMA_VERSION)
+        schema_upgrade(store, version);
+    store->now = store->setup.clock();
+    lapses_find(store, allocations);
+    return sql_succeeded(store, error);
+}
+
+static bool begin(struct store *store, bool writing, struct error *error)
+{
+    struct strings allocations = {0};
+    bool begun = lock_and_survey(store, writing, &allocations, error);
+    if (begun && allocations.count) {
+        store_rollback(store);
+        lapses_ask_slurm(store, &allocations);
+        begun = lock_and_survey(store, writing, &allocations, error);
+    }
+    if (begun && writing)
+        lapses_record(store);
+    if (begun && sql_succeeded(store, error))
+        return true;
+    store_rollback(store);
+    return false;
+}
+
+bool store_begin_reading(struct store *store, struct error *error)
+{
+    return begin(store, false, error);
+}
+
+bool store_begin_writing(struct store *store, struct error *error)
+{
+    return begin(store, true, error);
+}
+
+bool store_begin_auditing(struct store *store, struct error *error)
+{
+    if (!store_begin_reading(store, error))
+        return false;
+    if (!store->lapses.count || store->is_copy || sqlite3_db_readonly(store->db, "main"))
+        return true;
+    store_rollback(store);
+    struct error unwritable = {.arena = store->arena};
+    if (store_begin_writing(store, &unwritable))
+        store_commit(store, &unwritable);
+    return store_begin_reading(store, error);
+}
+
+bool store_commit(struct store *store, struct error *error)
+{
+    sql_reset_all(store);
+    sql_script(store, "COMMIT");
+    bool committed = sql_succeeded(store, error);
+    store_rollback(store);
+    return committed;
+}
+
+void store_rollback(struct store *store)
+{
+    if (!store->db)
+        return;
+    sql_reset_all(store);
+    // Closing rolls back too, and needs no memory to do it.
+    if (store->is_copy || (!sqlite3_get_autocommit(store->db) &&
+                           sqlite3_exec(store->db, "ROLLBACK", NULL, NULL, NULL) != SQLITE_OK))
+        disconnect(store);
+}
