@@ -46,6 +46,15 @@ bool node_check_typing(const struct yaml_node *node, struct error *error)
                              "as it is, put straight quotes around it");
 }
 
+bool given_twice(const char *noun, const char *name, struct place place, struct place first,
+                 struct error *error)
+{
+    error_at(error, place, "the %s \"%s\" is given twice", noun, name);
+    if (first.line != place.line || first.column != place.column)
+        error_other(error, first, "it is first given here");
+    return error_help(error, "change or remove one of them");
+}
+
 const char *words_listed(struct arena *arena, const char *const *words, size_t count)
 {
     struct strings list = {0};

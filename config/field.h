@@ -49,6 +49,9 @@ bool node_is_blank(const struct yaml_node *node);
 // Refuses an unquoted scalar that a word processor or web page has altered, as with curly quotes.
 bool node_check_typing(const struct yaml_node *node, struct error *error);
 
+// Fails with "the NOUN "NAME" is given twice", showing both places. Returns false.
+bool given_twice(const char *noun, const char *name, struct place place, struct place first,
+                 struct error *error);
 // "a, b, c".
 const char *words_listed(struct arena *arena, const char *const *words, size_t count);
 // Sets the help to the likeliest of the words, or else to a list of them. Returns false.

@@ -1,0 +1,36 @@
+// The readers of a request's parts.
+#pragma once
+
+#include "config/field.h"
+#include "engine/request.h"
+
+struct request_reader {
+    struct arena *arena;
+    struct request *request;
+    struct map job_names;
+    uint64_t ranks, host_memory; // of the jobs read so far
+    uint32_t most_devices_per_task;
+    struct error *error;
+};
+
+bool read_jobs(struct request_reader *reader, struct field jobs);
+// Sets the job's meshes, and gives their number of ranks; 0 if it has none.
+bool read_meshes(struct arena *arena, struct field meshes, struct job *job, uint32_t *ranks,
+                 struct error *error);
+// The job has its meshes and its memory already.
+bool read_tensors(struct arena *arena, struct field tensors, struct job *job, struct error *error);
+// Resolves each job's `near` and `colocate_with`, once all jobs are read.
+bool read_relations(struct request_reader *reader, struct field jobs);
+
+bool read_domain(struct field field, struct domain_rule *rule, struct error *error);
+bool read_device_name(struct field field, struct device_name *name, struct place *place,
+                      struct error *error);
+bool read_constraint(struct arena *arena, struct field device, struct field hosts,
+                     struct constraint *constraint, struct error *error);
+// Fails if the constraint gives one id to the several devices of each of the job's tasks.
+bool check_pinned_id(const struct constraint *constraint, const struct job *job,
+                     struct error *error);
+// Fails at `place`, and returns false.
+bool too_many_ranks(struct place place, struct error *error);
+// The name of the axis that a field gives is not one of the mesh's. Returns false.
+bool unknown_axis(const struct mesh *mesh, const struct yaml_node *name, struct error *error);
