@@ -19,3 +19,8 @@ struct placement_view {
 // JSON and CSV depend on `placement` alone, so a placement that is read back prints the same.
 void report_placement(const struct terminal *terminal, enum form form,
                       const struct placement_view *view);
+
+// What must not go unseen where the output has no room for it, as with CSV or a launch:
+// relaxations, notices, devices that are slow or were replaced, and moves. Prints nothing if there
+// are none.
+void report_placement_caveats(const struct terminal *terminal, const struct placement *placement);

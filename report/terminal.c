@@ -10,8 +10,18 @@
 enum { USUAL_WIDTH = 80 };
 
 static const char *const style_codes[] = {
-    [STYLE_BOLD] = "1",  [STYLE_DIM] = "2",       [STYLE_BAD] = "1;31",   [STYLE_WARNING] = "1;33",
-    [STYLE_GOOD] = "32", [STYLE_ACCENT] = "1;34", [STYLE_COMMAND] = "36",
+    [STYLE_BOLD] = "1",
+    [STYLE_DIM] = "2",
+    [STYLE_BAD] = "1;31",
+    [STYLE_WARNING] = "1;33",
+    [STYLE_GOOD] = "32",
+    [STYLE_ACCENT] = "1;34",
+    [STYLE_COMMAND] = "36",
+    [STYLE_SERIES] = "94",
+    "95",
+    "96",
+    "92",
+    "93",
 };
 
 struct terminal terminal_open(FILE *file)

@@ -23,7 +23,10 @@ enum style {
     STYLE_GOOD,
     STYLE_ACCENT,
     STYLE_COMMAND,
+    STYLE_SERIES, // the first of SERIES_STYLES colours that only tell things apart
 };
+
+enum { SERIES_STYLES = 5 };
 
 // Colour only on a terminal, and not under NO_COLOR or TERM=dumb.
 struct terminal terminal_open(FILE *file);

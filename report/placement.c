@@ -1,0 +1,30 @@
+#include "report/placement.h"
+
+#include "report/placement_data.h"
+#include "report/summary/summary.h"
+
+void report_placement(const struct terminal *terminal, enum form form,
+                      const struct placement_view *view)
+{
+    struct arena scratch = {0};
+    switch (form) {
+    case FORM_TABLE:
+    case FORM_HTML:
+        summary_print(&scratch, terminal, view);
+        break;
+    case FORM_JSON:
+        placement_write_json(&scratch, terminal->file, view->placement);
+        break;
+    case FORM_CSV:
+        placement_write_csv(&scratch, terminal->file, view->placement);
+        break;
+    }
+    arena_free(&scratch);
+}
+
+void report_placement_caveats(const struct terminal *terminal, const struct placement *placement)
+{
+    struct arena scratch = {0};
+    summary_print_caveats(&scratch, terminal, &(struct placement_view){.placement = placement});
+    arena_free(&scratch);
+}

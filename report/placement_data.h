@@ -1,0 +1,12 @@
+// A placement for programs to read.
+#pragma once
+
+#include "engine/placement.h"
+#include "report/json.h"
+
+void placement_write_json(struct arena *arena, FILE *file, const struct placement *placement);
+void placement_write_csv(struct arena *arena, FILE *file, const struct placement *placement);
+
+// The JSON's members before "assignments", and those after it.
+void placement_put_identity(struct json_writer *json, const struct placement *placement);
+void placement_put_outcome(struct json_writer *json, const struct placement *placement);

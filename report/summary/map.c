@@ -1,0 +1,317 @@
+// The cluster as a grid of labelled blocks of marks, at the finest scale that fits: hosts of GPUs,
+// else switch domains of hosts, with several hosts to a mark where need be.
+#include <string.h>
+
+#include "base/units.h"
+#include "report/escape.h"
+#include "report/summary/screen.h"
+
+enum { BLOCK_GAP = 2, WIDEST_LABEL = 20, FEWEST_MARKS = 4 };
+
+static const struct mark {
+    const char *glyph;
+    enum style style;
+    const char *meaning;
+} marks[] = {
+    [SLOT_FREE] = {"·", STYLE_DIM, "free"},
+    [SLOT_HIDDEN] = {"-", STYLE_DIM, "hidden"},
+    [SLOT_HELD] = {"░", STYLE_PLAIN, "held by others"},
+    [SLOT_DRAINED] = {"×", STYLE_BAD, "drained"},
+    [SLOT_PLANNED] = {"█", STYLE_SERIES, "this plan"},
+};
+
+// A stretch of the map's order of hosts.
+struct block {
+    uint32_t start, count;
+};
+
+struct grid {
+    LIST(struct block) blocks;
+    uint32_t depth;          // of the domains that name the blocks; 0 if their first hosts do
+    uint32_t hosts_per_mark; // 0: a mark for each GPU
+    size_t label_width, marks_width;
+};
+
+struct drawing {
+    const struct screen *screen;
+    const struct cluster *cluster;
+    size_t lines;
+    uint32_t *order;        // the hosts, with those of each domain together
+    struct block *domains;  // each one's part of `order`
+    uint8_t *style_of_slot; // of the first job on it
+    struct text run;        // marks of one style, not yet printed
+    enum style run_style;
+};
+
+static void order_hosts(struct drawing *drawing)
+{
+    const struct cluster *cluster = drawing->cluster;
+    struct arena *arena = drawing->screen->arena;
+    struct block *domains = drawing->domains =
+        NEW_ARRAY(arena, struct block, cluster->domains.count);
+    uint32_t *next = NEW_ARRAY(arena, uint32_t, cluster->domains.count);
+    LIST_EACH (host, &cluster->hosts)
+        domains[host->domain].count++;
+    for (size_t d = cluster->domains.count - 1; d > ROOT_DOMAIN; d--)
+        domains[cluster->domains.items[d].parent].count += domains[d].count;
+    for (size_t d = ROOT_DOMAIN + 1; d < cluster->domains.count; d++) {
+        uint32_t parent = cluster->domains.items[d].parent;
+        next[d] = domains[d].start = next[parent];
+        next[parent] += domains[d].count;
+    }
+    drawing->order = NEW_ARRAY(arena, uint32_t, cluster->hosts.count);
+    for (uint32_t host = 0; host < cluster->hosts.count; host++)
+        drawing->order[next[cluster->hosts.items[host].domain]++] = host;
+}
+
+static void colour_jobs(struct drawing *drawing)
+{
+    const struct survey *survey = &drawing->screen->survey;
+    const struct plan *plan = drawing->screen->plan;
+    if (!drawing->screen->terminal->colour)
+        return;
+    drawing->style_of_slot =
+        NEW_ARRAY(drawing->screen->arena, uint8_t, survey->first_slot[plan->cluster->hosts.count]);
+    for (size_t j = plan->request->jobs.count; j-- > 0;) {
+        const struct job *job = &plan->request->jobs.items[j];
+        for (uint32_t i = 0; i < job->replicas * job->ranks; i++)
+            drawing->style_of_slot[survey_slot(survey, plan->jobs[j].devices[i])] =
+                (uint8_t)screen_job_style(j);
+    }
+}
+
+// The slots that stand for a host: its GPUs, or its CPU if it has none.
+static struct block slots_of(const struct drawing *drawing, uint32_t host)
+{
+    const uint32_t *first = &drawing->screen->survey.first_slot[host];
+    uint32_t gpus = first[1] - first[0] - 1;
+    return gpus ? (struct block){first[0] + 1, gpus} : (struct block){first[0], 1};
+}
+
+static const char *label_of(const struct drawing *drawing, const struct grid *grid,
+                            struct block block)
+{
+    const struct cluster *cluster = drawing->cluster;
+    struct arena *arena = drawing->screen->arena;
+    uint32_t host = drawing->order[block.start];
+    const char *label =
+        grid->depth
+            ? cluster_domain_path(arena, cluster, cluster_domain_at(cluster, host, grid->depth))
+            : cluster->hosts.items[host].name;
+    return terminal_fit(arena, escape_terminal(arena, label), WIDEST_LABEL);
+}
+
+static size_t marks_of(const struct drawing *drawing, const struct grid *grid, struct block block)
+{
+    return grid->hosts_per_mark ? (block.count - 1) / grid->hosts_per_mark + 1
+                                : slots_of(drawing, drawing->order[block.start]).count;
+}
+
+static size_t blocks_per_line(const struct drawing *drawing, const struct grid *grid)
+{
+    return (drawing->screen->width + BLOCK_GAP) /
+           (grid->label_width + 1 + grid->marks_width + BLOCK_GAP);
+}
+
+static void measure_labels(const struct drawing *drawing, struct grid *grid)
+{
+    LIST_EACH (block, &grid->blocks) {
+        size_t width = terminal_text_width(label_of(drawing, grid, *block));
+        grid->label_width = MAX(grid->label_width, width);
+    }
+}
+
+static bool fits(const struct drawing *drawing, struct grid *grid)
+{
+    grid->marks_width = 0;
+    LIST_EACH (block, &grid->blocks)
+        grid->marks_width = MAX(grid->marks_width, marks_of(drawing, grid, *block));
+    return grid->blocks.count <= blocks_per_line(drawing, grid) * drawing->lines;
+}
+
+static size_t most_blocks(const struct drawing *drawing)
+{
+    return drawing->lines * drawing->screen->width / (BLOCK_GAP + 3);
+}
+
+static bool try_gpus(const struct drawing *drawing, struct grid *grid)
+{
+    *grid = (struct grid){0};
+    if (drawing->cluster->hosts.count > most_blocks(drawing))
+        return false;
+    for (uint32_t i = 0; i < drawing->cluster->hosts.count; i++)
+        LIST_ADD(drawing->screen->arena, &grid->blocks, (struct block){i, 1});
+    measure_labels(drawing, grid);
+    return fits(drawing, grid);
+}
+
+static bool try_domains(const struct drawing *drawing, uint32_t depth, struct grid *grid)
+{
+    const struct cluster *cluster = drawing->cluster;
+    *grid = (struct grid){.depth = depth, .hosts_per_mark = 1};
+    for (uint32_t at = 0; at < cluster->hosts.count;) {
+        if (grid->blocks.count == most_blocks(drawing))
+            return false;
+        struct block block =
+            drawing->domains[cluster_domain_at(cluster, drawing->order[at], depth)];
+        LIST_ADD(drawing->screen->arena, &grid->blocks, block);
+        at += block.count;
+    }
+    measure_labels(drawing, grid);
+    for (; !fits(drawing, grid); grid->hosts_per_mark *= 2)
+        if (grid->marks_width < 2 * FEWEST_MARKS)
+            return false;
+    return true;
+}
+
+// A block to a line, named by its first host.
+static struct grid band(const struct drawing *drawing)
+{
+    uint32_t hosts = (uint32_t)drawing->cluster->hosts.count, per_line = 1;
+    while (2 * per_line + WIDEST_LABEL < drawing->screen->width)
+        per_line *= 2;
+    struct grid grid = {.hosts_per_mark = 1, .marks_width = per_line};
+    while ((uint64_t)grid.hosts_per_mark * per_line * drawing->lines < hosts)
+        grid.hosts_per_mark *= 2;
+    for (uint32_t at = 0, count = grid.hosts_per_mark * per_line; at < hosts; at += count)
+        LIST_ADD(drawing->screen->arena, &grid.blocks, (struct block){at, MIN(count, hosts - at)});
+    measure_labels(drawing, &grid);
+    return grid;
+}
+
+static struct grid choose_grid(const struct drawing *drawing)
+{
+    struct grid best = {0}, grid;
+    if (try_gpus(drawing, &grid))
+        return grid;
+    for (uint32_t depth = (uint32_t)drawing->cluster->levels.count; depth > 0; depth--)
+        if (try_domains(drawing, depth, &grid) && grid.blocks.count > 1 &&
+            (!best.depth || grid.hosts_per_mark < best.hosts_per_mark))
+            best = grid;
+    return best.depth ? best : band(drawing);
+}
+
+static void end_run(struct drawing *drawing)
+{
+    if (drawing->run.length)
+        terminal_write(drawing->screen->terminal, drawing->run_style, drawing->run.bytes);
+    drawing->run.length = 0;
+}
+
+// How many slots under one mark are in each state.
+struct tally {
+    uint32_t in[SLOT_STATES], all;
+    enum style planned_style;
+};
+
+static void count_slots(const struct drawing *drawing, struct block slots, struct tally *tally)
+{
+    const uint8_t *states = drawing->screen->survey.states;
+    for (uint32_t slot = slots.start; slot < slots.start + slots.count; slot++) {
+        tally->in[states[slot]]++;
+        if (drawing->style_of_slot && !tally->planned_style)
+            tally->planned_style = drawing->style_of_slot[slot];
+    }
+    tally->all += slots.count;
+}
+
+// The plan's part shows as a height, however small. Otherwise the commonest state shows.
+static void add_mark(struct drawing *drawing, const struct tally *tally)
+{
+    static const char *const heights[] = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
+    enum slot_state commonest = SLOT_FREE;
+    for (enum slot_state state = SLOT_FREE; state < SLOT_PLANNED; state++)
+        commonest = tally->in[state] >= tally->in[commonest] ? state : commonest;
+    struct mark mark = marks[commonest];
+    if (tally->in[SLOT_PLANNED]) {
+        uint64_t eighths = (uint64_t)tally->in[SLOT_PLANNED] * COUNT_OF(heights) / tally->all;
+        mark = (struct mark){heights[MAX(eighths, 1) - 1], tally->planned_style, NULL};
+    }
+    if (mark.style != drawing->run_style)
+        end_run(drawing);
+    drawing->run_style = mark.style;
+    text_add_string(&drawing->run, mark.glyph);
+}
+
+static void print_marks(struct drawing *drawing, const struct grid *grid, struct block block)
+{
+    const uint32_t *hosts = drawing->order + block.start;
+    for (uint32_t mark = 0; mark < marks_of(drawing, grid, block); mark++) {
+        struct tally tally = {0};
+        uint32_t first = mark * grid->hosts_per_mark;
+        if (!grid->hosts_per_mark)
+            count_slots(drawing, (struct block){slots_of(drawing, *hosts).start + mark, 1}, &tally);
+        for (uint32_t i = first; i < MIN(first + grid->hosts_per_mark, block.count); i++)
+            count_slots(drawing, slots_of(drawing, hosts[i]), &tally);
+        add_mark(drawing, &tally);
+    }
+    end_run(drawing);
+}
+
+static void print_grid(struct drawing *drawing, const struct grid *grid)
+{
+    const struct terminal *terminal = drawing->screen->terminal;
+    size_t most = MAX(blocks_per_line(drawing, grid), 1), count = grid->blocks.count;
+    size_t per_line = (count - 1) / ((count - 1) / most + 1) + 1; // evens the lines out
+    size_t spaces = LABEL_WIDTH;
+    for (size_t i = 0; i < count; i++) {
+        struct block block = grid->blocks.items[i];
+        const char *label = label_of(drawing, grid, block);
+        fprintf(terminal->file, "%*s%s%*s", (int)spaces, "", label,
+                (int)(grid->label_width - terminal_text_width(label) + 1), "");
+        print_marks(drawing, grid, block);
+        spaces = grid->marks_width - marks_of(drawing, grid, block) + BLOCK_GAP;
+        if ((i + 1) % per_line == 0 || i + 1 == count) {
+            fputc('\n', terminal->file);
+            spaces = LABEL_WIDTH;
+        }
+    }
+}
+
+static void print_legend(const struct screen *screen, const struct tally *gpus)
+{
+    static const enum slot_state order[] = {SLOT_PLANNED, SLOT_HELD, SLOT_DRAINED, SLOT_HIDDEN,
+                                            SLOT_FREE};
+    screen_label(screen, STYLE_PLAIN, "");
+    size_t used = 0;
+    for (size_t i = 0; i < COUNT_OF(order); i++) {
+        const struct mark *mark = &marks[order[i]];
+        if (!gpus->in[order[i]])
+            continue;
+        const char *text = text_format(screen->arena, " %s %s", mark->meaning,
+                                       units_count(screen->arena, gpus->in[order[i]]));
+        if (used && used + BLOCK_GAP + 1 + strlen(text) > screen->width) {
+            fprintf(screen->terminal->file, "\n%*s", LABEL_WIDTH, "");
+            used = 0;
+        }
+        fprintf(screen->terminal->file, "%*s", used ? BLOCK_GAP : 0, "");
+        terminal_write(screen->terminal, mark->style, mark->glyph);
+        terminal_write(screen->terminal, STYLE_DIM, text);
+        used += (used ? BLOCK_GAP : 0) + 1 + strlen(text);
+    }
+    fputc('\n', screen->terminal->file);
+}
+
+void screen_print_map(const struct screen *screen, size_t lines)
+{
+    const struct cluster *cluster = screen->plan->cluster;
+    struct drawing drawing = {screen, cluster, lines, .run.arena = screen->arena};
+    order_hosts(&drawing);
+    struct tally gpus = {0};
+    for (uint32_t host = 0; host < cluster->hosts.count; host++)
+        if (cluster_kind(cluster, host)->gpus->count)
+            count_slots(&drawing, slots_of(&drawing, host), &gpus);
+    colour_jobs(&drawing);
+
+    struct grid grid = choose_grid(&drawing);
+    const char *scale = grid.hosts_per_mark
+                            ? text_format(screen->arena, "; a mark is %s",
+                                          screen_count(screen, grid.hosts_per_mark, "host"))
+                            : "";
+    screen_paragraph(screen, STYLE_BOLD, "Cluster", "%s on %s%s",
+                     gpus.all ? screen_count(screen, gpus.all, "GPU") : "no GPUs",
+                     screen_extent(screen, drawing.order, cluster->hosts.count), scale);
+    print_grid(&drawing, &grid);
+    if (gpus.all)
+        print_legend(screen, &gpus);
+}

@@ -1,0 +1,218 @@
+// Which ranks sit where. A row is a stretch of ranks that takes the same GPUs on each of its hosts
+// in turn: ranks 0-5 on gpu[7,9-10] with GPUs 2-3 puts rank 3 on GPU 3 of gpu9. When the rows run
+// out, the last one gathers the rest of the job.
+#include <string.h>
+
+#include "base/hostlist.h"
+#include "base/units.h"
+#include "report/summary/screen.h"
+
+enum { LONGEST_GPU_LIST = 20 };
+
+static const struct column columns[] = {
+    {.name = "job"},  {.name = "replica"}, {.name = "ranks"}, {.name = "hosts"},
+    {.name = "gpus"}, {.name = "logical"}, {.name = "model"}, {0},
+};
+
+// Indices into a job's devices.
+struct stretch {
+    uint32_t start, end;
+    uint32_t step; // ranks on each host; 0 if they follow no pattern
+};
+
+static uint32_t ranks_on_host(const struct device *devices, uint32_t start, uint32_t limit)
+{
+    uint32_t end = start + 1;
+    while (end < limit && devices[end].host == devices[start].host &&
+           (devices[end].physical == NO_GPU) == (devices[start].physical == NO_GPU))
+        end++;
+    return end - start;
+}
+
+static bool same_gpus(const struct device *a, const struct device *b, uint32_t count)
+{
+    for (uint32_t i = 0; i < count; i++)
+        if (a[i].physical != b[i].physical)
+            return false;
+    return true;
+}
+
+// It lies within one replica, or covers whole ones.
+static struct stretch next_stretch(const struct job *job, const struct device *devices,
+                                   uint32_t start)
+{
+    uint32_t replica_end = start - start % job->ranks + job->ranks;
+    uint32_t limit = start % job->ranks ? replica_end : job->replicas * job->ranks;
+    uint32_t step = ranks_on_host(devices, start, limit);
+    if (step % job->ranks && job->ranks % step) {
+        limit = replica_end;
+        step = MIN(step, limit - start);
+    }
+    uint32_t end = start + step;
+    while (end < limit && ranks_on_host(devices, end, limit) == step &&
+           same_gpus(devices + start, devices + end, step))
+        end += step;
+    return (struct stretch){start, end > replica_end ? end - end % job->ranks : end, step};
+}
+
+// The ids on one host in rank order: "0-7", or "0-3 ×2" if each serves two ranks.
+static const char *step_ids(const struct screen *screen, const struct device *devices,
+                            uint32_t step, bool logical)
+{
+    uint32_t times = 1;
+    while (times < step && devices[times].physical == devices[0].physical)
+        times++;
+    for (uint32_t i = 0; i < step && times > 1; i++)
+        if (step % times || devices[i].physical != devices[i - i % times].physical)
+            times = 1;
+
+    uint32_t *ids = NEW_ARRAY(screen->arena, uint32_t, step / times);
+    for (uint32_t i = 0; i < step; i += times)
+        ids[i / times] = logical ? devices[i].logical : (uint32_t)devices[i].physical;
+    const char *list = devices->physical == NO_GPU
+                           ? "CPU"
+                           : hostlist_fold_numbers(screen->arena, ids, step / times);
+    list = screen_shorten_list(screen, list, LONGEST_GPU_LIST);
+    return times == 1 ? list : text_format(screen->arena, "%s ×%u", list, times);
+}
+
+static const char *logical_ids(const struct screen *screen, const struct device *devices,
+                               struct stretch stretch)
+{
+    if (!stretch.step || devices->physical == NO_GPU)
+        return NULL;
+    bool renumbered = false, alike = true;
+    for (uint32_t i = 0, at = 0; i < stretch.end - stretch.start; i++) {
+        renumbered |= devices[i].logical != devices[i].physical;
+        alike &= devices[i].logical == devices[at].logical;
+        at = at + 1 == stretch.step ? 0 : at + 1;
+    }
+    return !renumbered ? NULL : alike ? step_ids(screen, devices, stretch.step, true) : "various";
+}
+
+static const char *hosts_of(const struct screen *screen, const struct device *devices,
+                            struct stretch stretch)
+{
+    const struct cluster *cluster = screen->plan->cluster;
+    uint32_t count = stretch.end - stretch.start;
+    struct strings names = {0};
+    if (stretch.step) {
+        for (uint32_t i = 0; i < count; i += stretch.step)
+            LIST_ADD(screen->arena, &names, cluster->hosts.items[devices[i].host].name);
+    } else {
+        bool *used = NEW_ARRAY(screen->arena, bool, cluster->hosts.count);
+        for (uint32_t i = 0; i < count; i++)
+            used[devices[i].host] = true;
+        for (uint32_t host = 0; host < cluster->hosts.count; host++)
+            if (used[host])
+                LIST_ADD(screen->arena, &names, cluster->hosts.items[host].name);
+    }
+    const char *list = hostlist_fold(screen->arena, names.items, names.count);
+    size_t room = screen->width * 2 / 5;
+    if (strlen(list) <= room || names.count == 1)
+        return list;
+    const char *total = units_count(screen->arena, names.count);
+    return text_format(screen->arena, "%s (%s)",
+                       screen_shorten_list(screen, list, room - MIN(strlen(total) + 3, room / 2)),
+                       total);
+}
+
+static const char *model_of(const struct screen *screen, const struct job *job,
+                            const struct device *devices, uint32_t count)
+{
+    const char *model = NULL;
+    bool any_gpu = false;
+    for (uint32_t i = 0; i < count; i++) {
+        if (devices[i].physical == NO_GPU)
+            continue;
+        const char *own = cluster_gpu(screen->plan->cluster, devices[i])->model;
+        if (any_gpu && own != model && !text_equal(own, model)) {
+            model = "various";
+            break;
+        }
+        model = own;
+        any_gpu = true;
+    }
+    if (!any_gpu || !job->share || job->share == WHOLE_GPU)
+        return model;
+    return text_format(screen->arena, "%s of %s", units_thousandths(screen->arena, job->share),
+                       model ? model : "a GPU");
+}
+
+static void add_row(const struct screen *screen, struct rows *rows, size_t j,
+                    struct stretch stretch)
+{
+    const struct job *job = &screen->plan->request->jobs.items[j];
+    const struct device *devices = screen->plan->jobs[j].devices + stretch.start;
+    uint32_t first = stretch.start, last = stretch.end - 1;
+    const char *ranks = first % job->ranks && first / job->ranks < last / job->ranks
+                            ? "the rest"
+                            : screen_range(screen, first % job->ranks, last % job->ranks);
+    const struct cell cells[] = {
+        cell_styled(cell_text(first ? NULL : job->name), screen_job_style(j)),
+        cell_text(job->replicas > 1 ? screen_range(screen, first / job->ranks, last / job->ranks)
+                                    : NULL),
+        cell_text(ranks),
+        cell_text(hosts_of(screen, devices, stretch)),
+        stretch.step ? cell_text(step_ids(screen, devices, stretch.step, false))
+                     : cell_styled(cell_text("various"), STYLE_DIM),
+        cell_text(logical_ids(screen, devices, stretch)),
+        cell_text(model_of(screen, job, devices, stretch.end - first)),
+    };
+    rows_add(rows, cells);
+}
+
+// Returns the rows that it took.
+static size_t add_job(const struct screen *screen, struct rows *rows, size_t j, size_t most)
+{
+    const struct job *job = &screen->plan->request->jobs.items[j];
+    uint32_t count = job->replicas * job->ranks;
+    size_t added = 0;
+    for (uint32_t start = 0; start < count;) {
+        struct stretch stretch = next_stretch(job, screen->plan->jobs[j].devices, start);
+        if (++added == most && stretch.end < count)
+            stretch = (struct stretch){start, count, 0};
+        add_row(screen, rows, j, stretch);
+        start = stretch.end;
+    }
+    return added;
+}
+
+static void print_totals(const struct screen *screen)
+{
+    const struct survey *survey = &screen->survey;
+    const struct request *request = screen->plan->request;
+    uint32_t *hosts = NEW_ARRAY(screen->arena, uint32_t, survey->cluster->hosts.count);
+    uint64_t ranks = 0, gpus = 0, cpus = 0, host_count = 0;
+    LIST_EACH (job, &request->jobs)
+        ranks += (uint64_t)job->replicas * job->ranks;
+    for (uint32_t host = 0; host < survey->cluster->hosts.count; host++) {
+        uint64_t before = gpus + cpus;
+        cpus += survey->states[survey->first_slot[host]] == SLOT_PLANNED;
+        for (uint32_t s = survey->first_slot[host] + 1; s < survey->first_slot[host + 1]; s++)
+            gpus += survey->states[s] == SLOT_PLANNED;
+        if (gpus + cpus > before)
+            hosts[host_count++] = host;
+    }
+
+    struct text text = {.arena = screen->arena};
+    text_add_string(&text, units_count(screen->arena, ranks));
+    if (request->jobs.count > 1)
+        text_add_format(&text, " of %s", screen_count(screen, request->jobs.count, "job"));
+    text_add_format(&text, " on %s%s%s", gpus ? screen_count(screen, gpus, "GPU") : "",
+                    gpus && cpus ? " and " : "", cpus ? screen_count(screen, cpus, "CPU") : "");
+    screen_paragraph(screen, STYLE_BOLD, "Ranks", "%s of %s", text.bytes,
+                     screen_extent(screen, hosts, host_count));
+}
+
+void screen_print_ranks(const struct screen *screen, size_t lines)
+{
+    size_t jobs = screen->plan->request->jobs.count, shown = jobs > lines ? lines - 1 : jobs;
+    print_totals(screen);
+    struct rows *rows = screen_table(screen, columns, lines, "-o csv lists every rank");
+    size_t left = jobs > lines ? shown : lines;
+    for (size_t j = 0; j < shown; j++)
+        left -= add_job(screen, rows, j, left / (shown - j));
+    rows_skip(rows, jobs - shown);
+    rows_end(rows);
+}

@@ -1,0 +1,115 @@
+#include "report/summary/screen.h"
+
+#include <string.h>
+
+#include "base/units.h"
+#include "report/escape.h"
+
+enum { FILE_WIDTH = 100, NARROWEST = 40, WIDEST = 120, LONGEST_PARAGRAPH = 320 };
+
+struct screen screen_new(struct arena *arena, const struct terminal *terminal,
+                         const struct placement_view *view)
+{
+    const struct plan *plan = &view->placement->plan;
+    size_t width = terminal->width ? MIN(MAX(terminal->width, NARROWEST), WIDEST) : FILE_WIDTH;
+    return (struct screen){.arena = arena,
+                           .terminal = terminal,
+                           .placement = view->placement,
+                           .plan = plan,
+                           .survey = survey_take(arena, plan, view->others),
+                           .width = width - LABEL_WIDTH};
+}
+
+void screen_label(const struct screen *screen, enum style style, const char *label)
+{
+    terminal_write(screen->terminal, style, label);
+    terminal_repeat(screen->terminal, STYLE_PLAIN, " ", LABEL_WIDTH - strlen(label));
+}
+
+void screen_paragraph(const struct screen *screen, enum style label_style, const char *label,
+                      const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    const char *text = text_vformat(screen->arena, format, arguments);
+    va_end(arguments);
+    text = terminal_fit(screen->arena, escape_terminal(screen->arena, text), LONGEST_PARAGRAPH);
+
+    screen_label(screen, label_style, label);
+    for (size_t used = 0; *text; text += *text == ' ') {
+        const char *word = text_copy(screen->arena, text, strcspn(text, " "));
+        size_t width = terminal_text_width(word);
+        if (used && screen->terminal->width && used + 1 + width > screen->width) {
+            fprintf(screen->terminal->file, "\n%*s", LABEL_WIDTH, "");
+            used = 0;
+        }
+        fprintf(screen->terminal->file, "%s%s", used ? " " : "", word);
+        used += width + (used > 0);
+        text += strlen(word);
+    }
+    fputc('\n', screen->terminal->file);
+}
+
+struct rows *screen_table(const struct screen *screen, const struct column *columns,
+                          size_t most_rows, const char *more)
+{
+    struct terminal terminal = *screen->terminal;
+    terminal.width = (uint32_t)screen->width + LABEL_WIDTH;
+    const struct sheet sheet = {columns, most_rows, more, .indent = LABEL_WIDTH};
+    return rows_begin(screen->arena, &terminal, FORM_TABLE, &sheet);
+}
+
+const char *screen_count(const struct screen *screen, uint64_t count, const char *noun)
+{
+    // The nouns include the cluster's own names for its levels, such as "switch".
+    size_t length = strlen(noun);
+    bool hisses =
+        length > 1 && (strchr("sx", noun[length - 1]) || text_equal(noun + length - 2, "ch"));
+    return text_format(screen->arena, "%s %s%s", units_count(screen->arena, count), noun,
+                       count != 1 && hisses ? "es" : text_plural(count));
+}
+
+const char *screen_range(const struct screen *screen, uint32_t first, uint32_t last)
+{
+    return first == last ? text_format(screen->arena, "%u", first)
+                         : text_format(screen->arena, "%u-%u", first, last);
+}
+
+const char *screen_shorten_list(const struct screen *screen, const char *list, size_t width)
+{
+    if (strnlen(list, width + 1) <= width)
+        return list;
+    const char *comma = memrchr(list, ',', width - 3);
+    if (!comma)
+        return terminal_fit(screen->arena, list, width);
+    bool in_brackets = comma[strcspn(comma, "[]")] == ']';
+    return text_format(screen->arena, "%.*s,…%s", (int)(comma - list), list,
+                       in_brackets ? "]" : "");
+}
+
+const char *screen_extent(const struct screen *screen, const uint32_t *hosts, size_t count)
+{
+    const struct cluster *cluster = screen->plan->cluster;
+    const struct domain *domains = cluster->domains.items;
+    bool *seen = NEW_ARRAY(screen->arena, bool, cluster->domains.count);
+    uint32_t at_depth[MAX_LEVELS + 1] = {0};
+    for (size_t i = 0; i < count; i++) {
+        for (uint32_t d = cluster->hosts.items[hosts[i]].domain; !seen[d]; d = domains[d].parent) {
+            seen[d] = true;
+            at_depth[domains[d].depth]++;
+        }
+    }
+
+    struct text text = {.arena = screen->arena};
+    text_add_string(&text, screen_count(screen, count, "host"));
+    uint32_t depth = (uint32_t)cluster->levels.count;
+    for (; depth > 0 && at_depth[depth] > 1; depth--)
+        text_add_format(&text, "%s%s", depth == cluster->levels.count ? " in " : ", ",
+                        screen_count(screen, at_depth[depth], cluster->levels.items[depth - 1]));
+    if (depth > 0 && count > 0)
+        text_add_format(&text, " %s %s %s", depth == cluster->levels.count ? "in" : "of",
+                        cluster->levels.items[depth - 1],
+                        cluster_domain_path(screen->arena, cluster,
+                                            cluster_domain_at(cluster, hosts[0], depth)));
+    return text.bytes;
+}

@@ -1,0 +1,51 @@
+// What the parts of the summary share. Each part has a label, with its text to the right of it.
+#pragma once
+
+#include "report/placement.h"
+#include "report/rows.h"
+#include "report/survey.h"
+
+enum { LABEL_WIDTH = 9 };
+
+struct screen {
+    struct arena *arena;
+    const struct terminal *terminal;
+    const struct placement *placement;
+    const struct plan *plan;
+    struct survey survey;
+    size_t width; // to the right of the labels
+};
+
+struct screen screen_new(struct arena *arena, const struct terminal *terminal,
+                         const struct placement_view *view);
+void screen_label(const struct screen *screen, enum style style, const char *label);
+// A label, which may be empty, and a text that wraps at the terminal's edge.
+void screen_paragraph(const struct screen *screen, enum style label_style, const char *label,
+                      const char *format, ...) PRINTF_LIKE(4, 5);
+// A table under a label's text.
+struct rows *screen_table(const struct screen *screen, const struct column *columns,
+                          size_t most_rows, const char *more);
+
+// "1 rank", "16,384 ranks".
+const char *screen_count(const struct screen *screen, uint64_t count, const char *noun);
+// "7", "0-7".
+const char *screen_range(const struct screen *screen, uint32_t first, uint32_t last);
+// A list with commas, cut after a whole item if it is too wide: "gpu[01-04,09,…]".
+const char *screen_shorten_list(const struct screen *screen, const char *list, size_t width);
+// "1,024 hosts in 32 racks, 2 pods", or "2 hosts in p0/r3", of hosts that are all different.
+const char *screen_extent(const struct screen *screen, const uint32_t *hosts, size_t count);
+
+static inline enum style screen_job_style(size_t job)
+{
+    return (enum style)(STYLE_SERIES + job % SERIES_STYLES);
+}
+
+// The parts. Each takes the most lines that its list may have.
+void screen_print_ranks(const struct screen *screen, size_t lines);
+void screen_print_map(const struct screen *screen, size_t lines);
+void screen_print_cost(const struct screen *screen, size_t lines);
+void screen_print_moves(const struct screen *screen, size_t lines);
+void screen_print_relaxations(const struct screen *screen, size_t lines);
+void screen_print_checks(const struct screen *screen, size_t lines);
+// How many devices failed, were busy or ran slowly.
+size_t screen_count_troubles(const struct screen *screen);

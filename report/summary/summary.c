@@ -1,0 +1,192 @@
+#include "report/summary/summary.h"
+
+#include "base/units.h"
+#include "report/escape.h"
+#include "report/summary/screen.h"
+
+// The most lines of each part's list. When there is much to warn of, all the lists are shorter.
+struct allowance {
+    size_t ranks, map, axes, moves, relaxations, notices, troubles;
+};
+
+static const struct allowance roomy = {6, 6, 6, 5, 6, 4, 4}, crowded = {4, 3, 3, 3, 4, 2, 2};
+
+enum { MOST_CAVEATS_IN_ROOMY = 8, WIDEST_NAME = 40 };
+
+static const struct allowance *allowance_for(const struct screen *screen)
+{
+    size_t caveats = MIN(screen->plan->relaxed.count, roomy.relaxations) +
+                     MIN(screen->plan->notices.count, roomy.notices) +
+                     MIN(screen->placement->moves.count, roomy.moves) +
+                     MIN(screen_count_troubles(screen), roomy.troubles);
+    return caveats > MOST_CAVEATS_IN_ROOMY ? &crowded : &roomy;
+}
+
+static const char *time_text(struct arena *arena, int64_t seconds)
+{
+    struct text text = {.arena = arena};
+    struct cell cell = cell_time(seconds);
+    cell_spell(&text, &cell, FORM_TABLE);
+    return text.bytes;
+}
+
+static bool has_ended(const struct placement_view *view)
+{
+    return view->placement->ended_at != 0;
+}
+
+const char *summary_standing(struct arena *arena, const struct placement_view *view)
+{
+    const struct placement *placement = view->placement;
+    if (!placement->id)
+        return "dry run, nothing is recorded or held";
+    struct text text = {.arena = arena};
+    text_add_format(&text, "placement %lld", (long long)placement->id);
+    if (placement->user)
+        text_add_format(&text, " by %s", placement->user);
+    if (has_ended(view))
+        text_add_format(&text, ", ended %s (%s)", time_text(arena, placement->ended_at),
+                        placement->end_reason ? placement->end_reason : "no reason given");
+    else if (!placement->expires_at)
+        text_add_string(&text, ", held until released");
+    else if (view->now && view->now < placement->expires_at)
+        text_add_format(&text, ", held for another %s",
+                        units_duration(arena, placement->expires_at - view->now));
+    else
+        text_add_format(&text, ", held until %s", time_text(arena, placement->expires_at));
+    return text.bytes;
+}
+
+static void print_heading(const struct screen *screen, const struct placement_view *view)
+{
+    struct arena *arena = screen->arena;
+    const char *name = escape_terminal(arena, screen->plan->request->name);
+    terminal_write(screen->terminal, STYLE_BOLD, terminal_fit(arena, name, WIDEST_NAME));
+    fputs(": ", screen->terminal->file);
+    terminal_write(screen->terminal,
+                   view->placement->id && !has_ended(view) ? STYLE_GOOD : STYLE_PLAIN,
+                   escape_terminal(arena, summary_standing(arena, view)));
+    fputs("\n\n", screen->terminal->file);
+}
+
+static void print_tensors(const struct screen *screen)
+{
+    const struct job *largest = NULL;
+    size_t count = 0;
+    LIST_EACH (job, &screen->plan->request->jobs) {
+        count += job->tensors.count;
+        if (job->tensors.count && (!largest || job->shard_memory > largest->shard_memory))
+            largest = job;
+    }
+    if (largest)
+        screen_paragraph(screen, STYLE_BOLD, "Tensors", "%zu, with shards of %s%s on a rank of %s",
+                         count, count > largest->tensors.count ? "up to " : "",
+                         units_size(screen->arena, largest->shard_memory), largest->name);
+}
+
+static void print_notices(const struct screen *screen, size_t lines)
+{
+    const struct strings *notices = &screen->plan->notices;
+    for (size_t i = 0; i < MIN(notices->count, lines); i++)
+        screen_paragraph(screen, STYLE_ACCENT, i ? "" : "Note", "%s", notices->items[i]);
+    if (notices->count > lines)
+        screen_paragraph(screen, STYLE_PLAIN, "", "… and %s more; -o json lists every note",
+                         units_count(screen->arena, notices->count - lines));
+}
+
+struct suggestion {
+    const char *words, *purpose;
+};
+
+static const char *shell_words(struct arena *arena, const char *command,
+                               const struct strings *arguments)
+{
+    struct text text = {.arena = arena};
+    text_add_string(&text, command);
+    LIST_EACH (argument, arguments)
+        text_add_format(&text, " %s", escape_shell(arena, *argument));
+    return text.bytes;
+}
+
+static bool has_commands(const struct request *request)
+{
+    LIST_EACH (job, &request->jobs)
+        if (!job->command.count)
+            return false;
+    return true;
+}
+
+static size_t suggest(const struct screen *screen, const struct placement_view *view,
+                      struct suggestion *next)
+{
+    struct arena *arena = screen->arena;
+    long long id = view->placement->id;
+    const struct strings *arguments = &view->plan_arguments;
+    if (!id) {
+        next[0] = (struct suggestion){shell_words(arena, "plan", arguments), "hold these devices"};
+        return arguments->count > 0;
+    }
+    if (has_ended(view)) {
+        next[0] = (struct suggestion){text_format(arena, "show %lld --request", id),
+                                      "see what was asked for"};
+        return 1;
+    }
+    if (arguments->count && has_commands(screen->plan->request))
+        next[0] = (struct suggestion){shell_words(arena, "run", arguments), "launch it"};
+    else
+        next[0] = (struct suggestion){text_format(arena, "export %lld --to env", id),
+                                      "each task's environment"};
+    next[1] = (struct suggestion){text_format(arena, "release %lld", id), "end the hold"};
+    return 2;
+}
+
+static void print_next(const struct screen *screen, const struct placement_view *view)
+{
+    struct arena *arena = screen->arena;
+    struct suggestion next[2];
+    size_t count = suggest(screen, view, next), widest = 0;
+    const char *db =
+        view->db && *view->db ? text_format(arena, " --db %s", escape_shell(arena, view->db)) : "";
+    for (size_t i = 0; i < count; i++) {
+        next[i].words =
+            escape_terminal(arena, text_format(arena, "dpengine %s%s", next[i].words, db));
+        widest = MAX(widest, terminal_text_width(next[i].words));
+    }
+    for (size_t i = 0; i < count; i++) {
+        fputs(i ? "" : "\n", screen->terminal->file);
+        screen_label(screen, STYLE_BOLD, i ? "" : "Next");
+        terminal_write(screen->terminal, STYLE_COMMAND, next[i].words);
+        if (widest + 4 + terminal_text_width(next[i].purpose) <= screen->width)
+            terminal_print(screen->terminal, STYLE_DIM, "%*s  # %s",
+                           (int)(widest - terminal_text_width(next[i].words)), "", next[i].purpose);
+        fputc('\n', screen->terminal->file);
+    }
+}
+
+void summary_print(struct arena *arena, const struct terminal *terminal,
+                   const struct placement_view *view)
+{
+    struct screen screen = screen_new(arena, terminal, view);
+    const struct allowance *lines = allowance_for(&screen);
+    print_heading(&screen, view);
+    screen_print_ranks(&screen, lines->ranks);
+    screen_print_map(&screen, lines->map);
+    screen_print_cost(&screen, lines->axes);
+    print_tensors(&screen);
+    screen_print_moves(&screen, lines->moves);
+    screen_print_checks(&screen, lines->troubles);
+    screen_print_relaxations(&screen, lines->relaxations);
+    print_notices(&screen, lines->notices);
+    print_next(&screen, view);
+}
+
+void summary_print_caveats(struct arena *arena, const struct terminal *terminal,
+                           const struct placement_view *view)
+{
+    struct screen screen = screen_new(arena, terminal, view);
+    screen_print_moves(&screen, roomy.moves);
+    if (screen_count_troubles(&screen))
+        screen_print_checks(&screen, roomy.troubles);
+    screen_print_relaxations(&screen, roomy.relaxations);
+    print_notices(&screen, roomy.notices);
+}

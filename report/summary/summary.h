@@ -1,0 +1,11 @@
+// A placement on one screen, whatever its size.
+#pragma once
+
+#include "report/placement.h"
+
+void summary_print(struct arena *arena, const struct terminal *terminal,
+                   const struct placement_view *view);
+void summary_print_caveats(struct arena *arena, const struct terminal *terminal,
+                           const struct placement_view *view);
+// "placement 7, held until released".
+const char *summary_standing(struct arena *arena, const struct placement_view *view);
