@@ -1,5 +1,6 @@
 #include "report/placement.h"
 
+#include "report/page/page.h"
 #include "report/placement_data.h"
 #include "report/summary/summary.h"
 
@@ -9,8 +10,10 @@ void report_placement(const struct terminal *terminal, enum form form,
     struct arena scratch = {0};
     switch (form) {
     case FORM_TABLE:
-    case FORM_HTML:
         summary_print(&scratch, terminal, view);
+        break;
+    case FORM_HTML:
+        page_write(&scratch, terminal->file, view);
         break;
     case FORM_JSON:
         placement_write_json(&scratch, terminal->file, view->placement);

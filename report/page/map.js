@@ -1,0 +1,239 @@
+// The cluster as nested sections that end in tiles of hosts. A folded tile is a canvas with a pixel
+// for each device, and an unfolded one has an element for each. Only tiles in sight are painted, and
+// a section is built when it is first opened, so the work does not grow with the cluster.
+
+const MOST_CHILDREN = 64; // of a section or a tile; more are split into runs
+const RUN_LENGTH = 32;
+const MOST_SLOTS_UNFOLDED = 1200;
+const MOST_TILES_AT_FIRST = 600;
+
+// Text goes in only as text nodes, never as markup.
+function element(tag, className, ...children) {
+  const node = document.createElement(tag);
+  if (className) node.className = className;
+  node.append(...children.filter((child) => child !== null && child !== undefined && child !== false));
+  return node;
+}
+
+// Colours are [red, green, blue, alpha], each to 255.
+const PALETTE = [
+  [59, 118, 224], [235, 139, 38], [26, 163, 132], [163, 94, 214],
+  [219, 86, 150], [133, 163, 38], [38, 168, 207], [166, 116, 74],
+].map((rgb) => [...rgb, 255]);
+const STATE_COLOURS = [[128, 138, 155, 40], [128, 138, 155, 12], [112, 122, 140, 150], [190, 160, 90, 170], [224, 49, 49, 255]];
+const POINTED_COLOUR = [255, 214, 10, 255];
+
+const cssColour = ([red, green, blue, alpha]) => `rgba(${red}, ${green}, ${blue}, ${(alpha / 255).toFixed(2)})`;
+
+// A few values get colours of their own, and many a ramp.
+function seriesColour(value, count) {
+  if (count <= PALETTE.length) return PALETTE[value];
+  const stops = [PALETTE[3], PALETTE[0], PALETTE[6], PALETTE[2], PALETTE[5], PALETTE[1]];
+  const along = (value / (count - 1)) * (stops.length - 1);
+  const stop = Math.min(Math.floor(along), stops.length - 2);
+  const shade = value % 2 ? 0.82 : 1;
+  const blend = (i) => Math.round((stops[stop][i] + (stops[stop + 1][i] - stops[stop][i]) * (along - stop)) * shade);
+  return [blend(0), blend(1), blend(2), 255];
+}
+
+function runsOf(items) {
+  const starts = Array.from({ length: Math.ceil(items.length / RUN_LENGTH) }, (_, i) => i * RUN_LENGTH);
+  return starts.map((start) => items.slice(start, start + RUN_LENGTH));
+}
+
+class ClusterMap {
+  constructor(model, container) {
+    this.model = model;
+    this.colourOfSlot = () => null;
+    this.lit = null; // for each slot, 1 + its index in litColours
+    this.tileOfHost = new Map();
+    this.tileOfElement = new WeakMap();
+    this.tilesInSight = new Set();
+    this.tilesBuilt = 0;
+    this.unfolded = model.slotCount <= MOST_SLOTS_UNFOLDED;
+    this.observer = new IntersectionObserver((entries) => this.noteSight(entries), { rootMargin: "200px" });
+    container.classList.add(model.slotCount > 40000 ? "huge" : model.slotCount > 10000 ? "large" : "small");
+    container.style.setProperty("--digits", String(model.jobs.reduce((most, job) => Math.max(most, job.ranks - 1), 99)).length);
+    container.append(this.build(this.nodeOf(model.domains[0])));
+  }
+
+  // A node has `children`, or is a tile and has `hosts`.
+  nodeOf(domain) {
+    const label = domain.name;
+    const tile = (hosts, name) => {
+      const node = { label: name, level: domain.level, hosts };
+      for (const host of hosts) this.tileOfHost.set(host, node);
+      return node;
+    };
+    const section = (children, name, level) => {
+      const node = { label: name, level, children };
+      for (const child of children) child.parent = node;
+      return node;
+    };
+    if (!domain.children.length && domain.hosts.length <= MOST_CHILDREN) return tile(domain.hosts, label);
+    let children = domain.children.length
+      ? domain.children.map((child) => this.nodeOf(child))
+      : runsOf(domain.hosts).map((hosts) => Object.assign(tile(hosts, hosts[0].name), { level: "from" }));
+    while (children.length > MOST_CHILDREN) children = runsOf(children).map((run) => section(run, run[0].label, "from"));
+    return section(children, label, domain.level);
+  }
+
+  build(node) {
+    if (node.hosts) return this.buildTile(node);
+    const content = element("div", node.children[0].hosts ? "tiles" : "sections");
+    node.fill = () => content.firstChild || content.append(...node.children.map((child) => this.build(child)));
+    if (!node.parent) {
+      node.fill();
+      return content;
+    }
+    const { planned, all } = this.occupancy(node);
+    const note = planned ? `${planned.toLocaleString("en")} of ${counted(all, "GPU")}` : all ? counted(all, "GPU") : "";
+    const summary = element("summary", "", element("span", "muted", node.level, " "), node.label, element("span", "muted note", note));
+    node.element = element("details", "", summary, content);
+    node.element.addEventListener("toggle", node.fill);
+    if (this.tilesBuilt < MOST_TILES_AT_FIRST) this.open(node);
+    return node.element;
+  }
+
+  open(node) {
+    if (node.parent) node.element.open = true;
+    node.fill();
+  }
+
+  occupancy(node) {
+    const total = { planned: 0, all: 0 };
+    for (const { planned, all } of node.children?.map((child) => this.occupancy(child)) ?? []) {
+      total.planned += planned;
+      total.all += all;
+    }
+    for (const { cpuSlot, gpus } of node.hosts ?? []) {
+      for (let i = 1; i <= gpus.length; i++) total.planned += this.model.firstSeatOfSlot[cpuSlot + i] !== NONE;
+      total.all += gpus.length;
+    }
+    return total;
+  }
+
+  // Its GPUs, then its CPU if that has ranks or is all there is.
+  slotsShown(host) {
+    const slots = host.gpus.map((_, i) => host.cpuSlot + 1 + i);
+    return slots.length && this.model.firstSeatOfSlot[host.cpuSlot] === NONE ? slots : [...slots, host.cpuSlot];
+  }
+
+  buildTile(tile) {
+    this.tilesBuilt++;
+    tile.rows = tile.hosts.map((host) => this.slotsShown(host));
+    tile.button = element("button", "", element("span", "muted level", tile.level, " "), tile.label);
+    tile.button.title = `${tile.level ?? ""} ${tile.label}`;
+    tile.button.hidden = !tile.label;
+    tile.button.addEventListener("click", () => this.fold(tile, !tile.folded));
+    tile.element = element("div", "tile");
+    this.tileOfElement.set(tile.element, tile);
+    this.fold(tile, !this.unfolded && Boolean(tile.label));
+    this.observer.observe(tile.element);
+    return tile.element;
+  }
+
+  fold(tile, folded) {
+    tile.folded = folded;
+    tile.cells = new Map();
+    tile.element.classList.toggle("folded", folded);
+    tile.button.setAttribute("aria-expanded", !folded);
+    tile.element.replaceChildren(tile.button, folded ? this.buildCanvas(tile) : this.buildHosts(tile));
+    if (this.tilesInSight.has(tile)) this.paintTile(tile);
+  }
+
+  buildCanvas(tile) {
+    tile.canvas = element("canvas");
+    tile.canvas.width = Math.max(...tile.rows.map((row) => row.length));
+    tile.canvas.height = tile.rows.length;
+    const frame = element("div", "frame", tile.canvas);
+    frame.style.setProperty("--columns", tile.canvas.width);
+    frame.style.setProperty("--rows", tile.canvas.height);
+    return frame;
+  }
+
+  buildHosts(tile) {
+    const { model } = this;
+    const buildCell = (slot, host) => {
+      const seat = model.firstSeatOfSlot[slot];
+      const text = seat === NONE ? "" : `${model.seat(seat).rank}${model.nextSeatInSlot[seat] === NONE ? "" : "+"}`;
+      const cell = element("span", `device ${seat === NONE ? STATES[model.states[slot]] : "planned"}`, text);
+      cell.classList.toggle("cpu", slot === host.cpuSlot);
+      cell.classList.toggle("troubled", isTroubled(model.checks.get(slot)));
+      cell.dataset.slot = slot;
+      tile.cells.set(slot, cell);
+      return cell;
+    };
+    const buildHost = (host, row) =>
+      element("div", "host", element("span", "name", host.name),
+        element("span", "devices", ...tile.rows[row].map((slot) => buildCell(slot, host))));
+    const hosts = element("div", "hosts", ...tile.hosts.map(buildHost));
+    hosts.style.setProperty("--name", Math.min(24, Math.max(...tile.hosts.map((host) => host.name.length))));
+    return hosts;
+  }
+
+  noteSight(entries) {
+    for (const { target, isIntersecting } of entries) {
+      const tile = this.tileOfElement.get(target);
+      this.tilesInSight[isIntersecting ? "add" : "delete"](tile);
+      if (isIntersecting) this.paintTile(tile);
+    }
+  }
+
+  colourAt(slot) {
+    if (this.lit?.[slot]) return this.litColours[this.lit[slot] - 1];
+    const colour = this.colourOfSlot(slot) ?? STATE_COLOURS[this.model.states[slot]];
+    if (!this.lit) return colour;
+    return this.model.firstSeatOfSlot[slot] === NONE ? [...colour.slice(0, 3), colour[3] * 0.4] : [128, 138, 155, 72];
+  }
+
+  paintTile(tile) {
+    for (const [slot, cell] of tile.cells) {
+      cell.style.backgroundColor = cssColour(this.colourAt(slot));
+      cell.classList.toggle("lit", Boolean(this.lit?.[slot]));
+      cell.classList.toggle("pointed", slot === this.pointed);
+    }
+    if (!tile.folded) return;
+    const image = new ImageData(tile.canvas.width, tile.canvas.height);
+    tile.rows.forEach((slots, y) =>
+      slots.forEach((slot, x) =>
+        image.data.set(slot === this.pointed ? POINTED_COLOUR : this.colourAt(slot), 4 * (y * image.width + x))));
+    tile.canvas.getContext("2d").putImageData(image, 0, 0);
+  }
+
+  paint() {
+    for (const tile of this.tilesInSight) this.paintTile(tile);
+  }
+
+  // Dims all but these groups of { slots, colour }; with none, dims nothing.
+  light(groups, pointed = NONE) {
+    this.lit = groups.length ? new Uint8Array(this.model.slotCount) : null;
+    this.litColours = groups.map((group) => group.colour);
+    this.pointed = pointed;
+    groups.forEach(({ slots }, index) => slots.forEach((slot) => (this.lit[slot] = index + 1)));
+    this.paint();
+  }
+
+  // Brings a slot into sight, and unfolds its tile in place of the last one that this unfolded.
+  reveal(slot, unfold) {
+    const tile = this.tileOfHost.get(this.model.slot(slot).host);
+    const ancestors = (node) => (node ? [...ancestors(node.parent), node] : []);
+    ancestors(tile.parent).forEach((node) => this.open(node));
+    this.refold();
+    if (unfold && tile.folded) this.fold((this.revealed = tile), false);
+    (tile.cells.get(slot) ?? tile.element).scrollIntoView({ block: "nearest" });
+  }
+
+  refold() {
+    if (this.revealed) this.fold(this.revealed, true);
+    this.revealed = null;
+  }
+
+  slotAt({ target, offsetX, offsetY }) {
+    if (target.dataset.slot) return Number(target.dataset.slot);
+    if (target.tagName !== "CANVAS") return NONE;
+    const { rows } = this.tileOfElement.get(target.closest(".tile"));
+    const row = rows[Math.floor((offsetY / target.clientHeight) * target.height)];
+    return row?.[Math.floor((offsetX / target.clientWidth) * target.width)] ?? NONE;
+  }
+}

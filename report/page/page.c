@@ -1,0 +1,229 @@
+#include "report/page/page.h"
+
+#include "report/escape.h"
+#include "report/placement_data.h"
+#include "report/summary/summary.h"
+
+// Defines `name` as the text of the files, which mk/report.mk makes prerequisites of this one.
+#define EMBED(name, files)                                                      \
+    __asm__(".pushsection .rodata\n" #name ":\n" files ".byte 0\n.popsection"); \
+    extern const char name[] __attribute__((visibility("hidden")))
+#define PAGE_FILE(name) ".incbin \"report/page/" name "\"\n"
+
+// NOLINTBEGIN(bugprone-macro-parentheses)
+EMBED(page_style, PAGE_FILE("page.css"));
+EMBED(page_body, PAGE_FILE("body.html"));
+EMBED(page_script, PAGE_FILE("model.js") PAGE_FILE("search.js") PAGE_FILE("map.js")
+                       PAGE_FILE("panels.js") PAGE_FILE("main.js"));
+// NOLINTEND(bugprone-macro-parentheses)
+
+static void put_row(struct json_writer *json, const int64_t *numbers, size_t count)
+{
+    json_open_list(json, NULL, JSON_INLINE);
+    for (size_t i = 0; i < count; i++)
+        json_put(json, NULL, cell_integer(numbers[i]));
+    json_close(json);
+}
+
+static void put_kind(struct json_writer *json, const struct host_kind *kind)
+{
+    json_open_object(json, NULL, JSON_INLINE);
+    json_open_list(json, "gpus", JSON_INLINE);
+    for (uint32_t i = 0; i < kind->gpus->count; i++) {
+        json_open_list(json, NULL, JSON_INLINE);
+        json_put(json, NULL, cell_text(kind->gpus->gpus[i].model));
+        json_put(json, NULL, cell_text(kind->gpus->gpus[i].uuid));
+        json_close(json);
+    }
+    json_close(json);
+    json_open_list(json, "visible", JSON_INLINE);
+    for (uint32_t i = 0; i < kind->visible.count; i++)
+        json_put(json, NULL, cell_integer(kind->visible.physical[i]));
+    json_close(json);
+    json_close(json);
+}
+
+static void put_cluster(struct json_writer *json, const struct cluster *cluster)
+{
+    json_open_list(json, "levels", JSON_INLINE);
+    LIST_EACH (level, &cluster->levels)
+        json_put(json, NULL, cell_text(*level));
+    json_close(json);
+
+    json_open_list(json, "domains", JSON_INLINE);
+    LIST_EACH (domain, &cluster->domains) {
+        json_open_list(json, NULL, JSON_INLINE);
+        json_put(json, NULL, cell_text(domain->name));
+        json_put(json, NULL, cell_integer(domain->parent));
+        json_close(json);
+    }
+    json_close(json);
+
+    json_open_list(json, "kinds", JSON_LINES);
+    LIST_EACH (kind, &cluster->kinds)
+        put_kind(json, kind);
+    json_close(json);
+
+    json_open_list(json, "hosts", JSON_INLINE);
+    LIST_EACH (host, &cluster->hosts) {
+        json_open_list(json, NULL, JSON_INLINE);
+        json_put(json, NULL, cell_text(host->name));
+        json_put(json, NULL, cell_integer(host->domain));
+        json_put(json, NULL, cell_integer(host->kind));
+        json_close(json);
+    }
+    json_close(json);
+}
+
+static void put_mesh(struct json_writer *json, const struct mesh *mesh)
+{
+    json_open_object(json, NULL, JSON_INLINE);
+    json_open_list(json, "axes", JSON_INLINE);
+    for (uint32_t i = 0; i < mesh->axis_count; i++) {
+        json_open_object(json, NULL, JSON_INLINE);
+        json_put(json, "name", cell_text(mesh->axes[i].name));
+        json_put(json, "size", cell_integer(mesh->axes[i].size));
+        json_close(json);
+    }
+    json_close(json);
+    if (mesh->ids) {
+        json_open_list(json, "ids", JSON_INLINE);
+        for (uint32_t i = 0; i < mesh->size; i++)
+            json_put(json, NULL, cell_integer(mesh->ids[i]));
+        json_close(json);
+    }
+    json_close(json);
+}
+
+// Rows of [host, physical, logical, count], in which both ids count up.
+static void put_devices(struct json_writer *json, const struct device *devices, uint32_t count)
+{
+    json_open_list(json, "devices", JSON_INLINE);
+    for (const struct device *first = devices, *end = devices + count; first < end;) {
+        int length = 1;
+        while (first + length < end && first[length].host == first->host &&
+               first[length].physical == first->physical + length &&
+               first[length].logical == first->logical + length)
+            length++;
+        const int64_t row[] = {first->host, first->physical, first->logical, length};
+        put_row(json, row, COUNT_OF(row));
+        first += length;
+    }
+    json_close(json);
+}
+
+static void put_jobs(struct json_writer *json, const struct plan *plan)
+{
+    json_open_list(json, "jobs", JSON_LINES);
+    for (size_t j = 0; j < plan->request->jobs.count; j++) {
+        const struct job *job = &plan->request->jobs.items[j];
+        json_open_object(json, NULL, JSON_INLINE);
+        json_put(json, "name", cell_text(job->name));
+        json_put(json, "replicas", cell_integer(job->replicas));
+        json_put(json, "ranks", cell_integer(job->ranks));
+        json_put(json, "devices_per_task", cell_integer(job->devices_per_task));
+        json_open_list(json, "meshes", JSON_INLINE);
+        LIST_EACH (mesh, &job->meshes)
+            put_mesh(json, mesh);
+        json_close(json);
+        put_devices(json, plan->jobs[j].devices, job->replicas * job->ranks);
+        json_close(json);
+    }
+    json_close(json);
+}
+
+static bool used_alike(struct gpu_use a, struct gpu_use b)
+{
+    return a.block == b.block && a.holder == b.holder && a.share == b.share;
+}
+
+// Rows of [host, physical, count, enum block, holder, share].
+static void put_others(struct json_writer *json, const struct usage *others)
+{
+    json_open_list(json, "others", JSON_INLINE);
+    for (uint32_t host = 0; others && host < others->cluster->hosts.count; host++) {
+        const struct host_use *whole = &others->hosts[host];
+        const int64_t cpu_row[] = {host, NO_GPU, 1, whole->block, whole->holder, 0};
+        if (whole->block || whole->holder)
+            put_row(json, cpu_row, COUNT_OF(cpu_row));
+        uint32_t count = cluster_kind(others->cluster, host)->gpus->count;
+        for (uint32_t first = 0, end; first < count; first = end) {
+            struct gpu_use use = usage_gpu(others, host, first);
+            for (end = first + 1; end < count && used_alike(use, usage_gpu(others, host, end));)
+                end++;
+            const int64_t row[] = {host, first, end - first, use.block, use.holder, use.share};
+            if (use.block || use.share)
+                put_row(json, row, COUNT_OF(row));
+        }
+    }
+    json_close(json);
+}
+
+// The page holds the JSON in a script element, which a "<" in it could end.
+static ssize_t write_inside_script(void *file, const char *bytes, size_t size)
+{
+    for (size_t i = 0; i < size; i++) {
+        if (bytes[i] == '<')
+            fputs("\\u003c", file);
+        else
+            putc_unlocked(bytes[i], (FILE *)file);
+    }
+    return (ssize_t)size;
+}
+
+static ssize_t add_to_text(void *text, const char *bytes, size_t size)
+{
+    text_add(text, bytes, size);
+    return (ssize_t)size;
+}
+
+static FILE *open_filter(void *target, cookie_write_function_t *write)
+{
+    FILE *file = fopencookie(target, "w", (cookie_io_functions_t){.write = write});
+    if (!file)
+        out_of_memory();
+    return file;
+}
+
+static void write_data(struct arena *arena, FILE *file, const struct placement_view *view)
+{
+    const struct placement *placement = view->placement;
+    struct json_writer json = {open_filter(file, write_inside_script), .pending.arena = arena};
+    json_open_object(&json, NULL, JSON_LINES);
+    placement_put_identity(&json, placement);
+    json_put(&json, "standing", cell_text(summary_standing(arena, view)));
+    put_cluster(&json, placement->plan.cluster);
+    put_jobs(&json, &placement->plan);
+    put_others(&json, view->others);
+    placement_put_outcome(&json, placement);
+    json_close(&json);
+    fclose(json.file);
+}
+
+static const char *summary_text(struct arena *arena, const struct placement_view *view)
+{
+    struct text text = {.arena = arena};
+    struct terminal terminal = {.file = open_filter(&text, add_to_text)};
+    summary_print(arena, &terminal, view);
+    fclose(terminal.file);
+    return text_string(&text);
+}
+
+void page_write(struct arena *arena, FILE *file, const struct placement_view *view)
+{
+    // A page is read later and by others, so it has no time left and none of the user's paths.
+    view = &(struct placement_view){.placement = view->placement, .others = view->others};
+    fprintf(file,
+            "<!DOCTYPE html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n"
+            "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
+            "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; "
+            "style-src 'unsafe-inline'; script-src 'unsafe-inline'\">\n"
+            "<title>%s · dpengine</title>\n<style>\n%s</style>\n</head>\n<body>\n"
+            "<noscript><pre>%s</pre></noscript>\n%s"
+            "<script type=\"application/json\" id=\"data\">\n",
+            escape_html(arena, view->placement->plan.request->name), page_style,
+            escape_html(arena, summary_text(arena, view)), page_body);
+    write_data(arena, file, view);
+    fprintf(file, "</script>\n<script>\n\"use strict\";\n%s</script>\n</body>\n</html>\n",
+            page_script);
+}

@@ -1,0 +1,6 @@
+// A placement as one web page that needs nothing else. The page's script draws it from JSON.
+#pragma once
+
+#include "report/placement.h"
+
+void page_write(struct arena *arena, FILE *file, const struct placement_view *view);
