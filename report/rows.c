@@ -116,7 +116,7 @@ void rows_skip(struct rows *rows, uint64_t count)
     rows->skipped += count;
 }
 
-static void spell_row(struct rows *rows, const struct cell *cells, struct text *out)
+static void spell_row(const struct rows *rows, const struct cell *cells, struct text *out)
 {
     LIST_EACH (field, &rows->fields) {
         text_add(out, field->prefix.bytes, field->prefix.length);
@@ -160,9 +160,10 @@ static void fit_columns(struct rows *rows)
     }
 }
 
-static void print_table_row(struct rows *rows, const struct cell *cells)
+static void print_table_row(const struct rows *rows, const struct cell *cells, const char *label)
 {
-    size_t spaces = rows->sheet.indent; // held back, so that no line ends in them
+    terminal_write(&rows->terminal, STYLE_BOLD, label);
+    size_t spaces = rows->sheet.indent - strlen(label); // held back, so that no line ends in them
     LIST_EACH (field, &rows->fields) {
         const struct cell *cell = cells++;
         if (!field->filled)
@@ -191,7 +192,7 @@ static void print_table(struct rows *rows)
     }
     fit_columns(rows);
     LIST_EACH (row, &rows->table)
-        print_table_row(rows, *row);
+        print_table_row(rows, *row, row == rows->table.items && sheet->label ? sheet->label : "");
     if (rows->skipped) {
         terminal_print(&rows->terminal, STYLE_DIM, "%*s… and %" PRIu64 " more; %s",
                        (int)sheet->indent, "", rows->skipped,

@@ -27,6 +27,7 @@ struct sheet {
     const char *more;             // how to see the rest; by default "-o csv lists all"
     const char *empty;            // the line to print if there are no rows; by default none
     uint32_t indent;
+    const char *label; // goes in the indent, beside the headings
 };
 
 struct rows;

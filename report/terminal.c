@@ -35,6 +35,7 @@ struct terminal terminal_open(FILE *file)
     terminal.interactive = !text_equal(getenv("TERM"), "dumb");
     terminal.colour = terminal.interactive && !(no_colour && *no_colour);
     terminal.width = size.ws_col ? size.ws_col : USUAL_WIDTH;
+    terminal.height = size.ws_row;
     return terminal;
 }
 

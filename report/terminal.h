@@ -11,7 +11,7 @@ struct terminal {
     FILE *file;
     bool interactive; // a terminal that understands escapes
     bool colour;
-    uint32_t width; // in columns; 0 where lines may be any length
+    uint32_t width, height; // 0 where there is no edge
 };
 
 enum style {

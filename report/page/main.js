@@ -24,7 +24,7 @@ function colourBy({ count, of, name }) {
   map.colourOfSlot = (slot) => {
     for (let seat = model.firstSeatOfSlot[slot]; seat !== NONE; seat = model.nextSeatInSlot[seat])
       if (of(seat) !== NONE) return seriesColour(of(seat), count);
-    return model.firstSeatOfSlot[slot] === NONE ? null : [70, 84, 110, 255];
+    return model.firstSeatOfSlot[slot] === NONE ? null : NEUTRAL_COLOUR;
   };
   map.paint();
 
@@ -34,7 +34,7 @@ function colourBy({ count, of, name }) {
   const series = count <= PALETTE.length
     ? steps.map((i) => key(seriesColour(i, count), name(i)))
     : [element("span", "", name(0), element("span", "ramp", ...ramp()), name(count - 1))];
-  const states = STATES.map((state, i) => model.states.includes(i) && key(STATE_COLOURS[i], state));
+  const states = STATES.map((label, i) => model.states.some((state, slot) => state === i && model.firstSeatOfSlot[slot] === NONE && model.slot(slot).physical !== null) && key(STATE_COLOURS[i], label));
   byId("legend").replaceChildren(...series, ...states.filter(Boolean));
 }
 
@@ -46,7 +46,7 @@ function showSeat(seat, alike) {
   const slot = model.slotOfSeat[seat];
   const groups = model.groupsOf(seat).map((group, i) => ({ ...group, colour: PALETTE[i % PALETTE.length] }));
   const largestFirst = [...groups].sort((a, b) => b.slots.length - a.slots.length);
-  map.light([{ slots: [slot], colour: PALETTE[0] }, ...largestFirst], slot);
+  map.light([...largestFirst, { slots: [slot], colour: NEUTRAL_COLOUR }], slot);
   showDetails(...describeSeat(model, seat, groups),
     alike > 0 && element("p", "muted", `${number(alike)} more match; add a job's name or “replica 1”.`));
 }
@@ -75,12 +75,12 @@ function keepInAddress() {
   history.replaceState(null, "", `#${state}`);
 }
 
-function find(query) {
+function find(query, unfold = false) {
   byId("search").value = query;
   found = query.trim() ? search(model, query) : null;
-  if (!found) map.refold();
-  else if (found.slots) map.reveal(found.slots[0], found.slots.length <= MOST_CHILDREN);
-  else map.reveal(model.slotOfSeat[found.seat], true);
+  if (!found) map.unfold(null);
+  else if (found.slots) map.reveal(found.slots[0], unfold || found.slots.length <= MOST_CHILDREN);
+  else map.reveal(model.slotOfSeat[found.seat], unfold);
   showFound();
   keepInAddress();
 }
@@ -101,7 +101,7 @@ function listen(ways) {
     if (slot === NONE) return;
     const { host, physical } = model.slot(slot);
     const seat = model.firstSeatOfSlot[slot];
-    find(seat === NONE ? deviceText({ host: host.name, physical }) : seatTitle(model, seat));
+    find(seat === NONE ? deviceText({ host: host.name, physical }) : seatTitle(model, seat), true);
   });
   document.addEventListener("click", ({ target }) => target.dataset.query && find(target.dataset.query));
   document.addEventListener("keydown", (event) => {

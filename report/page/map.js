@@ -21,7 +21,7 @@ const PALETTE = [
   [219, 86, 150], [133, 163, 38], [38, 168, 207], [166, 116, 74],
 ].map((rgb) => [...rgb, 255]);
 const STATE_COLOURS = [[128, 138, 155, 40], [128, 138, 155, 12], [112, 122, 140, 150], [190, 160, 90, 170], [224, 49, 49, 255]];
-const POINTED_COLOUR = [255, 214, 10, 255];
+const NEUTRAL_COLOUR = [84, 98, 124, 255];
 
 const cssColour = ([red, green, blue, alpha]) => `rgba(${red}, ${green}, ${blue}, ${(alpha / 255).toFixed(2)})`;
 
@@ -53,7 +53,6 @@ class ClusterMap {
     this.unfolded = model.slotCount <= MOST_SLOTS_UNFOLDED;
     this.observer = new IntersectionObserver((entries) => this.noteSight(entries), { rootMargin: "200px" });
     container.classList.add(model.slotCount > 40000 ? "huge" : model.slotCount > 10000 ? "large" : "small");
-    container.style.setProperty("--digits", String(model.jobs.reduce((most, job) => Math.max(most, job.ranks - 1), 99)).length);
     container.append(this.build(this.nodeOf(model.domains[0])));
   }
 
@@ -81,6 +80,7 @@ class ClusterMap {
   build(node) {
     if (node.hosts) return this.buildTile(node);
     const content = element("div", node.children[0].hosts ? "tiles" : "sections");
+    content.classList.toggle("of-folded", !this.unfolded);
     node.fill = () => content.firstChild || content.append(...node.children.map((child) => this.build(child)));
     if (!node.parent) {
       node.fill();
@@ -122,34 +122,43 @@ class ClusterMap {
   buildTile(tile) {
     this.tilesBuilt++;
     tile.rows = tile.hosts.map((host) => this.slotsShown(host));
-    tile.button = element("button", "", element("span", "muted level", tile.level, " "), tile.label);
-    tile.button.title = `${tile.level ?? ""} ${tile.label}`;
-    tile.button.hidden = !tile.label;
-    tile.button.addEventListener("click", () => this.fold(tile, !tile.folded));
-    tile.element = element("div", "tile");
+    tile.cells = new Map();
+    tile.element = this.unfolded ? this.buildUnfolded(tile) : this.buildFolded(tile);
     this.tileOfElement.set(tile.element, tile);
-    this.fold(tile, !this.unfolded && Boolean(tile.label));
     this.observer.observe(tile.element);
     return tile.element;
   }
 
-  fold(tile, folded) {
-    tile.folded = folded;
-    tile.cells = new Map();
-    tile.element.classList.toggle("folded", folded);
-    tile.button.setAttribute("aria-expanded", !folded);
-    tile.element.replaceChildren(tile.button, folded ? this.buildCanvas(tile) : this.buildHosts(tile));
-    if (this.tilesInSight.has(tile)) this.paintTile(tile);
-  }
-
-  buildCanvas(tile) {
+  buildFolded(tile) {
     tile.canvas = element("canvas");
     tile.canvas.width = Math.max(...tile.rows.map((row) => row.length));
     tile.canvas.height = tile.rows.length;
-    const frame = element("div", "frame", tile.canvas);
-    frame.style.setProperty("--columns", tile.canvas.width);
-    frame.style.setProperty("--rows", tile.canvas.height);
-    return frame;
+    tile.frame = element("div", "frame", tile.canvas);
+    tile.frame.style.setProperty("--columns", tile.canvas.width);
+    tile.frame.style.setProperty("--rows", tile.canvas.height);
+    const button = element("button", "", tile.label);
+    button.title = `Unfold ${tile.level ?? ""} ${tile.label}`;
+    button.addEventListener("click", () => this.unfold(tile === this.shown?.tile ? null : tile));
+    return element("div", "tile folded", button, tile.frame);
+  }
+
+  buildUnfolded(tile) {
+    const heading = tile.label && element("h3", "", element("span", "muted", tile.level, " "), tile.label);
+    return element("div", "tile unfolded", heading, this.buildHosts(tile));
+  }
+
+  // Shows one folded tile in full, under its neighbours; null shows none.
+  unfold(tile) {
+    if (this.unfolded || tile === this.shown?.tile) return;
+    this.shown?.element.remove();
+    this.shown?.tile.cells.clear();
+    this.shown?.tile.element.classList.remove("shown");
+    this.shown = tile && { tile, element: this.buildUnfolded(tile) };
+    if (!tile) return;
+    tile.element.classList.add("shown");
+    tile.element.parentElement.append(this.shown.element);
+    this.paintTile(tile);
+    this.shown.element.scrollIntoView({ block: "nearest" });
   }
 
   buildHosts(tile) {
@@ -169,6 +178,7 @@ class ClusterMap {
         element("span", "devices", ...tile.rows[row].map((slot) => buildCell(slot, host))));
     const hosts = element("div", "hosts", ...tile.hosts.map(buildHost));
     hosts.style.setProperty("--name", Math.min(24, Math.max(...tile.hosts.map((host) => host.name.length))));
+    hosts.style.setProperty("--digits", Math.max(3, ...Array.from(tile.cells.values(), (cell) => cell.textContent.length)));
     return hosts;
   }
 
@@ -193,16 +203,21 @@ class ClusterMap {
       cell.classList.toggle("lit", Boolean(this.lit?.[slot]));
       cell.classList.toggle("pointed", slot === this.pointed);
     }
-    if (!tile.folded) return;
+    if (!tile.canvas) return;
     const image = new ImageData(tile.canvas.width, tile.canvas.height);
-    tile.rows.forEach((slots, y) =>
-      slots.forEach((slot, x) =>
-        image.data.set(slot === this.pointed ? POINTED_COLOUR : this.colourAt(slot), 4 * (y * image.width + x))));
+    tile.frame.classList.remove("pointed");
+    tile.rows.forEach((slots, y) => {
+      slots.forEach((slot, x) => image.data.set(this.colourAt(slot), 4 * (y * image.width + x)));
+      if (!slots.includes(this.pointed)) return;
+      tile.frame.classList.add("pointed");
+      tile.frame.style.setProperty("--x", slots.indexOf(this.pointed));
+      tile.frame.style.setProperty("--y", y);
+    });
     tile.canvas.getContext("2d").putImageData(image, 0, 0);
   }
 
   paint() {
-    for (const tile of this.tilesInSight) this.paintTile(tile);
+    for (const tile of [...this.tilesInSight, this.shown?.tile]) if (tile) this.paintTile(tile);
   }
 
   // Dims all but these groups of { slots, colour }; with none, dims nothing.
@@ -210,23 +225,17 @@ class ClusterMap {
     this.lit = groups.length ? new Uint8Array(this.model.slotCount) : null;
     this.litColours = groups.map((group) => group.colour);
     this.pointed = pointed;
+    document.body.classList.toggle("lighting", groups.length > 0);
     groups.forEach(({ slots }, index) => slots.forEach((slot) => (this.lit[slot] = index + 1)));
     this.paint();
   }
 
-  // Brings a slot into sight, and unfolds its tile in place of the last one that this unfolded.
   reveal(slot, unfold) {
     const tile = this.tileOfHost.get(this.model.slot(slot).host);
     const ancestors = (node) => (node ? [...ancestors(node.parent), node] : []);
     ancestors(tile.parent).forEach((node) => this.open(node));
-    this.refold();
-    if (unfold && tile.folded) this.fold((this.revealed = tile), false);
+    this.unfold(unfold ? tile : null);
     (tile.cells.get(slot) ?? tile.element).scrollIntoView({ block: "nearest" });
-  }
-
-  refold() {
-    if (this.revealed) this.fold(this.revealed, true);
-    this.revealed = null;
   }
 
   slotAt({ target, offsetX, offsetY }) {

@@ -78,7 +78,7 @@ function hopsPanel({ data, jobs }) {
       part.style.flexGrow = count;
       return part;
     }));
-    return element("div", "", bar, element("small", "muted", parts.map(({ count, tier }) => `${number(count)} ${tier}`).join(", ")));
+    return element("div", "", bar, element("small", "muted", parts.map(({ count, tier }) => `${number(count)}\u00a0${tier}`).join(", ")));
   };
   const section = panel("Hops and cost by axis", data.hops, (axis) => [
     element("span", "", jobs.length > 1 && element("small", "muted", axis.job, element("br")), element("b", "", axis.axis), ` ${number(axis.size)}`),

@@ -70,7 +70,8 @@ void screen_print_cost(const struct screen *screen, size_t lines)
     const struct request *request = screen->plan->request;
     struct column columns[MOST_COLUMNS];
     size_t tiers = name_columns(screen->plan->cluster, columns);
-    struct rows *rows = screen_table(screen, columns, lines, "-o json lists every axis");
+    struct rows *rows = screen_table(
+        screen, (struct sheet){columns, lines, "-o json lists every axis", .label = "Hops"});
     for (size_t i = 0; i < shown; i++) {
         const struct axis_hops *axis = order[i];
         bool named = request->jobs.count > 1 && (i == 0 || order[i - 1]->job != axis->job);

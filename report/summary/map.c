@@ -6,7 +6,7 @@
 #include "report/escape.h"
 #include "report/summary/screen.h"
 
-enum { BLOCK_GAP = 2, WIDEST_LABEL = 20, FEWEST_MARKS = 4 };
+enum { BLOCK_GAP = 2, WIDEST_LABEL = 20, FEWEST_MARKS = 4, LONGEST_BAND = 64 };
 
 static const struct mark {
     const char *glyph;
@@ -15,18 +15,18 @@ static const struct mark {
 } marks[] = {
     [SLOT_FREE] = {"·", STYLE_DIM, "free"},
     [SLOT_HIDDEN] = {"-", STYLE_DIM, "hidden"},
-    [SLOT_HELD] = {"░", STYLE_PLAIN, "held by others"},
+    [SLOT_HELD] = {"░", STYLE_PLAIN, "others"},
     [SLOT_DRAINED] = {"×", STYLE_BAD, "drained"},
     [SLOT_PLANNED] = {"█", STYLE_SERIES, "this plan"},
 };
 
-// A stretch of the map's order of hosts.
-struct block {
+// Part of the map's order of hosts, or of the slots.
+struct slice {
     uint32_t start, count;
 };
 
 struct grid {
-    LIST(struct block) blocks;
+    LIST(struct slice) blocks;
     uint32_t depth;          // of the domains that name the blocks; 0 if their first hosts do
     uint32_t hosts_per_mark; // 0: a mark for each GPU
     size_t label_width, marks_width;
@@ -37,7 +37,7 @@ struct drawing {
     const struct cluster *cluster;
     size_t lines;
     uint32_t *order;        // the hosts, with those of each domain together
-    struct block *domains;  // each one's part of `order`
+    struct slice *domains;  // each one's part of `order`
     uint8_t *style_of_slot; // of the first job on it
     struct text run;        // marks of one style, not yet printed
     enum style run_style;
@@ -47,8 +47,8 @@ static void order_hosts(struct drawing *drawing)
 {
     const struct cluster *cluster = drawing->cluster;
     struct arena *arena = drawing->screen->arena;
-    struct block *domains = drawing->domains =
-        NEW_ARRAY(arena, struct block, cluster->domains.count);
+    struct slice *domains = drawing->domains =
+        NEW_ARRAY(arena, struct slice, cluster->domains.count);
     uint32_t *next = NEW_ARRAY(arena, uint32_t, cluster->domains.count);
     LIST_EACH (host, &cluster->hosts)
         domains[host->domain].count++;
@@ -81,15 +81,15 @@ static void colour_jobs(struct drawing *drawing)
 }
 
 // The slots that stand for a host: its GPUs, or its CPU if it has none.
-static struct block slots_of(const struct drawing *drawing, uint32_t host)
+static struct slice slots_of(const struct drawing *drawing, uint32_t host)
 {
     const uint32_t *first = &drawing->screen->survey.first_slot[host];
     uint32_t gpus = first[1] - first[0] - 1;
-    return gpus ? (struct block){first[0] + 1, gpus} : (struct block){first[0], 1};
+    return gpus ? (struct slice){first[0] + 1, gpus} : (struct slice){first[0], 1};
 }
 
 static const char *label_of(const struct drawing *drawing, const struct grid *grid,
-                            struct block block)
+                            struct slice block)
 {
     const struct cluster *cluster = drawing->cluster;
     struct arena *arena = drawing->screen->arena;
@@ -101,7 +101,7 @@ static const char *label_of(const struct drawing *drawing, const struct grid *gr
     return terminal_fit(arena, escape_terminal(arena, label), WIDEST_LABEL);
 }
 
-static size_t marks_of(const struct drawing *drawing, const struct grid *grid, struct block block)
+static size_t marks_of(const struct drawing *drawing, const struct grid *grid, struct slice block)
 {
     return grid->hosts_per_mark ? (block.count - 1) / grid->hosts_per_mark + 1
                                 : slots_of(drawing, drawing->order[block.start]).count;
@@ -140,7 +140,7 @@ static bool try_gpus(const struct drawing *drawing, struct grid *grid)
     if (drawing->cluster->hosts.count > most_blocks(drawing))
         return false;
     for (uint32_t i = 0; i < drawing->cluster->hosts.count; i++)
-        LIST_ADD(drawing->screen->arena, &grid->blocks, (struct block){i, 1});
+        LIST_ADD(drawing->screen->arena, &grid->blocks, (struct slice){i, 1});
     measure_labels(drawing, grid);
     return fits(drawing, grid);
 }
@@ -152,7 +152,7 @@ static bool try_domains(const struct drawing *drawing, uint32_t depth, struct gr
     for (uint32_t at = 0; at < cluster->hosts.count;) {
         if (grid->blocks.count == most_blocks(drawing))
             return false;
-        struct block block =
+        struct slice block =
             drawing->domains[cluster_domain_at(cluster, drawing->order[at], depth)];
         LIST_ADD(drawing->screen->arena, &grid->blocks, block);
         at += block.count;
@@ -165,18 +165,16 @@ static bool try_domains(const struct drawing *drawing, uint32_t depth, struct gr
 }
 
 // A block to a line, named by its first host.
-static struct grid band(const struct drawing *drawing)
+static struct grid band(const struct drawing *drawing, uint32_t per_line)
 {
-    uint32_t hosts = (uint32_t)drawing->cluster->hosts.count, per_line = 1;
-    while (2 * per_line + WIDEST_LABEL < drawing->screen->width)
-        per_line *= 2;
-    struct grid grid = {.hosts_per_mark = 1, .marks_width = per_line};
+    uint32_t hosts = (uint32_t)drawing->cluster->hosts.count;
+    struct grid grid = {.hosts_per_mark = 1};
     while ((uint64_t)grid.hosts_per_mark * per_line * drawing->lines < hosts)
         grid.hosts_per_mark *= 2;
     for (uint32_t at = 0, count = grid.hosts_per_mark * per_line; at < hosts; at += count)
-        LIST_ADD(drawing->screen->arena, &grid.blocks, (struct block){at, MIN(count, hosts - at)});
+        LIST_ADD(drawing->screen->arena, &grid.blocks, (struct slice){at, MIN(count, hosts - at)});
     measure_labels(drawing, &grid);
-    return grid;
+    return fits(drawing, &grid) ? grid : band(drawing, per_line / 2);
 }
 
 static struct grid choose_grid(const struct drawing *drawing)
@@ -188,7 +186,7 @@ static struct grid choose_grid(const struct drawing *drawing)
         if (try_domains(drawing, depth, &grid) && grid.blocks.count > 1 &&
             (!best.depth || grid.hosts_per_mark < best.hosts_per_mark))
             best = grid;
-    return best.depth ? best : band(drawing);
+    return best.depth ? best : band(drawing, LONGEST_BAND);
 }
 
 static void end_run(struct drawing *drawing)
@@ -204,7 +202,7 @@ struct tally {
     enum style planned_style;
 };
 
-static void count_slots(const struct drawing *drawing, struct block slots, struct tally *tally)
+static void count_slots(const struct drawing *drawing, struct slice slots, struct tally *tally)
 {
     const uint8_t *states = drawing->screen->survey.states;
     for (uint32_t slot = slots.start; slot < slots.start + slots.count; slot++) {
@@ -233,14 +231,14 @@ static void add_mark(struct drawing *drawing, const struct tally *tally)
     text_add_string(&drawing->run, mark.glyph);
 }
 
-static void print_marks(struct drawing *drawing, const struct grid *grid, struct block block)
+static void print_marks(struct drawing *drawing, const struct grid *grid, struct slice block)
 {
     const uint32_t *hosts = drawing->order + block.start;
     for (uint32_t mark = 0; mark < marks_of(drawing, grid, block); mark++) {
         struct tally tally = {0};
         uint32_t first = mark * grid->hosts_per_mark;
         if (!grid->hosts_per_mark)
-            count_slots(drawing, (struct block){slots_of(drawing, *hosts).start + mark, 1}, &tally);
+            count_slots(drawing, (struct slice){slots_of(drawing, *hosts).start + mark, 1}, &tally);
         for (uint32_t i = first; i < MIN(first + grid->hosts_per_mark, block.count); i++)
             count_slots(drawing, slots_of(drawing, hosts[i]), &tally);
         add_mark(drawing, &tally);
@@ -255,7 +253,7 @@ static void print_grid(struct drawing *drawing, const struct grid *grid)
     size_t per_line = (count - 1) / ((count - 1) / most + 1) + 1; // evens the lines out
     size_t spaces = LABEL_WIDTH;
     for (size_t i = 0; i < count; i++) {
-        struct block block = grid->blocks.items[i];
+        struct slice block = grid->blocks.items[i];
         const char *label = label_of(drawing, grid, block);
         fprintf(terminal->file, "%*s%s%*s", (int)spaces, "", label,
                 (int)(grid->label_width - terminal_text_width(label) + 1), "");

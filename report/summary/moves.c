@@ -72,7 +72,8 @@ void screen_print_moves(const struct screen *screen, size_t lines)
     bool replicated = false;
     LIST_EACH (move, moves)
         replicated |= move->replica > 0;
-    struct rows *rows = screen_table(screen, columns, lines, "-o json lists every move");
+    struct rows *rows =
+        screen_table(screen, (struct sheet){columns, lines, .more = "-o json lists every move"});
     for (size_t start = 0, end; start < moves->count; start = end) {
         const struct move *first = &moves->items[start];
         for (end = start + 1; end < moves->count && continues(&moves->items[end]);)

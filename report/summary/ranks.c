@@ -196,12 +196,12 @@ static void print_totals(const struct screen *screen)
     }
 
     struct text text = {.arena = screen->arena};
-    text_add_string(&text, units_count(screen->arena, ranks));
+    text_add_string(&text, screen_count(screen, ranks, "rank"));
     if (request->jobs.count > 1)
         text_add_format(&text, " of %s", screen_count(screen, request->jobs.count, "job"));
     text_add_format(&text, " on %s%s%s", gpus ? screen_count(screen, gpus, "GPU") : "",
                     gpus && cpus ? " and " : "", cpus ? screen_count(screen, cpus, "CPU") : "");
-    screen_paragraph(screen, STYLE_BOLD, "Ranks", "%s of %s", text.bytes,
+    screen_paragraph(screen, STYLE_BOLD, "Plan", "%s of %s", text.bytes,
                      screen_extent(screen, hosts, host_count));
 }
 
@@ -209,7 +209,8 @@ void screen_print_ranks(const struct screen *screen, size_t lines)
 {
     size_t jobs = screen->plan->request->jobs.count, shown = jobs > lines ? lines - 1 : jobs;
     print_totals(screen);
-    struct rows *rows = screen_table(screen, columns, lines, "-o csv lists every rank");
+    struct rows *rows =
+        screen_table(screen, (struct sheet){columns, lines, .more = "-o csv lists every job"});
     size_t left = jobs > lines ? shown : lines;
     for (size_t j = 0; j < shown; j++)
         left -= add_job(screen, rows, j, left / (shown - j));

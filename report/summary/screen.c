@@ -50,12 +50,11 @@ void screen_paragraph(const struct screen *screen, enum style label_style, const
     fputc('\n', screen->terminal->file);
 }
 
-struct rows *screen_table(const struct screen *screen, const struct column *columns,
-                          size_t most_rows, const char *more)
+struct rows *screen_table(const struct screen *screen, struct sheet sheet)
 {
     struct terminal terminal = *screen->terminal;
     terminal.width = (uint32_t)screen->width + LABEL_WIDTH;
-    const struct sheet sheet = {columns, most_rows, more, .indent = LABEL_WIDTH};
+    sheet.indent = LABEL_WIDTH;
     return rows_begin(screen->arena, &terminal, FORM_TABLE, &sheet);
 }
 

@@ -22,9 +22,8 @@ void screen_label(const struct screen *screen, enum style style, const char *lab
 // A label, which may be empty, and a text that wraps at the terminal's edge.
 void screen_paragraph(const struct screen *screen, enum style label_style, const char *label,
                       const char *format, ...) PRINTF_LIKE(4, 5);
-// A table under a label's text.
-struct rows *screen_table(const struct screen *screen, const struct column *columns,
-                          size_t most_rows, const char *more);
+// A table to the right of the labels.
+struct rows *screen_table(const struct screen *screen, struct sheet sheet);
 
 // "1 rank", "16,384 ranks".
 const char *screen_count(const struct screen *screen, uint64_t count, const char *noun);

@@ -4,14 +4,15 @@
 #include "report/escape.h"
 #include "report/summary/screen.h"
 
-// The most lines of each part's list. When there is much to warn of, all the lists are shorter.
+// The most lines of each part's list. They are fewer on a short terminal, and when there is much to
+// warn of.
 struct allowance {
     size_t ranks, map, axes, moves, relaxations, notices, troubles;
 };
 
 static const struct allowance roomy = {6, 6, 6, 5, 6, 4, 4}, crowded = {4, 3, 3, 3, 4, 2, 2};
 
-enum { MOST_CAVEATS_IN_ROOMY = 8, WIDEST_NAME = 40 };
+enum { MOST_CAVEATS_IN_ROOMY = 8, ROOMY_HEIGHT = 32, WIDEST_NAME = 40 };
 
 static const struct allowance *allowance_for(const struct screen *screen)
 {
@@ -19,7 +20,8 @@ static const struct allowance *allowance_for(const struct screen *screen)
                      MIN(screen->plan->notices.count, roomy.notices) +
                      MIN(screen->placement->moves.count, roomy.moves) +
                      MIN(screen_count_troubles(screen), roomy.troubles);
-    return caveats > MOST_CAVEATS_IN_ROOMY ? &crowded : &roomy;
+    uint32_t height = screen->terminal->height;
+    return caveats > MOST_CAVEATS_IN_ROOMY || (height && height < ROOMY_HEIGHT) ? &crowded : &roomy;
 }
 
 static const char *time_text(struct arena *arena, int64_t seconds)
