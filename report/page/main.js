@@ -6,10 +6,26 @@ const map = new ClusterMap(model, byId("map"));
 
 // Each way to colour has `count` values, and gives a seat's, or NONE.
 function colourings() {
-  const all = new Map([["job", { count: model.jobs.length, of: (seat) => model.jobOfSeat[seat], name: (i) => model.jobs[i].name }]]);
+  const all = new Map([
+    [
+      "job",
+      {
+        count: model.jobs.length,
+        of: (seat) => model.jobOfSeat[seat],
+        name: (i) => model.jobs[i].name,
+      },
+    ],
+  ]);
   const mostReplicas = model.jobs.reduce((most, job) => Math.max(most, job.replicas), 0);
-  if (mostReplicas > 1) all.set("replica", { count: mostReplicas, of: (seat) => model.seat(seat).replica, name: (i) => `replica ${i}` });
-  for (const { name, size } of model.jobs.flatMap((job) => job.axes).filter((axis) => axis.size > 1)) {
+  if (mostReplicas > 1)
+    all.set("replica", {
+      count: mostReplicas,
+      of: (seat) => model.seat(seat).replica,
+      name: (i) => `replica ${i}`,
+    });
+  for (const { name, size } of model.jobs
+    .flatMap((job) => job.axes)
+    .filter((axis) => axis.size > 1)) {
     const of = (seat) => {
       const { job, rank } = model.seat(seat);
       return job.axes.find((axis) => axis.name === name)?.coordinate(rank) ?? NONE;
@@ -28,14 +44,18 @@ function colourBy({ count, of, name }) {
   };
   map.paint();
 
-  const key = (colour, text) => element("span", "", swatch(colour), text);
+  const key = (colour, text) => element("span", swatch(colour), text);
   const steps = Array.from({ length: Math.min(count, 16) }, (_, i) => i);
-  const ramp = () => steps.map((i) => swatch(seriesColour(Math.round((i * (count - 1)) / (steps.length - 1)), count)));
-  const series = count <= PALETTE.length
-    ? steps.map((i) => key(seriesColour(i, count), name(i)))
-    : [element("span", "", name(0), element("span", "ramp", ...ramp()), name(count - 1))];
-  const states = STATES.map((label, i) => model.states.some((state, slot) => state === i && model.firstSeatOfSlot[slot] === NONE && model.slot(slot).physical !== null) && key(STATE_COLOURS[i], label));
-  byId("legend").replaceChildren(...series, ...states.filter(Boolean));
+  const ramp = () =>
+    steps.map((i) =>
+      swatch(seriesColour(Math.round((i * (count - 1)) / (steps.length - 1)), count)),
+    );
+  const series =
+    count <= PALETTE.length
+      ? steps.map((i) => key(seriesColour(i, count), name(i)))
+      : [element("span", name(0), element("span.ramp", ...ramp()), name(count - 1))];
+  const states = model.statesPresent().map((state) => key(STATE_COLOURS[state], STATES[state]));
+  byId("legend").replaceChildren(...series, ...states);
 }
 
 function showDetails(...lines) {
@@ -44,18 +64,32 @@ function showDetails(...lines) {
 
 function showSeat(seat, alike) {
   const slot = model.slotOfSeat[seat];
-  const groups = model.groupsOf(seat).map((group, i) => ({ ...group, colour: PALETTE[i % PALETTE.length] }));
+  const groups = model
+    .groupsOf(seat)
+    .map((group, i) => ({ ...group, colour: PALETTE[i % PALETTE.length] }));
   const largestFirst = [...groups].sort((a, b) => b.slots.length - a.slots.length);
   map.light([...largestFirst, { slots: [slot], colour: NEUTRAL_COLOUR }], slot);
-  showDetails(...describeSeat(model, seat, groups),
-    alike > 0 && element("p", "muted", `${number(alike)} more match; add a job's name or “replica 1”.`));
+  showDetails(
+    ...describeSeat(model, seat, groups),
+    alike > 0 &&
+      element("p.muted", `${number(alike)} more match; add a job's name or “replica 1”.`),
+  );
 }
 
 function showSlot(slot) {
   if (model.firstSeatOfSlot[slot] !== NONE) return showSeat(model.firstSeatOfSlot[slot]);
   map.light([], slot);
-  showDetails(element("h2", "", model.states[slot] === HIDDEN ? "Not visible" : model.states[slot] === FREE ? "Free" : "Not in this plan"),
-    ...describeSlot(model, slot));
+  showDetails(
+    element(
+      "h2",
+      model.states[slot] === HIDDEN
+        ? "Not visible"
+        : model.states[slot] === FREE
+          ? "Free"
+          : "Not in this plan",
+    ),
+    ...describeSlot(model, slot),
+  );
 }
 
 let found = null; // what the search box holds; the page returns to it when the pointer leaves
@@ -64,14 +98,24 @@ function showFound() {
   const typed = byId("search").value.trim();
   if (found?.seat !== undefined) return showSeat(found.seat, found.alike);
   map.light(found ? [{ slots: found.slots, colour: PALETTE[0] }] : []);
-  if (found?.slots.length === 1) showDetails(element("h2", "", found.title), ...describeSlot(model, found.slots[0]));
-  else if (found) showDetails(element("h2", "", found.title), element("p", "", model.extent(found.slots)));
-  else showDetails(element("h2", "", typed ? `Nothing matches “${typed}”` : "Point at a rank to light its groups"),
-    element("p", "muted", "Click to keep it lit. Search for a rank, a job, a host, a domain, a UUID or mesh coordinates."));
+  if (found?.slots.length === 1)
+    showDetails(element("h2", found.title), ...describeSlot(model, found.slots[0]));
+  else if (found) showDetails(element("h2", found.title), element("p", model.extent(found.slots)));
+  else
+    showDetails(
+      element("h2", typed ? `Nothing matches “${typed}”` : "Point at a rank to light its groups"),
+      element(
+        "p.muted",
+        "Click to keep it lit. Search by rank, job, host, domain, UUID or coordinates.",
+      ),
+    );
 }
 
 function keepInAddress() {
-  const state = new URLSearchParams({ colour: byId("colouring").value, find: byId("search").value });
+  const state = new URLSearchParams({
+    colour: byId("colouring").value,
+    find: byId("search").value,
+  });
   history.replaceState(null, "", `#${state}`);
 }
 
@@ -94,7 +138,10 @@ function listen(ways) {
     else showSlot(slot);
   };
   // The gaps between a host's devices keep the last one lit, so that the map does not flicker.
-  byId("map").addEventListener("pointermove", (event) => event.target.matches(".devices, .host, .hosts") || point(map.slotAt(event)));
+  byId("map").addEventListener(
+    "pointermove",
+    (event) => event.target.matches(".devices, .host, .hosts") || point(map.slotAt(event)),
+  );
   byId("map").addEventListener("pointerleave", () => point(NONE));
   byId("map").addEventListener("click", (event) => {
     const slot = map.slotAt(event);
@@ -103,7 +150,10 @@ function listen(ways) {
     const seat = model.firstSeatOfSlot[slot];
     find(seat === NONE ? deviceText({ host: host.name, physical }) : seatTitle(model, seat), true);
   });
-  document.addEventListener("click", ({ target }) => target.dataset.query && find(target.dataset.query));
+  document.addEventListener(
+    "click",
+    ({ target }) => target.dataset.query && find(target.dataset.query),
+  );
   document.addEventListener("keydown", (event) => {
     if (event.key === "Escape") find("");
     if (event.key !== "/" || event.target === byId("search")) return;
@@ -121,12 +171,20 @@ function start() {
   const ways = colourings();
   const address = new URLSearchParams(location.hash.slice(1));
   const names = [...ways.keys()];
-  const usual = model.jobs.length === 1 && (model.jobs[0].replicas > 1 || model.jobs[0].axes.length > 1) ? names[1] : null;
-  const colouring = ways.has(address.get("colour")) ? address.get("colour") : usual ?? "job";
-  for (const name of names) byId("colouring").append(new Option(name, name, false, name === colouring));
+  const usual =
+    model.jobs.length === 1 && (model.jobs[0].replicas > 1 || model.jobs[0].axes.length > 1)
+      ? names[1]
+      : null;
+  const colouring = ways.has(address.get("colour")) ? address.get("colour") : (usual ?? "job");
+  for (const name of names)
+    byId("colouring").append(new Option(name, name, false, name === colouring));
 
   const axis = model.jobs[0].axes.find(({ size }) => size > 1);
-  const examples = [`rank ${model.jobs[0].ranks - 1}`, model.hosts[0].name, axis && `${axis.name}=1`];
+  const examples = [
+    `rank ${model.jobs[0].ranks - 1}`,
+    model.hosts[0].name,
+    axis && `${axis.name}=1`,
+  ];
   byId("search").placeholder = `Search: ${examples.filter(Boolean).join(", ")}`;
   fillHeader(model);
   fillPanels(model);

@@ -7,37 +7,11 @@ const RUN_LENGTH = 32;
 const MOST_SLOTS_UNFOLDED = 1200;
 const MOST_TILES_AT_FIRST = 600;
 
-// Text goes in only as text nodes, never as markup.
-function element(tag, className, ...children) {
-  const node = document.createElement(tag);
-  if (className) node.className = className;
-  node.append(...children.filter((child) => child !== null && child !== undefined && child !== false));
-  return node;
-}
-
-// Colours are [red, green, blue, alpha], each to 255.
-const PALETTE = [
-  [59, 118, 224], [235, 139, 38], [26, 163, 132], [163, 94, 214],
-  [219, 86, 150], [133, 163, 38], [38, 168, 207], [166, 116, 74],
-].map((rgb) => [...rgb, 255]);
-const STATE_COLOURS = [[128, 138, 155, 40], [128, 138, 155, 12], [112, 122, 140, 150], [190, 160, 90, 170], [224, 49, 49, 255]];
-const NEUTRAL_COLOUR = [84, 98, 124, 255];
-
-const cssColour = ([red, green, blue, alpha]) => `rgba(${red}, ${green}, ${blue}, ${(alpha / 255).toFixed(2)})`;
-
-// A few values get colours of their own, and many a ramp.
-function seriesColour(value, count) {
-  if (count <= PALETTE.length) return PALETTE[value];
-  const stops = [PALETTE[3], PALETTE[0], PALETTE[6], PALETTE[2], PALETTE[5], PALETTE[1]];
-  const along = (value / (count - 1)) * (stops.length - 1);
-  const stop = Math.min(Math.floor(along), stops.length - 2);
-  const shade = value % 2 ? 0.82 : 1;
-  const blend = (i) => Math.round((stops[stop][i] + (stops[stop + 1][i] - stops[stop][i]) * (along - stop)) * shade);
-  return [blend(0), blend(1), blend(2), 255];
-}
-
 function runsOf(items) {
-  const starts = Array.from({ length: Math.ceil(items.length / RUN_LENGTH) }, (_, i) => i * RUN_LENGTH);
+  const starts = Array.from(
+    { length: Math.ceil(items.length / RUN_LENGTH) },
+    (_, i) => i * RUN_LENGTH,
+  );
   return starts.map((start) => items.slice(start, start + RUN_LENGTH));
 }
 
@@ -51,8 +25,12 @@ class ClusterMap {
     this.tilesInSight = new Set();
     this.tilesBuilt = 0;
     this.unfolded = model.slotCount <= MOST_SLOTS_UNFOLDED;
-    this.observer = new IntersectionObserver((entries) => this.noteSight(entries), { rootMargin: "200px" });
-    container.classList.add(model.slotCount > 40000 ? "huge" : model.slotCount > 10000 ? "large" : "small");
+    this.observer = new IntersectionObserver((entries) => this.noteSight(entries), {
+      rootMargin: "200px",
+    });
+    container.classList.add(
+      model.slotCount > 40000 ? "huge" : model.slotCount > 10000 ? "large" : "small",
+    );
     container.append(this.build(this.nodeOf(model.domains[0])));
   }
 
@@ -69,27 +47,41 @@ class ClusterMap {
       for (const child of children) child.parent = node;
       return node;
     };
-    if (!domain.children.length && domain.hosts.length <= MOST_CHILDREN) return tile(domain.hosts, label);
+    if (!domain.children.length && domain.hosts.length <= MOST_CHILDREN)
+      return tile(domain.hosts, label);
     let children = domain.children.length
       ? domain.children.map((child) => this.nodeOf(child))
-      : runsOf(domain.hosts).map((hosts) => Object.assign(tile(hosts, hosts[0].name), { level: "from" }));
-    while (children.length > MOST_CHILDREN) children = runsOf(children).map((run) => section(run, run[0].label, "from"));
+      : runsOf(domain.hosts).map((hosts) =>
+          Object.assign(tile(hosts, hosts[0].name), { level: "from" }),
+        );
+    while (children.length > MOST_CHILDREN)
+      children = runsOf(children).map((run) => section(run, run[0].label, "from"));
     return section(children, label, domain.level);
   }
 
   build(node) {
     if (node.hosts) return this.buildTile(node);
-    const content = element("div", node.children[0].hosts ? "tiles" : "sections");
+    const content = element(node.children[0].hosts ? "div.tiles" : "div");
     content.classList.toggle("of-folded", !this.unfolded);
-    node.fill = () => content.firstChild || content.append(...node.children.map((child) => this.build(child)));
+    node.fill = () =>
+      content.firstChild || content.append(...node.children.map((child) => this.build(child)));
     if (!node.parent) {
       node.fill();
       return content;
     }
     const { planned, all } = this.occupancy(node);
-    const note = planned ? `${planned.toLocaleString("en")} of ${counted(all, "GPU")}` : all ? counted(all, "GPU") : "";
-    const summary = element("summary", "", element("span", "muted", node.level, " "), node.label, element("span", "muted note", note));
-    node.element = element("details", "", summary, content);
+    const note = planned
+      ? `${planned.toLocaleString("en")} of ${counted(all, "GPU")}`
+      : all
+        ? counted(all, "GPU")
+        : "";
+    const summary = element(
+      "summary",
+      muted(node.level, " "),
+      node.label,
+      element("span.muted.note", note),
+    );
+    node.element = element("details", summary, content);
     node.element.addEventListener("toggle", node.fill);
     if (this.tilesBuilt < MOST_TILES_AT_FIRST) this.open(node);
     return node.element;
@@ -107,7 +99,8 @@ class ClusterMap {
       total.all += all;
     }
     for (const { cpuSlot, gpus } of node.hosts ?? []) {
-      for (let i = 1; i <= gpus.length; i++) total.planned += this.model.firstSeatOfSlot[cpuSlot + i] !== NONE;
+      for (let i = 1; i <= gpus.length; i++)
+        total.planned += this.model.firstSeatOfSlot[cpuSlot + i] !== NONE;
       total.all += gpus.length;
     }
     return total;
@@ -116,7 +109,9 @@ class ClusterMap {
   // Its GPUs, then its CPU if that has ranks or is all there is.
   slotsShown(host) {
     const slots = host.gpus.map((_, i) => host.cpuSlot + 1 + i);
-    return slots.length && this.model.firstSeatOfSlot[host.cpuSlot] === NONE ? slots : [...slots, host.cpuSlot];
+    return slots.length && this.model.firstSeatOfSlot[host.cpuSlot] === NONE
+      ? slots
+      : [...slots, host.cpuSlot];
   }
 
   buildTile(tile) {
@@ -133,18 +128,18 @@ class ClusterMap {
     tile.canvas = element("canvas");
     tile.canvas.width = Math.max(...tile.rows.map((row) => row.length));
     tile.canvas.height = tile.rows.length;
-    tile.frame = element("div", "frame", tile.canvas);
+    tile.frame = element("div.frame", tile.canvas);
     tile.frame.style.setProperty("--columns", tile.canvas.width);
     tile.frame.style.setProperty("--rows", tile.canvas.height);
-    const button = element("button", "", tile.label);
+    const button = element("button", tile.label);
     button.title = `Unfold ${tile.level ?? ""} ${tile.label}`;
     button.addEventListener("click", () => this.unfold(tile === this.shown?.tile ? null : tile));
-    return element("div", "tile folded", button, tile.frame);
+    return element("div.tile.folded", button, tile.frame);
   }
 
   buildUnfolded(tile) {
-    const heading = tile.label && element("h3", "", element("span", "muted", tile.level, " "), tile.label);
-    return element("div", "tile unfolded", heading, this.buildHosts(tile));
+    const heading = tile.label && element("h3", muted(tile.level, " "), tile.label);
+    return element("div.tile.unfolded", heading, this.buildHosts(tile));
   }
 
   // Shows one folded tile in full, under its neighbours; null shows none.
@@ -165,8 +160,12 @@ class ClusterMap {
     const { model } = this;
     const buildCell = (slot, host) => {
       const seat = model.firstSeatOfSlot[slot];
-      const text = seat === NONE ? "" : `${model.seat(seat).rank}${model.nextSeatInSlot[seat] === NONE ? "" : "+"}`;
-      const cell = element("span", `device ${seat === NONE ? STATES[model.states[slot]] : "planned"}`, text);
+      const text =
+        seat === NONE
+          ? ""
+          : `${model.seat(seat).rank}${model.nextSeatInSlot[seat] === NONE ? "" : "+"}`;
+      const state = seat === NONE ? STATES[model.states[slot]] : "planned";
+      const cell = element(`span.device.${state}`, text);
       cell.classList.toggle("cpu", slot === host.cpuSlot);
       cell.classList.toggle("troubled", isTroubled(model.checks.get(slot)));
       cell.dataset.slot = slot;
@@ -174,11 +173,20 @@ class ClusterMap {
       return cell;
     };
     const buildHost = (host, row) =>
-      element("div", "host", element("span", "name", host.name),
-        element("span", "devices", ...tile.rows[row].map((slot) => buildCell(slot, host))));
-    const hosts = element("div", "hosts", ...tile.hosts.map(buildHost));
-    hosts.style.setProperty("--name", Math.min(24, Math.max(...tile.hosts.map((host) => host.name.length))));
-    hosts.style.setProperty("--digits", Math.max(3, ...Array.from(tile.cells.values(), (cell) => cell.textContent.length)));
+      element(
+        "div.host",
+        element("span.name", host.name),
+        element("span.devices", ...tile.rows[row].map((slot) => buildCell(slot, host))),
+      );
+    const hosts = element("div.hosts", ...tile.hosts.map(buildHost));
+    hosts.style.setProperty(
+      "--name",
+      Math.min(24, Math.max(...tile.hosts.map((host) => host.name.length))),
+    );
+    hosts.style.setProperty(
+      "--digits",
+      Math.max(3, ...Array.from(tile.cells.values(), (cell) => cell.textContent.length)),
+    );
     return hosts;
   }
 
@@ -194,7 +202,9 @@ class ClusterMap {
     if (this.lit?.[slot]) return this.litColours[this.lit[slot] - 1];
     const colour = this.colourOfSlot(slot) ?? STATE_COLOURS[this.model.states[slot]];
     if (!this.lit) return colour;
-    return this.model.firstSeatOfSlot[slot] === NONE ? [...colour.slice(0, 3), colour[3] * 0.4] : [128, 138, 155, 72];
+    return this.model.firstSeatOfSlot[slot] === NONE
+      ? [...colour.slice(0, 3), colour[3] * 0.4]
+      : [128, 138, 155, 72];
   }
 
   paintTile(tile) {

@@ -24,7 +24,15 @@ class Model {
       const parent = this.domains[parentIndex];
       const depth = parent ? parent.depth + 1 : 0;
       const path = depth > 1 ? `${parent.path}/${name}` : name;
-      const domain = { name, path, parent, depth, level: levels[depth - 1], children: [], hosts: [] };
+      const domain = {
+        name,
+        path,
+        parent,
+        depth,
+        level: levels[depth - 1],
+        children: [],
+        hosts: [],
+      };
       parent?.children.push(domain);
       this.domains.push(domain);
     }
@@ -84,7 +92,9 @@ class Model {
 
   findSlot({ host, physical }) {
     const found = this.hostsByName.get(host);
-    return found && (physical ?? NONE) < found.gpus.length ? found.cpuSlot + 1 + (physical ?? NONE) : NONE;
+    return found && (physical ?? NONE) < found.gpus.length
+      ? found.cpuSlot + 1 + (physical ?? NONE)
+      : NONE;
   }
 
   slot(slot) {
@@ -102,7 +112,15 @@ class Model {
   }
 
   *seatsIn(slot) {
-    for (let seat = this.firstSeatOfSlot[slot]; seat !== NONE; seat = this.nextSeatInSlot[seat]) yield seat;
+    for (let seat = this.firstSeatOfSlot[slot]; seat !== NONE; seat = this.nextSeatInSlot[seat])
+      yield seat;
+  }
+
+  // Of the GPUs that are not in the plan.
+  statesPresent() {
+    const isOtherGpu = (slot) =>
+      this.firstSeatOfSlot[slot] === NONE && slot !== this.hosts[this.hostOfSlot[slot]].cpuSlot;
+    return [...new Set(this.states.filter((_, slot) => isOtherGpu(slot)))].sort();
   }
 
   slotsOf(job) {
@@ -139,7 +157,8 @@ function axesOf(mesh) {
   let stride = mesh.axes.reduce((product, axis) => product * axis.size, 1);
   const meshSize = stride;
   const positions = mesh.ids && new Map(mesh.ids.map((rank, position) => [rank, position]));
-  const positionOf = (rank) => (positions ? positions.get(rank) ?? NONE : rank < meshSize ? rank : NONE);
+  const positionOf = (rank) =>
+    positions ? (positions.get(rank) ?? NONE) : rank < meshSize ? rank : NONE;
   return mesh.axes.map(({ name, size }) => {
     const step = (stride /= size);
     const coordinate = (rank) => {
@@ -148,7 +167,10 @@ function axesOf(mesh) {
     };
     const group = (rank) => {
       const first = positionOf(rank) - coordinate(rank) * step;
-      return Uint32Array.from({ length: size }, (_, i) => mesh.ids?.[first + i * step] ?? first + i * step);
+      return Uint32Array.from(
+        { length: size },
+        (_, i) => mesh.ids?.[first + i * step] ?? first + i * step,
+      );
     };
     return { name, size, coordinate, group };
   });

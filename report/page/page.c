@@ -13,8 +13,9 @@
 // NOLINTBEGIN(bugprone-macro-parentheses)
 EMBED(page_style, PAGE_FILE("page.css"));
 EMBED(page_body, PAGE_FILE("body.html"));
-EMBED(page_script, PAGE_FILE("model.js") PAGE_FILE("search.js") PAGE_FILE("map.js")
-                       PAGE_FILE("panels.js") PAGE_FILE("main.js"));
+EMBED(page_script,
+      PAGE_FILE("model.js") PAGE_FILE("search.js") PAGE_FILE("widgets.js") PAGE_FILE("map.js")
+          PAGE_FILE("panels.js") PAGE_FILE("details.js") PAGE_FILE("main.js"));
 // NOLINTEND(bugprone-macro-parentheses)
 
 static void put_row(struct json_writer *json, const int64_t *numbers, size_t count)

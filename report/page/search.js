@@ -1,7 +1,9 @@
 // What a query means: { seat } for one rank, { slots, title } for several devices, or null.
 
 function slotsOfHosts(hosts) {
-  return hosts.flatMap((host) => Array.from({ length: host.gpus.length + 1 }, (_, i) => host.cpuSlot + i));
+  return hosts.flatMap((host) =>
+    Array.from({ length: host.gpus.length + 1 }, (_, i) => host.cpuSlot + i),
+  );
 }
 
 function hostsUnder(domain) {
@@ -10,7 +12,10 @@ function hostsUnder(domain) {
 
 // "317", "trainer rank 317", "pp=2 dp=5", "/job:ps/replica:1/task:0".
 function findRanks(model, query) {
-  const words = query.replace(/\/device:.*/, "").split(/[\s/:=,]+/).filter(Boolean);
+  const words = query
+    .replace(/\/device:.*/, "")
+    .split(/[\s/:=,]+/)
+    .filter(Boolean);
   const wanted = new Map();
   let jobs = model.jobs;
   const named = (name) => model.jobs.filter((job) => job.name.toLowerCase() === name);
@@ -37,7 +42,9 @@ function findRanks(model, query) {
   }
   if (seats.length === 1 || (seats.length && wanted.has("rank")))
     return { seat: seats[0], alike: seats.length - 1 };
-  return seats.length ? { slots: seats.map((seat) => model.slotOfSeat[seat]), title: counted(seats.length, "rank") } : null;
+  return seats.length
+    ? { slots: seats.map((seat) => model.slotOfSeat[seat]), title: counted(seats.length, "rank") }
+    : null;
 }
 
 function findInSlot(model, slot, title) {
@@ -50,10 +57,17 @@ function findPlace(model, query) {
   const [, name, physical] = query.match(/^(.*?)(?::(\d+))?$/s);
   const host = model.hosts.find((candidate) => candidate.name.toLowerCase() === name);
   if (host && physical === undefined) return { slots: slotsOfHosts([host]), title: host.name };
-  if (host && physical < host.gpus.length) return findInSlot(model, host.cpuSlot + 1 + Number(physical), query);
+  if (host && physical < host.gpus.length)
+    return findInSlot(model, host.cpuSlot + 1 + Number(physical), query);
 
-  const domains = model.domains.filter(({ name, path }) => [name, path].some((text) => text.toLowerCase() === query));
-  if (domains.length) return { slots: slotsOfHosts(domains.flatMap(hostsUnder)), title: `${domains[0].level} ${query}` };
+  const domains = model.domains.filter(({ name, path }) =>
+    [name, path].some((text) => text.toLowerCase() === query),
+  );
+  if (domains.length)
+    return {
+      slots: slotsOfHosts(domains.flatMap(hostsUnder)),
+      title: `${domains[0].level} ${query}`,
+    };
 
   for (const { gpus, cpuSlot } of /^(gpu|mig)-./.test(query) ? model.hosts : []) {
     const index = gpus.findIndex(([, uuid]) => uuid?.toLowerCase().startsWith(query));
@@ -81,5 +95,10 @@ function findHostsLike(model, query) {
 function search(model, typed) {
   const query = typed.trim().toLowerCase();
   if (/^\d+$/.test(query)) return findRanks(model, query) ?? findPlace(model, query);
-  return findPlace(model, query) ?? findOthers(model, query) ?? findRanks(model, query) ?? findHostsLike(model, query);
+  return (
+    findPlace(model, query) ??
+    findOthers(model, query) ??
+    findRanks(model, query) ??
+    findHostsLike(model, query)
+  );
 }

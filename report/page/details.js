@@ -1,0 +1,60 @@
+// What is said of the device or rank that is pointed at.
+
+// Lines about the device itself, whoever is on it.
+function describeSlot(model, slot) {
+  const { host, physical, model: gpuModel, uuid } = model.slot(slot);
+  const place = [
+    host.domain.path,
+    `${host.name} ${physical === null ? "CPU" : `GPU ${physical}`}`,
+    gpuModel,
+  ];
+  const check = model.checks.get(slot);
+  const share =
+    model.shares[slot] && model.shares[slot] < 1000 ? `${model.shares[slot] / 1000} of it is ` : "";
+  const state = model.states[slot];
+  return [
+    element("p", place.filter(Boolean).join(" · ")),
+    uuid && element("p.muted", element("code", uuid)),
+    model.holders[slot] > 0 && element("p", `${share}held by placement ${model.holders[slot]}`),
+    state > HELD && element("p", state === BUSY ? "in use by another process" : "drained"),
+    check &&
+      element(
+        isTroubled(check) ? "p.bad" : "p",
+        `check: ${check.result}${check.reason ? `, ${check.reason}` : ""}`,
+      ),
+    check && element("p.muted", element("small", check.tests.map(testText).join("; "))),
+  ];
+}
+
+function seatTitle(model, seat) {
+  const { job, replica, rank } = model.seat(seat);
+  return `${job.name}${job.replicas > 1 ? ` replica ${replica}` : ""} rank ${rank}`;
+}
+
+function describeSeat(model, seat, groups) {
+  const { job, replica, task } = model.seat(seat);
+  const slot = model.slotOfSeat[seat];
+  const type = model.slot(slot).physical === null ? "CPU" : "GPU";
+  const sharers = [...model.seatsIn(slot)].filter((other) => other !== seat);
+  const shared = element("p.sharers", "Also here: ");
+  listInBatches(shared, sharers, (other) => link(seatTitle(model, other)));
+  const groupRow = ({ axis, coordinate, slots, colour }) =>
+    element(
+      "tr",
+      element("td", swatch(colour), element("b", axis.name), ` ${coordinate}`),
+      element("td", `${counted(axis.size, "rank")} on ${model.extent(slots)}`),
+    );
+  return [
+    element("h2", seatTitle(model, seat)),
+    element(
+      "p.muted",
+      element(
+        "code",
+        `/job:${job.name}/replica:${replica}/task:${task}/device:${type}:${model.logicalOfSeat[seat]}`,
+      ),
+    ),
+    ...describeSlot(model, slot),
+    element("table.groups", ...groups.map(groupRow)),
+    sharers.length > 0 && shared,
+  ];
+}
