@@ -1,11 +1,8 @@
 // The Slurm allocation that this process is inside.
 #pragma once
 
-#include "base/error.h"
 #include "engine/cluster.h"
-
-// The job's id, from the environment alone; NULL outside an allocation.
-const char *allocation_id(void);
+#include "workflow/context.h"
 
 struct allocation {
     // Its hosts as they describe themselves, under Slurm's switch tree. `local_host` is set only if
@@ -16,7 +13,8 @@ struct allocation {
     int64_t ends_at; // seconds since 1970; 0 without a time limit
 };
 
-bool allocation_read(struct arena *arena, struct allocation *allocation, struct error *error);
+bool allocation_read(const struct context *context, struct allocation *allocation,
+                     struct error *error);
 
 // Sets `ended[i]` for each job that Slurm no longer runs. Where Slurm cannot be asked, sets none.
-void allocations_ended(struct arena *arena, const char *const *ids, size_t count, bool *ended);
+void allocations_ended(const struct strings *ids, bool *ended);

@@ -1,41 +1,28 @@
-// The GPUs and ports that runs have claimed on this machine, whichever store they use, and the
-// queue of runs that wait for room.
-//
-// Each run keeps one small file, dpengine-TOKEN, directly in /dev/shm (or DPENGINE_CLAIMS_DIR). The
-// folder is sticky and nobody's own, so no user can remove or replace another's file, and a lock on
-// the folder itself makes "read every claim, choose, write mine" one step. A file counts only while
-// its run lives (life.h).
+// A run's own claim on this machine, and its place in the queue of runs that wait for room.
 #pragma once
 
 #include "engine/problem.h"
 #include "engine/roster.h"
+#include "workflow/context.h"
+#include "workflow/launch/claim_file.h"
 
 struct store;
 
-struct claimed_gpu {
-    struct device_ref device;
-    struct gpu_claim claim;
-};
-
-struct claim {
-    const char *mark; // as the run's store has it
-    const char *user, *name;
-    int64_t since; // nanoseconds since 1970
-    bool waiting;  // it holds nothing yet, and `gpus` are those that it could use
-    LIST(struct claimed_gpu) gpus;
-    LIST(uint16_t) ports;
-    uint64_t queue; // while waiting for more than this machine's GPUs: names the store; else 0
-};
-
-struct claims {
-    LIST_FIELDS(struct claim);
-};
-
-// Those of live runs, oldest first. What is not a well-formed claim is passed over.
-bool claims_read(struct arena *arena, struct claims *claims, struct error *error);
-
 // A `run` on its way to a placement. `plan` has none.
 struct claimant;
+
+// This process joins a new run. With `will_wait`, finding no room puts it in the queue.
+struct claimant *claimant_new(const struct context *context, bool will_wait, struct error *error);
+// This process joins a run that is led from elsewhere.
+struct claimant *claimant_for_agent(struct arena *arena, const char *mark);
+// Gives up the claim.
+void claimant_close(struct claimant *claimant);
+
+const char *claimant_mark(const struct claimant *claimant);
+// How many earlier runs were waiting for what this one could use, when it last tried.
+size_t claimant_runs_ahead(const struct claimant *claimant);
+// Keeps later solves off a host.
+void claimant_avoid(struct claimant *claimant, const char *host);
 
 // The planning loop brackets each solve with these, inside the store's transaction.
 //
@@ -48,4 +35,14 @@ bool claims_begin(struct arena *arena, struct claimant *claimant, struct store *
 // Claims this machine's GPUs of `plan` in place of any claimed before; NULL if none was found.
 bool claims_end(struct claimant *claimant, const struct plan *plan, struct error *error);
 
-const char *claimant_mark(const struct claimant *claimant);
+// What the plan takes of the GPUs of each of the cluster's hosts; only `gpus` is filled in.
+struct claim *claims_of_plan(struct arena *arena, const struct plan *plan);
+// The run's claim as it stands.
+const struct claim *claimant_claim(const struct claimant *claimant);
+
+enum claim_answer { CLAIM_GRANTED, CLAIM_PORT_TAKEN, CLAIM_GPU_TAKEN, CLAIM_FAILED };
+
+// Makes `wanted` the run's claim, unless it collides with another run's or a port is in use. Only
+// CLAIM_GRANTED leaves `error` alone.
+enum claim_answer claimant_take(struct claimant *claimant, const struct claim *wanted,
+                                struct error *error);

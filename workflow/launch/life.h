@@ -4,19 +4,40 @@
 // file (claims.h), which is quick to test and is seen from any container that shares the folder.
 // The other outlives closed descriptors, setsid() and `env -i`: the token is their soft
 // RLIMIT_LOCKS, a limit that Linux does not enforce and that every user can read in /proc.
+//
+// A run's mark is the line of text that the store keeps: "TOKEN PID-NAMESPACE BOOT-ID HOSTNAME".
 #pragma once
+
+#include <sys/types.h>
 
 #include "base/error.h"
 
-enum life {
-    LIFE_ALIVE,
-    LIFE_OVER,
-    LIFE_UNKNOWN, // it ran where this process cannot see, so it must be taken to be alive
+const char *run_mark_new(struct arena *arena, struct error *error);
+// Makes this process, and all that it starts from now on, part of the run.
+void run_mark_wear(const char *mark);
+
+// True also where the run is out of sight: on another machine, or in another container.
+bool run_lives(const char *mark);
+
+struct run_process {
+    uint64_t token;
+    pid_t pid;
 };
 
-// `mark` is the one line of text that the store keeps for a run. It names the machine, its boot,
-// the PID namespace and the token.
-enum life run_life(struct arena *arena, const char *mark);
+struct run_processes {
+    LIST_FIELDS(struct run_process);
+};
 
-// A new mark, which this process and all that it starts carry from now on.
-const char *run_mark_new(struct arena *arena, struct error *error);
+// Every live process in sight that belongs to some run.
+struct run_processes run_processes_find(struct arena *arena);
+// 0 if `mark` is not one.
+uint64_t run_token(const char *mark);
+
+// Where claim files are kept, and the name of that of a run's leading process.
+const char *run_folder(void);
+const char *run_file_name(struct arena *arena, const char *mark);
+#define RUN_FILE_PREFIX "dpengine-"
+
+// Locks a claim file until the last process that has this descriptor is gone.
+bool run_file_lock(int file);
+bool run_file_is_locked(int file);

@@ -1,20 +1,15 @@
 // Other hosts, reached through the launcher that the cluster already has.
 #pragma once
 
-#include "base/error.h"
+#include "workflow/check.h"
 
 enum reach { REACH_NONE, REACH_SRUN, REACH_MPIRUN };
 
 // srun inside a Slurm allocation. Elsewhere mpirun for `run` and `check`, and nothing for `plan`.
 enum reach reach_choose(bool launching);
 
-struct remote_check {
-    const char *host, *order;
-    const char *results; // NULL if the host did not answer
-    const char *silence; // then why not
-};
-
-// Carries out each host's order there, all at once. `seconds` is how long one order may take. Fails
-// only if the launcher cannot be started at all.
-bool remote_check(struct arena *arena, enum reach reach, struct remote_check *hosts, size_t count,
-                  int seconds, struct error *error);
+// check_plan for every host that can be reached, this one included. The devices of a host that does
+// not answer in time are VERDICT_BUSY, and so is its CPU, which stands for the whole host.
+bool remote_check_plan(struct arena *arena, enum reach reach, const struct plan *plan,
+                       const struct check_options *options, struct device_checks *results,
+                       struct error *error);

@@ -1,0 +1,43 @@
+// What runs have claimed on this machine, whichever store they use.
+//
+// Each run keeps one small file of JSON directly in /dev/shm (or DPENGINE_CLAIMS_DIR). That folder
+// is sticky and nobody's own, so no user can remove or replace another's file, and a lock on the
+// folder itself makes "read every claim, choose, write mine" one step. A file counts only while its
+// run lives (life.h).
+#pragma once
+
+#include "engine/usage.h"
+
+struct claimed_gpu {
+    struct device_ref device;
+    struct gpu_claim claim;
+    uint64_t memory; // all that the GPU has; 0 where unknown
+};
+
+struct claim {
+    const char *mark; // as the run's store has it
+    const char *user, *name;
+    int64_t since; // nanoseconds since 1970
+    bool waiting;  // it holds nothing yet, and `gpus` are those that it could use
+    LIST(struct claimed_gpu) gpus;
+    LIST(uint16_t) ports;
+    const char *queue; // while it waits for more than this machine's GPUs: names its store
+};
+
+struct claims {
+    LIST_FIELDS(struct claim);
+};
+
+// Those of live runs, oldest first. What is not a well-formed claim is passed over.
+bool claims_read(struct arena *arena, struct claims *claims, struct error *error);
+
+// The same, and no other process reads or writes a claim until `*lock` is closed.
+bool claims_lock(struct arena *arena, int *lock, struct claims *claims, struct error *error);
+// Call these two under that lock. The first gives a descriptor that children inherit, or -1.
+int claim_file_create(const char *path, struct error *error);
+bool claim_file_write(struct arena *arena, int file, const struct claim *claim,
+                      struct error *error);
+
+// As one line, without `user`, which is the owner of the file.
+const char *claim_text(struct arena *arena, const struct claim *claim);
+bool claim_parse(struct arena *arena, const char *text, struct claim *claim);
