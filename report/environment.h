@@ -1,0 +1,62 @@
+// The one builder of the variables that a task starts with.
+#pragma once
+
+#include "report/tasks.h"
+
+// Linux starts no program that has a longer argument or variable.
+#define LONGEST_VARIABLE 131072
+
+enum variable {
+    VARIABLE_CUDA_VISIBLE_DEVICES,
+    VARIABLE_CUDA_DEVICE_ORDER,
+    VARIABLE_RANK,
+    VARIABLE_WORLD_SIZE,
+    VARIABLE_LOCAL_RANK,
+    VARIABLE_LOCAL_WORLD_SIZE,
+    VARIABLE_MASTER_ADDR,
+    VARIABLE_MASTER_PORT,
+    VARIABLE_DPENGINE_PLACEMENT,
+    VARIABLE_DPENGINE_JOB,
+    VARIABLE_DPENGINE_REPLICA,
+    VARIABLE_DPENGINE_NIC,
+    VARIABLE_DPENGINE_CPUS,
+    VARIABLE_TF_CONFIG,
+    VARIABLE_JAX_COORDINATOR_ADDRESS,
+    VARIABLE_JAX_LOCAL_DEVICE_IDS,
+    VARIABLE_COUNT,
+};
+
+const char *variable_name(enum variable variable);
+// Whether a job's `env` may not set this, since tasks of that framework get it from here.
+bool variable_is_ours(const char *name, enum framework framework);
+// The names under the job's `env` that are the user's to set.
+struct strings variables_of_user(struct arena *arena, const struct job *job,
+                                 enum framework framework);
+
+// Set the first group of fields, leave the rest zero, and use it for any number of tasks.
+struct environment {
+    struct arena *arena;
+    const struct tasks *tasks;
+    bool bare; // `run --gpus`: no ranks and no address, since the command may be a launcher
+    // Each group has a container that shows its GPUs alone, numbered from 0, and is not known to be
+    // near any CPU or NIC.
+    bool in_container;
+    // Appends the name under which a task is reached. If NULL, that is its host's name.
+    void (*add_address)(const void *context, const struct task *task, struct text *text);
+    const void *context;
+
+    // Of the task that was built last; NULL where it does not get the variable.
+    const char *values[VARIABLE_COUNT];
+
+    struct text texts[VARIABLE_COUNT];
+    uint32_t group_shown;    // plus one: whose GPUs CUDA_VISIBLE_DEVICES lists already
+    uint32_t tf_replica;     // plus one: whose cluster TF_CONFIG begins with already
+    size_t tf_cluster_bytes; // its length
+};
+
+void environment_build(struct environment *environment, const struct task *task);
+// Fails if the tasks could not be started with what they would get.
+bool environment_fits(struct environment *environment, struct error *error);
+// The "cluster" of TF_CONFIG for one replica number: {"worker":["host:port",...],...}.
+void environment_add_tf_cluster(const struct environment *environment, uint32_t replica,
+                                struct text *text);

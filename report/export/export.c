@@ -1,0 +1,223 @@
+#include <string.h>
+
+#include "report/escape.h"
+#include "report/export/kinds.h"
+
+enum { OUTPUT_BLOCK = 1 << 16 };
+
+#define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+#define DIGITS "0123456789"
+
+void exporter_put_word(struct exporter *exporter, const char *text)
+{
+    exporter_put(exporter, escape_shell(&exporter->scratch, text));
+}
+
+void exporter_put_assignment(struct exporter *exporter, enum variable variable)
+{
+    const char *value = exporter->environment.values[variable];
+    if (!value)
+        return;
+    exporter_put(exporter, " ");
+    exporter_put(exporter, variable_name(variable));
+    exporter_put(exporter, "=");
+    exporter_put_word(exporter, value);
+}
+
+void exporter_put_user_variables(struct exporter *exporter, const struct job *job)
+{
+    struct strings names = variables_of_user(&exporter->scratch, job, exporter->tasks.framework);
+    LIST_EACH (name, &names)
+        text_add_format(&exporter->out,
+                        "export %s=\"${%s?set it first: the store keeps no env values}\"\n", *name,
+                        *name);
+}
+
+static void flush(struct exporter *exporter)
+{
+    fwrite(text_string(&exporter->out), 1, exporter->out.length, exporter->file);
+    exporter->out.length = 0;
+    arena_free(&exporter->scratch);
+}
+
+bool exporter_continue(struct exporter *exporter)
+{
+    if (exporter->out.length < OUTPUT_BLOCK)
+        return true;
+    flush(exporter);
+    return !ferror(exporter->file);
+}
+
+void exporter_notice(struct exporter *exporter, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    LIST_ADD(exporter->arena, exporter->notices, text_vformat(exporter->arena, format, arguments));
+    va_end(arguments);
+}
+
+const struct strings *exporter_command(const struct exporter *exporter, const struct task *task)
+{
+    const struct strings *own = &task_job(&exporter->tasks, task)->command;
+    return own->count ? own : &exporter->options->command;
+}
+
+bool exporter_suggest_run(const struct exporter *exporter, struct error *error)
+{
+    return error_help(error,
+                      "`dpengine run` starts any placement; so does `dpengine export %jd --to env` "
+                      "with --to slurm or --to mpi",
+                      (intmax_t)exporter->tasks.placement->id);
+}
+
+bool exporter_require_one_world(const struct exporter *exporter, struct error *error)
+{
+    const struct tasks *tasks = &exporter->tasks;
+    const struct task *first = exporter->first;
+    const char *kind = exporter->options->kind;
+    if (exporter->end - first != task_job(tasks, first)->tasks) {
+        error_fail(error, STATUS_INPUT, "%s starts exactly one replica of one job", kind);
+        return error_help(
+            error, "choose one, as in `dpengine export %jd --to %s --job %s --replica %u`",
+            (intmax_t)tasks->placement->id, kind, task_job(tasks, first)->name, first->replica);
+    }
+    for (const struct task *task = first; task < exporter->end; task++) {
+        const struct task *next = task_next_in_group(tasks, task);
+        if (next && next != task + 1) {
+            error_fail(error, STATUS_INPUT,
+                       "%s numbers each host's processes one after another, but on \"%s\" task %u "
+                       "comes after task %u",
+                       kind, task_host(tasks, task), next->index, task->index);
+            return exporter_suggest_run(exporter, error);
+        }
+    }
+    return true;
+}
+
+bool exporter_require_plain_hosts(const struct exporter *exporter, struct error *error)
+{
+    for (const struct task *task = exporter->first; task < exporter->end; task++) {
+        const char *host = task_host(&exporter->tasks, task);
+        if ((task > exporter->first && task->host == task[-1].host) || host_name_is_plain(host))
+            continue;
+        error_fail(error, STATUS_INPUT, "--to %s has no way to quote the host name \"%s\"",
+                   exporter->options->kind, host);
+        return error_help(error, "name hosts with letters, digits, \"-\", \"_\" and \".\", or use "
+                                 "--to env");
+    }
+    return true;
+}
+
+static bool find_job(const struct exporter *exporter, uint32_t *found, struct error *error)
+{
+    const struct request *request = exporter->tasks.request;
+    struct strings names = {0};
+    for (*found = 0; *found < request->jobs.count; ++*found) {
+        const char *name = request->jobs.items[*found].name;
+        if (text_equal(name, exporter->options->job) ||
+            (!exporter->options->job && request->jobs.count == 1))
+            return true;
+        if (names.count < 10)
+            LIST_ADD(exporter->arena, &names, name);
+    }
+    if (exporter->options->job)
+        error_fail(error, STATUS_INPUT, "the placement has no job \"%s\"", exporter->options->job);
+    else
+        error_fail(error, STATUS_INPUT, "--replica and --task need --job, since there are several");
+    return error_help(error, "its jobs include %s", text_join(exporter->arena, &names, ", "));
+}
+
+static bool choose_tasks(struct exporter *exporter, struct error *error)
+{
+    const struct export_options *options = exporter->options;
+    exporter->first = exporter->tasks.items;
+    exporter->end = exporter->first + exporter->tasks.count;
+    if (!options->job && options->replica == EXPORT_ALL && options->task == EXPORT_ALL)
+        return true;
+
+    uint32_t index;
+    if (!find_job(exporter, &index, error))
+        return false;
+    const struct job *job = &exporter->tasks.request->jobs.items[index];
+    bool all_replicas = options->replica == EXPORT_ALL, all_tasks = options->task == EXPORT_ALL;
+    if (!all_replicas && options->replica >= job->replicas)
+        return error_fail(error, STATUS_INPUT, "job %s has replicas 0 to %u, so no replica %u",
+                          job->name, job->replicas - 1, options->replica);
+    if (!all_tasks && options->task >= job->tasks)
+        return error_fail(error, STATUS_INPUT, "job %s has tasks 0 to %u, so no task %u", job->name,
+                          job->tasks - 1, options->task);
+    if (!all_tasks && all_replicas && job->replicas > 1)
+        return error_fail(error, STATUS_INPUT, "--task needs --replica, since job %s has several",
+                          job->name);
+    exporter->first = tasks_world(&exporter->tasks, index, all_replicas ? 0 : options->replica) +
+                      (all_tasks ? 0 : options->task);
+    exporter->end =
+        exporter->first + (all_tasks ? job->tasks * (all_replicas ? job->replicas : 1) : 1);
+    return true;
+}
+
+static bool is_shell_name(const char *name)
+{
+    return *name && !strchr(DIGITS, *name) && !name[strspn(name, LETTERS DIGITS "_")];
+}
+
+static bool note_user_variables(struct exporter *exporter, const char *source, struct error *error)
+{
+    struct map seen = {0};
+    struct strings all = {0};
+    for (uint32_t job = exporter->first->job; job <= exporter->end[-1].job; job++) {
+        struct strings names = variables_of_user(
+            exporter->arena, &exporter->tasks.request->jobs.items[job], exporter->tasks.framework);
+        LIST_EACH (name, &names) {
+            if (!is_shell_name(*name)) {
+                error_fail(error, STATUS_INPUT, "a shell cannot set the variable \"%s\"", *name);
+                return error_help(error, "`dpengine run` can");
+            }
+            if (map_add(exporter->arena, &seen, *name, strlen(*name), all.count) == all.count)
+                LIST_ADD(exporter->arena, &all, *name);
+        }
+    }
+    if (all.count)
+        exporter_notice(exporter, "values under `env` are never stored: set %s %s",
+                        text_join(exporter->arena, &all, ", "), source);
+    return true;
+}
+
+static const struct kind {
+    const char *name;
+    bool (*write)(struct exporter *exporter, struct error *error);
+    bool has_framework; // else it is the request's
+    enum framework framework;
+    const char *variable_source; // where the user sets the variables under `env`
+} KINDS[] = {
+    {"env", export_env, .variable_source = "in each task's environment"},
+    {"tf-config", export_tf_config, true, FRAMEWORK_TENSORFLOW, "in each task's environment"},
+    {"torchrun", export_torchrun, true, FRAMEWORK_PYTORCH, "before running the script"},
+    {"deepspeed", export_deepspeed, true, FRAMEWORK_PYTORCH, "before running the script"},
+    {"slurm", export_slurm, .variable_source = "before calling srun"},
+    {"mpi", export_mpi, .variable_source = "and pass each to mpirun with -x"},
+    {"kubernetes", export_kubernetes, .variable_source = "in the Secret that the manifests name"},
+};
+
+bool export_write(struct arena *arena, FILE *file, const struct placement *placement,
+                  const struct export_options *options, struct strings *notices,
+                  struct error *error)
+{
+    const struct kind *kind = KINDS;
+    while (!text_equal(kind->name, options->kind))
+        kind++;
+    struct exporter exporter = {
+        .arena = arena, .options = options, .file = file, .out.arena = arena, .notices = notices};
+    exporter.environment = (struct environment){.arena = arena, .tasks = &exporter.tasks};
+    enum framework framework =
+        kind->has_framework ? kind->framework : placement->plan.request->framework;
+
+    bool ok = tasks_list(arena, placement, framework, &exporter.tasks, error) &&
+              choose_tasks(&exporter, error) &&
+              note_user_variables(&exporter, kind->variable_source, error) &&
+              kind->write(&exporter, error);
+    if (ok)
+        flush(&exporter);
+    arena_free(&exporter.scratch);
+    return ok;
+}

@@ -1,0 +1,69 @@
+// A placement as the processes that are to be started: what `run` and every export work from.
+#pragma once
+
+#include "engine/placement.h"
+
+#define NO_TASK UINT32_MAX
+
+// Ports are below those that the kernel hands out by itself, and those of Kubernetes' services.
+enum { FIRST_PORT = 20000, PORT_COUNT = 9000 };
+
+// A world is one replica of a job, and a group is the tasks of one world on one host.
+struct task {
+    uint32_t job, replica, index;
+    uint32_t host;
+    const struct device *devices; // the job's `devices_per_task` of them
+    // The group, by task numbers. Tasks with GPUs come first, so that local ranks index GPUs.
+    uint32_t group_first, group_next;
+    uint32_t local_rank, local_size;
+    // Of the port that it listens on: tasks that share a host never share a slot. NO_TASK if none.
+    uint32_t slot;
+};
+
+// A task's number is its position here: by job, then replica, then index.
+struct tasks {
+    const struct placement *placement;
+    const struct request *request;
+    const struct cluster *cluster;
+    enum framework framework;
+    struct task *items;
+    uint32_t count;
+    uint32_t *job_first;  // the number of each job's first task
+    uint32_t port_offset; // moves every port; it starts from the placement's id
+    uint32_t slot_count;
+};
+
+// Fails if a host would need more ports than there are.
+bool tasks_list(struct arena *arena, const struct placement *placement, enum framework framework,
+                struct tasks *tasks, struct error *error);
+
+static inline const struct job *task_job(const struct tasks *tasks, const struct task *task)
+{
+    return &tasks->request->jobs.items[task->job];
+}
+
+static inline const char *task_host(const struct tasks *tasks, const struct task *task)
+{
+    return tasks->cluster->hosts.items[task->host].name;
+}
+
+static inline uint32_t task_number(const struct tasks *tasks, const struct task *task)
+{
+    return (uint32_t)(task - tasks->items);
+}
+
+// Task 0 of a world, which the rest follow. NULL if the job has no such replica.
+const struct task *tasks_world(const struct tasks *tasks, uint32_t job, uint32_t replica);
+// NULL after the last.
+const struct task *task_next_in_group(const struct tasks *tasks, const struct task *task);
+// NULL for a task on the CPU.
+const struct gpu *task_gpu(const struct tasks *tasks, const struct task *task, uint32_t which);
+uint16_t task_port(const struct tasks *tasks, const struct task *task);
+// Appends "/job:J/replica:R/task:T".
+void task_add_name(struct text *text, const struct tasks *tasks, const struct task *task);
+const char *task_name(struct arena *arena, const struct tasks *tasks, const struct task *task);
+
+// text_add_format(text, "%ju", number), at a tenth of the cost.
+void text_add_number(struct text *text, uint64_t number);
+// Whether a name can go, unquoted, into a launcher's host file or command line.
+bool host_name_is_plain(const char *name);
