@@ -60,8 +60,7 @@ static void add_world(struct arena *arena, struct tasks *tasks, struct host_tall
 {
     const struct job *job = &tasks->request->jobs.items[job_index];
     const struct device *devices = tasks->placement->plan.jobs[job_index].devices;
-    struct task *world = &tasks->items[tasks->count];
-    tasks->count += job->tasks;
+    struct task *world = &tasks->items[tasks->job_first[job_index] + replica * job->tasks];
     for (uint32_t i = 0; i < job->tasks; i++) {
         const struct device *own = &devices[replica * job->ranks + i * job->devices_per_task];
         world[i] = (struct task){job_index,      replica, i, own->host, own, .group_next = NO_TASK,
@@ -72,11 +71,14 @@ static void add_world(struct arena *arena, struct tasks *tasks, struct host_tall
             if ((world[i].devices->physical == NO_GPU) == on_cpu)
                 join_group(tasks, &hosts[world[i].host], &world[i]);
 
+    // A small placement repeats no port at all, so its hosts may be names for one machine.
+    bool is_small = tasks->count <= PORTS_BETWEEN_PLACEMENTS;
     for (uint32_t i = 0; i < job->tasks; i++) {
         world[i].local_size = tasks->items[world[i].group_first].local_size;
         if (i > 0 && tasks->framework != FRAMEWORK_TENSORFLOW)
             continue;
-        world[i].slot = common_slot(arena, hosts, &world[i], i == 0 ? job->tasks : 1);
+        world[i].slot = is_small ? tasks->slot_count
+                                 : common_slot(arena, hosts, &world[i], i == 0 ? job->tasks : 1);
         tasks->slot_count = MAX(tasks->slot_count, world[i].slot + 1);
     }
 }
@@ -94,14 +96,16 @@ bool tasks_list(struct arena *arena, const struct placement *placement, enum fra
         .cluster = placement->plan.cluster,
         .framework = framework,
         .items = NEW_ARRAY(arena, struct task, count),
+        .count = (uint32_t)count,
         .job_first = NEW_ARRAY(arena, uint32_t, request->jobs.count),
         .port_offset = (uint32_t)(placement->id % PORT_COUNT) * PORTS_BETWEEN_PLACEMENTS,
     };
 
     struct arena scratch = {0};
     struct host_tally *hosts = NEW_ARRAY(&scratch, struct host_tally, tasks->cluster->hosts.count);
-    for (uint32_t job = 0; job < request->jobs.count; job++) {
-        tasks->job_first[job] = tasks->count;
+    for (uint32_t job = 0, first = 0; job < request->jobs.count; job++) {
+        tasks->job_first[job] = first;
+        first += request->jobs.items[job].replicas * request->jobs.items[job].tasks;
         for (uint32_t replica = 0; replica < request->jobs.items[job].replicas; replica++)
             add_world(&scratch, tasks, hosts, job, replica);
     }

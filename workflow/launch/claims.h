@@ -21,8 +21,9 @@ void claimant_close(struct claimant *claimant);
 const char *claimant_mark(const struct claimant *claimant);
 // How many earlier runs were waiting for what this one could use, when it last tried.
 size_t claimant_runs_ahead(const struct claimant *claimant);
-// Keeps later solves off a host.
-void claimant_avoid(struct claimant *claimant, const char *host);
+// Keeps later solves off a GPU, or with NO_GPU off a host, until claimant_forgive.
+void claimant_avoid(struct claimant *claimant, struct device device);
+void claimant_forgive(struct claimant *claimant);
 
 // The planning loop brackets each solve with these, inside the store's transaction.
 //
@@ -43,6 +44,6 @@ const struct claim *claimant_claim(const struct claimant *claimant);
 enum claim_answer { CLAIM_GRANTED, CLAIM_PORT_TAKEN, CLAIM_GPU_TAKEN, CLAIM_FAILED };
 
 // Makes `wanted` the run's claim, unless it collides with another run's or a port is in use. Only
-// CLAIM_GRANTED leaves `error` alone.
+// CLAIM_GRANTED leaves `error` alone, and CLAIM_GPU_TAKEN sets `*physical`.
 enum claim_answer claimant_take(struct claimant *claimant, const struct claim *wanted,
-                                struct error *error);
+                                int32_t *physical, struct error *error);

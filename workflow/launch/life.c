@@ -142,8 +142,8 @@ bool run_file_is_locked(int file)
     return fcntl(file, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
 }
 
-static bool lives_on_this_boot(struct arena *arena, const char *text, const struct mark *mark,
-                               const struct mark *here)
+static enum life life_on_this_boot(struct arena *arena, const char *text, const struct mark *mark,
+                                   const struct mark *here)
 {
     const char *path = text_format(arena, "%s/%s", run_folder(), run_file_name(arena, text));
     int file = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
@@ -151,30 +151,26 @@ static bool lives_on_this_boot(struct arena *arena, const char *text, const stru
         bool locked = run_file_is_locked(file);
         close(file);
         if (locked)
-            return true;
+            return LIFE_ALIVE;
     }
     struct run_processes processes = run_processes_find(arena);
     LIST_EACH (process, &processes)
         if (process->token == run_token(text))
-            return true;
+            return LIFE_ALIVE;
     bool in_sight = text_equal(here->pid_namespace, mark->pid_namespace) ||
                     text_equal(here->pid_namespace, FIRST_PID_NAMESPACE);
-    return !in_sight && file < 0;
+    return in_sight || file >= 0 ? LIFE_OVER : LIFE_UNKNOWN;
 }
 
-bool run_lives(const char *text)
+enum life run_life(struct arena *arena, const char *text)
 {
-    struct arena arena = {0};
-    char *rest = text_format(&arena, "%s", text);
-    struct mark mark, here = this_place(&arena);
+    char *rest = text_format(arena, "%s", text);
+    struct mark mark, here = this_place(arena);
     mark.token = strsep(&rest, " ");
     mark.pid_namespace = strsep(&rest, " ");
     mark.boot = strsep(&rest, " ");
     mark.host = rest;
-
-    // Another boot of this machine is over; another machine's cannot be told.
-    bool lives = text_equal(mark.boot, here.boot) ? lives_on_this_boot(&arena, text, &mark, &here)
-                                                  : !text_equal(mark.host, here.host);
-    arena_free(&arena);
-    return lives;
+    if (text_equal(mark.boot, here.boot))
+        return life_on_this_boot(arena, text, &mark, &here);
+    return text_equal(mark.host, here.host) ? LIFE_OVER : LIFE_UNKNOWN;
 }

@@ -16,8 +16,13 @@ const char *run_mark_new(struct arena *arena, struct error *error);
 // Makes this process, and all that it starts from now on, part of the run.
 void run_mark_wear(const char *mark);
 
-// True also where the run is out of sight: on another machine, or in another container.
-bool run_lives(const char *mark);
+enum life {
+    LIFE_ALIVE,
+    LIFE_OVER,
+    LIFE_UNKNOWN, // it ran on another machine or in another container, so must be taken to be alive
+};
+
+enum life run_life(struct arena *arena, const char *mark);
 
 struct run_process {
     uint64_t token;

@@ -1,0 +1,42 @@
+// The processes of a run on this machine: its tasks, and whatever they leave behind.
+#pragma once
+
+#include "engine/cluster.h"
+#include "workflow/launch/signals.h"
+
+// What a run hears of its tasks, wherever they are.
+struct task_listener {
+    void *context;
+    // `stream` is STDOUT_FILENO or STDERR_FILENO. The bytes may start and stop anywhere in a line.
+    void (*on_output)(void *context, uint32_t task, int stream, const char *bytes, size_t length);
+    // `status` is as a shell gives it: 128 plus the signal, if one ended the task.
+    void (*on_exit)(void *context, uint32_t task, int status);
+    void (*on_notice)(void *context, const char *notice);
+};
+
+struct crew_task {
+    uint32_t number;
+    struct strings command;
+    struct pairs variables; // changes to this process's own; a NULL value removes one
+    bool takes_input;
+};
+
+struct crew;
+
+// The one task of an `attached` crew shares this process's streams, terminal and process group.
+// Otherwise each task has a process group of its own, and its output goes to the listener.
+struct crew *crew_new(struct arena *arena, bool attached, struct task_listener listener);
+// Binds it to the CPUs in its DPENGINE_CPUS. A command that cannot be run is a task that exits 126
+// or 127, not a failure.
+bool crew_start(struct crew *crew, const struct crew_task *task, struct error *error);
+// SIGTERM, and SIGKILL if it is still there after a while. Does nothing for a task that is not
+// here.
+void crew_stop(struct crew *crew, uint32_t number);
+// Takes every signal that was caught, SIGCHLD included.
+void crew_signal(struct crew *crew, struct caught caught);
+
+// Relays output, and returns at the latest when one of the two descriptors is readable. Either may
+// be -1. Tells whether `other` is.
+bool crew_wait(struct crew *crew, int signals, int other);
+// Whether every process has gone, and all their output is relayed.
+bool crew_is_gone(const struct crew *crew);

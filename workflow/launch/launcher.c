@@ -1,0 +1,125 @@
+#include "workflow/launch/launcher.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/hostlist.h"
+#include "base/units.h"
+#include "cuda/child.h"
+
+enum { USUAL_TIMEOUT_SECONDS = 60, LONGEST_TIMEOUT_SECONDS = 86400 };
+
+#define ADD_WORDS(arena, list, ...) add_words(arena, list, (const char *const[]){__VA_ARGS__, NULL})
+
+static void add_words(struct arena *arena, struct strings *list, const char *const *words)
+{
+    for (; *words; words++)
+        LIST_ADD(arena, list, *words);
+}
+
+const char *launcher_name(enum reach reach)
+{
+    return reach == REACH_SRUN ? "srun" : "mpirun";
+}
+
+static bool is_in_path(struct arena *arena, const char *name)
+{
+    const char *path = getenv("PATH");
+    char *rest = text_format(arena, "%s", path ? path : "/bin:/usr/bin");
+    for (const char *folder; (folder = strsep(&rest, ":"));)
+        if (access(text_format(arena, "%s/%s", *folder ? folder : ".", name), X_OK) == 0)
+            return true;
+    return false;
+}
+
+// The step has all that the job has on each host, and shares it with the job's other steps.
+static void prepare_srun(struct arena *arena, const struct strings *hosts, const char *program,
+                         struct launcher *launcher)
+{
+    // srun takes these as options. They would give an agent one task's part of its host, or change
+    // what becomes of its streams.
+    static const char *const meant_for_tasks[] = {
+        "SLURM_CPUS_PER_TASK",
+        "SRUN_CPUS_PER_TASK",
+        "SLURM_CPUS_PER_GPU",
+        "SLURM_TRES_PER_TASK",
+        "SLURM_TRES_BIND",
+        "SLURM_GPUS",
+        "SLURM_GPUS_PER_TASK",
+        "SLURM_GPUS_PER_SOCKET",
+        "SLURM_GPU_BIND",
+        "SLURM_NTASKS_PER_GPU",
+        "SLURM_NTASKS_PER_TRES",
+        "SLURM_NTASKS_PER_CORE",
+        "SLURM_NTASKS_PER_SOCKET",
+        "SLURM_DISTRIBUTION",
+        "SLURM_HOSTFILE",
+        "SLURM_EXACT",
+        "SLURM_EXCLUSIVE",
+        "SLURM_LABELIO",
+        "SLURM_UNBUFFEREDIO",
+        "SLURM_STDOUTMODE",
+        "SLURM_STDERRMODE",
+        "SRUN_OUTPUT",
+        "SRUN_ERROR",
+    };
+    for (size_t i = 0; i < COUNT_OF(meant_for_tasks); i++)
+        LIST_ADD(arena, &launcher->variables, (struct pair){meant_for_tasks[i], NULL});
+    ADD_WORDS(arena, &launcher->command, "srun", "--job-name=dpengine",
+              text_format(arena, "--nodes=%zu", hosts->count),
+              text_format(arena, "--ntasks=%zu", hosts->count), "--ntasks-per-node=1",
+              text_format(arena, "--nodelist=%s", hostlist_fold(arena, hosts->items, hosts->count)),
+              "--overlap", "--whole", "--cpu-bind=none", "--mpi=none", "--input=all",
+              "--export=ALL", "--kill-on-bad-exit=0", "--wait=0", "--quiet", program, "agent");
+}
+
+// Each host is a program of its own, so that its agent is told its name whatever order mpirun
+// takes them in. Open MPI 4 and 5 both read this.
+static void prepare_mpirun(struct arena *arena, const struct strings *hosts, const char *program,
+                           struct launcher *launcher)
+{
+    ADD_WORDS(arena, &launcher->command, "mpirun", "--stdin", "all", "--bind-to", "none",
+              "--oversubscribe");
+    LIST_EACH (host, hosts) {
+        if (host != hosts->items)
+            LIST_ADD(arena, &launcher->command, ":");
+        ADD_WORDS(arena, &launcher->command, "-np", "1", "--host", *host, program, "agent", *host);
+    }
+}
+
+bool launcher_prepare(struct arena *arena, enum reach reach, const struct strings *hosts,
+                      struct launcher *launcher, struct error *error)
+{
+    if (!is_in_path(arena, launcher_name(reach))) {
+        error_fail(error, STATUS_SYSTEM, "other hosts are reached through %s, which is not in PATH",
+                   launcher_name(reach));
+        return reach == REACH_SRUN
+                   ? false
+                   : error_help(error, "install Open MPI 4 or 5, or use `dpengine plan` and then "
+                                       "`dpengine export`");
+    }
+    char program[PATH_MAX];
+    if (!realpath(THIS_PROGRAM, program))
+        return error_fail(error, STATUS_SYSTEM, "cannot find this program's own file: %s",
+                          strerror(errno));
+
+    *launcher = (struct launcher){0};
+    // This machine's list means nothing on another.
+    LIST_ADD(arena, &launcher->variables, (struct pair){"CUDA_VISIBLE_DEVICES", NULL});
+    (reach == REACH_SRUN ? prepare_srun : prepare_mpirun)(
+        arena, hosts, text_copy(arena, program, strlen(program)), launcher);
+    return true;
+}
+
+bool launcher_timeout(int64_t *seconds, struct error *error)
+{
+    const char *text = getenv("DPENGINE_HOST_TIMEOUT");
+    *seconds = USUAL_TIMEOUT_SECONDS;
+    if (text && *text && !units_parse_duration(text, (struct place){0}, seconds, error))
+        return error_note(error, "that is the value of DPENGINE_HOST_TIMEOUT");
+    *seconds = MIN(*seconds, LONGEST_TIMEOUT_SECONDS);
+    return true;
+}

@@ -1,0 +1,16 @@
+// The srun or mpirun command that starts one `dpengine agent` on each of some hosts.
+#pragma once
+
+#include "workflow/launch/remote.h"
+
+struct launcher {
+    struct strings command;
+    struct pairs variables; // changes to this process's own; a NULL value removes one
+};
+
+const char *launcher_name(enum reach reach);
+// Fails if the launcher is not installed. The hosts' names must be plain.
+bool launcher_prepare(struct arena *arena, enum reach reach, const struct strings *hosts,
+                      struct launcher *launcher, struct error *error);
+// How long a host may take to answer: DPENGINE_HOST_TIMEOUT, or a minute.
+bool launcher_timeout(int64_t *seconds, struct error *error);

@@ -1,0 +1,21 @@
+// The signals that a run passes on to its tasks, as something to poll.
+#pragma once
+
+#include "base/error.h"
+
+// Holds those signals and SIGCHLD back from now on, and gives the descriptor that they arrive on,
+// or -1. One that is being ignored, as under nohup, stays ignored. Without `job_control`, Ctrl-Z
+// stops this process as usual.
+int signals_open(bool job_control, struct error *error);
+// In a child, before it starts another program.
+void signals_reset(void);
+
+struct caught {
+    int signal;
+    bool from_keyboard; // so it went to the terminal's whole foreground group
+};
+
+// False if none is waiting.
+bool signals_next(int signals, struct caught *caught);
+// Whether it asks a program to end.
+bool signal_ends(int signal);

@@ -1,0 +1,23 @@
+// What `scontrol show job --details` says that a job has.
+#pragma once
+
+#include "base/error.h"
+#include "engine/gpus.h"
+
+// Of each of some hosts.
+struct slurm_share {
+    struct strings hosts;
+    uint64_t cpus, memory; // in thousandths and bytes; 0 where it is not said
+    LIST(uint8_t) gpus;    // as Slurm numbers a host's GPUs
+};
+
+struct slurm_job {
+    bool running;
+    int64_t ends_at; // 0 without a time limit
+    LIST(struct slurm_share) shares;
+};
+
+// Times must have been printed under SLURM_TIME_FORMAT=%s. The text may describe other jobs too, as
+// it does for the first of an array.
+bool slurm_job_parse(struct arena *arena, const char *text, const char *id, struct slurm_job *job,
+                     struct error *error);
