@@ -1,47 +1,87 @@
 #include "engine/packing/room.h"
 
+#include "engine/packing/search.h"
+
+// The mix is that of the latest sightings, which bounds the work and lets it follow a change.
+enum { MAX_SIGHTINGS = 4096, JOBS_PER_OUTLOOK = 256 };
+
+// All but the sightings is made when it is first needed.
 struct room {
+    struct arena *arena;
     const struct usage *usage;
+    LIST(struct sighting) sightings; // a ring, once it is full
+    size_t learnt, typed;            // sightings ever added, and ever given their types
+    size_t outlook_due;              // when `learnt` reaches this, the outlook is out of date
+    struct catalog catalog;
+    struct outlook *outlook;
+    struct shelves *shelves;
 };
 
 struct room *room_new(struct arena *arena, const struct usage *usage)
 {
     struct room *room = NEW(arena, struct room);
-    room->usage = usage;
+    *room = (struct room){.arena = arena, .usage = usage};
     return room;
 }
 
 void room_learn(struct room *room, const struct demand *demand, uint32_t times)
 {
-    (void)room, (void)demand, (void)times;
+    if (!demand->gpus || !times)
+        return;
+    struct sighting sighting = {*demand, times, 0};
+    if (room->sightings.count < MAX_SIGHTINGS)
+        LIST_ADD(room->arena, &room->sightings, sighting);
+    else
+        room->sightings.items[room->learnt % MAX_SIGHTINGS] = sighting;
+    room->learnt++;
 }
 
 void room_host_changed(struct room *room, uint32_t host)
 {
-    (void)room, (void)host;
+    if (room->shelves)
+        shelves_update(room->shelves, host);
 }
 
-// Squares make free capacity worth more where it lies together: on a GPU, an island and a host.
+static void update_outlook(struct room *room)
+{
+    if (room->learnt < room->outlook_due)
+        return;
+    if (!room->outlook) {
+        room->catalog = catalog_new(room->arena, room->usage->cluster);
+        room->outlook = NEW(room->arena, struct outlook);
+    }
+    room->typed = MAX(room->typed, room->learnt - room->sightings.count);
+    for (; room->typed < room->learnt; room->typed++) {
+        struct sighting *seen = &room->sightings.items[room->typed % MAX_SIGHTINGS];
+        seen->types = catalog_types(&room->catalog, &seen->demand.models, seen->demand.memory);
+    }
+    outlook_form(room->outlook, room->sightings.items, room->sightings.count, &room->catalog,
+                 room->usage);
+    if (room->shelves)
+        shelves_reprice(room->shelves);
+
+    // Forming it visits every host, so a large cluster, which also changes more slowly, waits
+    // longer.
+    size_t longest = MAX(JOBS_PER_OUTLOOK, room->usage->cluster->hosts.count / 8);
+    room->outlook_due = room->learnt + 1 + MIN(room->learnt / 4, longest);
+}
+
 int64_t room_host_worth(struct room *room, uint32_t host)
 {
-    const struct host_kind *kind = cluster_kind(room->usage->cluster, host);
-    int64_t in_island[MAX_GPUS] = {0}, in_host = 0, worth = 0;
-    for (uint32_t i = 0; i < kind->visible.count; i++) {
-        uint32_t physical = kind->visible.physical[i];
-        struct gpu_use use = usage_gpu(room->usage, host, physical);
-        int64_t left = use.block || use.share > WHOLE_GPU ? 0 : WHOLE_GPU - use.share;
-        worth += left * left;
-        in_island[kind->gpus->island[physical]] += left;
-        in_host += left;
-    }
-    for (uint32_t i = 0; i < kind->gpus->count; i++)
-        worth += in_island[i] * in_island[i];
-    return worth + in_host * in_host;
+    update_outlook(room);
+    uint8_t holes[MAX_GPUS];
+    const struct build *build = catalog_build(&room->catalog, host);
+    struct stock stock = stock_of(room->outlook, build, room->usage, host, holes);
+    return worth_rounded(stock_worth(&stock, room->outlook));
 }
 
 enum room_answer room_place_task(struct room *room, const struct problem *problem,
                                  struct plan *plan)
 {
-    (void)room, (void)problem, (void)plan;
-    return ROOM_DOES_NOT_APPLY;
+    if (!search_applies(problem))
+        return ROOM_DOES_NOT_APPLY;
+    update_outlook(room);
+    if (!room->shelves)
+        room->shelves = shelves_new(room->arena, room->usage, &room->catalog, room->outlook);
+    return search_place(room->shelves, problem, plan);
 }

@@ -1,0 +1,54 @@
+// A cluster's hosts sorted by what they are built of, whatever their UUIDs and labels.
+#pragma once
+
+#include "engine/usage.h"
+
+// A GPU's type is its model and memory. A set of types is a mask, whose last bit stands for all
+// the types from there on.
+enum { TYPE_BITS = 64 };
+#define ALL_TYPES UINT64_MAX
+
+// Amounts of a host's CPUs and memory.
+struct spare {
+    double cpus, memory;
+};
+
+struct build {
+    uint32_t kind; // the first of the kinds that are built so
+    const struct gpu_set *gpus;
+    struct gpu_list visible;
+    struct spare size;        // more than any tasks could take, where there is no limit
+    struct spare per_size;    // 1 / size, or 1 where there is no limit or nothing to take
+    struct spare per_largest; // 1 / the cluster's largest limit, or 0 where there is none
+    uint8_t *type;            // each GPU's bit, by physical index
+    uint64_t types;
+    // Whether GPUs are at DISTANCE_NVLINK within each island, and all at `apart` across islands.
+    bool plain;
+    uint32_t apart;
+    uint32_t islands; // that have a visible GPU
+    LIST(uint32_t) hosts;
+};
+
+struct catalog {
+    const struct cluster *cluster;
+    LIST(struct build) builds;
+    uint32_t *build_of_kind;
+    LIST(const struct gpu *) types; // an example of each
+};
+
+struct catalog catalog_new(struct arena *arena, const struct cluster *cluster);
+
+// The types that have one of these models, if any are named, and this much memory.
+uint64_t catalog_types(const struct catalog *catalog, const struct strings *models,
+                       uint64_t memory);
+
+static inline const struct build *catalog_build(const struct catalog *catalog, uint32_t host)
+{
+    return &catalog->builds.items[catalog->build_of_kind[catalog->cluster->hosts.items[host].kind]];
+}
+
+static inline struct spare spare_of(const struct build *build, struct host_claim taken)
+{
+    return (struct spare){MAX(build->size.cpus - (double)taken.cpus, 0),
+                          MAX(build->size.memory - (double)taken.memory, 0)};
+}

@@ -1,0 +1,335 @@
+#include "engine/packing/search.h"
+
+#include <string.h>
+
+// A way to place the task on one host.
+struct choice {
+    uint32_t host;     // NO_HOST if there is none
+    uint32_t distance; // between any two of its GPUs, which decides the cost
+    int64_t loss;
+    uint8_t logical[MAX_GPUS];
+};
+
+struct search {
+    const struct shelves *shelves;
+    const struct outlook *outlook;
+    const struct usage *usage;
+    const struct problem *problem;
+    const struct plan *plan;
+    const struct task_class *class;
+    uint32_t gpus, share;
+    struct host_claim claim;
+    // What the task would claim of a type of GPU, once asked. Its share is 0 if it does not suit.
+    uint64_t types_asked;
+    struct gpu_claim claim_of_type[TYPE_BITS];
+    struct choice best;
+    // A lower bound on the mean distance of the sets that were passed over because their GPUs are
+    // not equally far apart.
+    uint32_t uneven_distance;
+};
+
+// A GPU that the task fits on.
+struct seat {
+    uint8_t logical, physical;
+    uint8_t hole_after;
+};
+
+static struct gpu_claim claim_on(struct search *search, const struct build *build,
+                                 uint32_t physical)
+{
+    uint32_t type = build->type[physical];
+    if (!(search->types_asked >> type & 1) || type == TYPE_BITS - 1) {
+        const struct gpu *gpu = &build->gpus->gpus[physical];
+        search->types_asked |= UINT64_C(1) << type;
+        search->claim_of_type[type] = problem_gpu_suits(search->plan, 0, 0, gpu)
+                                          ? plan_gpu_claim(search->plan, 0, 0, gpu)
+                                          : (struct gpu_claim){0};
+    }
+    return search->claim_of_type[type];
+}
+
+static uint32_t find_seats(struct search *search, const struct shelf *shelf, uint32_t host,
+                           struct seat *seats)
+{
+    const struct build *build = shelf->stock.build;
+    const struct gpu_list *usable = &search->problem->usable[build->kind];
+    int32_t pin = search->class->pinned_id;
+    uint32_t count = 0,
+             end = pin == ANY_GPU ? usable->count : MIN(usable->count, (uint32_t)pin + 1);
+    for (uint32_t logical = pin == ANY_GPU ? 0 : pin; logical < end; logical++) {
+        uint8_t physical = usable->physical[logical];
+        struct gpu_use use = usage_gpu(search->usage, host, physical);
+        if (use.share + search->share > WHOLE_GPU)
+            continue;
+        struct gpu_claim claim = claim_on(search, build, physical);
+        if (!claim.share ||
+            !usage_gpu_fits(search->usage, (struct device){host, physical, 0}, claim))
+            continue;
+        use.share += claim.share;
+        use.memory += claim.memory;
+        seats[count++] = (struct seat){(uint8_t)logical, physical,
+                                       (uint8_t)hole_size(use, build->gpus->gpus[physical].memory)};
+    }
+    return count;
+}
+
+static int64_t loss_of(const struct search *search, const struct shelf *shelf, struct stock *after)
+{
+    after->taken.cpus += search->claim.cpus;
+    after->taken.memory += search->claim.memory;
+    after->untouched &= !search->gpus && !search->claim.cpus && !search->claim.memory;
+    return worth_rounded(shelf->worth - stock_worth(after, search->outlook));
+}
+
+static bool improves(const struct choice *choice, uint32_t distance, int64_t loss)
+{
+    return choice->host == NO_HOST || distance < choice->distance ||
+           (distance == choice->distance && loss < choice->loss);
+}
+
+static void choose_one(const struct search *search, const struct shelf *shelf, uint32_t host,
+                       const struct seat *seats, uint32_t count, struct choice *choice)
+{
+    for (const struct seat *seat = seats; seat < seats + count; seat++) {
+        struct stock after = shelf->stock;
+        stock_resize(&after, search->outlook, shelf->holes, seat->physical, seat->hole_after);
+        int64_t loss = loss_of(search, shelf, &after);
+        if (improves(choice, 0, loss)) {
+            choice->host = host;
+            choice->distance = 0;
+            choice->loss = loss;
+            choice->logical[0] = seat->logical;
+        }
+    }
+}
+
+// Takes the seats whose holes lose least, out of some that are all `distance` apart.
+static void choose_among(const struct search *search, const struct shelf *shelf, uint32_t host,
+                         const struct seat *seats, uint32_t count, uint32_t distance,
+                         struct choice *choice)
+{
+    const struct outlook *outlook = search->outlook;
+    double losses[MAX_GPUS];
+    for (uint32_t i = 0; i < count; i++) {
+        const struct hole *from = &outlook->holes[shelf->holes[seats[i].physical]];
+        const struct hole *to = &outlook->holes[seats[i].hole_after];
+        double premium = outlook->premium[shelf->stock.build->type[seats[i].physical]];
+        losses[i] = from->worth - to->worth + premium * (from->fill - to->fill);
+    }
+    struct stock after = shelf->stock;
+    uint8_t holes[MAX_GPUS], logical[MAX_GPUS];
+    memcpy(holes, shelf->holes, after.build->gpus->count);
+    for (uint32_t i = 0, taken = 0; i < count && taken < search->gpus; i++) {
+        uint32_t better = 0;
+        for (uint32_t j = 0; j < count; j++)
+            better += losses[j] < losses[i] || (losses[j] == losses[i] && j < i);
+        if (better < search->gpus) {
+            stock_resize(&after, outlook, holes, seats[i].physical, seats[i].hole_after);
+            holes[seats[i].physical] = seats[i].hole_after;
+            logical[taken++] = seats[i].logical;
+        }
+    }
+    int64_t loss = loss_of(search, shelf, &after);
+    if (improves(choice, distance, loss)) {
+        choice->host = host;
+        choice->distance = distance;
+        choice->loss = loss;
+        memcpy(choice->logical, logical, search->gpus);
+    }
+}
+
+static void choose_several(struct search *search, const struct shelf *shelf, uint32_t host,
+                           const struct seat *seats, uint32_t count, struct choice *choice)
+{
+    const struct build *build = shelf->stock.build;
+    if (!build->plain) {
+        search->uneven_distance = 0;
+        return;
+    }
+    const uint8_t *island = build->gpus->island;
+    bool done[MAX_GPUS] = {0}, some_linked = false;
+    for (uint32_t first = 0; first < count; first++) {
+        uint32_t own = island[seats[first].physical], size = 0;
+        if (done[own])
+            continue;
+        done[own] = true;
+        struct seat linked[MAX_GPUS];
+        for (uint32_t i = first; i < count; i++)
+            if (island[seats[i].physical] == own)
+                linked[size++] = seats[i];
+        some_linked |= size > 1;
+        if (size >= search->gpus)
+            choose_among(search, shelf, host, linked, size, DISTANCE_NVLINK, choice);
+    }
+    if (!some_linked)
+        choose_among(search, shelf, host, seats, count, build->apart, choice);
+    else if (choice->host == NO_HOST)
+        search->uneven_distance = MIN(search->uneven_distance, DISTANCE_NVLINK + 1);
+}
+
+// The host's best choice; false if the task does not fit there.
+static bool choose(struct search *search, const struct shelf *shelf, uint32_t host,
+                   struct choice *choice)
+{
+    choice->host = NO_HOST;
+    if (!usage_host_fits(search->usage, host, search->claim))
+        return false;
+    if (!search->gpus) {
+        struct stock after = shelf->stock;
+        choice->host = host;
+        choice->distance = 0;
+        choice->loss = loss_of(search, shelf, &after);
+        return true;
+    }
+    struct seat seats[MAX_GPUS];
+    uint32_t count = find_seats(search, shelf, host, seats);
+    if (search->gpus == 1)
+        choose_one(search, shelf, host, seats, count, choice);
+    else if (count >= search->gpus)
+        choose_several(search, shelf, host, seats, count, choice);
+    return choice->host != NO_HOST;
+}
+
+static bool takes_nothing(const struct search *search)
+{
+    return !search->gpus && !search->claim.cpus && !search->claim.memory;
+}
+
+// Of two hosts that lose the same: whether `a` lies in fuller domains, or else comes first.
+static bool comes_before(const struct search *search, uint32_t a, uint32_t b)
+{
+    const struct cluster *cluster = search->usage->cluster;
+    const struct domain_stock *stocks = search->shelves->domains;
+    for (uint32_t p = cluster->hosts.items[a].domain, q = cluster->hosts.items[b].domain;
+         p != q && !takes_nothing(search);
+         p = cluster->domains.items[p].parent, q = cluster->domains.items[q].parent)
+        if (stocks[p].free != stocks[q].free)
+            return stocks[p].free < stocks[q].free;
+    return a < b;
+}
+
+static void offer(struct search *search, const struct choice *choice, uint32_t host, int64_t loss)
+{
+    struct choice *best = &search->best;
+    if (improves(best, choice->distance, loss) ||
+        (choice->distance == best->distance && loss == best->loss &&
+         comes_before(search, host, best->host))) {
+        best->host = host;
+        best->distance = choice->distance;
+        best->loss = loss;
+        memcpy(best->logical, choice->logical, search->gpus);
+    }
+}
+
+static bool is_allowed(const struct search *search, uint32_t host)
+{
+    return search->class->hosts.all || host_set_has(&search->class->hosts, host);
+}
+
+static void search_touched(struct search *search)
+{
+    const uint64_t *words = search->shelves->graded[grade_of(search->share)];
+    uint32_t whole = search->share == WHOLE_GPU ? search->gpus : 0;
+    struct choice choice;
+    for (uint32_t first = 0; first < search->usage->cluster->hosts.count; first += 64) {
+        for (uint64_t bits = words[first / 64]; bits; bits &= bits - 1) {
+            uint32_t host = first + __builtin_ctzll(bits);
+            const struct shelf *shelf = search->shelves->of_host[host];
+            if (shelf->largest_share >= search->share && shelf->stock.whole >= whole &&
+                is_allowed(search, host) && choose(search, shelf, host, &choice))
+                offer(search, &choice, host, choice.loss);
+        }
+    }
+}
+
+// What is lost by being the first to take anything in a domain and those above it.
+static int64_t domain_loss(const struct search *search, uint32_t domain)
+{
+    uint32_t broken = 0;
+    for (; domain != ROOT_DOMAIN && !search->shelves->domains[domain].touched; broken++)
+        domain = search->usage->cluster->domains.items[domain].parent;
+    if (takes_nothing(search))
+        return 0;
+    return broken * worth_rounded(search->outlook->caution * COHESION_DOMAIN / COHESION_UNIT);
+}
+
+// A build's untouched hosts differ only in where they lie, so one choice serves for them all.
+static void search_untouched(struct search *search, const struct build *build)
+{
+    union {
+        struct shelf shelf;
+        uint8_t room[sizeof(struct shelf) + MAX_GPUS];
+    } example;
+    struct choice choice = {.host = NO_HOST};
+    uint32_t last_domain = UINT32_MAX;
+    LIST_EACH (host, &build->hosts) {
+        uint32_t domain = search->usage->cluster->hosts.items[*host].domain;
+        if (domain == last_domain || shelves_touched(search->shelves, *host) ||
+            !is_allowed(search, *host))
+            continue;
+        last_domain = domain;
+        if (choice.host == NO_HOST) {
+            shelf_fill(&example.shelf, search->shelves, *host);
+            if (!choose(search, &example.shelf, *host, &choice) ||
+                !improves(&search->best, choice.distance, choice.loss - 1))
+                return;
+        }
+        offer(search, &choice, *host, choice.loss + domain_loss(search, domain));
+        if (domain == ROOT_DOMAIN)
+            return;
+    }
+}
+
+bool search_applies(const struct problem *problem)
+{
+    const struct request *request = problem->request;
+    const struct job *job = request->jobs.items;
+    if (request->jobs.count != 1 || job->replicas != 1 || job->tasks != 1 ||
+        job->devices_per_task > MAX_GPUS || request->within.name || job->within.name)
+        return false;
+    LIST_EACH (mesh, &job->meshes)
+        for (uint32_t axis = 0; axis < mesh->axis_count; axis++)
+            if (mesh->axes[axis].within.name)
+                return false;
+    return true;
+}
+
+enum room_answer search_place(const struct shelves *shelves, const struct problem *problem,
+                              struct plan *plan)
+{
+    const struct job *job = problem->request->jobs.items;
+    const struct problem_job *merged = problem->jobs;
+    struct search search = {
+        shelves,
+        shelves->outlook,
+        shelves->usage,
+        problem,
+        plan,
+        .class = &merged->classes.items[merged->class_of_task ? merged->class_of_task[0] : 0],
+        .claim = plan_host_claim(plan, 0),
+        .best.host = NO_HOST,
+        .uneven_distance = UINT32_MAX};
+    if (!search.class->on_cpu) {
+        search.gpus = job->devices_per_task;
+        search.share = plan_gpu_claim(plan, 0, 0, &GPU_UNKNOWN).share;
+    }
+
+    search_touched(&search);
+    for (uint32_t b = 0; b < shelves->catalog->builds.count; b++)
+        if (shelves->untouched_of_build[b])
+            search_untouched(&search, &shelves->catalog->builds.items[b]);
+
+    const struct choice *best = &search.best;
+    if (best->host == NO_HOST)
+        return search.uneven_distance == UINT32_MAX ? ROOM_FULL : ROOM_DOES_NOT_APPLY;
+    if (best->distance >= search.uneven_distance)
+        return ROOM_DOES_NOT_APPLY;
+    const struct gpu_list *usable =
+        &problem->usable[problem->cluster->hosts.items[best->host].kind];
+    for (uint32_t rank = 0; rank < job->ranks; rank++) {
+        uint8_t logical = search.gpus ? best->logical[rank] : 0;
+        int16_t physical = search.gpus ? usable->physical[logical] : NO_GPU;
+        plan->jobs[0].devices[rank] = (struct device){best->host, physical, logical};
+    }
+    return ROOM_PLACED;
+}

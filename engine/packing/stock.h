@@ -1,0 +1,39 @@
+// What is free on one host, summed so that its worth follows at once when one GPU changes.
+#pragma once
+
+#include "engine/packing/outlook.h"
+
+// The premiums on keeping things whole, in parts of the outlook's caution. Each outweighs those
+// after it. Two whole GPUs also count for 1 to 128, doubling with each step that they are nearer.
+enum {
+    COHESION_UNIT = 4096,
+    COHESION_LINKED = 4096, // each whole GPU of an island after the first
+    COHESION_HOST = 2048,   // an untouched host
+    COHESION_DOMAIN = 1024, // an untouched rack, or any other level
+};
+
+struct stock {
+    const struct build *build;
+    struct hole sum; // over its holes; the worth includes premiums on types
+    struct host_claim taken;
+    uint32_t free;  // in hundredths of a GPU
+    uint32_t whole; // GPUs
+    uint32_t cohesion;
+    bool untouched;
+};
+
+// Also writes the size of each GPU's hole to `holes`, by physical index.
+struct stock stock_of(const struct outlook *outlook, const struct build *build,
+                      const struct usage *usage, uint32_t host, uint8_t *holes);
+// Makes one GPU's hole `size` in the stock. `holes` is how they were, and is the caller's to
+// update.
+void stock_resize(struct stock *stock, const struct outlook *outlook, const uint8_t *holes,
+                  uint32_t physical, uint32_t size);
+// In GPUs.
+double stock_worth(const struct stock *stock, const struct outlook *outlook);
+
+// Worths are compared as whole numbers, so that rounding errors do not break ties.
+static inline int64_t worth_rounded(double gpus)
+{
+    return (int64_t)(gpus * 0x1p30 + 0.25);
+}
