@@ -29,7 +29,7 @@ static char peek(const struct csv *csv)
 static char advance(struct csv *csv)
 {
     char byte = csv->source->text[csv->offset++];
-    if (byte == '\n' || (byte == '\r' && peek(csv) != '\n')) {
+    if (byte == '\n') {
         csv->line++;
         csv->column = 1;
     } else if ((byte & 0xc0) != 0x80) {
@@ -40,7 +40,7 @@ static char advance(struct csv *csv)
 
 static bool at_field_end(const struct csv *csv)
 {
-    return at_end(csv) || peek(csv) == csv->separator || peek(csv) == '\n' || peek(csv) == '\r';
+    return at_end(csv) || peek(csv) == csv->separator || peek(csv) == '\n';
 }
 
 // The length of the space, tab or no-break space that `text` starts with, or 0.

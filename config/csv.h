@@ -1,5 +1,5 @@
-// Records of a CSV file, as programs and spreadsheets save them: RFC 4180 quoting, any line ends,
-// and commas, semicolons or tabs between the fields.
+// Records of a CSV file, as programs and spreadsheets save them: RFC 4180 quoting, and commas,
+// semicolons or tabs between the fields.
 #pragma once
 
 #include "base/error.h"

@@ -142,8 +142,8 @@ uint64_t catalog_types(const struct catalog *catalog, const struct strings *mode
     for (size_t t = 0; t < catalog->types.count && (models->count || memory); t++) {
         const struct gpu *gpu = catalog->types.items[t];
         bool named = !models->count;
-        LIST_EACH (model, models)
-            named = named || gpu_model_matches(*model, gpu->model);
+        for (size_t m = 0; m < models->count && !named; m++)
+            named = gpu_model_matches(models->items[m], gpu->model);
         if (named && gpu->memory >= memory)
             types |= UINT64_C(1) << MIN(t, TYPE_BITS - 1);
         else

@@ -1,0 +1,352 @@
+#include "config/trace.h"
+
+#include <ctype.h>
+#include <string.h>
+
+#include "base/units.h"
+#include "config/csv.h"
+
+enum column {
+    GPUS,
+    NAME,
+    TASKS,
+    SHARE,
+    MEMORY,
+    CPUS,
+    HOST_MEMORY,
+    MODEL,
+    SUBMIT,
+    DURATION,
+    COLUMNS
+};
+
+static const char *const column_names[COLUMNS] = {"gpus",   "name",    "tasks",       "share",
+                                                  "memory", "cpus",    "host_memory", "model",
+                                                  "submit", "duration"};
+
+#define NO_FIELD SIZE_MAX
+// About 146 million years, in milliseconds.
+#define MAX_TIME (UINT64_C(1) << 62)
+
+struct reader {
+    struct arena *arena;
+    struct csv csv;
+    struct trace trace;
+    size_t field_of[COLUMNS], width;
+    struct place header;
+    char decimal_mark; // '\0' until a number has shown it
+    struct place decimal_mark_place;
+    uint64_t latest_submit, all_durations;
+    struct map sizes;
+    struct text key, number;
+};
+
+// In any letter case, and with spaces or dashes for underscores. COLUMNS if it is none.
+static enum column column_named(const char *text)
+{
+    enum column column = 0;
+    for (; column < COLUMNS; column++) {
+        const char *typed = text, *name = column_names[column];
+        while (*name && (tolower((unsigned char)*typed) == *name ||
+                         (*name == '_' && (*typed == ' ' || *typed == '-'))))
+            typed++, name++;
+        if (!*typed && !*name)
+            break;
+    }
+    return column;
+}
+
+static bool is_gpus(const char *text)
+{
+    return column_named(text) == GPUS;
+}
+
+static bool is_column(const char *text)
+{
+    return column_named(text) != COLUMNS;
+}
+
+static bool explain_columns(struct error *error)
+{
+    return error_help(error, "begin with a row such as: name,gpus,share,cpus,submit,duration");
+}
+
+// Other columns are passed over, unless one looks like a slip for a column that is missing.
+static bool check_other_columns(struct reader *reader, struct error *error)
+{
+    LIST_EACH (field, &reader->csv.fields) {
+        if (!*field->text || is_column(field->text))
+            continue;
+        const char *meant = text_closest(field->text, column_names, COLUMNS);
+        if (meant && reader->field_of[column_named(meant)] == NO_FIELD) {
+            error_at(error, field->place, "unknown column \"%s\"", field->text);
+            return error_help(error, "did you mean \"%s\"? If not, rename or remove it", meant);
+        }
+        LIST_ADD(reader->arena, &reader->trace.ignored_columns, field->text);
+    }
+    return true;
+}
+
+static bool read_header(struct reader *reader, struct error *error)
+{
+    struct csv *csv = &reader->csv;
+    if (!csv_find_header(csv, is_gpus) && !csv_find_header(csv, is_column) && !csv_next(csv, error))
+        return false;
+    if (!csv->fields.count) {
+        error_at(error, (struct place){.source = csv->source}, "the trace is empty");
+        return explain_columns(error);
+    }
+    reader->header = csv->fields.items[0].place;
+    reader->width = csv->fields.count;
+    memset(reader->field_of, 0xff, sizeof reader->field_of);
+    for (size_t i = 0; i < csv->fields.count; i++) {
+        const struct csv_field *field = &csv->fields.items[i];
+        enum column column = column_named(field->text);
+        if (column == COLUMNS)
+            continue;
+        if (reader->field_of[column] != NO_FIELD) {
+            error_at(error, field->place, "the column \"%s\" is repeated", column_names[column]);
+            error_other(error, csv_field(csv, reader->field_of[column]).place, "first named here");
+            return error_help(error, "remove one of the two");
+        }
+        reader->field_of[column] = i;
+    }
+    if (!check_other_columns(reader, error))
+        return false;
+    if (reader->field_of[GPUS] != NO_FIELD)
+        return true;
+    error_at(error, reader->header, "the trace has no header with a \"gpus\" column");
+    return explain_columns(error);
+}
+
+static struct csv_field cell(const struct reader *reader, enum column column)
+{
+    return csv_field(&reader->csv, reader->field_of[column]);
+}
+
+// Whether the number has one to three digits, and then `mark` before each further three.
+static bool is_grouped(const char *number, char mark)
+{
+    size_t first = strspn(number, "0123456789");
+    if (first < 1 || first > 3 || *number == '0' || number[first] != mark)
+        return false;
+    for (number += first; *number == mark; number += 4)
+        if (strspn(number + 1, "0123456789") != 3)
+            return false;
+    return true;
+}
+
+// The decimal mark of a number that has a point or a comma; '\0' if nothing tells which it is.
+static char decimal_mark_of(const struct reader *reader, const char *number)
+{
+    const char *first = strpbrk(number, ".,");
+    char other = *first == '.' ? ',' : '.';
+    if (!is_grouped(number, *first))
+        return *first;
+    if (strpbrk(first + 1, ".,"))
+        return other;
+    if (reader->decimal_mark)
+        return reader->decimal_mark;
+    if (*first == '.')
+        return '.';
+    return reader->csv.separator == ';' ? ',' : reader->csv.separator == ',' ? '.' : '\0';
+}
+
+// Respells a number as a spreadsheet saves it, "1,200.5" or "1200,5", as "1200.5". A file must keep
+// to one decimal mark, so that a wrong guess at "1,200" cannot pass unnoticed.
+static bool respell(struct reader *reader, struct csv_field *field, struct error *error)
+{
+    if (!strpbrk(field->text, ".,"))
+        return true;
+    char mark = decimal_mark_of(reader, field->text), grouping = mark == '.' ? ',' : '.';
+    if (!mark) {
+        error_at(error, field->place, "the comma in \"%s\" could mark thousands or decimals",
+                 field->text);
+        return error_help(error, "write numbers as 1200 or 1.2");
+    }
+    if (!reader->decimal_mark) {
+        reader->decimal_mark = mark;
+        reader->decimal_mark_place = field->place;
+    } else if (mark != reader->decimal_mark) {
+        error_at(error, field->place, "\"%s\" has another decimal mark than an earlier number",
+                 field->text);
+        error_other(error, reader->decimal_mark_place, "read with \"%c\" as the decimal mark",
+                    reader->decimal_mark);
+        return error_help(error, "write numbers as 1200 or 1.2, with no mark for thousands");
+    }
+    bool grouped = is_grouped(field->text, grouping);
+    reader->number.length = 0;
+    for (const char *at = field->text; *at; at++) {
+        grouped &= *at != mark;
+        if (*at != grouping || !grouped)
+            text_add(&reader->number, *at == mark ? "." : at, 1);
+    }
+    field->text = text_string(&reader->number);
+    return true;
+}
+
+// Each of these leaves the value as it is if the cell is empty.
+static bool read_count(struct reader *reader, enum column column, uint32_t least, uint32_t *count,
+                       struct error *error)
+{
+    struct csv_field field = cell(reader, column);
+    uint64_t value;
+    if (!*field.text)
+        return true;
+    if (!respell(reader, &field, error))
+        return false;
+    const char *point = strchr(field.text, '.');
+    if (point && !point[1 + strspn(point + 1, "0")])
+        field.text = text_copy(reader->arena, field.text, point - field.text);
+    if (!units_parse_count(field.text, field.place, least, MAX_RANKS, &value, error))
+        return false;
+    *count = (uint32_t)value;
+    return true;
+}
+
+static bool read_decimal(struct reader *reader, struct csv_field field, uint64_t *thousandths,
+                         struct error *error)
+{
+    return !*field.text || (respell(reader, &field, error) &&
+                            units_parse_thousandths(field.text, field.place, thousandths, error));
+}
+
+static bool read_size(struct reader *reader, enum column column, uint64_t *bytes,
+                      struct error *error)
+{
+    struct csv_field field = cell(reader, column);
+    return !*field.text || text_equal(field.text, "0") ||
+           (respell(reader, &field, error) &&
+            units_parse_size(field.text, field.place, bytes, error));
+}
+
+static bool read_share(struct reader *reader, struct demand *demand, struct error *error)
+{
+    struct csv_field field = cell(reader, SHARE);
+    size_t length = strlen(field.text);
+    bool percent = length > 1 && field.text[length - 1] == '%';
+    uint64_t share = WHOLE_GPU, scale = percent ? 100 : 1;
+    if (percent)
+        field.text = text_copy(reader->arena, field.text, length - 1);
+    if (!read_decimal(reader, field, &share, error))
+        return false;
+    if (share > WHOLE_GPU * scale || share % scale || (!share && demand->gpus)) {
+        error_at(error, field.place, "a share is from 0.001 to 1, not \"%s\"",
+                 cell(reader, SHARE).text);
+        return error_help(error,
+                          "write the part of each GPU, such as 0.25, or nothing for all of it");
+    }
+    demand->share = (uint32_t)(share / scale);
+    return true;
+}
+
+static struct strings split_models(struct arena *arena, const char *text)
+{
+    struct strings models = {0};
+    while (*(text += strspn(text, "| \t"))) {
+        size_t length = strcspn(text, "|");
+        LIST_ADD(arena, &models, text_copy(arena, text, length));
+        text += length;
+    }
+    return models;
+}
+
+// The index of the demand among the trace's sizes, to which it is added if it is new.
+static uint32_t intern_size(struct reader *reader, struct demand demand, const char *models)
+{
+    uint64_t numbers[] = {demand.gpus,   demand.tasks, demand.share,
+                          demand.memory, demand.cpus,  demand.host_memory};
+    struct text *key = &reader->key;
+    key->length = 0;
+    text_add(key, (const char *)numbers, sizeof numbers);
+    text_add_string(key, models);
+    uint32_t size = map_find(&reader->sizes, key->bytes, key->length);
+    if (size != MAP_ABSENT)
+        return size;
+    demand.models = split_models(reader->arena, models);
+    LIST_ADD(reader->arena, &reader->trace.sizes, demand);
+    return map_add(reader->arena, &reader->sizes, text_copy(reader->arena, key->bytes, key->length),
+                   key->length, (uint32_t)reader->trace.sizes.count - 1);
+}
+
+static bool read_demand(struct reader *reader, uint32_t *size, struct error *error)
+{
+    struct demand demand = {.tasks = 1};
+    if (!*cell(reader, GPUS).text) {
+        error_at(error, cell(reader, GPUS).place, "this job has no \"gpus\"");
+        return error_help(error, "give the GPUs of each task, or 0 for a CPU job");
+    }
+    if (!read_count(reader, GPUS, 0, &demand.gpus, error) ||
+        !read_count(reader, TASKS, 1, &demand.tasks, error) ||
+        !read_share(reader, &demand, error) || !read_size(reader, MEMORY, &demand.memory, error) ||
+        !read_decimal(reader, cell(reader, CPUS), &demand.cpus, error) ||
+        !read_size(reader, HOST_MEMORY, &demand.host_memory, error))
+        return false;
+    if ((uint64_t)demand.gpus * demand.tasks > MAX_RANKS) {
+        error_at(error, cell(reader, TASKS).place, "a job may have at most %s ranks",
+                 units_count(reader->arena, MAX_RANKS));
+        return error_help(error, "\"gpus\" counts the GPUs of each task, not of the whole job");
+    }
+    if (!demand.gpus)
+        demand.memory = demand.share = 0;
+    *size = intern_size(reader, demand, demand.gpus ? cell(reader, MODEL).text : "");
+    return true;
+}
+
+static bool read_times(struct reader *reader, struct trace_job *job, struct error *error)
+{
+    struct csv_field submit = cell(reader, SUBMIT), duration = cell(reader, DURATION);
+    uint64_t begins = 0, lasts = 0;
+    if (!read_decimal(reader, submit, &begins, error) ||
+        !read_decimal(reader, duration, &lasts, error)) {
+        error_note(error, "\"submit\" and \"duration\" are numbers of seconds");
+        return false;
+    }
+    reader->latest_submit = MAX(reader->latest_submit, begins);
+    reader->all_durations += MIN(lasts, MAX_TIME);
+    if (reader->latest_submit >= MAX_TIME || reader->all_durations >= MAX_TIME) {
+        error_at(error, begins >= MAX_TIME ? submit.place : duration.place,
+                 "the trace's times are too large");
+        return error_help(error, "give seconds, and no duration for a job that never ends");
+    }
+    job->submit = (int64_t)begins;
+    job->duration = *duration.text ? (int64_t)lasts : NEVER;
+    return true;
+}
+
+static bool read_job(struct reader *reader, struct error *error)
+{
+    const struct csv *csv = &reader->csv;
+    if (csv->fields.count > reader->width) {
+        error_at(error, csv_field(csv, csv->fields.count - 1).place,
+                 "this row has %zu fields, but the header has %zu", csv->fields.count,
+                 reader->width);
+        error_other(error, reader->header, "the header");
+        return error_help(error, "put quotes around a value that has the separator in it");
+    }
+    struct trace_job job = {cell(reader, NAME).text, .line = csv->fields.items[0].place.line};
+    if (!read_demand(reader, &job.size, error) || !read_times(reader, &job, error))
+        return false;
+    if (!*job.name)
+        job.name = text_format(reader->arena, "job%zu", reader->trace.jobs.count + 1);
+    LIST_ADD(reader->arena, &reader->trace.jobs, job);
+    return true;
+}
+
+bool trace_read(struct arena *arena, const struct source *source, struct trace *trace,
+                struct error *error)
+{
+    struct reader reader = {arena, csv_open(arena, source), .trace.source = source,
+                            .key.arena = arena, .number.arena = arena};
+    if (!read_header(&reader, error))
+        return false;
+    while (csv_next(&reader.csv, error)) {
+        if (!reader.csv.fields.count) {
+            *trace = reader.trace;
+            return true;
+        }
+        if (!read_job(&reader, error))
+            break;
+    }
+    return false;
+}

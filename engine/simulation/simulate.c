@@ -1,0 +1,267 @@
+#include "engine/simulation/simulate.h"
+
+#include <string.h>
+
+#include "engine/simulation/agenda.h"
+#include "engine/simulation/gauge.h"
+#include "engine/solver/solve.h"
+
+// A trace can have as many sizes as jobs, so only this many keep their problem.
+enum { MAX_PROBLEMS = 2048 };
+
+// What is known of one of the trace's sizes.
+struct size {
+    const struct problem *problem; // valid only in `problem_era`
+    uint32_t problem_era;
+    enum { FIT_UNKNOWN, FIT_POSSIBLE, FIT_NEVER } fit;
+    size_t refused_at;            // `releases` when it last did not fit
+    LIST(struct device *) spares; // arrays that finished jobs no longer need
+};
+
+// A cluster's state, and the policy that follows it.
+struct world {
+    struct usage *usage;
+    struct room *room;
+};
+
+struct replay {
+    struct arena *arena;
+    const struct trace *trace;
+    const struct simulate_options *options;
+    struct simulation *result;
+    struct world live, empty;
+    struct gauge *gauge;
+    uint64_t free; // in thousandths of a GPU
+
+    struct size *sizes;
+    struct arena problems, scratch;
+    uint32_t problem_era, problem_count;
+
+    int64_t now;
+    struct agenda arrivals, departures;
+    uint32_t *queue; // those from `served` to `queued` wait
+    size_t served, queued;
+    size_t releases, done;
+};
+
+static const struct request *request_of(struct arena *arena, const struct demand *demand)
+{
+    struct job job = job_plain(arena, "job", demand->tasks, MAX(demand->gpus, 1));
+    job.constraint.device.type = (struct name_word){demand->gpus ? "GPU" : "CPU", 3};
+    job.share = demand->share == WHOLE_GPU ? 0 : demand->share;
+    job.memory = demand->memory;
+    job.models = demand->models;
+    job.cpus = demand->cpus;
+    job.host_memory = demand->host_memory;
+    struct request *request = NEW(arena, struct request);
+    request->name = job.name;
+    request->jobs.items = COPY_ARRAY(arena, &job, 1);
+    request->jobs.count = request->jobs.capacity = 1;
+    return request;
+}
+
+// Valid until the next call.
+static const struct problem *problem_of(struct replay *replay, uint32_t index, struct error *error)
+{
+    struct size *size = &replay->sizes[index];
+    if (size->problem_era == replay->problem_era && size->problem)
+        return size->problem;
+    if (++replay->problem_count % MAX_PROBLEMS == 0) {
+        arena_free(&replay->problems);
+        replay->problem_era++;
+    }
+    const struct request *request =
+        request_of(&replay->problems, &replay->trace->sizes.items[index]);
+    size->problem = problem_new(&replay->problems, request, replay->result->cluster, error);
+    size->problem_era = replay->problem_era;
+    return size->problem;
+}
+
+// The plan lives in the scratch arena.
+static bool solve_in(struct replay *replay, const struct world *world, uint32_t size,
+                     struct plan *plan, struct error *error)
+{
+    const struct problem *problem = problem_of(replay, size, error);
+    struct solve_input input = {.problem = problem, .usage = world->usage, .room = world->room};
+    return problem && solve(&replay->scratch, &input, plan, error);
+}
+
+static bool could_ever_fit(struct replay *replay, const struct trace_job *job)
+{
+    struct size *size = &replay->sizes[job->size];
+    if (size->fit == FIT_UNKNOWN) {
+        struct plan plan;
+        struct error error = {.arena = &replay->scratch};
+        bool fits = solve_in(replay, &replay->empty, job->size, &plan, &error);
+        size->fit = fits ? FIT_POSSIBLE : FIT_NEVER;
+        if (!fits && !replay->result->misfit) {
+            replay->result->misfit = job;
+            replay->result->misfit_reason = text_format(replay->arena, "%s", error.message);
+        }
+        arena_free(&replay->scratch);
+    }
+    return size->fit == FIT_POSSIBLE;
+}
+
+static uint64_t capacity_of(const struct demand *demand)
+{
+    return (uint64_t)demand->tasks * demand->gpus * demand->share;
+}
+
+static void announce_change(struct replay *replay, const struct plan *plan)
+{
+    const struct job *job = plan->request->jobs.items;
+    const struct device *devices = plan->jobs[0].devices;
+    for (uint32_t rank = 0; rank < job->ranks; rank++) {
+        if (rank == 0 || devices[rank].host != devices[rank - 1].host) {
+            room_host_changed(replay->live.room, devices[rank].host);
+            gauge_host_changed(replay->gauge, devices[rank].host);
+        }
+    }
+}
+
+static void count_reach(struct replay *replay, const struct plan *plan)
+{
+    struct plan_hops hops = cost_hops(&replay->scratch, plan);
+    int tier = MAX_TIERS - 1;
+    while (tier > TIER_NVLINK && !hops.items[0].hops[tier])
+        tier--;
+    replay->result->reach[tier]++;
+}
+
+static void start(struct replay *replay, uint32_t index, const struct plan *plan)
+{
+    const struct trace_job *job = &replay->trace->jobs.items[index];
+    const struct demand *demand = &replay->trace->sizes.items[job->size];
+    struct size *size = &replay->sizes[job->size];
+    uint32_t ranks = plan->request->jobs.items[0].ranks;
+    struct device *devices = size->spares.count ? size->spares.items[--size->spares.count]
+                                                : NEW_ARRAY(replay->arena, struct device, ranks);
+    memcpy(devices, plan->jobs[0].devices, ranks * sizeof *devices);
+    replay->result->jobs[index] =
+        (struct job_result){FATE_PLACED, replay->now, plan->cost, devices};
+    replay->result->cost += plan->cost;
+    if (demand->gpus && ranks > 1)
+        count_reach(replay, plan);
+
+    plan_hold(plan, replay->live.usage, 0);
+    announce_change(replay, plan);
+    replay->free -= capacity_of(demand);
+    if (job->duration != NEVER)
+        agenda_add(replay->arena, &replay->departures,
+                   (struct event){replay->now + job->duration, index});
+}
+
+static void finish(struct replay *replay, uint32_t index)
+{
+    uint32_t size = replay->trace->jobs.items[index].size;
+    const struct demand *demand = &replay->trace->sizes.items[size];
+    struct job_plan held = {.devices = (struct device *)replay->result->jobs[index].devices};
+    struct plan plan = {request_of(&replay->scratch, demand), replay->result->cluster,
+                        .jobs = &held};
+    plan_release(&plan, replay->live.usage);
+    announce_change(replay, &plan);
+    arena_free(&replay->scratch);
+    replay->free += capacity_of(demand);
+    replay->releases++;
+    if (!replay->options->keep_devices)
+        LIST_ADD(replay->arena, &replay->sizes[size].spares, held.devices);
+}
+
+static bool try_to_start(struct replay *replay, uint32_t index)
+{
+    uint32_t size = replay->trace->jobs.items[index].size;
+    if (replay->sizes[size].refused_at == replay->releases ||
+        capacity_of(&replay->trace->sizes.items[size]) > replay->free)
+        return false;
+    struct plan plan;
+    struct error error = {.arena = &replay->scratch};
+    bool fits = solve_in(replay, &replay->live, size, &plan, &error);
+    if (fits)
+        start(replay, index, &plan);
+    else
+        replay->sizes[size].refused_at = replay->releases;
+    arena_free(&replay->scratch);
+    return fits;
+}
+
+static void count_done(struct replay *replay)
+{
+    if (replay->options->progress)
+        replay->options->progress(replay->options->observer, ++replay->done);
+}
+
+// Ends the jobs whose time is up, and starts those at the front of the queue that fit.
+static void serve(struct replay *replay)
+{
+    for (;; replay->served++) {
+        while (agenda_next(&replay->departures) <= replay->now)
+            finish(replay, agenda_take(&replay->departures));
+        if (replay->served == replay->queued)
+            return;
+        uint32_t index = replay->queue[replay->served];
+        if (!try_to_start(replay, index)) {
+            if (!replay->options->drop)
+                return;
+            replay->result->jobs[index].fate = FATE_DROPPED;
+        }
+        room_learn(replay->live.room,
+                   &replay->trace->sizes.items[replay->trace->jobs.items[index].size], 1);
+        count_done(replay);
+    }
+}
+
+static void arrive(struct replay *replay, uint32_t index)
+{
+    if (could_ever_fit(replay, &replay->trace->jobs.items[index])) {
+        replay->queue[replay->queued++] = index;
+    } else {
+        replay->result->jobs[index].fate = FATE_NEVER_FITS;
+        count_done(replay);
+    }
+}
+
+static struct world world_new(struct arena *arena, const struct cluster *cluster)
+{
+    struct usage *usage = usage_new(arena, cluster);
+    return (struct world){usage, room_new(arena, usage)};
+}
+
+struct simulation simulate(struct arena *arena, const struct trace *trace,
+                           const struct cluster *cluster, const struct simulate_options *options)
+{
+    struct simulation result = {trace, cluster,
+                                .jobs = NEW_ARRAY(arena, struct job_result, trace->jobs.count)};
+    struct replay replay = {arena,
+                            trace,
+                            options,
+                            &result,
+                            .live = world_new(arena, cluster),
+                            .empty = world_new(arena, cluster),
+                            .sizes = NEW_ARRAY(arena, struct size, trace->sizes.count),
+                            .queue = NEW_ARRAY(arena, uint32_t, trace->jobs.count),
+                            .releases = 1};
+    for (uint32_t host = 0; host < cluster->hosts.count; host++)
+        result.gpus += cluster_kind(cluster, host)->visible.count;
+    replay.gauge = gauge_new(arena, &result, replay.live.usage);
+    replay.free = result.gpus * WHOLE_GPU;
+    for (uint32_t i = 0; i < trace->jobs.count; i++)
+        agenda_add(arena, &replay.arrivals, (struct event){trace->jobs.items[i].submit, i});
+
+    while (replay.arrivals.count || replay.departures.count) {
+        replay.now = MIN(agenda_next(&replay.arrivals), agenda_next(&replay.departures));
+        if (agenda_next(&replay.arrivals) == replay.now)
+            arrive(&replay, agenda_take(&replay.arrivals));
+        serve(&replay);
+        gauge_read(replay.gauge, replay.now, replay.queued - replay.served);
+    }
+    arena_free(&replay.problems);
+
+    for (size_t i = 0; i < trace->jobs.count; i++) {
+        result.fates[result.jobs[i].fate]++;
+        if (!options->keep_devices)
+            result.jobs[i].devices = NULL;
+    }
+    gauge_sum_up(replay.gauge, &result);
+    return result;
+}
