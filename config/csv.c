@@ -64,10 +64,14 @@ static struct place here(const struct csv *csv)
 // Ends the text before the spaces that it ends with, and returns what follows those it starts with.
 static const char *trim(char *text, size_t length)
 {
-    while (length && space_length(text + length - 1) == 1)
-        length--;
-    if (length >= 2 && space_length(text + length - 2) == 2)
-        length -= 2;
+    for (;;) {
+        if (length >= 1 && space_length(text + length - 1) == 1)
+            length--;
+        else if (length >= 2 && space_length(text + length - 2) == 2)
+            length -= 2;
+        else
+            break;
+    }
     text[length] = '\0';
     while (space_length(text))
         text += space_length(text);

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/units.h"
-#include "config/csv.h"
+#include "config/csv_number.h"
 
 enum column {
     GPUS,
@@ -34,11 +34,10 @@ struct reader {
     struct trace trace;
     size_t field_of[COLUMNS], width;
     struct place header;
-    char decimal_mark; // '\0' until a number has shown it
-    struct place decimal_mark_place;
+    struct csv_numbers numbers;
     uint64_t latest_submit, all_durations;
     struct map sizes;
-    struct text key, number;
+    struct text key;
 };
 
 // In any letter case, and with spaces or dashes for underscores. COLUMNS if it is none.
@@ -124,67 +123,6 @@ static struct csv_field cell(const struct reader *reader, enum column column)
     return csv_field(&reader->csv, reader->field_of[column]);
 }
 
-// Whether the number has one to three digits, and then `mark` before each further three.
-static bool is_grouped(const char *number, char mark)
-{
-    size_t first = strspn(number, "0123456789");
-    if (first < 1 || first > 3 || *number == '0' || number[first] != mark)
-        return false;
-    for (number += first; *number == mark; number += 4)
-        if (strspn(number + 1, "0123456789") != 3)
-            return false;
-    return true;
-}
-
-// The decimal mark of a number that has a point or a comma; '\0' if nothing tells which it is.
-static char decimal_mark_of(const struct reader *reader, const char *number)
-{
-    const char *first = strpbrk(number, ".,");
-    char other = *first == '.' ? ',' : '.';
-    if (!is_grouped(number, *first))
-        return *first;
-    if (strpbrk(first + 1, ".,"))
-        return other;
-    if (reader->decimal_mark)
-        return reader->decimal_mark;
-    if (*first == '.')
-        return '.';
-    return reader->csv.separator == ';' ? ',' : reader->csv.separator == ',' ? '.' : '\0';
-}
-
-// Respells a number as a spreadsheet saves it, "1,200.5" or "1200,5", as "1200.5". A file must keep
-// to one decimal mark, so that a wrong guess at "1,200" cannot pass unnoticed.
-static bool respell(struct reader *reader, struct csv_field *field, struct error *error)
-{
-    if (!strpbrk(field->text, ".,"))
-        return true;
-    char mark = decimal_mark_of(reader, field->text), grouping = mark == '.' ? ',' : '.';
-    if (!mark) {
-        error_at(error, field->place, "the comma in \"%s\" could mark thousands or decimals",
-                 field->text);
-        return error_help(error, "write numbers as 1200 or 1.2");
-    }
-    if (!reader->decimal_mark) {
-        reader->decimal_mark = mark;
-        reader->decimal_mark_place = field->place;
-    } else if (mark != reader->decimal_mark) {
-        error_at(error, field->place, "\"%s\" has another decimal mark than an earlier number",
-                 field->text);
-        error_other(error, reader->decimal_mark_place, "read with \"%c\" as the decimal mark",
-                    reader->decimal_mark);
-        return error_help(error, "write numbers as 1200 or 1.2, with no mark for thousands");
-    }
-    bool grouped = is_grouped(field->text, grouping);
-    reader->number.length = 0;
-    for (const char *at = field->text; *at; at++) {
-        grouped &= *at != mark;
-        if (*at != grouping || !grouped)
-            text_add(&reader->number, *at == mark ? "." : at, 1);
-    }
-    field->text = text_string(&reader->number);
-    return true;
-}
-
 // Each of these leaves the value as it is if the cell is empty.
 static bool read_count(struct reader *reader, enum column column, uint32_t least, uint32_t *count,
                        struct error *error)
@@ -193,7 +131,7 @@ static bool read_count(struct reader *reader, enum column column, uint32_t least
     uint64_t value;
     if (!*field.text)
         return true;
-    if (!respell(reader, &field, error))
+    if (!csv_number_respell(&reader->numbers, &field, error))
         return false;
     const char *point = strchr(field.text, '.');
     if (point && !point[1 + strspn(point + 1, "0")])
@@ -207,7 +145,7 @@ static bool read_count(struct reader *reader, enum column column, uint32_t least
 static bool read_decimal(struct reader *reader, struct csv_field field, uint64_t *thousandths,
                          struct error *error)
 {
-    return !*field.text || (respell(reader, &field, error) &&
+    return !*field.text || (csv_number_respell(&reader->numbers, &field, error) &&
                             units_parse_thousandths(field.text, field.place, thousandths, error));
 }
 
@@ -216,7 +154,7 @@ static bool read_size(struct reader *reader, enum column column, uint64_t *bytes
 {
     struct csv_field field = cell(reader, column);
     return !*field.text || text_equal(field.text, "0") ||
-           (respell(reader, &field, error) &&
+           (csv_number_respell(&reader->numbers, &field, error) &&
             units_parse_size(field.text, field.place, bytes, error));
 }
 
@@ -337,9 +275,14 @@ bool trace_read(struct arena *arena, const struct source *source, struct trace *
                 struct error *error)
 {
     struct reader reader = {arena, csv_open(arena, source), .trace.source = source,
-                            .key.arena = arena, .number.arena = arena};
+                            .key.arena = arena};
     if (!read_header(&reader, error))
         return false;
+    const size_t *at = reader.field_of;
+    size_t numeric[] = {at[GPUS], at[TASKS],       at[SHARE],  at[MEMORY],
+                        at[CPUS], at[HOST_MEMORY], at[SUBMIT], at[DURATION]};
+    reader.numbers =
+        (struct csv_numbers){&reader.csv, numeric, COUNT_OF(numeric), .text.arena = arena};
     while (csv_next(&reader.csv, error)) {
         if (!reader.csv.fields.count) {
             *trace = reader.trace;

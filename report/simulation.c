@@ -2,6 +2,7 @@
 
 #include "base/hostlist.h"
 #include "base/units.h"
+#include "report/error.h"
 #include "report/escape.h"
 #include "report/rows.h"
 
@@ -332,4 +333,27 @@ void report_simulation(struct arena *arena, const struct terminal *terminal, enu
         write_csv(arena, terminal, simulation);
     else
         write_summary(arena, terminal, simulation);
+}
+
+void report_simulation_notices(struct arena *arena, const struct terminal *terminal,
+                               const struct simulation *simulation)
+{
+    const struct trace *trace = simulation->trace;
+    if (trace->ignored_columns.count)
+        report_notice(terminal, "these columns are not used: %s",
+                      terminal_fit(arena, text_join(arena, &trace->ignored_columns, ", "), 200));
+    if (simulation->misfit) {
+        struct error warning = {.arena = arena};
+        size_t others = simulation->fates[FATE_NEVER_FITS] - 1;
+        error_at(&warning, (struct place){trace->source, simulation->misfit->line, 1, 0},
+                 "\"%s\" could never fit this cluster, and was dropped", simulation->misfit->name);
+        error_note(&warning, "%s", simulation->misfit_reason);
+        if (others)
+            error_note(&warning, "so %s %s more; -o csv lists them", others == 1 ? "was" : "were",
+                       units_count(arena, others));
+        report_warning(terminal, &warning);
+    }
+    if (simulation->fates[FATE_WAITING])
+        report_notice(terminal, "the queue is stuck behind jobs that never end; give them a "
+                                "duration, or use --on-full drop");
 }

@@ -21,3 +21,19 @@ struct demands demands_of_plan(struct arena *arena, const struct plan *plan)
     }
     return demands;
 }
+
+const struct request *demand_request(struct arena *arena, const struct demand *demand)
+{
+    struct job job = job_plain(arena, "job", demand->tasks, MAX(demand->gpus, 1));
+    job.constraint.device.type = (struct name_word){demand->gpus ? "GPU" : "CPU", 3};
+    job.share = demand->share == WHOLE_GPU ? 0 : demand->share;
+    job.memory = demand->memory;
+    job.models = demand->models;
+    job.cpus = demand->cpus;
+    job.host_memory = demand->host_memory;
+    struct request *request = NEW(arena, struct request);
+    request->name = job.name;
+    request->jobs.items = COPY_ARRAY(arena, &job, 1);
+    request->jobs.count = request->jobs.capacity = 1;
+    return request;
+}

@@ -19,12 +19,15 @@ struct demands {
 
 // What a placed request asked for: one demand for each job that holds devices of its own.
 struct demands demands_of_plan(struct arena *arena, const struct plan *plan);
+// A request of one job that asks for just this.
+const struct request *demand_request(struct arena *arena, const struct demand *demand);
 
 struct room;
 
 // Knows of no job yet. It reads `usage` from now on, and must be told of every change to it.
 struct room *room_new(struct arena *arena, const struct usage *usage);
-// Counts `times` jobs of this size. The demand's models are kept, not copied.
+// Counts `times` jobs of this size. The demand's models are kept, not copied. Only the latest 4,096
+// calls count. Worths from before a call and after it cannot be compared.
 void room_learn(struct room *room, const struct demand *demand, uint32_t times);
 void room_host_changed(struct room *room, uint32_t host);
 
@@ -34,7 +37,8 @@ int64_t room_host_worth(struct room *room, uint32_t host);
 
 enum room_answer { ROOM_PLACED, ROOM_FULL, ROOM_DOES_NOT_APPLY };
 
-// The quick way for a request of one task that costs the same wherever it goes: fills in the plan's
-// devices with the choice that leaves the most.
+// The quick way for a request of one task: fills in the devices of a plan from plan_new() with the
+// cheapest choice that leaves the most. It does not apply to a request with a `within` rule, nor
+// where the cheapest GPUs might be ones that are not all equally far apart.
 enum room_answer room_place_task(struct room *room, const struct problem *problem,
                                  struct plan *plan);

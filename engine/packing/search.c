@@ -298,17 +298,15 @@ enum room_answer search_place(const struct shelves *shelves, const struct proble
                               struct plan *plan)
 {
     const struct job *job = problem->request->jobs.items;
-    const struct problem_job *merged = problem->jobs;
-    struct search search = {
-        shelves,
-        shelves->outlook,
-        shelves->usage,
-        problem,
-        plan,
-        .class = &merged->classes.items[merged->class_of_task ? merged->class_of_task[0] : 0],
-        .claim = plan_host_claim(plan, 0),
-        .best.host = NO_HOST,
-        .uneven_distance = UINT32_MAX};
+    struct search search = {shelves,
+                            shelves->outlook,
+                            shelves->usage,
+                            problem,
+                            plan,
+                            .class = problem_class(problem, 0, 0, 0),
+                            .claim = plan_host_claim(plan, 0),
+                            .best.host = NO_HOST,
+                            .uneven_distance = UINT32_MAX};
     if (!search.class->on_cpu) {
         search.gpus = job->devices_per_task;
         search.share = plan_gpu_claim(plan, 0, 0, &GPU_UNKNOWN).share;

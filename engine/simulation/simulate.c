@@ -44,22 +44,6 @@ struct replay {
     size_t releases, done;
 };
 
-static const struct request *request_of(struct arena *arena, const struct demand *demand)
-{
-    struct job job = job_plain(arena, "job", demand->tasks, MAX(demand->gpus, 1));
-    job.constraint.device.type = (struct name_word){demand->gpus ? "GPU" : "CPU", 3};
-    job.share = demand->share == WHOLE_GPU ? 0 : demand->share;
-    job.memory = demand->memory;
-    job.models = demand->models;
-    job.cpus = demand->cpus;
-    job.host_memory = demand->host_memory;
-    struct request *request = NEW(arena, struct request);
-    request->name = job.name;
-    request->jobs.items = COPY_ARRAY(arena, &job, 1);
-    request->jobs.count = request->jobs.capacity = 1;
-    return request;
-}
-
 // Valid until the next call.
 static const struct problem *problem_of(struct replay *replay, uint32_t index, struct error *error)
 {
@@ -71,7 +55,7 @@ static const struct problem *problem_of(struct replay *replay, uint32_t index, s
         replay->problem_era++;
     }
     const struct request *request =
-        request_of(&replay->problems, &replay->trace->sizes.items[index]);
+        demand_request(&replay->problems, &replay->trace->sizes.items[index]);
     size->problem = problem_new(&replay->problems, request, replay->result->cluster, error);
     size->problem_era = replay->problem_era;
     return size->problem;
@@ -157,7 +141,7 @@ static void finish(struct replay *replay, uint32_t index)
     uint32_t size = replay->trace->jobs.items[index].size;
     const struct demand *demand = &replay->trace->sizes.items[size];
     struct job_plan held = {.devices = (struct device *)replay->result->jobs[index].devices};
-    struct plan plan = {request_of(&replay->scratch, demand), replay->result->cluster,
+    struct plan plan = {demand_request(&replay->scratch, demand), replay->result->cluster,
                         .jobs = &held};
     plan_release(&plan, replay->live.usage);
     announce_change(replay, &plan);

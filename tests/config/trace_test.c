@@ -1,0 +1,107 @@
+#include <inttypes.h>
+
+#include "config/trace.h"
+#include "tests/support/test.h"
+
+// Each job as "name tasks x gpus share memory cpus host_memory models submit+duration;", or the
+// error as "line:column: message".
+static const char *jobs_of(struct arena *arena, const char *text)
+{
+    struct source source = {"t.csv", text, strlen(text)};
+    struct error error = {.arena = arena};
+    struct trace trace;
+    if (!trace_read(arena, &source, &trace, &error))
+        return text_format(arena, "%u:%u: %s", error.place.line, error.place.column, error.message);
+    struct text out = {.arena = arena};
+    LIST_EACH (job, &trace.jobs) {
+        const struct demand *size = &trace.sizes.items[job->size];
+        text_add_format(
+            &out, "%s %ux%u %u %" PRIu64 " %" PRIu64 " %" PRIu64 " [%s] %" PRId64 "+%" PRId64 ";",
+            job->name, size->tasks, size->gpus, size->share, size->memory, size->cpus,
+            size->host_memory, text_join(arena, &size->models, "/"), job->submit,
+            job->duration == NEVER ? -1 : job->duration);
+    }
+    return text_string(&out);
+}
+
+static void columns_have_defaults(void **state)
+{
+    (void)state;
+    struct arena arena = {0};
+    assert_string_equal(jobs_of(&arena, "gpus\n"), "");
+    assert_string_equal(jobs_of(&arena, "gpus\n2\n0\n"),
+                        "job1 1x2 1000 0 0 0 [] 0+-1;job2 1x0 0 0 0 0 [] 0+-1;");
+    assert_string_equal(jobs_of(&arena, "gpus,share,model,host_memory,duration\n0,0,T4,0,0\n"),
+                        "job1 1x0 0 0 0 0 [] 0+0;");
+    arena_free(&arena);
+}
+
+static void spreadsheets_give_the_same_jobs(void **state)
+{
+    (void)state;
+    static const char *const forms[] = {
+        "name,gpus,tasks,share,memory,cpus,host_memory,model,submit,duration\na,2,3,0.25,1KiB,1.5,"
+        "1.5KiB,T4|A10,1200.5,86400\n",
+        "Jobs;;\n\nName;GPUs;Tasks;Share;Memory;CPUs;Host "
+        "Memory;Model;Submit;Duration;\n;;\na;2;3;0,25;1 kib;1,500;1,5KiB;T4|A10;1.200,5;86.400;\n",
+        "user,duration,submit,model,host-memory,cpus,memory,share,tasks,gpus,name\nann,\"86,400\","
+        "\"1,200.5\",|T4||A10,1.5KiB,1.5,1KiB,25%,3.0,2.00,a\n",
+        "name\tgpus\ttasks\tshare\tmemory\tcpus\thost_memory\tmodel\tsubmit\tduration\na\t2\t3\t0,"
+        "25\t1KiB\t1,500\t1,5KiB\tT4|A10\t1200,5\t86400",
+    };
+    struct arena arena = {0};
+    for (size_t i = 0; i < COUNT_OF(forms); i++)
+        assert_string_equal(jobs_of(&arena, forms[i]),
+                            "a 3x2 250 1024 1500 1536 [T4/A10] 1200500+86400000;");
+    arena_free(&arena);
+}
+
+static void a_later_number_tells_thousands_from_decimals(void **state)
+{
+    (void)state;
+    struct arena arena = {0};
+    assert_contains(jobs_of(&arena, "gpus;duration\n1;3.600\n1;0,5\n"), "+3600000;");
+    assert_contains(jobs_of(&arena, "gpus;duration\n1;3.600\n1;0.5\n"), "+3600;");
+    assert_contains(jobs_of(&arena, "gpus,duration\n1,\"3,600\"\n1,\"0,5\"\n"), "+3600;");
+    arena_free(&arena);
+}
+
+static void faults_are_named_by_their_line(void **state)
+{
+    (void)state;
+    static const char *const cases[][2] = {
+        {"", "0:0: the trace is empty"},
+        {"1,2\n3,4\n", "1:1: the trace has no header"},
+        {"name,gpu\na,1\n", "1:6: unknown column \"gpu\""},
+        {"gpus,duraton\n1,5\n", "1:6: unknown column \"duraton\""},
+        {"gpus,GPUs\n1,1\n", "1:6: the column \"gpus\" is repeated"},
+        {"name,gpus\na,1\n\nb\n", "4:2: this job has no \"gpus\""},
+        {"gpus\n1\n-1\n", "3:1:"},
+        {"gpus\n1.5\n", "2:1:"},
+        {"gpus,tasks\n1,0\n", "2:3:"},
+        {"gpus,tasks\n8,4194304\n", "2:3: a job may have at most"},
+        {"gpus,share\n1,0\n", "2:3: a share is from 0.001 to 1"},
+        {"gpus,share\n1,50\n", "2:3: a share is from 0.001 to 1"},
+        {"gpus,share\n1,0,5\n", "2:5: this row has 3 fields"},
+        {"gpus,host_memory\n1,64\n", "2:3:"},
+        {"gpus,submit\n1,monday\n", "2:3:"},
+        {"gpus\tcpus\n1\t1,500\n", "2:3: the \",\" in \"1,500\" could mark"},
+        {"gpus;duration\n1;3.600\n", "2:3: the \".\" in \"3.600\" could mark"},
+        {"gpus;cpus\n1;0.5\n1;0,5\n", "3:3: \"0,5\" has another decimal mark"},
+        {"gpus,duration\n1,4000000000000000\n1,4000000000000000\n",
+         "3:3: the trace's times are too large"},
+    };
+    struct arena arena = {0};
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        assert_contains(jobs_of(&arena, cases[i][0]), cases[i][1]);
+    arena_free(&arena);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(columns_have_defaults), cmocka_unit_test(spreadsheets_give_the_same_jobs),
+        cmocka_unit_test(a_later_number_tells_thousands_from_decimals),
+        cmocka_unit_test(faults_are_named_by_their_line)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
