@@ -5,6 +5,9 @@
 #include "store/private/holding.h"
 #include "store/private/lapses.h"
 
+// Between allocations it is Slurm that keeps order. ?1 is this one.
+#define IN_SCOPE "(?1 IS NULL OR allocation IS NULL OR allocation = ?1)"
+
 bool store_find_standing(struct store *store, const char *name, struct standing *standing,
                          struct error *error)
 {
@@ -42,11 +45,9 @@ static void block_drained(struct usage *usage, struct device_ref drained)
 
 bool store_read_usage(struct store *store, struct usage *usage, int64_t except, struct error *error)
 {
-    sqlite3_stmt *query = SQL_QUERY(store,
-                                    "SELECT id, devices FROM hold WHERE id <> ?1 AND id <> ?2"
-                                    " AND (?3 IS NULL OR allocation IS NULL OR allocation = ?3)",
-                                    sql_integer(except), sql_integer(store->reservation),
-                                    sql_text(store->setup.allocation));
+    sqlite3_stmt *query = SQL_QUERY(
+        store, "SELECT id, devices FROM hold WHERE " IN_SCOPE " AND id <> ?2 AND id <> ?3",
+        sql_text(store->setup.allocation), sql_integer(except), sql_integer(store->reservation));
     while (sql_next(store, query)) {
         int64_t id = sql_integer_at(query, 0);
         if (lapse_of(store, id).end_reason)
@@ -71,7 +72,8 @@ bool store_changed(const struct store *store)
     return !store->usage_is_current || store->usage_version != file_version(store);
 }
 
-bool store_reserve(struct store *store, const struct plan *plan, struct error *error)
+bool store_reserve(struct store *store, const struct plan *plan, const char *run_token,
+                   struct error *error)
 {
     if (!store->reservation) {
         uint64_t random;
@@ -82,10 +84,11 @@ bool store_reserve(struct store *store, const struct plan *plan, struct error *e
         store->reservation = id;
     }
     SQL_RUN(store,
-            "REPLACE INTO hold(id, name, user, allocation, since, devices) VALUES(?,?,?,?,?,?)",
+            "REPLACE INTO hold(id, name, user, allocation, since, run_token, devices)"
+            " VALUES(?,?,?,?,?,?,?)",
             sql_integer(store->reservation), sql_text(plan->request->name),
             sql_text(store->setup.user), sql_text(store->setup.allocation), sql_integer(store->now),
-            holding_of_plan(store->arena, plan).packed);
+            sql_text(run_token), holding_of_plan(store->arena, plan).packed);
     return sql_succeeded(store, error);
 }
 
@@ -96,8 +99,11 @@ bool store_unreserve(struct store *store, struct error *error)
     return sql_succeeded(store, error);
 }
 
-bool store_answers_for_run(struct store *store, const char *token)
+bool store_answers_for_run(struct store *store, const char *run_token, bool *answers,
+                           struct error *error)
 {
-    return sql_first_integer(
-        store, SQL_QUERY(store, "SELECT 1 FROM hold WHERE run_token = ?", sql_text(token)));
+    *answers = sql_first_integer(
+        store, SQL_QUERY(store, "SELECT 1 FROM hold WHERE " IN_SCOPE " AND run_token = ?2",
+                         sql_text(store->setup.allocation), sql_text(run_token)));
+    return sql_succeeded(store, error);
 }

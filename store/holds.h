@@ -32,11 +32,15 @@ bool store_changed(const struct store *store);
 
 // Keeps the plan's devices from others, in place of this store's earlier reservation. It lasts
 // until store_record, store_unreserve, store_close or the death of this process, on any machine.
-bool store_reserve(struct store *store, const struct plan *plan, struct error *error);
+// `run_token` is that of the run that it is for, or NULL.
+bool store_reserve(struct store *store, const struct plan *plan, const char *run_token,
+                   struct error *error);
 bool store_unreserve(struct store *store, struct error *error);
 
-// Whether the run with this token is counted here: it holds its devices, or was released by force.
-bool store_answers_for_run(struct store *store, const char *token);
+// Whether store_read_usage counts the devices of the run with this token, or would but for a
+// release by force.
+bool store_answers_for_run(struct store *store, const char *run_token, bool *answers,
+                           struct error *error);
 
 // A size of task that has been placed, and how often. Replacements are not counted again.
 struct seen_demand {

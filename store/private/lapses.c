@@ -33,7 +33,7 @@ static struct lapse judge(struct store *store, const struct hold *hold, struct s
     struct lapse lapse = {.id = hold->id, .ended_at = store->now};
     if (hold->id < 0) {
         if (hold->id != store->reservation && !file_reservation_is_locked(store, hold->id))
-            lapse.end_reason = "abandoned";
+            lapse = (struct lapse){hold->id, true, "abandoned", store->now};
         return lapse;
     }
     if (allocation_ended(store, hold->allocation, unknown)) {
