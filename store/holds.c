@@ -99,11 +99,9 @@ bool store_unreserve(struct store *store, struct error *error)
     return sql_succeeded(store, error);
 }
 
-bool store_answers_for_run(struct store *store, const char *run_token, bool *answers,
-                           struct error *error)
+bool store_answers_for_run(struct store *store, const char *run_token)
 {
-    *answers = sql_first_integer(
+    return sql_first_integer(
         store, SQL_QUERY(store, "SELECT 1 FROM hold WHERE " IN_SCOPE " AND run_token = ?2",
                          sql_text(store->setup.allocation), sql_text(run_token)));
-    return sql_succeeded(store, error);
 }

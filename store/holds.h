@@ -38,9 +38,8 @@ bool store_reserve(struct store *store, const struct plan *plan, const char *run
 bool store_unreserve(struct store *store, struct error *error);
 
 // Whether store_read_usage counts the devices of the run with this token, or would but for a
-// release by force.
-bool store_answers_for_run(struct store *store, const char *run_token, bool *answers,
-                           struct error *error);
+// release by force. A failure gives false, and is reported by store_commit.
+bool store_answers_for_run(struct store *store, const char *run_token);
 
 // A size of task that has been placed, and how often. Replacements are not counted again.
 struct seen_demand {
