@@ -1,6 +1,7 @@
 #include "config/import/import.h"
 
 #include <ctype.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/hostlist.h"
@@ -14,14 +15,27 @@ void import_notice(struct arena *arena, struct imported *imported, const char *f
     va_end(arguments);
 }
 
+static int compare_names(const void *a, const void *b)
+{
+    return strverscmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+const char **import_sorted(struct arena *arena, const struct strings *names)
+{
+    const char **sorted = COPY_ARRAY(arena, names->items, names->count);
+    qsort(sorted, names->count, sizeof *sorted, compare_names);
+    return sorted;
+}
+
 const char *import_names(struct arena *arena, const struct strings *names)
 {
     enum { LONGEST = 72 };
-    const char *list = hostlist_fold(arena, names->items, names->count);
+    const char **sorted = import_sorted(arena, names);
+    const char *list = hostlist_fold(arena, sorted, names->count);
     if (strlen(list) <= LONGEST || names->count == 1)
         return list;
     size_t shown = MIN(names->count - 1, 3);
-    return text_format(arena, "%s and %s more", hostlist_fold(arena, names->items, shown),
+    return text_format(arena, "%s and %s more", hostlist_fold(arena, sorted, shown),
                        units_count(arena, names->count - shown));
 }
 
@@ -79,4 +93,41 @@ struct gpu_set *import_copy_gpus(struct arena *arena, const struct gpu_set *set)
     copy->gpus = COPY_ARRAY(arena, set->gpus, set->count);
     copy->island = COPY_ARRAY(arena, set->island, set->count);
     return copy;
+}
+
+void import_copy_links(struct arena *arena, struct gpu_set *set, const struct gpu_set *from)
+{
+    uint8_t *links = arena_alloc(arena, set->count, set->count);
+    for (uint32_t a = 0; a < set->count; a++) {
+        for (uint32_t b = 0; b < set->count; b++) {
+            uint32_t p = import_whole_gpu(set, a), q = import_whole_gpu(set, b);
+            uint8_t link = from->links[p * from->count + q];
+            if (a != b && (p != a || q != b))
+                link = p == q ? LINK_PIX : MIN(link, LINK_SYS);
+            links[a * set->count + b] = link;
+        }
+    }
+    set->links = links;
+}
+
+bool import_has_nvlink(const struct gpu_set *set)
+{
+    bool joined = set->nvlink_all;
+    for (uint32_t i = 0; i < set->count; i++)
+        joined |= set->island[i] != i;
+    return joined;
+}
+
+struct map import_name_set(struct arena *arena, const struct strings *names)
+{
+    struct map set = {0};
+    map_reserve(arena, &set, names->count);
+    for (size_t i = 0; i < names->count; i++)
+        map_add(arena, &set, names->items[i], strlen(names->items[i]), 0);
+    return set;
+}
+
+bool import_set_has(const struct map *set, const char *name)
+{
+    return map_find(set, name, strlen(name)) != MAP_ABSENT;
 }

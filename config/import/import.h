@@ -27,10 +27,15 @@ struct host_description {
 
 void import_notice(struct arena *arena, struct imported *imported, const char *format, ...)
     PRINTF_LIKE(3, 4);
+// A copy in the order that people count in: n2 before n10.
+const char **import_sorted(struct arena *arena, const struct strings *names);
 // For a message: a folded list, or the start of a long one and how many names it has.
 const char *import_names(struct arena *arena, const struct strings *names);
 // "slurm.conf:12".
 const char *import_line(struct arena *arena, struct place place);
+
+struct map import_name_set(struct arena *arena, const struct strings *names);
+bool import_set_has(const struct map *set, const char *name);
 
 struct numbers {
     LIST_FIELDS(uint32_t);
@@ -47,3 +52,13 @@ void import_choose_nics(struct gpu *gpus, uint32_t gpu_count, const struct strin
                         const uint8_t *links);
 // With GPUs and islands of its own, which may be changed.
 struct gpu_set *import_copy_gpus(struct arena *arena, const struct gpu_set *set);
+// Gives `set` the links between the whole GPUs of `from`. A MIG instance is as far from others as
+// its GPU is, but has no NVLink.
+void import_copy_links(struct arena *arena, struct gpu_set *set, const struct gpu_set *from);
+bool import_has_nvlink(const struct gpu_set *set);
+
+// The GPU itself, or the one that it is an instance of.
+static inline uint32_t import_whole_gpu(const struct gpu_set *set, uint32_t gpu)
+{
+    return set->gpus[gpu].mig_parent == NO_GPU ? gpu : (uint32_t)set->gpus[gpu].mig_parent;
+}

@@ -33,6 +33,18 @@ void inventory_add(struct inventory *inventory, const char *name, uint32_t kind,
              (struct inventory_host){{name, kind, domain}, place});
 }
 
+void inventory_add_from(struct inventory *inventory, const struct cluster *cluster, uint32_t host,
+                        uint32_t kind, struct place place)
+{
+    const char *path[MAX_LEVELS] = {0};
+    uint32_t domain = cluster->hosts.items[host].domain;
+    for (size_t level = cluster->levels.count; level-- > 0;) {
+        path[level] = cluster->domains.items[domain].name;
+        domain = cluster->domains.items[domain].parent;
+    }
+    inventory_add(inventory, cluster->hosts.items[host].name, kind, path, place);
+}
+
 // Where each domain and kind first comes among the hosts in the order of their names; from 1.
 struct firsts {
     const struct domain *domains;

@@ -22,6 +22,9 @@ uint32_t inventory_kind(struct inventory *inventory, struct host_kind kind);
 // its domain, so that nothing is taken to be near it.
 void inventory_add(struct inventory *inventory, const char *name, uint32_t kind,
                    const char *const *path, struct place place);
+// Adds a host of another cluster, whose levels are these or none.
+void inventory_add_from(struct inventory *inventory, const struct cluster *cluster, uint32_t host,
+                        uint32_t kind, struct place place);
 // By name, with each domain's hosts together, and within it each kind's.
 void inventory_sort(struct inventory *inventory);
 // Sets `cluster` and `places`. Fails if there is no host, or a name comes twice.

@@ -1,10 +1,10 @@
 #include "config/import/records.h"
 
 #include <string.h>
-#include <yaml.h>
 
 #include "config/source.h"
 #include "config/yaml.h"
+#include "config/yaml_syntax.h"
 
 struct records {
     const struct source *source;
@@ -167,31 +167,21 @@ struct yaml_cursor {
     size_t record_start; // in characters
 };
 
-static struct place yaml_place(const struct yaml_cursor *cursor, yaml_mark_t mark)
+static struct place event_place(const struct yaml_cursor *cursor)
 {
-    return (struct place){cursor->records->source, (uint32_t)mark.line + 1,
-                          (uint32_t)mark.column + 1, 0};
+    return yaml_place(cursor->records->source, cursor->event.start_mark, cursor->event.end_mark);
 }
 
 static bool fail_yaml(const struct yaml_cursor *cursor, const char *problem)
 {
-    return error_at(cursor->records->error, yaml_place(cursor, cursor->event.start_mark), "%s",
-                    problem);
+    return error_at(cursor->records->error, event_place(cursor), "%s", problem);
 }
 
 static bool yaml_advance(struct yaml_cursor *cursor)
 {
-    const yaml_parser_t *parser = &cursor->parser;
     yaml_event_delete(&cursor->event);
-    if (yaml_parser_parse(&cursor->parser, &cursor->event))
-        return true;
-    if (parser->error == YAML_MEMORY_ERROR)
-        out_of_memory();
-    struct place place = parser->error == YAML_READER_ERROR
-                             ? source_place(cursor->records->source, parser->problem_offset, 0)
-                             : yaml_place(cursor, parser->problem_mark);
-    return error_at(cursor->records->error, place, "this is neither JSON nor YAML: %s",
-                    parser->problem);
+    return yaml_parser_parse(&cursor->parser, &cursor->event) ||
+           yaml_syntax_error(&cursor->parser, cursor->records->source, cursor->records->error);
 }
 
 static json_t *yaml_value(struct yaml_cursor *cursor, uint32_t depth);
@@ -241,7 +231,7 @@ static json_t *yaml_value(struct yaml_cursor *cursor, uint32_t depth)
 {
     const yaml_event_t *event = &cursor->event;
     if (event->end_mark.index - cursor->record_start > MAX_RECORD_SIZE)
-        fail_size(cursor->records, yaml_place(cursor, event->start_mark));
+        fail_size(cursor->records, event_place(cursor));
     else if (depth > YAML_MAX_DEPTH)
         fail_yaml(cursor, "this is nested more than 64 deep");
     else if (event->type == YAML_ALIAS_EVENT)

@@ -82,7 +82,7 @@ static void drop_included(struct arena *arena, struct slurm_file *files, size_t 
             map_add(arena, &included, *path, strlen(*path), 0);
     for (struct slurm_file *file = files; included.count && file < files + count; file++) {
         char *real = realpath(file->source->path, NULL);
-        if (real && map_find(&included, real, strlen(real)) != MAP_ABSENT)
+        if (real && import_set_has(&included, real))
             file->statements.count = 0;
         free(real);
     }
@@ -292,7 +292,8 @@ static void add_notices(const struct assembly *assembly)
 static bool fail_empty(const struct sources *sources, struct error *error)
 {
     if (sources->count == 1)
-        error_at(error, (struct place){.source = sources->items[0]}, "this names none of Slurm's nodes");
+        error_at(error, (struct place){.source = sources->items[0]},
+                 "this names none of Slurm's nodes");
     else
         error_fail(error, STATUS_INPUT, "none of the files names any of Slurm's nodes");
     return error_help(error, "give slurm.conf and topology.conf, or what `scontrol show nodes` and "

@@ -8,12 +8,9 @@
 //         ` c - n3
 //
 // Hosts that end up in one domain always do share that switch.
-#include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 #include "base/hostlist.h"
-#include "base/units.h"
 #include "config/import/slurm_model.h"
 
 enum progress { UNSEEN, ENTERED, MEASURED };
@@ -70,11 +67,6 @@ static const struct slurm_setting *get_list(const struct slurm_statement *statem
     return list && list->value[0] ? list : NULL;
 }
 
-static int compare_names(const void *a, const void *b)
-{
-    return strverscmp(*(const char *const *)a, *(const char *const *)b);
-}
-
 static bool same_members(struct slurm_reader *reader, const struct slurm_setting *a,
                          const struct slurm_setting *b, bool *same, struct error *error)
 {
@@ -84,10 +76,8 @@ static bool same_members(struct slurm_reader *reader, const struct slurm_setting
     bool read = true;
     for (size_t i = 0; i < 2 && read; i++) {
         struct strings names = {0};
-        if (lists[i] && (read = slurm_expand(reader, &scratch, lists[i], &names, error))) {
-            qsort(names.items, names.count, sizeof *names.items, compare_names);
-            folded[i] = hostlist_fold(&scratch, names.items, names.count);
-        }
+        if (lists[i] && (read = slurm_expand(reader, &scratch, lists[i], &names, error)))
+            folded[i] = hostlist_fold(&scratch, import_sorted(&scratch, &names), names.count);
     }
     *same = *same && strcmp(folded[0], folded[1]) == 0;
     arena_free(&scratch);

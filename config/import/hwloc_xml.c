@@ -1,0 +1,284 @@
+#include "config/import/hwloc_xml.h"
+
+#include <expat.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "config/source.h"
+
+enum { DEEPEST = 64, NEWEST_VERSION = 3 };
+
+struct reading {
+    struct arena *arena;
+    const struct source *source;
+    struct hwloc_topology *topology;
+    struct error *error;
+    XML_Parser parser;
+    size_t skipped; // before the XML starts
+    uint32_t skipped_lines;
+    bool failed, ended;
+    unsigned long version;
+    uint32_t depth;
+    uint32_t owners[DEEPEST + 1]; // the innermost object at each depth
+    bool in_bandwidths;
+    struct text indexes, values, *collecting;
+};
+
+static uint32_t current_line(const struct reading *reading)
+{
+    return (uint32_t)XML_GetCurrentLineNumber(reading->parser) + reading->skipped_lines;
+}
+
+static struct place current_place(const struct reading *reading)
+{
+    size_t offset = (size_t)MAX(XML_GetCurrentByteIndex(reading->parser), 0) + reading->skipped;
+    return source_place(reading->source, MIN(offset, reading->source->size - 1), 0);
+}
+
+static void stop(struct reading *reading, const char *problem)
+{
+    if (!reading->failed)
+        error_at(reading->error, current_place(reading), "%s", problem);
+    reading->failed = true;
+    XML_StopParser(reading->parser, XML_FALSE);
+}
+
+// "" if it is absent.
+static const char *attribute(const XML_Char **attributes, const char *name)
+{
+    for (; *attributes; attributes += 2)
+        if (strcmp(attributes[0], name) == 0)
+            return attributes[1];
+    return "";
+}
+
+static const char *keep(const struct reading *reading, const char *text)
+{
+    return text[0] ? text_copy(reading->arena, text, strlen(text)) : NULL;
+}
+
+// The hexadecimal numbers of "0000:34:00.0" or "0302 [10de:1db8]"; 0 for those that are missing.
+static void read_hex_fields(const char *text, uint32_t *fields, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        char *end;
+        fields[i] = (uint32_t)strtoul(text + strspn(text, " [:."), &end, 16);
+        text = end;
+    }
+}
+
+static void read_pci(struct hwloc_object *object, const XML_Char **attributes)
+{
+    uint32_t type[2], address[4];
+    read_hex_fields(attribute(attributes, "pci_type"), type, COUNT_OF(type));
+    read_hex_fields(attribute(attributes, "pci_busid"), address, COUNT_OF(address));
+    object->pci_class = type[0];
+    object->pci_vendor = type[1];
+    object->pci_address = (uint64_t)address[0] << 32 | (address[1] & 0xff) << 16 |
+                          (address[2] & 0xff) << 8 | (address[3] & 0xff);
+    object->is_host_bridge = attribute(attributes, "bridge_type")[0] == '0';
+}
+
+// Version 3 turned the kinds of device from numbers into bits.
+static void read_device_kind(struct hwloc_object *object, unsigned long version, const char *text)
+{
+    unsigned long kind = strtoul(text, NULL, 10);
+    object->is_network = version < 3 ? kind == 2 : kind & 16;
+    object->is_rdma = version < 3 ? kind == 3 : kind & 32;
+}
+
+static enum hwloc_type find_type(const char *name)
+{
+    static const char *const names[] = {"", "NUMANode", "Bridge", "PCIDev", "OSDev"};
+    for (enum hwloc_type type = HWLOC_NUMA_NODE; type < COUNT_OF(names); type++)
+        if (strcasecmp(name, names[type]) == 0)
+            return type;
+    return HWLOC_OTHER;
+}
+
+static void add_object(struct reading *reading, const XML_Char **attributes)
+{
+    struct hwloc_topology *topology = reading->topology;
+    const char *type = attribute(attributes, "type");
+    if (strcasecmp(type, "PU") == 0) {
+        topology->cpus++;
+        return;
+    }
+    struct hwloc_object object = {
+        .type = find_type(type),
+        .parent = reading->owners[reading->depth],
+        .line = current_line(reading),
+        .name = keep(reading, attribute(attributes, "name")),
+        .cpuset = keep(reading, attribute(attributes, "cpuset")),
+        .id = keep(reading, attribute(attributes, "gp_index")),
+        .os_index = (uint32_t)strtoul(attribute(attributes, "os_index"), NULL, 10),
+    };
+    read_pci(&object, attributes);
+    read_device_kind(&object, reading->version, attribute(attributes, "osdev_type"));
+    // POWER9 and Grace show each GPU's memory as a NUMA node.
+    if (strcmp(attribute(attributes, "subtype"), "GPUMemory") == 0) {
+        object.type = HWLOC_OTHER;
+    } else {
+        uint64_t memory = strtoull(attribute(attributes, "local_memory"), NULL, 10);
+        topology->memory = MIN(topology->memory + MIN(memory, INT64_MAX), INT64_MAX);
+    }
+    reading->owners[reading->depth] = (uint32_t)topology->objects.count;
+    LIST_ADD(reading->arena, &topology->objects, object);
+}
+
+static void add_info(struct reading *reading, const XML_Char **attributes)
+{
+    static const char *const names[HWLOC_INFO_COUNT] = {"HostName",
+                                                        "GPUModel",
+                                                        "PCIDevice",
+                                                        "NVIDIAUUID",
+                                                        "CUDAGlobalMemorySize",
+                                                        "OpenCLGlobalMemorySize",
+                                                        "Port1State"};
+    // Version 3 puts the machine's after its object.
+    uint32_t owner = reading->owners[reading->depth];
+    owner = owner == HWLOC_NONE ? 0 : owner;
+    for (size_t i = 0; i < COUNT_OF(names) && reading->topology->objects.count; i++)
+        if (strcmp(attribute(attributes, "name"), names[i]) == 0)
+            reading->topology->objects.items[owner].info[i] =
+                keep(reading, attribute(attributes, "value"));
+}
+
+static void start_topology(struct reading *reading, const char *name, const XML_Char **attributes)
+{
+    reading->version = strtoul(attribute(attributes, "version"), NULL, 10);
+    if (strcmp(name, "topology") != 0)
+        stop(reading, "this is not lstopo's XML, whose outermost element is <topology>");
+    else if (reading->version > NEWEST_VERSION)
+        stop(reading, "only versions 1 to 3 of lstopo's XML are known");
+}
+
+static void start_element(void *context, const XML_Char *name, const XML_Char **attributes)
+{
+    struct reading *reading = context;
+    if (reading->depth == DEEPEST)
+        stop(reading, "this is nested more than 64 deep");
+    if (reading->failed)
+        return;
+    reading->owners[reading->depth + 1] = reading->owners[reading->depth];
+    if (reading->depth++ == 0) {
+        start_topology(reading, name, attributes);
+    } else if (strcmp(name, "object") == 0) {
+        add_object(reading, attributes);
+    } else if (strcmp(name, "info") == 0) {
+        add_info(reading, attributes);
+    } else if (strncmp(name, "distances2", 10) == 0) {
+        reading->in_bandwidths = !reading->topology->bandwidth_line &&
+                                 strcmp(attribute(attributes, "name"), "NVLinkBandwidth") == 0;
+        if (reading->in_bandwidths)
+            reading->topology->bandwidth_line = current_line(reading);
+    } else if (reading->in_bandwidths && strcmp(name, "indexes") == 0) {
+        reading->collecting = &reading->indexes;
+    } else if (reading->in_bandwidths && strcmp(name, "u64values") == 0) {
+        reading->collecting = &reading->values;
+    }
+}
+
+static void end_element(void *context, const XML_Char *name)
+{
+    struct reading *reading = context;
+    if (reading->collecting)
+        text_add(reading->collecting, " ", 1);
+    reading->collecting = NULL;
+    reading->in_bandwidths &= strncmp(name, "distances2", 10) != 0;
+    if (!reading->failed)
+        reading->ended = --reading->depth == 0;
+}
+
+static void add_characters(void *context, const XML_Char *text, int length)
+{
+    struct reading *reading = context;
+    if (reading->collecting)
+        text_add(reading->collecting, text, (size_t)length);
+}
+
+static void start_doctype(void *context, const XML_Char *name, const XML_Char *system_id,
+                          const XML_Char *public_id, int has_declarations)
+{
+    (void)name, (void)system_id, (void)public_id;
+    if (has_declarations)
+        stop(context, "lstopo's XML declares no entities of its own");
+}
+
+static bool split_bandwidths(struct reading *reading)
+{
+    struct hwloc_topology *topology = reading->topology;
+    // In a matrix of several types, an index is written "OSDev:802".
+    for (const char *word = text_string(&reading->indexes); *(word += strspn(word, " \t\n"));) {
+        size_t length = strcspn(word, " \t\n");
+        const char *colon = memchr(word, ':', length), *id = colon ? colon + 1 : word;
+        word += length;
+        LIST_ADD(reading->arena, &topology->linked,
+                 text_copy(reading->arena, id, (size_t)(word - id)));
+    }
+    char *end;
+    for (const char *word = text_string(&reading->values);; word = end) {
+        uint64_t bandwidth = strtoull(word, &end, 10);
+        if (end == word)
+            break;
+        LIST_ADD(reading->arena, &topology->bandwidths, MIN(bandwidth, UINT32_MAX));
+    }
+    size_t count = topology->linked.count;
+    return topology->bandwidths.count == count * count ||
+           error_at(reading->error, (struct place){reading->source, topology->bandwidth_line, 1, 0},
+                    "this matrix is cut off: it has %zu numbers for %zu devices",
+                    topology->bandwidths.count, count);
+}
+
+static bool parse(struct reading *reading)
+{
+    XML_SetUserData(reading->parser, reading);
+    XML_SetElementHandler(reading->parser, start_element, end_element);
+    XML_SetCharacterDataHandler(reading->parser, add_characters);
+    XML_SetStartDoctypeDeclHandler(reading->parser, start_doctype);
+    const char *text = reading->source->text + reading->skipped;
+    if (XML_Parse(reading->parser, text, (int)strlen(text), XML_TRUE) == XML_STATUS_OK)
+        return true;
+    if (reading->failed)
+        return false;
+    struct place place = current_place(reading);
+    enum XML_Error code = XML_GetErrorCode(reading->parser);
+    if (code == XML_ERROR_NO_MEMORY)
+        out_of_memory();
+    // A prompt or code fence may follow it, but not another host's.
+    if (reading->ended)
+        return !strstr(text + XML_GetCurrentByteIndex(reading->parser), "<topology") ||
+               error_at(reading->error, place, "a second topology starts here; give each its file");
+    if (code == XML_ERROR_NO_ELEMENTS || code == XML_ERROR_UNCLOSED_TOKEN)
+        return error_at(reading->error, place, "the XML is cut off");
+    return error_at(reading->error, place, "this is not XML: %s", XML_ErrorString(code));
+}
+
+bool hwloc_xml_read(struct arena *arena, const struct source *source,
+                    struct hwloc_topology *topology, struct error *error)
+{
+    *topology = (struct hwloc_topology){0};
+    const char *start = strchr(source->text, '<');
+    if (!start) {
+        error_at(error, (struct place){.source = source}, "this is not lstopo's XML");
+        return error_help(error, "save it with: lstopo --of xml > host.xml");
+    }
+    struct reading reading = {arena,
+                              source,
+                              topology,
+                              error,
+                              .parser = XML_ParserCreate("UTF-8"),
+                              .skipped = (size_t)(start - source->text),
+                              .owners = {HWLOC_NONE},
+                              .indexes = {.arena = arena},
+                              .values = {.arena = arena}};
+    if (!reading.parser)
+        out_of_memory();
+    reading.skipped_lines = source_place(source, reading.skipped, 0).line - 1;
+    bool parsed = parse(&reading);
+    XML_ParserFree(reading.parser);
+    if (parsed && !topology->objects.count)
+        return error_at(error, (struct place){.source = source}, "this topology has no machine");
+    return parsed && split_bandwidths(&reading);
+}

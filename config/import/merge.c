@@ -1,0 +1,237 @@
+#include "config/import/merge.h"
+
+#include <string.h>
+
+#include "config/cluster.h"
+#include "config/field.h"
+#include "config/import/inventory.h"
+#include "config/import/merge_host.h"
+
+struct merged_kind {
+    uint32_t index;
+    bool nvlink_changed, nvlink_unstated;
+};
+
+struct merging {
+    struct arena *arena;
+    const struct source *source;
+    const struct yaml_node *root;
+    const struct cluster *known, *added;
+    struct imported *imported;
+    struct inventory inventory;
+    struct map pcie_only;
+    LIST(struct merged_kind) kinds;
+    struct map kind_pairs;
+    struct strings changed, unstated, unjoined;
+};
+
+// Where the cluster file gives a host's GPUs.
+static struct place known_place(const struct merging *merging, uint32_t host)
+{
+    const struct yaml_node *entries = yaml_get(merging->root, "hosts");
+    struct error ignored = {.arena = merging->arena};
+    size_t count = 0;
+    for (uint32_t i = 0; entries && entries->kind == NODE_LIST && i < entries->count; i++) {
+        const struct yaml_node *entry = entries->items[i], *gpus = yaml_get(entry, "gpus");
+        struct field names = {.name = "names", .node = yaml_get(entry, "names")};
+        if (!names.node || !field_count_hosts(names, &count, &ignored))
+            break;
+        gpus = gpus ? gpus : yaml_get(yaml_get(merging->root, "defaults"), "gpus");
+        if (host < count)
+            return (gpus ? gpus : entry)->place;
+    }
+    return (struct place){.source = merging->source};
+}
+
+static const struct merged_kind *merge_kinds(struct merging *merging, uint32_t known,
+                                             uint32_t added, struct error *error)
+{
+    struct arena *arena = merging->arena;
+    const struct host *host = &merging->known->hosts.items[known];
+    uint32_t key[] = {host->kind,
+                      added == NO_HOST ? NO_HOST : merging->added->hosts.items[added].kind,
+                      import_set_has(&merging->pcie_only, host->name)};
+    uint32_t found = map_find(&merging->kind_pairs, key, sizeof key);
+    if (found != MAP_ABSENT)
+        return &merging->kinds.items[found];
+
+    struct host_merge merge = {.known = cluster_kind(merging->known, known),
+                               .gpus_unstated = merging->imported->gpus_unstated,
+                               .pcie_only = key[2],
+                               .has_nvlink_level = merging->inventory.cluster->nvlink_depth};
+    merge.merged = *merge.known;
+    if (added != NO_HOST) {
+        merge.added = cluster_kind(merging->added, added);
+        if (!host_merge(arena, &merge)) {
+            error_at(error, merging->imported->places[added], "this gives \"%s\" %s", host->name,
+                     merge.added_says);
+            error_other(error, known_place(merging, known), "but here it has %s", merge.known_says);
+            error_help(error, "correct the cluster file, or name only the right hosts in --hosts");
+            return NULL;
+        }
+    }
+    found = map_add(arena, &merging->kind_pairs, COPY_ARRAY(arena, key, COUNT_OF(key)), sizeof key,
+                    (uint32_t)merging->kinds.count);
+    LIST_ADD(arena, &merging->kinds,
+             (struct merged_kind){inventory_kind(&merging->inventory, merge.merged),
+                                  merge.nvlink_changed, merge.nvlink_unstated});
+    return &merging->kinds.items[found];
+}
+
+static bool add_known_host(struct merging *merging, uint32_t host, struct error *error)
+{
+    struct arena *arena = merging->arena;
+    const char *name = merging->known->hosts.items[host].name;
+    uint32_t added = cluster_find_host(merging->added, name);
+    const struct merged_kind *kind = merge_kinds(merging, host, added, error);
+    if (!kind)
+        return false;
+    const struct cluster *result = merging->inventory.cluster;
+    const struct gpu_set *gpus = result->kinds.items[kind->index].gpus;
+    if (kind->nvlink_changed)
+        LIST_ADD(arena, &merging->changed, name);
+    if (kind->nvlink_unstated)
+        LIST_ADD(arena, &merging->unstated, name);
+    if (added != NO_HOST && result->nvlink_depth && !gpus->nvlink_all && import_has_nvlink(gpus))
+        LIST_ADD(arena, &merging->unjoined, name);
+    bool moves = added != NO_HOST && merging->added->levels.count;
+    inventory_add_from(&merging->inventory, moves ? merging->added : merging->known,
+                       moves ? added : host, kind->index,
+                       (struct place){.source = merging->source});
+    return true;
+}
+
+// Returns how many of the import's hosts the cluster file lacks.
+static size_t add_new_hosts(struct merging *merging, bool adds_hosts)
+{
+    struct arena *arena = merging->arena;
+    const struct cluster *added = merging->added;
+    uint32_t *kinds = NEW_ARRAY(arena, uint32_t, added->kinds.count); // each plus one
+    struct strings names = {0};
+    for (uint32_t i = 0; i < added->hosts.count; i++) {
+        const struct host *host = &added->hosts.items[i];
+        if (cluster_find_host(merging->known, host->name) != NO_HOST)
+            continue;
+        LIST_ADD(arena, &names, host->name);
+        if (!adds_hosts)
+            continue;
+        if (!kinds[host->kind])
+            kinds[host->kind] = inventory_kind(&merging->inventory, *cluster_kind(added, i)) + 1;
+        inventory_add_from(&merging->inventory, added, i, kinds[host->kind] - 1,
+                           merging->imported->places[i]);
+        if (import_set_has(&merging->pcie_only, host->name))
+            LIST_ADD(arena, &merging->unstated, host->name);
+    }
+    bool alone = adds_hosts && merging->known->levels.count && !added->levels.count;
+    if (names.count)
+        import_notice(arena, merging->imported, "not in %s, and so %s: %s", merging->source->path,
+                      alone        ? "added, each alone in its domain"
+                      : adds_hosts ? "added"
+                                   : "passed over",
+                      import_names(arena, &names));
+    return names.count;
+}
+
+static bool start_inventory(struct merging *merging, struct error *error)
+{
+    struct arena *arena = merging->arena;
+    const struct cluster *known = merging->known, *added = merging->added;
+    const char *ours = text_join(arena, &known->levels, ","),
+               *theirs = text_join(arena, &added->levels, ",");
+    if (ours[0] && theirs[0] && strcmp(ours, theirs) != 0) {
+        const struct yaml_node *levels = yaml_get(merging->root, "levels");
+        error_at(error, (levels ? levels : merging->root)->place,
+                 "the import's levels are %s, not these", theirs);
+        return error_help(error, "give it the same names with --levels");
+    }
+    merging->inventory = inventory_new(arena, ours[0] ? known->levels : added->levels);
+    merging->inventory.cluster->nvlink_depth =
+        known->nvlink_depth ? known->nvlink_depth : added->nvlink_depth;
+    return true;
+}
+
+static void add_notices(const struct merging *merging, const struct place *places)
+{
+    struct arena *arena = merging->arena;
+    if (merging->changed.count) {
+        const char *first = merging->changed.items[0];
+        import_notice(
+            arena, merging->imported, "on %s, the NVLinks of %s replace those of %s",
+            import_names(arena, &merging->changed),
+            import_line(arena, places[cluster_find_host(merging->added, first)]),
+            import_line(arena, known_place(merging, cluster_find_host(merging->known, first))));
+    }
+    if (merging->unjoined.count)
+        import_notice(arena, merging->imported,
+                      "on %s, NVLink stays within each host; if it spans the nvlink_level, write "
+                      "\"nvlink: all\" in place of \"links\"",
+                      import_names(arena, &merging->unjoined));
+}
+
+bool import_merge(struct arena *arena, const struct source *cluster_file, bool adds_hosts,
+                  struct imported *imported, struct error *error)
+{
+    struct imported result = *imported;
+    struct merging merging = {arena,
+                              cluster_file,
+                              yaml_read(arena, cluster_file, error),
+                              .added = imported->cluster,
+                              .imported = &result,
+                              .pcie_only = import_name_set(arena, &imported->pcie_only)};
+    if (!merging.root || !(merging.known = cluster_read_node(arena, merging.root, NULL, error)) ||
+        !start_inventory(&merging, error))
+        return false;
+    struct map withheld = import_name_set(arena, &imported->withheld);
+    for (uint32_t host = 0; host < merging.known->hosts.count; host++)
+        if (!import_set_has(&withheld, merging.known->hosts.items[host].name) &&
+            !add_known_host(&merging, host, error))
+            return false;
+    if (add_new_hosts(&merging, adds_hosts) == merging.added->hosts.count && !adds_hosts) {
+        error_fail(error, STATUS_INPUT, "%s has no host \"%s\"", cluster_file->path,
+                   merging.added->hosts.items[0].name);
+        return error_help(error, "name the hosts that look like this, as in --hosts %s",
+                          merging.known->hosts.items[0].name);
+    }
+    add_notices(&merging, imported->places);
+    // Hosts that have just got their domains are not yet in their order.
+    if (merging.added->levels.count && !merging.known->levels.count)
+        inventory_sort(&merging.inventory);
+    result.pcie_only = merging.unstated;
+    result.gpus_unstated = false;
+    if (!inventory_finish(&merging.inventory, &result, error))
+        return false;
+    *imported = result;
+    return true;
+}
+
+bool import_narrow(struct arena *arena, const struct strings *hosts, struct imported *imported,
+                   struct error *error)
+{
+    const struct cluster *cluster = imported->cluster;
+    struct map wanted = import_name_set(arena, hosts);
+    struct map withheld = import_name_set(arena, &imported->withheld);
+    struct imported result = *imported;
+    struct strings absent = {0};
+    result.withheld = (struct strings){0};
+    for (size_t i = 0; i < hosts->count; i++) {
+        if (import_set_has(&withheld, hosts->items[i]))
+            LIST_ADD(arena, &result.withheld, hosts->items[i]);
+        else if (cluster_find_host(cluster, hosts->items[i]) == NO_HOST)
+            LIST_ADD(arena, &absent, hosts->items[i]);
+    }
+    if (absent.count)
+        return error_fail(error, STATUS_INPUT, "--hosts names what the import lacks: %s",
+                          import_names(arena, &absent));
+
+    struct inventory inventory = inventory_new(arena, cluster->levels);
+    inventory.cluster->nvlink_depth = cluster->nvlink_depth;
+    inventory.cluster->kinds = cluster->kinds;
+    for (uint32_t i = 0; i < cluster->hosts.count; i++)
+        if (import_set_has(&wanted, cluster->hosts.items[i].name))
+            inventory_add_from(&inventory, cluster, i, cluster->hosts.items[i].kind,
+                               imported->places[i]);
+    if (!inventory_finish(&inventory, &result, error))
+        return false;
+    *imported = result;
+    return true;
+}

@@ -1,0 +1,189 @@
+#include "config/import/merge_host.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/units.h"
+
+static uint32_t whole_count(const struct gpu_set *set)
+{
+    uint32_t count = 0;
+    while (count < set->count && set->gpus[count].mig_parent == NO_GPU)
+        count++;
+    return count;
+}
+
+// What every spelling of a model shares: A and 100 in "NVIDIA A100-SXM4-80GB" and "a100_80gb", or
+// just 8000 in "Quadro RTX 8000" and "rtx8000". Either is 0 where the name has none.
+struct model_code {
+    int letter;
+    unsigned long number;
+};
+
+static struct model_code model_code(const char *model)
+{
+    for (const char *at = model; *(at += strcspn(at, "0123456789"));) {
+        const char *start = at;
+        at += strspn(at, "0123456789");
+        if (tolower((unsigned char)*at) == 'g' && tolower((unsigned char)at[1]) == 'b')
+            continue;
+        bool lettered = start > model && isalpha((unsigned char)start[-1]) &&
+                        (start - 1 == model || !isalpha((unsigned char)start[-2]));
+        return (struct model_code){lettered ? tolower((unsigned char)start[-1]) : 0,
+                                   strtoul(start, NULL, 10)};
+    }
+    return (struct model_code){0};
+}
+
+static bool models_differ(const char *a, const char *b)
+{
+    if (!a || !b || gpu_model_matches(a, b))
+        return false;
+    struct model_code p = model_code(a), q = model_code(b);
+    return (p.number && q.number && p.number != q.number) ||
+           (p.letter && q.letter && p.letter != q.letter);
+}
+
+static bool merge_gpu(struct arena *arena, struct host_merge *merge, uint32_t index,
+                      struct gpu *gpu)
+{
+    const struct gpu *known = &merge->known->gpus->gpus[index],
+                     *added = &merge->added->gpus->gpus[index];
+    uint64_t least = MIN(known->memory, added->memory), most = MAX(known->memory, added->memory);
+    if (models_differ(known->model, added->model)) {
+        merge->known_says = text_format(arena, "%s as GPU %u", known->model, index);
+        merge->added_says = text_format(arena, "%s as GPU %u", added->model, index);
+        return false;
+    }
+    // A size as sold is somewhat more than the driver reports.
+    if (least && most - least > most / 6) {
+        merge->known_says =
+            text_format(arena, "%s on GPU %u", units_size(arena, known->memory), index);
+        merge->added_says =
+            text_format(arena, "%s on GPU %u", units_size(arena, added->memory), index);
+        return false;
+    }
+    // Requests that matched the model must still match it.
+    bool keeps_model = known->model && !gpu_model_matches(known->model, added->model);
+    *gpu = (struct gpu){
+        .model = keeps_model ? known->model : added->model,
+        .uuid = added->uuid ? added->uuid : known->uuid,
+        .cpu_affinity = added->cpu_affinity ? added->cpu_affinity : known->cpu_affinity,
+        .nic = added->nic ? added->nic : known->nic,
+        .memory = least ? least : most,
+        .numa = added->numa >= 0 ? added->numa : known->numa,
+        .mig_parent = NO_GPU,
+    };
+    return true;
+}
+
+static void merge_links(struct arena *arena, struct host_merge *merge, struct gpu_set *set)
+{
+    const struct gpu_set *known = merge->known->gpus, *added = merge->added->gpus;
+    uint32_t whole = whole_count(set);
+    bool states_nvlink = (added->links && !merge->pcie_only) || import_has_nvlink(added);
+    bool same_islands = memcmp(known->island, added->island, whole) == 0;
+    // Only `nvlink: all` joins a host to its `nvlink_level` domain, so a matrix must not replace
+    // it.
+    bool confirms_all = known->nvlink_all && merge->has_nvlink_level && same_islands;
+    bool takes_added = states_nvlink ? !confirms_all : added->links && !import_has_nvlink(known);
+    const struct gpu_set *from = takes_added ? added : known;
+    merge->nvlink_changed = takes_added && import_has_nvlink(known) && !same_islands;
+    merge->nvlink_unstated = takes_added && !states_nvlink && !known->links;
+    if (from->links)
+        import_copy_links(arena, set, from);
+    else if (from->nvlink_all && whole == set->count)
+        set->nvlink_all = true;
+    else
+        memcpy(set->island, from->island, whole);
+}
+
+// `instances` is the one of the two sets whose MIG instances the merged set has.
+static bool shows(const struct host_kind *kind, const struct gpu_set *instances, uint32_t gpu)
+{
+    if (kind->gpus != instances) {
+        gpu = import_whole_gpu(instances, gpu);
+        if (kind->gpus->gpus[gpu].partitioned)
+            return true;
+    }
+    return kind->visible.count && memchr(kind->visible.physical, (int)gpu, kind->visible.count);
+}
+
+// What both show, in the order of the cluster file.
+static struct gpu_list merge_visible(struct arena *arena, const struct host_merge *merge,
+                                     const struct gpu_set *set, const struct gpu_set *instances)
+{
+    struct gpu_list known = merge->known->visible;
+    uint8_t *physical = NEW_ARRAY(arena, uint8_t, set->count);
+    uint32_t count = 0;
+    bool tried[MAX_GPUS] = {0};
+    for (uint32_t i = 0; i < known.count + set->count; i++) {
+        uint32_t gpu = i < known.count ? known.physical[i] : i - known.count;
+        if (gpu < set->count && !tried[gpu] && !set->gpus[gpu].partitioned &&
+            shows(merge->known, instances, gpu) && shows(merge->added, instances, gpu))
+            physical[count++] = (uint8_t)gpu;
+        tried[gpu] = true;
+    }
+    return (struct gpu_list){physical, count};
+}
+
+static bool merge_gpus(struct arena *arena, struct host_merge *merge)
+{
+    const struct gpu_set *known = merge->known->gpus, *added = merge->added->gpus;
+    uint32_t whole = whole_count(added);
+    // Few sources show MIG instances, so their silence removes none.
+    const struct gpu_set *instances = added->count > whole ? added : known;
+    struct gpu_set *set = gpu_set_new(arena, instances->count);
+    for (uint32_t i = 0; i < set->count; i++) {
+        set->gpus[i] = instances->gpus[i];
+        if (i < whole && !merge_gpu(arena, merge, i, &set->gpus[i]))
+            return false;
+    }
+    merge_links(arena, merge, set);
+    gpu_set_finish(set);
+    merge->merged.gpus = set;
+    merge->merged.visible = merge_visible(arena, merge, set, instances);
+    return true;
+}
+
+static struct pairs merge_labels(struct arena *arena, const struct host_merge *merge)
+{
+    struct pairs labels = {0}, sources[] = {merge->known->labels, merge->added->labels};
+    struct map keys = {0};
+    for (size_t i = 0; i < COUNT_OF(sources); i++)
+        LIST_EACH (label, &sources[i])
+            if (map_add(arena, &keys, label->key, strlen(label->key), (uint32_t)labels.count) ==
+                labels.count)
+                LIST_ADD(arena, &labels, *label);
+    return labels;
+}
+
+bool host_merge(struct arena *arena, struct host_merge *merge)
+{
+    const struct host_kind *known = merge->known, *added = merge->added;
+    merge->merged = *known;
+    merge->merged.cpus = known->cpus == NO_LIMIT ? added->cpus : known->cpus;
+    merge->merged.memory = known->memory == NO_LIMIT ? added->memory : known->memory;
+    merge->merged.labels = merge_labels(arena, merge);
+    uint32_t ours = whole_count(known->gpus), theirs = whole_count(added->gpus);
+    if (merge->gpus_unstated)
+        return true;
+    if (ours == theirs)
+        return merge_gpus(arena, merge);
+
+    // A topology file only names its hosts, and schedulers count MIG instances as GPUs.
+    bool only_named = !ours && known->cpus == NO_LIMIT && known->memory == NO_LIMIT;
+    if (only_named || (added->gpus->count > theirs && known->gpus->count == ours &&
+                       ours == added->visible.count)) {
+        merge->merged.gpus = added->gpus;
+        merge->merged.visible = added->visible;
+        merge->nvlink_unstated = merge->pcie_only;
+        return true;
+    }
+    if (known->gpus->count > ours && theirs == known->visible.count)
+        return true;
+    merge->known_says = text_format(arena, "%u GPU%s", ours, text_plural(ours));
+    merge->added_says = text_format(arena, "%u GPU%s", theirs, text_plural(theirs));
+    return false;
+}

@@ -1,0 +1,17 @@
+// From another system's description of some hosts to a cluster file.
+#pragma once
+
+#include "base/error.h"
+
+#define IMPORT_KINDS "local|nvidia-smi|hwloc|slurm|kubernetes"
+
+// Each option is as typed, or NULL.
+struct import_order {
+    const char *kind; // one of IMPORT_KINDS, in any letter case
+    struct strings paths;
+    const char *hosts, *into, *levels, *labels, *topology;
+};
+
+// The file's text, which the cluster reader has accepted; NULL after an error.
+const char *import_cluster(struct arena *arena, const struct import_order *order,
+                           struct strings *notices, struct error *error);
