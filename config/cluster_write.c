@@ -84,12 +84,25 @@ static void add_key(struct text *text, const char *indent, const char *key, cons
     text_add(text, "\n", 1);
 }
 
+// On one line, on several, or where the items are long, on one line each.
 static const char *sequence(struct arena *arena, const struct strings *items)
 {
     const char *line = text_format(arena, "[%s]", text_join(arena, items, ", "));
-    return strlen(line) <= LINE_WIDTH
-               ? line
-               : text_format(arena, "\n- %s", text_join(arena, items, "\n- "));
+    if (strlen(line) <= LINE_WIDTH)
+        return line;
+    size_t widest = 0;
+    for (size_t i = 0; i < items->count; i++)
+        widest = MAX(widest, strlen(items->items[i]));
+    size_t across = LINE_WIDTH / (widest + 2) / 4 * 4;
+    if (!across)
+        return text_format(arena, "\n- %s", text_join(arena, items, "\n- "));
+    struct text lines = {.arena = arena};
+    for (size_t i = 0; i < items->count; i++) {
+        text_add_string(&lines, i == 0 ? "\n[" : i % across ? ", " : ",\n ");
+        text_add_string(&lines, items->items[i]);
+    }
+    text_add(&lines, "]", 1);
+    return lines.bytes;
 }
 
 // Keys and values are already YAML.

@@ -17,11 +17,12 @@ static unsigned gaps_of(const struct host_kind *kind)
 }
 
 // "a", "a and b", "a, b and c".
-static const char *listed(struct arena *arena, struct strings parts)
+static const char *listed(struct arena *arena, struct strings parts, const char *conjunction)
 {
     const char *last = parts.items[--parts.count];
-    return parts.count ? text_format(arena, "%s and %s", text_join(arena, &parts, ", "), last)
-                       : last;
+    return parts.count
+               ? text_format(arena, "%s %s %s", text_join(arena, &parts, ", "), conjunction, last)
+               : last;
 }
 
 static void report_unstated(struct arena *arena, struct imported *imported, unsigned gaps,
@@ -30,7 +31,7 @@ static void report_unstated(struct arena *arena, struct imported *imported, unsi
     static const struct {
         enum gap gap;
         const char *name;
-    } names[] = {{GAP_GPUS, "GPUs"},
+    } names[] = {{GAP_GPUS, "the GPUs"},
                  {GAP_NVLINK, "NVLink"},
                  {GAP_MODEL, "GPU models"},
                  {GAP_MEMORY, "GPU memory"},
@@ -49,10 +50,10 @@ static void report_unstated(struct arena *arena, struct imported *imported, unsi
             : text_format(arena,
                           "save %s on one host of each kind and run `dpengine import "
                           "nvidia-smi FILE... --into CLUSTER --hosts LIST`",
-                          listed(arena, outputs));
+                          listed(arena, outputs, "and"));
     import_notice(arena, imported,
-                  "not stated for %s, and so left out: %s. To add that, edit \"gpus\", or %s",
-                  import_names(arena, hosts), listed(arena, missing), command);
+                  "the source does not give %s for %s; add that under \"gpus\", or %s",
+                  listed(arena, missing, "or"), import_names(arena, hosts), command);
 }
 
 void import_report_gaps(struct arena *arena, struct imported *imported)

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #include "base/hostlist.h"
 #include "config/cluster_write.h"
@@ -122,6 +123,15 @@ bool inventory_finish(struct inventory *inventory, struct imported *imported, st
     return true;
 }
 
+static bool is_uuid(const char *text)
+{
+    if (strncasecmp(text, "GPU-", 4) != 0 && strncasecmp(text, "MIG-", 4) != 0)
+        return false;
+    // Older drivers name an instance "MIG-GPU-<uuid>/1/0".
+    text += strncasecmp(text + 4, "GPU-", 4) == 0 ? 8 : 4;
+    return text[0] && !text[strspn(text, "0123456789abcdefABCDEF-/")];
+}
+
 // Holds and drains follow a UUID, so no two GPUs may have the same. Returns why these would.
 static const char *uuid_fault(struct arena *arena, const struct gpu_set *set, size_t host_count)
 {
@@ -130,6 +140,8 @@ static const char *uuid_fault(struct arena *arena, const struct gpu_set *set, si
         const char *uuid = set->gpus[i].uuid;
         if (uuid && host_count > 1)
             return "they belong to one host, and --hosts names several";
+        if (uuid && !is_uuid(uuid))
+            return "they have been masked";
         if (uuid && map_add(arena, &seen, uuid, strlen(uuid), i) != i)
             return "several GPUs show the same one";
     }
