@@ -26,7 +26,8 @@ static const char *const column_names[COLUMNS] = {"gpus",   "name",    "tasks", 
 
 #define NO_FIELD SIZE_MAX
 // About 146 million years, in milliseconds.
-#define MAX_TIME (UINT64_C(1) << 62)
+#define MAX_DURATIONS (UINT64_C(1) << 62)
+#define MAX_DIGITS 15
 
 struct reader {
     struct arena *arena;
@@ -35,7 +36,7 @@ struct reader {
     size_t field_of[COLUMNS], width;
     struct place header;
     struct csv_numbers numbers;
-    uint64_t latest_submit, all_durations;
+    uint64_t all_durations;
     struct map sizes;
     struct text key;
 };
@@ -231,20 +232,37 @@ static bool read_demand(struct reader *reader, uint32_t *size, struct error *err
     return true;
 }
 
+// In milliseconds; further decimals are dropped.
+static bool read_seconds(struct reader *reader, struct csv_field field, uint64_t *time,
+                         struct error *error)
+{
+    if (!csv_number_respell(&reader->numbers, &field, error))
+        return false;
+    size_t whole = strspn(field.text, "0123456789");
+    const char *decimals = field.text + whole + (field.text[whole] == '.');
+    size_t places = strspn(decimals, "0123456789");
+    if (decimals[places] || whole > MAX_DIGITS || (*field.text && !whole && !places)) {
+        error_at(error, field.place, "\"%s\" is not a number of seconds", field.text);
+        return error_help(error, "write it like 3600 or 0.5, in at most %d digits", MAX_DIGITS);
+    }
+    *time = 0;
+    for (size_t i = 0; i < whole + 3; i++)
+        *time = *time * 10 + (i < whole            ? field.text[i] - '0'
+                              : i - whole < places ? decimals[i - whole] - '0'
+                                                   : 0);
+    return true;
+}
+
 static bool read_times(struct reader *reader, struct trace_job *job, struct error *error)
 {
     struct csv_field submit = cell(reader, SUBMIT), duration = cell(reader, DURATION);
-    uint64_t begins = 0, lasts = 0;
-    if (!read_decimal(reader, submit, &begins, error) ||
-        !read_decimal(reader, duration, &lasts, error)) {
-        error_note(error, "\"submit\" and \"duration\" are numbers of seconds");
+    uint64_t begins, lasts;
+    if (!read_seconds(reader, submit, &begins, error) ||
+        !read_seconds(reader, duration, &lasts, error))
         return false;
-    }
-    reader->latest_submit = MAX(reader->latest_submit, begins);
-    reader->all_durations += MIN(lasts, MAX_TIME);
-    if (reader->latest_submit >= MAX_TIME || reader->all_durations >= MAX_TIME) {
-        error_at(error, begins >= MAX_TIME ? submit.place : duration.place,
-                 "the trace's times are too large");
+    reader->all_durations += lasts;
+    if (reader->all_durations >= MAX_DURATIONS) {
+        error_at(error, duration.place, "the durations add up to more than can be counted");
         return error_help(error, "give seconds, and no duration for a job that never ends");
     }
     job->submit = (int64_t)begins;

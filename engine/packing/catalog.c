@@ -69,6 +69,9 @@ static void add_build(struct sorter *sorter, uint32_t kind_index, const uint32_t
         build.types |= UINT64_C(1) << build.type[physical];
     }
     survey_links(&build);
+    bool one_type = !(build.types & (build.types - 1)) && build.types >> (TYPE_BITS - 1) == 0;
+    build.uniform =
+        one_type && build.plain && (build.islands == 1 || build.islands == kind->visible.count);
     LIST_ADD(sorter->arena, &catalog->builds, build);
 }
 

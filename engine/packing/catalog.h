@@ -26,6 +26,7 @@ struct build {
     bool plain;
     uint32_t apart;
     uint32_t islands; // that have a visible GPU
+    bool uniform;     // its GPUs are all of one type, and equally far apart
     LIST(uint32_t) hosts;
 };
 

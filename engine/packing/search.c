@@ -18,6 +18,7 @@ struct search {
     const struct plan *plan;
     const struct task_class *class;
     uint32_t gpus, share;
+    uint32_t least_hole; // no smaller one can take a rank
     struct host_claim claim;
     // What the task would claim of a type of GPU, once asked. Its share is 0 if it does not suit.
     uint64_t types_asked;
@@ -56,11 +57,14 @@ static uint32_t find_seats(struct search *search, const struct shelf *shelf, uin
     int32_t pin = search->class->pinned_id;
     uint32_t count = 0,
              end = pin == ANY_GPU ? usable->count : MIN(usable->count, (uint32_t)pin + 1);
+    bool whole_is_known = false;
     for (uint32_t logical = pin == ANY_GPU ? 0 : pin; logical < end; logical++) {
         uint8_t physical = usable->physical[logical];
-        struct gpu_use use = usage_gpu(search->usage, host, physical);
-        if (use.share + search->share > WHOLE_GPU)
+        uint32_t hole = shelf->holes[physical];
+        if (hole < search->least_hole || (hole == WHOLE && whole_is_known))
             continue;
+        whole_is_known |= hole == WHOLE && build->uniform && search->gpus == 1;
+        struct gpu_use use = usage_gpu(search->usage, host, physical);
         struct gpu_claim claim = claim_on(search, build, physical);
         if (!claim.share ||
             !usage_gpu_fits(search->usage, (struct device){host, physical, 0}, claim))
@@ -87,10 +91,21 @@ static bool improves(const struct choice *choice, uint32_t distance, int64_t los
            (distance == choice->distance && loss < choice->loss);
 }
 
+static double seat_loss(const struct search *search, const struct shelf *shelf,
+                        const struct seat *seat)
+{
+    return hole_loss(search->outlook, shelf->stock.build->type[seat->physical],
+                     shelf->holes[seat->physical], seat->hole_after);
+}
+
 static void choose_one(const struct search *search, const struct shelf *shelf, uint32_t host,
                        const struct seat *seats, uint32_t count, struct choice *choice)
 {
     for (const struct seat *seat = seats; seat < seats + count; seat++) {
+        // A task can give back no more than the host has stranded.
+        int64_t least = worth_rounded(seat_loss(search, shelf, seat) - shelf->stranded);
+        if (!improves(&search->best, 0, least - 2))
+            continue;
         struct stock after = shelf->stock;
         stock_resize(&after, search->outlook, shelf->holes, seat->physical, seat->hole_after);
         int64_t loss = loss_of(search, shelf, &after);
@@ -110,12 +125,8 @@ static void choose_among(const struct search *search, const struct shelf *shelf,
 {
     const struct outlook *outlook = search->outlook;
     double losses[MAX_GPUS];
-    for (uint32_t i = 0; i < count; i++) {
-        const struct hole *from = &outlook->holes[shelf->holes[seats[i].physical]];
-        const struct hole *to = &outlook->holes[seats[i].hole_after];
-        double premium = outlook->premium[shelf->stock.build->type[seats[i].physical]];
-        losses[i] = from->worth - to->worth + premium * (from->fill - to->fill);
-    }
+    for (uint32_t i = 0; i < count; i++)
+        losses[i] = seat_loss(search, shelf, &seats[i]);
     struct stock after = shelf->stock;
     uint8_t holes[MAX_GPUS], logical[MAX_GPUS];
     memcpy(holes, shelf->holes, after.build->gpus->count);
@@ -167,13 +178,12 @@ static void choose_several(struct search *search, const struct shelf *shelf, uin
         search->uneven_distance = MIN(search->uneven_distance, DISTANCE_NVLINK + 1);
 }
 
-// The host's best choice; false if the task does not fit there.
+// The best choice of the host's GPUs; false if there is none, or none that could be the best of
+// all.
 static bool choose(struct search *search, const struct shelf *shelf, uint32_t host,
                    struct choice *choice)
 {
     choice->host = NO_HOST;
-    if (!usage_host_fits(search->usage, host, search->claim))
-        return false;
     if (!search->gpus) {
         struct stock after = shelf->stock;
         choice->host = host;
@@ -211,9 +221,10 @@ static bool comes_before(const struct search *search, uint32_t a, uint32_t b)
 static void offer(struct search *search, const struct choice *choice, uint32_t host, int64_t loss)
 {
     struct choice *best = &search->best;
-    if (improves(best, choice->distance, loss) ||
-        (choice->distance == best->distance && loss == best->loss &&
-         comes_before(search, host, best->host))) {
+    bool better = improves(best, choice->distance, loss) ||
+                  (choice->distance == best->distance && loss == best->loss &&
+                   comes_before(search, host, best->host));
+    if (better && usage_host_fits(search->usage, host, search->claim)) {
         best->host = host;
         best->distance = choice->distance;
         best->loss = loss;
@@ -230,12 +241,14 @@ static void search_touched(struct search *search)
 {
     const uint64_t *words = search->shelves->graded[grade_of(search->share)];
     uint32_t whole = search->share == WHOLE_GPU ? search->gpus : 0;
+    double cpus = (double)search->claim.cpus, memory = (double)search->claim.memory;
     struct choice choice;
     for (uint32_t first = 0; first < search->usage->cluster->hosts.count; first += 64) {
         for (uint64_t bits = words[first / 64]; bits; bits &= bits - 1) {
             uint32_t host = first + __builtin_ctzll(bits);
             const struct shelf *shelf = search->shelves->of_host[host];
             if (shelf->largest_share >= search->share && shelf->stock.whole >= whole &&
+                shelf->spare.cpus >= cpus && shelf->spare.memory >= memory &&
                 is_allowed(search, host) && choose(search, shelf, host, &choice))
                 offer(search, &choice, host, choice.loss);
         }
@@ -270,7 +283,8 @@ static void search_untouched(struct search *search, const struct build *build)
         last_domain = domain;
         if (choice.host == NO_HOST) {
             shelf_fill(&example.shelf, search->shelves, *host);
-            if (!choose(search, &example.shelf, *host, &choice) ||
+            if (!usage_host_fits(search->usage, *host, search->claim) ||
+                !choose(search, &example.shelf, *host, &choice) ||
                 !improves(&search->best, choice.distance, choice.loss - 1))
                 return;
         }
@@ -309,7 +323,9 @@ enum room_answer search_place(const struct shelves *shelves, const struct proble
                             .uneven_distance = UINT32_MAX};
     if (!search.class->on_cpu) {
         search.gpus = job->devices_per_task;
-        search.share = plan_gpu_claim(plan, 0, 0, &GPU_UNKNOWN).share;
+        struct gpu_claim claim = plan_gpu_claim(plan, 0, 0, &GPU_UNKNOWN);
+        search.share = claim.share;
+        search.least_hole = claim.memory ? 0 : MAX(claim.share * WHOLE / WHOLE_GPU, 1) - 1;
     }
 
     search_touched(&search);

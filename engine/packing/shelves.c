@@ -5,6 +5,8 @@ void shelf_fill(struct shelf *shelf, const struct shelves *shelves, uint32_t hos
     const struct build *build = catalog_build(shelves->catalog, host);
     shelf->stock = stock_of(shelves->outlook, build, shelves->usage, host, shelf->holes);
     shelf->worth = stock_worth(&shelf->stock, shelves->outlook);
+    shelf->stranded = stock_stranded(&shelf->stock, shelves->outlook);
+    shelf->spare = spare_of(build, shelf->stock.taken);
     shelf->largest_share = 0;
     for (uint32_t i = 0; i < build->visible.count; i++) {
         struct gpu_use use = usage_gpu(shelves->usage, host, build->visible.physical[i]);

@@ -7,7 +7,8 @@ enum { GRADES = 9 };
 
 struct shelf {
     struct stock stock;
-    double worth;
+    double worth, stranded;
+    struct spare spare;
     uint32_t largest_share; // that is free on one GPU
     uint8_t holes[];
 };

@@ -34,8 +34,7 @@ void stock_resize(struct stock *stock, const struct outlook *outlook, const uint
                   uint32_t physical, uint32_t size)
 {
     const struct hole *from = &outlook->holes[holes[physical]], *to = &outlook->holes[size];
-    double premium = outlook->premium[stock->build->type[physical]];
-    stock->sum.worth += to->worth - from->worth + premium * (to->fill - from->fill);
+    stock->sum.worth -= hole_loss(outlook, stock->build->type[physical], holes[physical], size);
     stock->sum.fill += to->fill - from->fill;
     stock->sum.cpus += to->cpus - from->cpus;
     stock->sum.memory += to->memory - from->memory;
@@ -74,9 +73,10 @@ static double shortage(const double *steps, double has, double needs)
 
 // The GPUs that jobs like those seen, or unseen ones that want their even part of the host, could
 // not use for want of CPUs or memory.
-static double stranded(const struct stock *stock, const struct outlook *outlook, struct spare spare)
+double stock_stranded(const struct stock *stock, const struct outlook *outlook)
 {
     const struct build *build = stock->build;
+    struct spare spare = spare_of(build, stock->taken);
     double cpus = shortage(outlook->short_of_cpus, spare.cpus, stock->sum.cpus);
     double memory = shortage(outlook->short_of_memory, spare.memory, stock->sum.memory);
     double left = MIN(spare.cpus * build->per_size.cpus, spare.memory * build->per_size.memory);
@@ -102,5 +102,5 @@ double stock_worth(const struct stock *stock, const struct outlook *outlook)
         const struct gang *gang = &outlook->gangs[g];
         worth += gang->premium * gang_places(gang, stock->build, stock->whole, spare);
     }
-    return worth - stranded(stock, outlook, spare);
+    return worth - stock_stranded(stock, outlook);
 }

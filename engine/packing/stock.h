@@ -29,8 +29,18 @@ struct stock stock_of(const struct outlook *outlook, const struct build *build,
 // update.
 void stock_resize(struct stock *stock, const struct outlook *outlook, const uint8_t *holes,
                   uint32_t physical, uint32_t size);
-// In GPUs.
+// In GPUs: all that the stock is worth, and what has been taken off that for want of CPUs or
+// memory.
 double stock_worth(const struct stock *stock, const struct outlook *outlook);
+double stock_stranded(const struct stock *stock, const struct outlook *outlook);
+
+// What the hole itself loses by a change of size, whatever else is on its host.
+static inline double hole_loss(const struct outlook *outlook, uint32_t type, uint32_t from,
+                               uint32_t to)
+{
+    const struct hole *before = &outlook->holes[from], *after = &outlook->holes[to];
+    return before->worth - after->worth + outlook->premium[type] * (before->fill - after->fill);
+}
 
 // Worths are compared as whole numbers, so that rounding errors do not break ties.
 static inline int64_t worth_rounded(double gpus)

@@ -29,6 +29,7 @@ static void columns_have_defaults(void **state)
     (void)state;
     struct arena arena = {0};
     assert_string_equal(jobs_of(&arena, "gpus\n"), "");
+    assert_contains(jobs_of(&arena, "gpus,submit\n1,1798877000.123456\n"), " 1798877000123+-1;");
     assert_string_equal(jobs_of(&arena, "gpus\n2\n0\n"),
                         "job1 1x2 1000 0 0 0 [] 0+-1;job2 1x0 0 0 0 0 [] 0+-1;");
     assert_string_equal(jobs_of(&arena, "gpus,share,model,host_memory,duration\n0,0,T4,0,0\n"),
@@ -88,8 +89,10 @@ static void faults_are_named_by_their_line(void **state)
         {"gpus\tcpus\n1\t1,500\n", "2:3: the \",\" in \"1,500\" could mark"},
         {"gpus;duration\n1;3.600\n", "2:3: the \".\" in \"3.600\" could mark"},
         {"gpus;cpus\n1;0.5\n1;0,5\n", "3:3: \"0,5\" has another decimal mark"},
-        {"gpus,duration\n1,4000000000000000\n1,4000000000000000\n",
-         "3:3: the trace's times are too large"},
+        {"gpus,duration\n1,4000000000000000\n", "2:3:"},
+        {"gpus,duration\n1,999999999999999\n1,999999999999999\n1,999999999999999\n1,"
+         "999999999999999\n1,999999999999999\n",
+         "6:3: the durations add up"},
     };
     struct arena arena = {0};
     for (size_t i = 0; i < COUNT_OF(cases); i++)
