@@ -243,11 +243,12 @@ void environment_build(struct environment *environment, const struct task *task)
             environment->values[variable] = text_string(&environment->texts[variable]);
 }
 
-bool environment_fits(struct environment *environment, struct error *error)
+bool environment_fits(const struct environment *environment, struct error *error)
 {
     // Replica 0 has every job, so the longest list, give or take its hosts' names.
-    environment_build(environment, environment->tasks->items);
-    const char *config = environment->values[VARIABLE_TF_CONFIG];
+    struct environment trial = *environment;
+    environment_build(&trial, trial.tasks->items);
+    const char *config = trial.values[VARIABLE_TF_CONFIG];
     if (!config || strlen(config) + sizeof "TF_CONFIG=" <= LONGEST_VARIABLE)
         return true;
     error_fail(error, STATUS_INPUT, "TF_CONFIG would be %s, and Linux allows a variable %s",

@@ -55,8 +55,8 @@ struct environment {
 };
 
 void environment_build(struct environment *environment, const struct task *task);
-// Fails if the tasks could not be started with what they would get.
-bool environment_fits(struct environment *environment, struct error *error);
+// Fails if the tasks could not be started with what they would get. Call it before building any.
+bool environment_fits(const struct environment *environment, struct error *error);
 // The "cluster" of TF_CONFIG for one replica number: {"worker":["host:port",...],...}.
 void environment_add_tf_cluster(const struct environment *environment, uint32_t replica,
                                 struct text *text);

@@ -83,8 +83,22 @@ static void add_world(struct arena *arena, struct tasks *tasks, struct host_tall
     }
 }
 
+const struct strings **commands_choose(struct arena *arena, const struct request *request,
+                                       const struct strings *given)
+{
+    bool replaces = given->count;
+    LIST_EACH (job, &request->jobs)
+        replaces &= job->command.count > 0;
+    const struct strings **commands = NEW_ARRAY(arena, const struct strings *, request->jobs.count);
+    for (size_t i = 0; i < request->jobs.count; i++) {
+        const struct strings *own = &request->jobs.items[i].command;
+        commands[i] = own->count && !replaces ? own : given;
+    }
+    return commands;
+}
+
 bool tasks_list(struct arena *arena, const struct placement *placement, enum framework framework,
-                struct tasks *tasks, struct error *error)
+                const struct strings *command, struct tasks *tasks, struct error *error)
 {
     const struct request *request = placement->plan.request;
     size_t count = 0;
@@ -97,6 +111,7 @@ bool tasks_list(struct arena *arena, const struct placement *placement, enum fra
         .framework = framework,
         .items = NEW_ARRAY(arena, struct task, count),
         .count = (uint32_t)count,
+        .commands = commands_choose(arena, request, command),
         .job_first = NEW_ARRAY(arena, uint32_t, request->jobs.count),
         .port_offset = (uint32_t)(placement->id % PORT_COUNT) * PORTS_BETWEEN_PLACEMENTS,
     };

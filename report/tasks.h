@@ -28,18 +28,29 @@ struct tasks {
     enum framework framework;
     struct task *items;
     uint32_t count;
-    uint32_t *job_first;  // the number of each job's first task
-    uint32_t port_offset; // moves every port; it starts from the placement's id
+    const struct strings **commands; // for each job
+    uint32_t *job_first;             // the number of each job's first task
+    uint32_t port_offset;            // moves every port; it starts from the placement's id
     uint32_t slot_count;
 };
 
+// Each job's command. The one that the user gave goes to the jobs that have none or, if all have
+// one, replaces theirs. It may be empty, and so may the result.
+const struct strings **commands_choose(struct arena *arena, const struct request *request,
+                                       const struct strings *given);
+
 // Fails if a host would need more ports than there are.
 bool tasks_list(struct arena *arena, const struct placement *placement, enum framework framework,
-                struct tasks *tasks, struct error *error);
+                const struct strings *command, struct tasks *tasks, struct error *error);
 
 static inline const struct job *task_job(const struct tasks *tasks, const struct task *task)
 {
     return &tasks->request->jobs.items[task->job];
+}
+
+static inline const struct strings *task_command(const struct tasks *tasks, const struct task *task)
+{
+    return tasks->commands[task->job];
 }
 
 static inline const char *task_host(const struct tasks *tasks, const struct task *task)

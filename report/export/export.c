@@ -56,12 +56,6 @@ void exporter_notice(struct exporter *exporter, const char *format, ...)
     va_end(arguments);
 }
 
-const struct strings *exporter_command(const struct exporter *exporter, const struct task *task)
-{
-    const struct strings *own = &task_job(&exporter->tasks, task)->command;
-    return own->count ? own : &exporter->options->command;
-}
-
 bool exporter_suggest_run(const struct exporter *exporter, struct error *error)
 {
     return error_help(error,
@@ -212,7 +206,7 @@ bool export_write(struct arena *arena, FILE *file, const struct placement *place
     enum framework framework =
         kind->has_framework ? kind->framework : placement->plan.request->framework;
 
-    bool ok = tasks_list(arena, placement, framework, &exporter.tasks, error) &&
+    bool ok = tasks_list(arena, placement, framework, &options->command, &exporter.tasks, error) &&
               choose_tasks(&exporter, error) &&
               note_user_variables(&exporter, kind->variable_source, error) &&
               kind->write(&exporter, error);

@@ -15,7 +15,7 @@ struct export_options {
     bool json;              // env
     bool cluster_spec;      // tf-config
     const char *image;      // kubernetes; may be NULL
-    struct strings command; // torchrun and kubernetes: for the jobs that have none
+    struct strings command; // torchrun and kubernetes: as `run` takes it
 };
 
 // Writes nothing if it fails. `notices` gains what the user must know to use the result.

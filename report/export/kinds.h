@@ -39,10 +39,8 @@ void exporter_put_user_variables(struct exporter *exporter, const struct job *jo
 bool exporter_continue(struct exporter *exporter);
 
 void exporter_notice(struct exporter *exporter, const char *format, ...) PRINTF_LIKE(2, 3);
-// The job's command, else that of the options. It may be empty.
-const struct strings *exporter_command(const struct exporter *exporter, const struct task *task);
 
-// These end a refusal with the help that names the forms that do work. They return false.
+// Ends a refusal with the help that names the forms that do work, and returns false.
 bool exporter_suggest_run(const struct exporter *exporter, struct error *error);
 // Fails unless the tasks are one whole world, with each host's ranks consecutive.
 bool exporter_require_one_world(const struct exporter *exporter, struct error *error);

@@ -1,11 +1,11 @@
 // --to kubernetes: a pod for each group of tasks, and a headless Service that gives the pods names.
 // A group shares one container, since GPUs in different containers cannot use NVLink.
 #include <ctype.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "report/escape.h"
 #include "report/export/kinds.h"
+#include "report/yaml_text.h"
 
 enum { LONGEST_PREFIX = 20 };
 
@@ -48,24 +48,10 @@ static void add_address(const void *context, const struct task *task, struct tex
     text_add_string(text, manifests->service);
 }
 
-// JSON's escapes are YAML's too, except for a character that JSON writes as two.
 static void put_string(struct exporter *exporter, const char *text)
 {
-    const char *rest = escape_json(&exporter->scratch, text);
     exporter_put(exporter, "\"");
-    for (const char *at = rest; (at = strchr(at, '\\'));) {
-        if (at[1] != 'u' || tolower(at[2]) != 'd' || at[3] < '8') {
-            at += 2;
-            continue;
-        }
-        unsigned long high = strtoul(text_copy(&exporter->scratch, at + 2, 4), NULL, 16);
-        unsigned long low = strtoul(text_copy(&exporter->scratch, at + 8, 4), NULL, 16);
-        text_add(&exporter->out, rest, at - rest);
-        text_add_format(&exporter->out, "\\U%08lx",
-                        0x10000 + ((high & 0x3ff) << 10) + (low & 0x3ff));
-        rest = at += 12;
-    }
-    exporter_put(exporter, rest);
+    exporter_put(exporter, escape_yaml(&exporter->scratch, text));
     exporter_put(exporter, "\"");
 }
 
@@ -125,7 +111,7 @@ static void put_command(struct manifests *manifests, const struct task *group)
         put_argument(manifests, group_script(manifests, group));
         exporter_put(exporter, "    - sh\n");
     }
-    const struct strings *command = exporter_command(exporter, group);
+    const struct strings *command = task_command(&exporter->tasks, group);
     if (!command->count)
         exporter_put(exporter, "    - COMMAND\n");
     LIST_EACH (word, command)
@@ -263,7 +249,7 @@ static void put_preface(struct manifests *manifests)
     for (uint32_t index = exporter->first->job; index <= exporter->end[-1].job; index++) {
         const struct job *job = &exporter->tasks.request->jobs.items[index];
         struct strings names = variables_of_user(exporter->arena, job, exporter->tasks.framework);
-        lacks_command |= !job->command.count && !exporter->options->command.count;
+        lacks_command |= !exporter->tasks.commands[index]->count;
         if (job->service)
             text_add_format(&exporter->out,
                             "# Nothing stops job %s when the others have finished.\n", job->name);

@@ -32,7 +32,7 @@ static bool require_expressible(struct exporter *exporter, struct error *error)
 
 static void put_default_command(struct exporter *exporter)
 {
-    const struct strings *command = exporter_command(exporter, exporter->first);
+    const struct strings *command = task_command(&exporter->tasks, exporter->first);
     if (!command->count) {
         exporter_put(exporter, ": \"${1?name the program to run}\"\n");
         return;

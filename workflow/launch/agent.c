@@ -10,10 +10,10 @@
 #include "workflow/check.h"
 #include "workflow/launch/allocation.h"
 #include "workflow/launch/claims.h"
-#include "workflow/launch/crew.h"
+#include "workflow/launch/referee.h"
 #include "workflow/launch/wire.h"
 
-enum { READ_SIZE = 1 << 16, CANNOT_START = 125 };
+enum { READ_SIZE = 1 << 16 };
 
 struct setting {
     const char *name;
@@ -202,7 +202,7 @@ static void obey(struct agent *agent, const struct message *message)
     case VERB_START:
         if (!start_task(agent, message->number, &error)) {
             on_notice(agent, error.message);
-            on_task_exit(agent, message->number, CANNOT_START);
+            on_task_exit(agent, message->number, RUN_FAILED);
         }
         break;
     case VERB_STOP:

@@ -73,7 +73,7 @@ static void prepare_srun(struct arena *arena, const struct strings *hosts, const
               text_format(arena, "--ntasks=%zu", hosts->count), "--ntasks-per-node=1",
               text_format(arena, "--nodelist=%s", hostlist_fold(arena, hosts->items, hosts->count)),
               "--overlap", "--whole", "--cpu-bind=none", "--mpi=none", "--input=all",
-              "--export=ALL", "--kill-on-bad-exit=0", "--wait=0", "--quiet", program, "agent");
+              "--export=ALL", "--kill-on-bad-exit=1", "--wait=0", "--quiet", program, "agent");
 }
 
 // Each host is a program of its own, so that its agent is told its name whatever order mpirun
