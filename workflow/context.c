@@ -45,6 +45,7 @@ static bool find_store(struct context *context, const char *option, const struct
         return error_help(error, "set DPENGINE_DB, or pass --db FILE");
     }
     context->store_path = text_format(context->arena, "%s/dpengine/placements.db", state);
+    context->store_is_personal = true;
     return true;
 }
 
@@ -59,8 +60,15 @@ struct context *context_new(struct arena *arena, const char *store_option, struc
     context->allocation = variable("SLURM_JOB_ID");
     const char *ends_at = variable("SLURM_JOB_END_TIME");
     context->allocation_ends_at = context->allocation && ends_at ? strtoll(ends_at, NULL, 10) : 0;
-    context->now = time(NULL);
+    context_update_time(context);
     return find_store(context, store_option, account, error) ? context : NULL;
+}
+
+void context_update_time(struct context *context)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    context->now = now.tv_sec;
 }
 
 void context_notice(const struct context *context, const char *format, ...)

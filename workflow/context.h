@@ -11,11 +11,14 @@ struct context {
     int64_t allocation_ends_at; // 0 where unknown
     const char *store_path;     // the file and its folder need not exist
     bool store_is_for_everyone; // it is in the folder that an administrator made
-    int64_t now;                // when the command began; times are seconds since 1970
+    bool store_is_personal;     // it is in the user's own folders
+    int64_t now;                // times are seconds since 1970
 };
 
 // `store_option` is the value of --db, or NULL.
 struct context *context_new(struct arena *arena, const char *store_option, struct error *error);
+// Reads the clock again, after something slow.
+void context_update_time(struct context *context);
 // The context's store, which touches no file until a transaction begins.
 struct store *context_store(const struct context *context);
 // Tells the user something at once, on standard error.

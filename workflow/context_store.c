@@ -40,6 +40,7 @@ struct store *context_store(const struct context *context)
     *setup = (struct store_setup){
         .path = context->store_path,
         .for_everyone = context->store_is_for_everyone,
+        .personal = context->store_is_personal,
         .user = context->user,
         .machine = context->host,
         .allocation = context->allocation,

@@ -68,7 +68,7 @@ bool placement_open_among_others(const struct context *context, const char *ref,
                                  struct error *error)
 {
     struct store *store = context_store(context);
-    bool loaded = store_begin_reading(store, error) &&
+    bool loaded = store_begin_auditing(store, error) &&
                   placement_load(context, store, ref, placement, error) &&
                   (!others || read_others(context->arena, store, placement, others, error));
     store_close(store);

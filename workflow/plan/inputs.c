@@ -1,0 +1,129 @@
+#include "workflow/plan/inputs.h"
+
+#include <stdlib.h>
+
+#include "config/cluster.h"
+#include "config/cluster_write.h"
+#include "config/request.h"
+#include "config/source.h"
+#include "engine/visibility.h"
+#include "workflow/launch/allocation.h"
+#include "workflow/plan/local_gpus.h"
+
+// A cluster, and where it came from.
+struct site {
+    struct cluster *cluster;
+    const char *text; // of its file; NULL if it is inside the request
+    bool unwritten;   // no text describes it as it now is
+};
+
+static bool narrow_to_visible(struct arena *arena, struct site *site, const struct inputs *inputs,
+                              const struct gpu_list *cuda_order, struct error *error)
+{
+    const char *variable = inputs->origin.visibility;
+    site->unwritten |= variable && site->cluster->local_host != NO_HOST;
+    return visibility_narrow_local(arena, site->cluster, variable, cuda_order, error);
+}
+
+static bool discover(const struct context *context, struct site *site, struct inputs *inputs,
+                     struct error *error)
+{
+    struct arena *arena = context->arena;
+    const struct machine *machine = machine_discover(arena, error);
+    if (!machine)
+        return false;
+    *site = (struct site){cluster_new(arena), .unwritten = true};
+    uint32_t kind = cluster_add_kind(arena, site->cluster, machine->kind);
+    cluster_add_host(arena, site->cluster, (struct host){context->host, kind, ROOT_DOMAIN});
+    site->cluster->local_host = 0;
+    inputs->machine = machine->kind.gpus->count ? machine : NULL;
+    return narrow_to_visible(arena, site, inputs, &machine->cuda_order, error);
+}
+
+static bool discover_if_local(struct arena *arena, const struct cluster *cluster,
+                              struct inputs *inputs, struct error *error)
+{
+    if (cluster->local_host == NO_HOST || !cluster_kind(cluster, cluster->local_host)->gpus->count)
+        return true;
+    inputs->machine = machine_discover(arena, error);
+    return inputs->machine;
+}
+
+static bool read_allocation(struct context *context, struct site *site, struct inputs *inputs,
+                            struct error *error)
+{
+    struct allocation allocation = {0};
+    if (!allocation_read(context, &allocation, error))
+        return false;
+    LIST_EACH (notice, &allocation.notices)
+        context_notice(context, "%s", *notice);
+    if (allocation.ends_at)
+        context->allocation_ends_at = allocation.ends_at;
+    inputs->silent_hosts = allocation.silent_hosts;
+    *site = (struct site){allocation.cluster, .unwritten = true};
+    return discover_if_local(context->arena, site->cluster, inputs, error);
+}
+
+static bool read_description(const struct context *context, const char *path,
+                             const struct request_file *file, struct site *site,
+                             struct error *error)
+{
+    struct arena *arena = context->arena;
+    if (!path && file->inline_cluster) {
+        site->cluster = cluster_read_node(arena, file->inline_cluster, context->host, error);
+        return site->cluster;
+    }
+    const struct source *source = source_read(arena, path ? path : file->cluster_path, error);
+    if (!source && !path && !error->place.source) {
+        error->place = file->cluster_place;
+        return error_note(error, "a relative path starts from the request's own folder");
+    }
+    if (!source)
+        return false;
+    site->text = source->text;
+    site->cluster = cluster_read(arena, source, context->host, error);
+    return site->cluster;
+}
+
+static bool find_site(struct context *context, const char *path, const struct request_file *file,
+                      struct site *site, struct inputs *inputs, struct error *error)
+{
+    if (!path && !file->cluster_path && !file->inline_cluster)
+        return context->allocation ? read_allocation(context, site, inputs, error)
+                                   : discover(context, site, inputs, error);
+
+    if (!read_description(context, path, file, site, error) ||
+        !discover_if_local(context->arena, site->cluster, inputs, error))
+        return false;
+    if (inputs->machine)
+        site->unwritten = local_gpus_identify(context->arena, site->cluster, inputs->machine);
+    return narrow_to_visible(context->arena, site, inputs, NULL, error);
+}
+
+bool inputs_read(struct context *context, const struct plan_options *options, struct inputs *inputs,
+                 struct error *error)
+{
+    struct arena *arena = context->arena;
+    if (text_equal(options->request_path, "-") && text_equal(options->cluster_path, "-")) {
+        error_fail(error, STATUS_INPUT,
+                   "the request and the cluster cannot both be standard input");
+        return error_help(error, "put the cluster inside the request, under `cluster:`");
+    }
+    const struct source *source = options->request_source
+                                      ? options->request_source
+                                      : source_read(arena, options->request_path, error);
+    const struct request_file *file = source ? request_read(arena, source, error) : NULL;
+    if (!file)
+        return false;
+
+    *inputs = (struct inputs){&file->request, .origin.visibility = getenv("CUDA_VISIBLE_DEVICES")};
+    struct site site = {0};
+    if (!find_site(context, options->cluster_path, file, &site, inputs, error))
+        return false;
+    inputs->cluster = site.cluster;
+    if (options->dry_run)
+        return true;
+    inputs->origin.cluster = site.unwritten ? cluster_write(arena, site.cluster) : site.text;
+    inputs->origin.request = request_stored_text(arena, file, error);
+    return inputs->origin.request;
+}

@@ -1,0 +1,290 @@
+// The first plan is found with no lock held, since a large one takes a while. Then each round is
+// one transaction, which revises the plan if it must and either records it or reserves its devices
+// for a check. Checks too run unlocked, and a device that fails one is drained before the next
+// round.
+#include "workflow/plan/planner.h"
+
+#include <inttypes.h>
+
+#include "store/checks.h"
+#include "store/events.h"
+#include "workflow/check.h"
+#include "workflow/launch/claims.h"
+#include "workflow/launch/remote.h"
+#include "workflow/plan/local_gpus.h"
+#include "workflow/verdicts.h"
+
+// A fault that follows the job from device to device must not drain a whole cluster.
+enum { MOST_ROUNDS = 32 };
+
+// Adds the refusal to the store, with the checks that led to it, and gives up any reservation.
+static void record_refusal(struct planner *planner, struct error *refusal)
+{
+    const struct placing *placing = &planner->placing;
+    bool is_final = !placing->attempt.will_retry || refusal->status != STATUS_NO_PLAN;
+    bool keeps_checks = is_final || verdicts_count(&placing->checks, VERDICT_FAILED);
+    if (planner->options.dry_run || (!is_final && !placing->tried.count))
+        return;
+
+    struct store *store = planner->store;
+    struct error error = {.arena = refusal->arena};
+    if (store_begin_writing(store, &error) && store_unreserve(store, &error) &&
+        (!keeps_checks || store_add_checks(store, 0, &placing->checks, &error)) &&
+        (!is_final || store_add_refusal(store, planner->inputs.request->name, refusal, &error)) &&
+        store_commit(store, &error))
+        return;
+    store_close(store);
+    error_note(refusal, "this was not recorded: %s", error.message);
+}
+
+struct planner *planner_open(struct context *context, const struct plan_options *options,
+                             struct error *error)
+{
+    struct planner *planner = NEW(context->arena, struct planner);
+    *planner = (struct planner){.context = context, .options = *options};
+    if (!inputs_read(context, options, &planner->inputs, error))
+        return NULL;
+    planner->store = context_store(context);
+    planner->problem =
+        problem_new(context->arena, planner->inputs.request, planner->inputs.cluster, error);
+    if (planner->problem)
+        return planner;
+    if (error->status == STATUS_NO_PLAN)
+        record_refusal(planner, error);
+    planner_close(planner);
+    return NULL;
+}
+
+void planner_close(struct planner *planner)
+{
+    store_close(planner->store);
+    arena_free(&planner->arena);
+}
+
+static enum reach reach_of(const struct planner *planner)
+{
+    return reach_choose(planner->placing.attempt.claimant);
+}
+
+static const char *run_mark(const struct planner *planner)
+{
+    const struct claimant *claimant = planner->placing.attempt.claimant;
+    return claimant ? claimant_mark(claimant) : NULL;
+}
+
+static bool needs_check(const struct planner *planner)
+{
+    if (planner->options.no_check)
+        return false;
+    if (reach_of(planner) != REACH_NONE)
+        return true;
+    const struct plan *plan = &planner->placing.plan;
+    uint32_t local_host = plan->cluster->local_host;
+    for (uint32_t j = 0; j < plan->request->jobs.count && local_host != NO_HOST; j++) {
+        const struct job *job = &plan->request->jobs.items[j];
+        for (uint32_t i = 0; i < job->replicas * job->ranks; i++)
+            if (plan->jobs[j].devices[i].host == local_host)
+                return true;
+    }
+    return false;
+}
+
+static struct placement unrecorded_placement(struct planner *planner)
+{
+    const struct placing *placing = &planner->placing;
+    struct placement placement = {.user = planner->context->user,
+                                  .plan = placing->plan,
+                                  .checks = placing->checks,
+                                  .replaced_id = placing->predecessor.id};
+    if (placement.replaced_id) {
+        struct roster roster = roster_of_plan(&planner->arena, &placing->plan);
+        placement.moves = roster_moves(&planner->arena, &placing->predecessor.roster, &roster);
+    }
+    return placement;
+}
+
+// Ends the transaction.
+static bool record(struct planner *planner, struct placement *placement, struct error *error)
+{
+    const struct plan_attempt *attempt = &planner->placing.attempt;
+    struct recording recording = {
+        .origin = planner->inputs.origin,
+        .stands = !attempt->claimant || planner_took_up(planner),
+        .command = attempt->command,
+        .run_token = run_mark(planner),
+    };
+    *placement = unrecorded_placement(planner);
+    return store_record(planner->store, placement, &recording, error) &&
+           store_commit(planner->store, error);
+}
+
+// Ends the transaction, then checks the devices that are new to this placing.
+static bool reserve_and_check(struct planner *planner, struct device_checks *results,
+                              struct error *error)
+{
+    struct placing *placing = &planner->placing;
+    struct arena *arena = &planner->arena;
+    const struct plan *plan = &placing->plan;
+    const struct machine *machine = planner->inputs.machine;
+    enum reach reach = reach_of(planner);
+    struct device_checks history = {0};
+    if ((machine && !local_gpus_match(plan, machine, error)) ||
+        !verdicts_read_history(arena, planner->store, plan, reach == REACH_NONE, &history, error) ||
+        !store_reserve(planner->store, plan, run_mark(planner), error) ||
+        !store_commit(planner->store, error))
+        return false;
+    placing->tried = roster_of_plan(arena, plan);
+
+    struct check_options options = {.level = CHECK_QUICK,
+                                    .done = &placing->checks,
+                                    .history = &history,
+                                    .machine = machine,
+                                    .in_use = placing->predecessor.in_use};
+    bool described_truly = remote_check_plan(arena, reach, plan, &options, results, error);
+    LIST_EACH (result, results)
+        LIST_ADD(arena, &placing->checks, *result);
+    return described_truly;
+}
+
+// In a transaction of their own, so that the drains last whatever becomes of the request.
+static bool drain_failed(struct planner *planner, const struct device_checks *results,
+                         struct error *error)
+{
+    if (!verdicts_count(results, VERDICT_FAILED))
+        return true;
+    if (!store_begin_writing(planner->store, error) ||
+        !verdicts_drain(&planner->arena, planner->store, results, error) ||
+        !store_commit(planner->store, error))
+        return false;
+    LIST_EACH (result, results)
+        if (result->verdict == VERDICT_FAILED)
+            context_notice(planner->context, "%s; it is now drained",
+                           verdict_sentence(&planner->arena, result));
+    return true;
+}
+
+static bool check_and_record(struct planner *planner, struct placement *placement,
+                             struct error *error)
+{
+    bool is_checked = false, found_bad = false;
+    for (int round = 0; round < MOST_ROUNDS; round++) {
+        bool changed = false;
+        if (!store_begin_writing(planner->store, error))
+            return false;
+        if ((found_bad || store_changed(planner->store)) &&
+            !planner_revise(planner, &changed, error))
+            return false;
+        if ((is_checked && !changed) || !needs_check(planner))
+            return record(planner, placement, error);
+
+        struct device_checks results = {0};
+        if (!reserve_and_check(planner, &results, error) || !drain_failed(planner, &results, error))
+            return false;
+        is_checked = true;
+        found_bad =
+            verdicts_count(&results, VERDICT_FAILED) || verdicts_count(&results, VERDICT_BUSY);
+    }
+    error_fail(error, STATUS_CHECK_FAILED, "each of %d plans in a row had a bad or busy device",
+               MOST_ROUNDS);
+    return error_help(error,
+                      "`dpengine status` lists the drains; look for a cause that they share");
+}
+
+static bool place(struct planner *planner, struct placement *placement, struct error *error)
+{
+    if (!store_begin_reading(planner->store, error) || !planner_survey(planner, error) ||
+        !store_commit(planner->store, error) || !planner_solve(planner, error))
+        return false;
+    if (!planner->options.dry_run)
+        return check_and_record(planner, placement, error);
+    *placement = unrecorded_placement(planner);
+    return true;
+}
+
+static void refuse(struct planner *planner, struct error *error)
+{
+    const struct placing *placing = &planner->placing;
+    if (error->status == STATUS_NO_PLAN && !placing->attempt.will_retry) {
+        planner_explain(planner, error);
+        size_t failed = verdicts_count(&placing->checks, VERDICT_FAILED);
+        if (failed) {
+            error->status = STATUS_CHECK_FAILED;
+            error->message = text_format(error->arena, "nothing can replace the %s that failed: %s",
+                                         failed == 1 ? "device" : "devices", error->message);
+        }
+    }
+    if (placing->predecessor.id)
+        error_note(error, "placement %" PRId64 " still stands", placing->predecessor.id);
+    record_refusal(planner, error);
+}
+
+bool planner_place(struct planner *planner, const struct plan_attempt *attempt,
+                   struct placement *placement, struct error *error)
+{
+    // Processes come and go while a run waits.
+    bool looks_again = planner->has_placed && planner->inputs.machine;
+    planner->has_placed = true;
+    arena_free(&planner->arena);
+    planner->placing = (struct placing){.attempt = *attempt};
+    if (looks_again && !(planner->inputs.machine = machine_discover(&planner->arena, error)))
+        return false;
+
+    if (place(planner, placement, error))
+        return true;
+    store_rollback(planner->store);
+    if (error->status == STATUS_NO_PLAN || error->status == STATUS_CHECK_FAILED)
+        refuse(planner, error);
+    else
+        store_close(planner->store);
+    return false;
+}
+
+void planner_withdraw(struct planner *planner, const struct placement *placement,
+                      struct error *error)
+{
+    if (!placement->id)
+        return;
+    // Ending a replacement would free devices that its user knows to be theirs.
+    if (placement->replaced_id) {
+        error_note(error, "placement %" PRId64 " has replaced %" PRId64 ", and is held",
+                   placement->id, placement->replaced_id);
+        error_help(error, "`dpengine show %" PRId64 "` prints it", placement->id);
+        return;
+    }
+    struct store *store = planner->store;
+    struct error failure = {.arena = error->arena};
+    if (store_begin_writing(store, &failure) &&
+        store_end(store, placement->id, "unreported", error->message, &failure) &&
+        store_commit(store, &failure)) {
+        error_note(error, "placement %" PRId64 " is released again, so nothing is held",
+                   placement->id);
+        return;
+    }
+    error_note(error, "placement %" PRId64 " is still held: %s", placement->id, failure.message);
+    error_help(error, "`dpengine release %" PRId64 "` ends it", placement->id);
+}
+
+const struct request *planner_request(const struct planner *planner)
+{
+    return planner->inputs.request;
+}
+
+const struct cluster *planner_cluster(const struct planner *planner)
+{
+    return planner->inputs.cluster;
+}
+
+struct store *planner_store(const struct planner *planner)
+{
+    return planner->store;
+}
+
+const struct usage *planner_usage(const struct planner *planner)
+{
+    return planner->placing.usage;
+}
+
+bool planner_took_up(const struct planner *planner)
+{
+    return planner->placing.predecessor.id;
+}

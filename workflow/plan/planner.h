@@ -1,0 +1,52 @@
+// What the parts of the planner share.
+#pragma once
+
+#include "engine/problem.h"
+#include "store/holds.h"
+#include "workflow/plan/inputs.h"
+
+// The placement that a new one would replace.
+struct predecessor {
+    int64_t id; // 0 if there is none
+    struct roster roster;
+    const struct usage *gpus; // a share of each that it holds; NULL unless this machine has GPUs
+    bool in_use;              // its user has started something on it without `run`
+};
+
+// One call of planner_place.
+struct placing {
+    struct plan_attempt attempt;
+    struct predecessor predecessor;
+    struct usage *usage;   // all that is taken, the predecessor aside
+    struct demand_mix mix; // the sizes of job that the store has seen
+    // This machine's GPUs that cannot be had. They are found once, since a process that was seen
+    // then says nothing against holds that are read later.
+    struct device_checks unusable;
+    bool knows_unusable;
+    struct plan plan;    // the latest that was found
+    struct roster tried; // the ranks of the latest that was checked
+    struct device_checks checks;
+};
+
+struct planner {
+    struct context *context;
+    struct plan_options options;
+    struct inputs inputs;
+    const struct problem *problem;
+    struct store *store;
+    struct arena arena; // holds `placing`, and is emptied for the next
+    struct placing placing;
+    bool has_placed;
+};
+
+// Finds the predecessor and all that is taken, inside the caller's transaction. A run then keeps
+// others from claiming until planner_solve returns.
+bool planner_survey(struct planner *planner, struct error *error);
+// Fills in `placing.plan`, and claims its GPUs for a run.
+bool planner_solve(struct planner *planner, struct error *error);
+// Surveys again, and solves again unless the plan that was found still serves.
+bool planner_revise(struct planner *planner, bool *changed, struct error *error);
+
+// After planner_solve has found no plan, replaces its error with one that gives the cause. This
+// can take a while, so call it outside any transaction.
+void planner_explain(struct planner *planner, struct error *error);
