@@ -63,3 +63,17 @@ void sort_keys(uint64_t *keys, size_t count)
         memcpy(keys, from, count * sizeof *keys);
     arena_free(&scratch);
 }
+
+void sort_items(uint32_t *items, size_t count, const uint32_t *key_of)
+{
+    struct arena scratch = {0};
+    uint64_t few[FEW_KEYS], *keys = count <= FEW_KEYS ? few : NEW_ARRAY(&scratch, uint64_t, count);
+    for (size_t i = 0; i < count; i++)
+        keys[i] = sort_key(key_of ? key_of[items[i]] : items[i], (uint32_t)i);
+    sort_keys(keys, count);
+    for (size_t i = 0; i < count; i++)
+        keys[i] = items[sort_key_index(keys[i])];
+    for (size_t i = 0; i < count; i++)
+        items[i] = (uint32_t)keys[i];
+    arena_free(&scratch);
+}

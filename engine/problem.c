@@ -262,6 +262,7 @@ static bool classify_job(struct builder *builder, uint32_t index, const struct m
 
     uint32_t *class_of_outcome = NEW_ARRAY(&builder->scratch, uint32_t, merged->outcomes.count);
     struct map known = {0};
+    uint32_t most_tasks = 0;
     result->all_on_cpu = true;
     result->spread_limit = 1;
     for (size_t i = 0; i < merged->outcomes.count; i++) {
@@ -275,6 +276,10 @@ static bool classify_job(struct builder *builder, uint32_t index, const struct m
             return false;
         class_of_outcome[i] = intern_class(builder, result, &known, class);
         result->all_on_cpu &= class.on_cpu;
+        if (groups[i].task_count > most_tasks) {
+            most_tasks = groups[i].task_count;
+            result->commonest_class = class_of_outcome[i];
+        }
     }
     if (result->classes.count > 1 && merged->outcome_of_task) {
         result->class_of_task = NEW_ARRAY(builder->arena, uint32_t, tasks);

@@ -1,0 +1,216 @@
+#include "engine/solver/gang.h"
+
+#include "base/sort.h"
+#include "engine/solver/repair.h"
+#include "engine/solver/replica.h"
+
+enum { SEARCH_STEPS = 50000, FEW_HOSTS = 256 };
+
+struct hosts {
+    LIST_FIELDS(uint32_t);
+};
+
+static const struct task_class *class_of(const struct state *state, const struct gang_task *task)
+{
+    return state_class(state, (struct seat){task->crew, task->replica, 0}, task->crew->owner);
+}
+
+static bool place_among(struct state *state, const struct gang_task *task, const uint32_t *hosts,
+                        size_t count, uint32_t home, bool thorough)
+{
+    return replica_place(state, &(struct replica_task){task->crew, task->replica, hosts,
+                                                       (uint32_t)count, home, thorough});
+}
+
+static bool place_in_region(struct state *state, const struct gang_task *task, struct region region,
+                            uint32_t home)
+{
+    const struct host_set *allowed = &class_of(state, task)->hosts;
+    if (allowed->all || allowed->count > FEW_HOSTS)
+        return place_among(state, task, state->tree.host_at + region.begin, region_size(region),
+                           home, task->thorough);
+    uint32_t hosts[FEW_HOSTS], count = 0;
+    for (uint32_t i = 0; i < allowed->count; i++)
+        if (region_has(region, state->tree.position_of[allowed->hosts[i]]))
+            hosts[count++] = allowed->hosts[i];
+    sort_items(hosts, count, state->tree.position_of);
+    return place_among(state, task, hosts, count, home, task->thorough);
+}
+
+// The rounds of a sweep go from hosts whose NVLink holds a whole share of the replica, to those
+// that hold it somehow, to any; and for each, from one host to ever wider domains.
+struct round {
+    uint32_t least_linked, least_ranks, scope;
+};
+
+static uint32_t round_count(const struct state *state)
+{
+    return 3 * ((uint32_t)state->cluster->levels.count + 2);
+}
+
+static struct round round_at(const struct state *state, const struct crew *crew, uint32_t per_host,
+                             uint32_t index)
+{
+    uint32_t scopes = (uint32_t)state->cluster->levels.count + 2, climbed = index % scopes;
+    uint32_t share =
+        MAX(MIN(crew->ranks, crew->any_cpu ? 1 : state->largest_host) / per_host, 1) * per_host;
+    return (struct round){index < scopes && !crew->any_cpu ? share : 0,
+                          index < 2 * scopes ? share : 1,
+                          climbed ? scopes - 1 - climbed : SCOPE_HOST};
+}
+
+// Whether the round can do nothing that an earlier one did not.
+static bool is_idle_round(const struct state *state, const struct crew *crew, struct round round)
+{
+    const struct partition *widest = crew->blocks.count ? crew->blocks.items : NULL;
+    if (round.scope == SCOPE_HOST)
+        return !crew->any_cpu && crew->ranks > state->largest_host;
+    return crew->ranks <= round.least_ranks ||
+           (widest && widest->count == 1 && widest->scope <= SCOPE_HOST &&
+            widest->scope > round.scope);
+}
+
+// Tries the hosts from the sweep's position on, in one domain, taking more until the replica fits.
+// If it does not, the sweep moves past them.
+static bool place_in_window(struct state *state, const struct gang_task *task,
+                            struct inquiry *inquiry, struct round round, struct arena *arena)
+{
+    struct sweep *sweep = task->sweep;
+    struct region domain =
+        region_overlap(sweep->region, tree_region(&state->tree, round.scope,
+                                                  state_cpu(state->tree.host_at[sweep->position])));
+    struct hosts hosts = {0};
+    uint64_t found = 0, wanted = task->crew->ranks;
+    for (uint32_t at = sweep->position; at < domain.end; at++) {
+        struct capacity capacity = state_capacity(state, inquiry, state->tree.host_at[at]);
+        if (capacity.ranks >= round.least_ranks && capacity.linked >= round.least_linked) {
+            sweep->position = hosts.count ? sweep->position : at;
+            LIST_ADD(arena, &hosts, state->tree.host_at[at]);
+            found += capacity.ranks;
+        }
+        if (found < wanted && (at + 1 < domain.end || found < task->crew->ranks))
+            continue;
+        if (place_among(state, task, hosts.items, hosts.count, NO_HOST, false))
+            return true;
+        wanted = 2 * found;
+    }
+    sweep->position = domain.end;
+    return false;
+}
+
+static bool place_by_sweep(struct state *state, const struct gang_task *task, struct region region)
+{
+    struct sweep *sweep = task->sweep;
+    if (sweep->crew != task->crew || sweep->region.begin != region.begin ||
+        sweep->region.end != region.end)
+        *sweep = (struct sweep){task->crew, region, 0, region.begin};
+    struct inquiry inquiry =
+        state_inquiry(state, (struct seat){task->crew, task->replica, 0}, &task->crew->blocks);
+    struct arena scratch = {0};
+    bool placed = false;
+    while (!placed && sweep->round < round_count(state)) {
+        struct round round = round_at(state, task->crew, inquiry.per_host, sweep->round);
+        if (sweep->position >= region.end || is_idle_round(state, task->crew, round) ||
+            round.least_linked > state->largest_island) {
+            *sweep = (struct sweep){task->crew, region, sweep->round + 1, region.begin};
+            continue;
+        }
+        uint32_t host = state->tree.host_at[sweep->position],
+                 rack = state->cluster->hosts.items[host].domain;
+        if (!task->crew->any_cpu && state->open_in_domain[rack] < round.least_ranks)
+            sweep->position = state->tree.regions[rack].end;
+        else if (!task->crew->any_cpu && state->open_in_host[host] < round.least_ranks)
+            sweep->position++;
+        else
+            placed = place_in_window(state, task, &inquiry, round, &scratch);
+    }
+    arena_free(&scratch);
+    return placed;
+}
+
+static bool place_by_search(struct state *state, const struct gang_task *task, struct region region)
+{
+    struct arena scratch = {0};
+    struct seats seats = {0};
+    search_add_replica(&scratch, state, task->crew, task->replica, &seats);
+    bool placed =
+        search_place(state, &(struct search_task){seats.items, seats.count, region, NO_HOST,
+                                                  SEARCH_STEPS}) == OUTCOME_PLACED;
+    arena_free(&scratch);
+    return placed;
+}
+
+// Lays the replica out as if no rule singled out any task, near where the search put those, and
+// then repairs that sketch.
+static bool place_by_sketch(struct state *state, const struct gang_task *task, struct region region,
+                            uint32_t home)
+{
+    const struct problem_job *job = &state->problem->jobs[task->crew->owner];
+    struct task_class plain = job->classes.items[job->commonest_class];
+    plain.pinned_id = ANY_GPU;
+    state->pretended_class = &plain;
+    struct arena scratch = {0};
+    struct formers sketch = {0};
+    if (place_in_region(state, task, region, home))
+        LIST_ADD(&scratch, &sketch, former_of_state(&scratch, state, task->crew, task->replica));
+    state_unplace_replica(state, task->crew, task->replica);
+    state->pretended_class = NULL;
+    bool placed = sketch.count && repair_place(state, &sketch, region, true);
+    arena_free(&scratch);
+    return placed;
+}
+
+static uint32_t host_of_special(const struct state *state, const struct gang_task *task)
+{
+    for (struct seat seat = {task->crew, task->replica, 0}; seat.rank < task->crew->ranks;
+         seat.rank++)
+        if (search_is_special(state, seat) &&
+            !state_class(state, seat, task->crew->owner)->hosts.all)
+            return state_device(state, seat)->host;
+    return NO_HOST;
+}
+
+static bool place_unalike(struct state *state, const struct gang_task *task, struct region region)
+{
+    bool placed = place_by_search(state, task, region);
+    if (placed && !task->thorough)
+        return true;
+    if (!placed)
+        return place_by_sketch(state, task, region, NO_HOST);
+
+    struct arena scratch = {0};
+    const struct device *searched =
+        COPY_ARRAY(&scratch, state_device(state, (struct seat){task->crew, task->replica, 0}),
+                   task->crew->ranks);
+    uint64_t cost = state_replica_cost(state, task->crew, task->replica);
+    uint32_t home = host_of_special(state, task);
+    state_unplace_replica(state, task->crew, task->replica);
+    if (!place_by_sketch(state, task, region, home) ||
+        state_replica_cost(state, task->crew, task->replica) > cost) {
+        state_unplace_replica(state, task->crew, task->replica);
+        placed = state_place_replica(state, task->crew, task->replica, searched);
+    }
+    arena_free(&scratch);
+    return placed;
+}
+
+bool gang_place(struct state *state, const struct gang_task *task)
+{
+    struct crew *crew = task->crew;
+    struct region region = region_overlap(
+        task->region, state_region(state, (struct seat){crew, task->replica, crew->ranks - 1}));
+    if (!crew_replica_is_uniform(crew, state->problem, task->replica))
+        return place_unalike(state, task, region);
+
+    const struct host_set *allowed = &class_of(state, task)->hosts;
+    if (task->sweep && !crew->alike)
+        task->sweep->crew = NULL;
+    bool sweeps = task->sweep && (allowed->all || allowed->count > FEW_HOSTS);
+    if (sweeps ? place_by_sweep(state, task, region)
+               : place_in_region(state, task, region, NO_HOST))
+        return true;
+    bool was_conclusive = crew->blocks.regular && crew->jobs.count == 1 &&
+                          crew->reading != NVLINK_EITHER &&
+                          crew->bindings.count == crew->blocks.count;
+    return !was_conclusive && place_by_search(state, task, region);
+}

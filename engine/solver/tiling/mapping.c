@@ -1,0 +1,240 @@
+#include "engine/solver/tiling/mapping.h"
+
+#include <float.h>
+#include <string.h>
+
+#include "base/sort.h"
+#include "engine/solver/tiling/anneal.h"
+#include "engine/solver/tiling/strips.h"
+
+enum { MOST_STRIPS = 9, SOME_STRIPS = 4, MOST_UNITS = 6, MOST_RECIPES = 32 };
+
+struct mapper {
+    struct sites *sites;
+    const struct pieces *pieces;
+    struct cut_meter meter;
+    size_t strips; // to try at each switch
+    uint32_t *items, *order;
+    uint32_t *site_of;
+
+    // Among the recipes.
+    uint64_t tried[MOST_RECIPES];
+    size_t tried_count;
+    struct recipe best;
+    double least;
+};
+
+struct sharing {
+    uint32_t grain;
+    bool possible;
+    struct segments segments;
+};
+
+// One switch's choice.
+struct split {
+    struct mapper *mapper;
+    struct arena arena;
+    uint32_t depth;
+    const struct site *site;
+    struct piece_set set;
+    LIST(struct sharing) sharings;
+};
+
+static struct sharing share(struct split *split, uint32_t grain)
+{
+    LIST_EACH (known, &split->sharings)
+        if (known->grain == grain)
+            return *known;
+    struct sharing sharing = {.grain = grain};
+    if (grain % split->mapper->pieces->unit[split->depth + 1] == 0 || grain == 1)
+        sharing.possible = sites_share(&split->arena, split->mapper->sites, split->depth,
+                                       split->site, split->set.count, grain, &sharing.segments);
+    const struct segments *plain = grain > 1 ? &split->sharings.items[0].segments : NULL;
+    if (plain && sharing.segments.count == plain->count &&
+        !memcmp(sharing.segments.items, plain->items, plain->count * sizeof *plain->items))
+        sharing.possible = false;
+    LIST_ADD(&split->arena, &split->sharings, sharing);
+    return sharing;
+}
+
+// The size of the segment that the middle piece, by that size, is in.
+static uint32_t usual_run(struct arena *arena, const struct segments *segments, uint32_t count)
+{
+    uint64_t *sizes = NEW_ARRAY(arena, uint64_t, segments->count), seen = 0;
+    for (size_t i = 0; i < segments->count; i++)
+        sizes[i] = segments->items[i].count;
+    sort_keys(sizes, segments->count);
+    size_t at = 0;
+    while ((seen += sizes[at]) <= count / 2)
+        at++;
+    return (uint32_t)sizes[at];
+}
+
+// Sets the site of each piece, and returns the traffic cut.
+static double choose_split(struct split *split)
+{
+    struct mapper *mapper = split->mapper;
+    struct segments plain = share(split, 1).segments;
+    struct strip strips[MOST_STRIPS] = {0};
+    uint32_t run = usual_run(&split->arena, &plain, split->set.count);
+    size_t count = plain.count > 1 && run > 1
+                       ? strips_propose(&split->arena, &split->set, run, strips, mapper->strips)
+                       : 1;
+    double least = DBL_MAX;
+    for (size_t s = 0; s < count && least > 0; s++) {
+        strips_order(&strips[s], &split->set, mapper->order);
+        uint32_t grains[] = {1, strips[s].grains[0], strips[s].grains[1],
+                             plain.count > 1 ? mapper->sites->recipe.rack_unit : 0};
+        for (size_t g = 0; g < COUNT_OF(grains); g++) {
+            struct sharing sharing =
+                g == 0 || grains[g] > 1 ? share(split, grains[g]) : (struct sharing){0};
+            if (!sharing.possible)
+                continue;
+            double cut = sharing.segments.count == 1
+                             ? 0
+                             : pieces_cut(mapper->pieces, mapper->order, &sharing.segments,
+                                          split->site->child_count, &mapper->meter);
+            if (cut >= least)
+                continue;
+            least = cut;
+            const uint32_t *next = mapper->order;
+            LIST_EACH (segment, &sharing.segments)
+                for (uint32_t i = 0; i < segment->count; i++)
+                    mapper->site_of[*next++] = split->site->first_child + segment->site;
+        }
+    }
+    return least;
+}
+
+// Moves every piece from its site at `depth` to one of that site's children. Returns the cost
+// added.
+static double descend(struct mapper *mapper, uint32_t depth)
+{
+    const struct pieces *pieces = mapper->pieces;
+    for (uint32_t piece = 0; piece < pieces->count; piece++)
+        mapper->items[piece] = piece;
+    sort_items(mapper->items, pieces->count, mapper->site_of);
+    double cut = 0;
+    for (uint32_t first = 0, end; first < pieces->count; first = end) {
+        uint32_t site = mapper->site_of[mapper->items[first]];
+        for (end = first; end < pieces->count && mapper->site_of[mapper->items[end]] == site;)
+            end++;
+        struct split split = {
+            mapper, .depth = depth, .site = &mapper->sites->at[depth].items[site],
+            .set = {pieces, mapper->items + first, end - first, pieces->leader[depth + 1]}};
+        cut += choose_split(&split);
+        arena_free(&split.arena);
+    }
+    return cut * mapper->sites->step[depth + 1];
+}
+
+static double map_to_racks(struct mapper *mapper, double enough)
+{
+    double cost = 0;
+    memset(mapper->site_of, 0, mapper->pieces->count * sizeof *mapper->site_of);
+    for (uint32_t depth = 0; depth + 1 < mapper->sites->host_depth && cost < enough; depth++)
+        cost += descend(mapper, depth);
+    return cost;
+}
+
+// Leaves in `racks` the outcome of the best recipe so far.
+static void try_recipe(struct mapper *mapper, struct recipe recipe, uint32_t *racks)
+{
+    if (mapper->least == 0 || mapper->tried_count == MOST_RECIPES)
+        return;
+    uint64_t outcome = sites_follow(mapper->sites, recipe);
+    if (mapper->sites->at[0].items[0].liked < mapper->pieces->count)
+        outcome += recipe.rack_unit;
+    for (size_t i = 0; i < mapper->tried_count; i++)
+        if (mapper->tried[i] == outcome)
+            return;
+    mapper->tried[mapper->tried_count++] = outcome;
+    double cost = map_to_racks(mapper, mapper->least);
+    if (cost < mapper->least) {
+        mapper->least = cost;
+        mapper->best = recipe;
+        memcpy(racks, mapper->site_of, mapper->pieces->count * sizeof *racks);
+    }
+}
+
+struct rack_sizes {
+    uint32_t smallest, largest;
+    uint32_t enough, twice_enough; // the racks this large hold all the pieces once, and twice
+};
+
+static struct rack_sizes measure_racks(struct arena *arena, const struct sites *sites)
+{
+    size_t count = sites->at[sites->host_depth - 1].count;
+    uint64_t *slots = NEW_ARRAY(arena, uint64_t, count), sum = 0;
+    for (size_t i = 0; i < count; i++)
+        slots[i] = sites->at[sites->host_depth - 1].items[i].slots;
+    sort_keys(slots, count);
+    struct rack_sizes sizes = {(uint32_t)slots[0], (uint32_t)slots[count - 1], 0, 0};
+    for (size_t i = count; i-- > 0; sum += slots[i]) {
+        sizes.enough = sum < sites->pieces->count ? (uint32_t)slots[i] : sizes.enough;
+        sizes.twice_enough =
+            sum < 2 * sites->pieces->count ? (uint32_t)slots[i] : sizes.twice_enough;
+    }
+    return sizes;
+}
+
+static void try_recipes(struct arena *arena, struct mapper *mapper, struct rack_sizes sizes,
+                        uint32_t *racks)
+{
+    const struct pieces *pieces = mapper->pieces;
+    uint32_t rack_depth = mapper->sites->host_depth - 1, units[MOST_UNITS];
+    uint32_t *all = NEW_ARRAY(arena, uint32_t, pieces->count);
+    for (uint32_t piece = 0; piece < pieces->count; piece++)
+        all[piece] = piece;
+    size_t count = strips_whole_tiles(
+        &(struct piece_set){pieces, all, pieces->count, pieces->leader[rack_depth]}, sizes.largest,
+        units, MOST_UNITS);
+    for (size_t i = 0; i < 2 * count; i++)
+        if (units[i / 2] % pieces->unit[rack_depth] == 0)
+            try_recipe(mapper, (struct recipe){units[i / 2], .fill_pods = i % 2}, racks);
+    if (sizes.smallest == sizes.largest)
+        return;
+
+    struct recipe recipe = mapper->best;
+    uint32_t floors[] = {sizes.enough, (sizes.enough + sizes.twice_enough) / 2, sizes.twice_enough};
+    for (size_t i = 0; i < COUNT_OF(floors); i++)
+        try_recipe(mapper, (struct recipe){recipe.rack_unit, floors[i], false, false}, racks);
+    recipe = mapper->best;
+    recipe.large_parts = true;
+    if (!pieces->is_ring)
+        try_recipe(mapper, recipe, racks);
+}
+
+uint32_t *mapping_find(struct arena *arena, struct sites *sites, bool thorough)
+{
+    const struct pieces *pieces = sites->pieces;
+    uint32_t count = pieces->count, rack_depth = sites->host_depth - 1;
+    struct mapper mapper = {sites,
+                            pieces,
+                            {NEW_ARRAY(arena, uint64_t, count), 0},
+                            thorough ? MOST_STRIPS : SOME_STRIPS,
+                            NEW_ARRAY(arena, uint32_t, count),
+                            NEW_ARRAY(arena, uint32_t, count),
+                            NEW_ARRAY(arena, uint32_t, count),
+                            .least = DBL_MAX};
+    uint32_t *racks = NEW_ARRAY(arena, uint32_t, count);
+    struct rack_sizes sizes = measure_racks(arena, sites);
+    try_recipe(&mapper, (struct recipe){.rack_unit = 1}, racks);
+    if (thorough)
+        try_recipes(arena, &mapper, sizes, racks);
+
+    mapper.site_of = COPY_ARRAY(arena, racks, count);
+    double in_racks = descend(&mapper, rack_depth);
+    if (!thorough || pieces->is_ring || !anneal(sites, mapper.site_of, mapper.least + in_racks))
+        return mapper.site_of;
+
+    // Annealing leaves a rack's pieces on its hosts in no order, which matters only where they
+    // share.
+    LIST_EACH (host, &sites->at[rack_depth + 1])
+        if (host->slots > 1 && sites->step[rack_depth + 1] > 0)
+            return mapper.site_of;
+    for (uint32_t piece = 0; piece < count; piece++)
+        mapper.site_of[piece] = sites->at[rack_depth + 1].items[mapper.site_of[piece]].parent;
+    descend(&mapper, rack_depth);
+    return mapper.site_of;
+}
