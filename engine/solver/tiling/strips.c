@@ -147,7 +147,7 @@ size_t strips_propose(struct arena *arena, const struct piece_set *set, uint32_t
     for (uint32_t g = 0; g < grids && count < most; g++) {
         struct proposal proposal = {run, strips + count,
                                     .most = MAX((most - count) / (grids - g), 1)};
-        struct strip strip = {patch_new(arena, set, g)};
+        struct strip strip = {.patch = patch_new(arena, set, g)};
         for (; strip.run_axis < strip.patch->axis_count; strip.run_axis++) {
             proposal.shapes = 0;
             try_slices(&proposal, &strip, strip.patch->axis_count, strip.patch->density, true);
