@@ -28,7 +28,7 @@ struct seats {
 };
 
 struct machine_view {
-    struct arena *arena;
+    struct arena *arena, *scratch;
     const struct source *source;
     struct imported *imported;
     struct hwloc_topology topology;
@@ -49,7 +49,7 @@ static void find_numa_nodes(struct machine_view *view)
     LIST_EACH (object, &view->topology.objects) {
         if (object->type != HWLOC_NUMA_NODE || !object->cpuset)
             continue;
-        map_add(view->arena, &view->numa_by_cpuset, object->cpuset, strlen(object->cpuset),
+        map_add(view->scratch, &view->numa_by_cpuset, object->cpuset, strlen(object->cpuset),
                 MIN(object->os_index, MAX_LISTED_NUMBER));
         view->numa_count++;
     }
@@ -127,7 +127,7 @@ static bool is_named(const struct hwloc_object *object, const char *stem)
 static bool find_gpus(struct machine_view *view, struct error *error)
 {
     size_t count = view->topology.objects.count, foreign = 0, devices = 0;
-    view->gpu_of = NEW_ARRAY(view->arena, uint32_t, count);
+    view->gpu_of = NEW_ARRAY(view->scratch, uint32_t, count);
     for (uint32_t i = 0; i < count; i++) {
         const struct hwloc_object *object = &view->objects[i];
         uint32_t class = object->type == HWLOC_PCI_DEVICE ? object->pci_class >> 8 : 0;
@@ -262,8 +262,8 @@ static const uint32_t *linked_objects(struct machine_view *view, struct error *e
     struct map ids = {0};
     for (uint32_t i = 0; i < view->topology.objects.count; i++)
         if (view->objects[i].id)
-            map_add(view->arena, &ids, view->objects[i].id, strlen(view->objects[i].id), i);
-    uint32_t *objects = NEW_ARRAY(view->arena, uint32_t, linked->count);
+            map_add(view->scratch, &ids, view->objects[i].id, strlen(view->objects[i].id), i);
+    uint32_t *objects = NEW_ARRAY(view->scratch, uint32_t, linked->count);
     for (size_t i = 0; i < linked->count; i++) {
         objects[i] = map_find(&ids, linked->items[i], strlen(linked->items[i]));
         if (objects[i] == MAP_ABSENT || i == MOST_LINKED) {
@@ -341,39 +341,59 @@ static const char *host_name(const struct machine_view *view)
     return hostlist_is_name(name) ? name : NULL;
 }
 
-bool hwloc_import(struct arena *arena, const struct source *source, struct host_description *host,
-                  struct imported *imported, struct error *error)
+// The objects, and so their texts, last only while the file is read.
+static const char *keep(struct arena *arena, const char *text)
 {
-    struct machine_view view = {.arena = arena, .source = source, .imported = imported};
-    if (!hwloc_xml_read(arena, source, &view.topology, error))
-        return false;
-    view.objects = view.topology.objects.items;
-    find_numa_nodes(&view);
-    if (!find_gpus(&view, error))
+    return text ? text_copy(arena, text, strlen(text)) : NULL;
+}
+
+static bool describe_host(struct machine_view *view, struct host_description *host,
+                          struct error *error)
+{
+    struct arena *arena = view->arena;
+    view->objects = view->topology.objects.items;
+    find_numa_nodes(view);
+    if (!find_gpus(view, error))
         return false;
 
-    uint32_t count = (uint32_t)view.gpus.count;
+    uint32_t count = (uint32_t)view->gpus.count;
     uint8_t *links = arena_alloc(arena, count * count, 1);
     for (uint32_t a = 0; a < count; a++)
         for (uint32_t b = 0; b < a; b++)
             links[a * count + b] = links[b * count + a] =
-                pcie_link(&view, &view.gpus.items[a], &view.gpus.items[b]);
-    if (!add_nvlinks(&view, links, error))
+                pcie_link(view, &view->gpus.items[a], &view->gpus.items[b]);
+    if (!add_nvlinks(view, links, error))
         return false;
     struct gpu_set *set = gpu_set_new(arena, count);
     set->links = links;
-    describe_gpus(&view, set);
-    choose_nics(&view, set);
+    describe_gpus(view, set);
+    choose_nics(view, set);
+    for (struct gpu *gpu = set->gpus; gpu < set->gpus + count; gpu++) {
+        gpu->model = keep(arena, gpu->model);
+        gpu->uuid = keep(arena, gpu->uuid);
+        gpu->nic = keep(arena, gpu->nic);
+    }
     gpu_set_finish(set);
 
     *host = (struct host_description){
-        .name = host_name(&view),
+        .name = host_name(view),
         .kind = host_kind_plain(arena, set),
-        .pcie_only = !view.topology.bandwidth_line,
-        .place = place_at(&view, view.objects[count ? view.gpus.items[0].device : 0].line)};
-    if (view.topology.cpus)
-        host->kind.cpus = 1000 * view.topology.cpus;
-    if (view.topology.memory >> 20)
-        host->kind.memory = view.topology.memory >> 20 << 20;
+        .pcie_only = !view->topology.bandwidth_line,
+        .place = place_at(view, view->objects[count ? view->gpus.items[0].device : 0].line)};
+    if (view->topology.cpus)
+        host->kind.cpus = 1000 * view->topology.cpus;
+    if (view->topology.memory >> 20)
+        host->kind.memory = view->topology.memory >> 20 << 20;
     return true;
+}
+
+bool hwloc_import(struct arena *arena, const struct source *source, struct host_description *host,
+                  struct imported *imported, struct error *error)
+{
+    struct arena scratch = {0};
+    struct machine_view view = {arena, &scratch, .source = source, .imported = imported};
+    bool read = hwloc_xml_read(&scratch, source, &view.topology, error) &&
+                describe_host(&view, host, error);
+    arena_free(&scratch);
+    return read;
 }

@@ -1,0 +1,23 @@
+#include "config/import/merge.h"
+#include "config/import/nvidia_smi.h"
+#include "tests/fuzz/import.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    struct arena arena = {0};
+    struct error error = {.arena = &arena};
+    struct imported imported = {0};
+    struct sources sources = fuzz_sources(&arena, data, size);
+    struct host_description host;
+    if (sources.count) {
+        // The last of several files is a cluster to fill in.
+        const struct source *into = sources.count > 1 ? sources.items[--sources.count] : NULL;
+        fuzz_check_import(&arena,
+                          nvidia_smi_import(&arena, &sources, &host, &imported, &error) &&
+                              fuzz_one_host(&arena, &host, &imported, &error) &&
+                              (!into || import_merge(&arena, into, true, &imported, &error)),
+                          &imported, &error);
+    }
+    arena_free(&arena);
+    return 0;
+}
