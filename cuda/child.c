@@ -16,6 +16,7 @@ enum { OUTPUT, ERRORS, STREAMS };
 
 // A process that is stuck in a driver ignores SIGKILL. This is how long it gets to die.
 #define DYING_SECONDS 5.0
+#define NAP_SECONDS 0.25
 
 struct watch {
     struct child *child;
@@ -216,10 +217,14 @@ static bool await(struct watch *watches, size_t count, const sigset_t *mask)
     }
     if (!first)
         return false;
-    double left = first->deadline - clock_seconds();
-    int64_t nanoseconds = left > 0 ? (int64_t)(left * 1e9) : 0;
-    struct timespec timeout = {nanoseconds / 1000000000, nanoseconds % 1000000000};
-    ppoll(watches->streams, count * STREAMS, &timeout, mask);
+    double now = clock_seconds(), nap = MIN(MAX(first->deadline - now, 0), NAP_SECONDS);
+    ppoll(watches->streams, count * STREAMS, &(struct timespec){.tv_nsec = (long)(nap * 1e9)},
+          mask);
+
+    // To oversleep is to have been suspended, as by ^Z, and the children too. That is no hang.
+    double overslept = clock_seconds() - now - nap;
+    for (size_t i = 0; i < count && overslept > NAP_SECONDS; i++)
+        watches[i].deadline += overslept + nap;
     return true;
 }
 

@@ -13,9 +13,10 @@ struct gpu_process {
 
 // What a GPU is doing now.
 struct gpu_state {
-    // Compute processes. Displays, the MPS server and dpengine's own checks are left out.
+    // Compute processes. A desktop's own, and the MPS server, are left out.
     LIST(struct gpu_process) processes;
-    const char *fault; // why the driver cannot reach it; if set, the GPU must not be given out
+    const char *fault;   // why the driver cannot reach it; if set, the GPU must not be given out
+    uint32_t nvml_index; // of the whole GPU, counting those that this process may not open
 };
 
 struct machine {
@@ -24,7 +25,7 @@ struct machine {
     struct host_kind kind;
     struct gpu_state *states; // by physical index
     // What each index in CUDA_VISIBLE_DEVICES means under the inherited CUDA_DEVICE_ORDER. It takes
-    // CUDA a second to say, so it is asked only if that variable has an index; else PCI order.
+    // CUDA a second to say, so it is asked only where that can matter; else PCI order.
     struct gpu_list cuda_order;
     // The multi-host NVLink domain, such as an NVL72 rack, as "CLUSTER-UUID.CLIQUE"; else NULL.
     const char *fabric;
@@ -35,3 +36,5 @@ struct machine {
 // a deadline, so only the dpengine program may call this. A driver that is present but does not
 // work fails with STATUS_SYSTEM.
 const struct machine *machine_discover(struct arena *arena, struct error *error);
+// Fails with STATUS_SYSTEM, saying so.
+bool driver_is_broken(struct error *error, const char *problem);

@@ -20,9 +20,10 @@ struct check_options {
     const struct device_checks *done;
     // Earlier findings, any number for each GPU, against which speeds are judged. May be NULL.
     const struct device_checks *history;
-    // This machine, if it has been discovered already. May be NULL.
+    // This machine, if the caller has discovered it and has accounted for the processes on its
+    // GPUs. Otherwise NULL, and a process on a GPU that is held whole makes it busy.
     const struct machine *machine;
-    // The placement's own processes are running: take next to no memory, and time nothing.
+    // The placement's own processes are running: read the GPUs' health, and run nothing.
     bool in_use;
     // Called now and then with the fraction done. May be NULL.
     void (*progress)(void *context, double fraction);
@@ -56,7 +57,8 @@ struct check_orders check_orders(struct arena *arena, const struct plan *plan,
 // and tells of any failure too. `dpengine worker host` does this from its input to its output.
 const char *check_serve(struct arena *arena, const char *order_text);
 // Reads the answers, mixed in any order and with other lines among them, and gives results and
-// errors as check_plan does. A device that no line speaks of is unchecked.
+// errors as check_plan does. A device that no line speaks of is unchecked, and those of a
+// host with a broken driver are busy.
 bool check_collect(struct arena *arena, const struct check_orders *orders, const char *answers,
                    const struct check_options *options, struct device_checks *results,
                    struct error *error);

@@ -1,0 +1,140 @@
+#include "cuda/discover.h"
+
+#include <pwd.h>
+#include <sched.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "cuda/driver.h"
+#include "cuda/message.h"
+#include "cuda/sysfs.h"
+
+// As much of its name as the kernel keeps.
+#define MPS_SERVER "nvidia-cuda-mps"
+
+static void find_cpus_and_memory(struct arena *arena, struct host_kind *kind)
+{
+    cpu_set_t allowed[8];
+    bool known = sched_getaffinity(0, sizeof allowed, allowed) == 0;
+    long cpus = known ? CPU_COUNT_S(sizeof allowed, allowed) : sysconf(_SC_NPROCESSORS_ONLN);
+    kind->cpus = 1000 * (uint64_t)cpus;
+    kind->memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+    sysfs_apply_limits(arena, "", kind);
+}
+
+static struct gpu_process read_process(struct arena *arena, const json_t *message)
+{
+    struct gpu_process process = {.pid = message_integer(message, "pid"),
+                                  .memory = message_integer(message, "memory")};
+    process.name = sysfs_line(arena, text_format(arena, "/proc/%d/comm", process.pid));
+    struct stat status;
+    if (stat(text_format(arena, "/proc/%d", process.pid), &status) == 0) {
+        const struct passwd *user = getpwuid(status.st_uid);
+        process.user = user ? text_format(arena, "%s", user->pw_name)
+                            : text_format(arena, "%u", status.st_uid);
+    }
+    return process;
+}
+
+static void read_gpu(struct arena *arena, const json_t *message, struct gpu *gpu,
+                     struct gpu_state *state)
+{
+    *gpu = (struct gpu){
+        .model = message_string(arena, message, "model"),
+        .uuid = message_string(arena, message, "uuid"),
+        .cpu_affinity = message_string(arena, message, "cpus"),
+        .nic = message_string(arena, message, "nic"),
+        .memory = message_integer(message, "memory"),
+        .numa = message_integer(message, "numa"),
+        .mig_parent = message_integer(message, "parent"),
+        .partitioned = message_flag(message, "partitioned"),
+    };
+    state->fault = message_string(arena, message, "fault");
+    state->nvml_index = message_integer(message, "index");
+    const json_t *processes = json_object_get(message, "processes");
+    for (size_t i = 0; i < json_array_size(processes); i++) {
+        struct gpu_process process = read_process(arena, json_array_get(processes, i));
+        if (!text_equal(process.name, MPS_SERVER))
+            LIST_ADD(arena, &state->processes, process);
+    }
+}
+
+static uint8_t *read_bytes(struct arena *arena, const json_t *array)
+{
+    uint8_t *bytes = NEW_ARRAY(arena, uint8_t, json_array_size(array));
+    for (size_t i = 0; i < json_array_size(array); i++)
+        bytes[i] = (uint8_t)json_integer_value(json_array_get(array, i));
+    return bytes;
+}
+
+static void read_machine(struct arena *arena, const json_t *message, struct machine *machine)
+{
+    const json_t *gpus = json_object_get(message, "gpus");
+    const json_t *order = json_object_get(message, "order");
+    struct gpu_set *set = gpu_set_new(arena, json_array_size(gpus));
+    machine->states = NEW_ARRAY(arena, struct gpu_state, set->count);
+    for (uint32_t i = 0; i < set->count; i++)
+        read_gpu(arena, json_array_get(gpus, i), &set->gpus[i], &machine->states[i]);
+    if (set->count > 0)
+        set->links = read_bytes(arena, json_object_get(message, "links"));
+    set->nvlink_all = message_flag(message, "switched");
+    gpu_set_finish(set);
+
+    machine->kind = host_kind_plain(arena, set);
+    machine->cuda_order = (struct gpu_list){read_bytes(arena, order), json_array_size(order)};
+    machine->fabric = message_string(arena, message, "fabric");
+    machine->driver = message_string(arena, message, "driver");
+    find_cpus_and_memory(arena, &machine->kind);
+}
+
+struct answer {
+    struct arena *arena;
+    struct machine *machine;
+    const char *step, *problem;
+};
+
+static void hear(void *context, const char *line)
+{
+    struct answer *answer = context;
+    json_t *message = json_loads(line, 0, NULL);
+    if (json_object_get(message, "step"))
+        answer->step = message_string(answer->arena, message, "step");
+    else if (json_object_get(message, "error"))
+        answer->problem = message_string(answer->arena, message, "error");
+    else if (json_object_get(message, "gpus"))
+        read_machine(answer->arena, message, answer->machine);
+    json_decref(message);
+}
+
+bool driver_is_broken(struct error *error, const char *problem)
+{
+    error_fail(error, STATUS_SYSTEM, "the NVIDIA driver does not work: %s", problem);
+    return error_help(error, "see what `nvidia-smi` says; after an update of the driver, reboot");
+}
+
+const struct machine *machine_discover(struct arena *arena, struct error *error)
+{
+    struct machine *machine = NEW(arena, struct machine);
+    if (!driver_is_present()) {
+        read_machine(arena, NULL, machine);
+        return machine;
+    }
+
+    struct patience patience;
+    if (!patience_read(&patience, error))
+        return NULL;
+    struct answer answer = {arena, machine, .step = "starting"};
+    struct child worker = worker_child(arena, "discover", patience);
+    worker.on_line = hear;
+    worker.context = &answer;
+    children_run(arena, &worker, 1);
+    if (child_succeeded(&worker) && machine->kind.gpus)
+        return machine;
+
+    driver_is_broken(error, answer.problem
+                                ? answer.problem
+                                : text_format(arena, "while %s, the worker %s", answer.step,
+                                              child_outcome(arena, &worker)));
+    return NULL;
+}

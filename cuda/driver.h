@@ -1,0 +1,199 @@
+// The parts of libcuda.so.1 and libnvidia-ml.so.1 that dpengine uses. They are declared here so
+// that building needs no toolkit; `make check-declarations` compares them with NVIDIA's headers.
+#pragma once
+
+#include "base/error.h"
+
+#define CUDA_LIBRARY "libcuda.so.1"
+#define NVML_LIBRARY "libnvidia-ml.so.1"
+
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define DRIVER_CONSTANT(name, value, theirs) name = (value),
+#define DRIVER_FUNCTION(name, symbol, parameters) unsigned(*name) parameters;
+// NOLINTEND(bugprone-macro-parentheses)
+
+#define CUDA_CONSTANTS(X)                                                            \
+    X(CUDA_OUT_OF_MEMORY, 2, CUDA_ERROR_OUT_OF_MEMORY)                               \
+    X(CUDA_UNAVAILABLE, 46, CUDA_ERROR_DEVICE_UNAVAILABLE)                           \
+    X(CUDA_NO_DEVICE, 100, CUDA_ERROR_NO_DEVICE)                                     \
+    X(CUDA_INVALID_DEVICE, 101, CUDA_ERROR_INVALID_DEVICE)                           \
+    X(CUDA_NOT_LICENSED, 102, CUDA_ERROR_DEVICE_NOT_LICENSED)                        \
+    X(CUDA_INVALID_IMAGE, 200, CUDA_ERROR_INVALID_IMAGE)                             \
+    X(CUDA_NO_BINARY, 209, CUDA_ERROR_NO_BINARY_FOR_GPU)                             \
+    X(CUDA_INVALID_PTX, 218, CUDA_ERROR_INVALID_PTX)                                 \
+    X(CUDA_NO_JIT, 221, CUDA_ERROR_JIT_COMPILER_NOT_FOUND)                           \
+    X(CUDA_PTX_TOO_NEW, 222, CUDA_ERROR_UNSUPPORTED_PTX_VERSION)                     \
+    X(CUDA_JIT_DISABLED, 223, CUDA_ERROR_JIT_COMPILATION_DISABLED)                   \
+    X(CUDA_INVALID_SOURCE, 300, CUDA_ERROR_INVALID_SOURCE)                           \
+    X(CUDA_OPERATING_SYSTEM, 304, CUDA_ERROR_OPERATING_SYSTEM)                       \
+    X(CUDA_NOT_FOUND, 500, CUDA_ERROR_NOT_FOUND)                                     \
+    X(CUDA_LAUNCH_TIMEOUT, 702, CUDA_ERROR_LAUNCH_TIMEOUT)                           \
+    X(CUDA_NOT_PERMITTED, 800, CUDA_ERROR_NOT_PERMITTED)                             \
+    X(CUDA_NOT_SUPPORTED, 801, CUDA_ERROR_NOT_SUPPORTED)                             \
+    X(CUDA_FIRST_MPS_ERROR, 805, CUDA_ERROR_MPS_CONNECTION_FAILED)                   \
+    X(CUDA_LAST_MPS_ERROR, 810, CUDA_ERROR_MPS_CLIENT_TERMINATED)                    \
+    X(CUDA_MULTIPROCESSORS, 16, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)            \
+    X(CUDA_HAS_WATCHDOG, 17, CU_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT)                \
+    X(CUDA_INTEGRATED, 18, CU_DEVICE_ATTRIBUTE_INTEGRATED)                           \
+    X(CUDA_MEMORY_KILOHERTZ, 36, CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE)              \
+    X(CUDA_MEMORY_BUS_BITS, 37, CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH)         \
+    X(CUDA_CACHE_BYTES, 38, CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)                       \
+    X(CUDA_RESIDENT_THREADS, 39, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR) \
+    X(CUDA_MAJOR, 75, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)                  \
+    X(CUDA_MINOR, 76, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)
+enum { CUDA_CONSTANTS(DRIVER_CONSTANT) };
+
+typedef unsigned long long cuda_address;
+typedef struct CUctx_st *cuda_context;
+typedef struct CUmod_st *cuda_module;
+typedef struct CUfunc_st *cuda_function;
+typedef struct CUstream_st *cuda_stream;
+typedef struct CUevent_st *cuda_event;
+typedef struct {
+    char bytes[16];
+} cuda_uuid;
+
+// Each returns 0, or an error's number.
+#define CUDA_FUNCTIONS(X)                                                                   \
+    X(init, cuInit, (unsigned))                                                             \
+    X(error_name, cuGetErrorName, (unsigned, const char **))                                \
+    X(error_text, cuGetErrorString, (unsigned, const char **))                              \
+    X(device_count, cuDeviceGetCount, (int *))                                              \
+    X(device, cuDeviceGet, (int *, int))                                                    \
+    X(uuid, cuDeviceGetUuid_v2, (cuda_uuid *, int))                                         \
+    X(attribute, cuDeviceGetAttribute, (int *, unsigned, int))                              \
+    X(can_reach_peer, cuDeviceCanAccessPeer, (int *, int, int))                             \
+    X(open_context, cuDevicePrimaryCtxRetain, (cuda_context *, int))                        \
+    X(use_context, cuCtxSetCurrent, (cuda_context))                                         \
+    X(synchronize, cuCtxSynchronize, (void))                                                \
+    X(enable_peer, cuCtxEnablePeerAccess, (cuda_context, unsigned))                         \
+    X(disable_peer, cuCtxDisablePeerAccess, (cuda_context))                                 \
+    X(load_module, cuModuleLoadData, (cuda_module *, const void *))                         \
+    X(function, cuModuleGetFunction, (cuda_function *, cuda_module, const char *))          \
+    X(launch, cuLaunchKernel,                                                               \
+      (cuda_function, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, \
+       cuda_stream, void **, void **))                                                      \
+    X(memory_info, cuMemGetInfo_v2, (size_t *, size_t *))                                   \
+    X(allocate, cuMemAlloc_v2, (cuda_address *, size_t))                                    \
+    X(allocate_pinned, cuMemAllocHost_v2, (void **, size_t))                                \
+    X(upload, cuMemcpyHtoDAsync_v2, (cuda_address, const void *, size_t, cuda_stream))      \
+    X(download, cuMemcpyDtoHAsync_v2, (void *, cuda_address, size_t, cuda_stream))          \
+    X(copy, cuMemcpyPeerAsync,                                                              \
+      (cuda_address, cuda_context, cuda_address, cuda_context, size_t, cuda_stream))        \
+    X(new_event, cuEventCreate, (cuda_event *, unsigned))                                   \
+    X(record_event, cuEventRecord, (cuda_event, cuda_stream))                               \
+    X(milliseconds, cuEventElapsedTime, (float *, cuda_event, cuda_event))
+
+struct cuda {
+    CUDA_FUNCTIONS(DRIVER_FUNCTION)
+};
+
+#define NVML_CONSTANTS(X)                                                     \
+    X(NVML_NO_PERMISSION, 4, NVML_ERROR_NO_PERMISSION)                        \
+    X(NVML_TOO_SMALL, 7, NVML_ERROR_INSUFFICIENT_SIZE)                        \
+    X(NVML_NO_SUCH_FUNCTION, 13, NVML_ERROR_FUNCTION_NOT_FOUND)               \
+    X(NVML_LOST, 15, NVML_ERROR_GPU_IS_LOST)                                  \
+    X(NVML_NEEDS_RESET, 16, NVML_ERROR_RESET_REQUIRED)                        \
+    X(NVML_BLOCKED, 17, NVML_ERROR_OPERATING_SYSTEM)                          \
+    X(NVML_TEXT_SIZE, 96, NVML_DEVICE_UUID_V2_BUFFER_SIZE)                    \
+    X(NVML_UNCORRECTED, 1, NVML_MEMORY_ERROR_TYPE_UNCORRECTED)                \
+    X(NVML_SINCE_RESET, 0, NVML_VOLATILE_ECC)                                 \
+    X(NVML_NUMA_NODES, 0, NVML_AFFINITY_SCOPE_NODE)                           \
+    X(NVML_ONE_SWITCH, 10, NVML_TOPOLOGY_SINGLE)                              \
+    X(NVML_SWITCHES, 20, NVML_TOPOLOGY_MULTIPLE)                              \
+    X(NVML_ONE_BRIDGE, 30, NVML_TOPOLOGY_HOSTBRIDGE)                          \
+    X(NVML_ONE_NODE, 40, NVML_TOPOLOGY_NODE)                                  \
+    X(NVML_TO_SWITCH, 2, NVML_NVLINK_DEVICE_TYPE_SWITCH)                      \
+    X(NVML_TO_UNKNOWN, 0xff, NVML_NVLINK_DEVICE_TYPE_UNKNOWN)                 \
+    X(NVML_OVER_NVLINK, 2, NVML_P2P_CAPS_INDEX_NVLINK)                        \
+    X(NVML_FABRIC_READY, 3, NVML_GPU_FABRIC_STATE_COMPLETED)                  \
+    X(NVML_HARDWARE_SLOWDOWN, 0x08, nvmlClocksThrottleReasonHwSlowdown)       \
+    X(NVML_SOFTWARE_THERMAL, 0x20, nvmlClocksEventReasonSwThermalSlowdown)    \
+    X(NVML_HARDWARE_THERMAL, 0x40, nvmlClocksThrottleReasonHwThermalSlowdown) \
+    X(NVML_POWER_BRAKE, 0x80, nvmlClocksThrottleReasonHwPowerBrakeSlowdown)
+enum { NVML_CONSTANTS(DRIVER_CONSTANT) };
+
+// More than any GPU has; asking about one that it lacks is a harmless error.
+#define MAX_NVLINKS 36
+
+typedef struct nvmlDevice_st *nvml_device;
+typedef struct {
+    char busIdLegacy[16];
+    unsigned domain, bus, device, pciDeviceId, pciSubSystemId;
+    char busId[32];
+} nvml_pci;
+typedef struct {
+    unsigned long long total, free, used;
+} nvml_memory;
+typedef struct {
+    unsigned pid;
+    unsigned long long usedGpuMemory;
+    unsigned gpuInstanceId, computeInstanceId;
+} nvml_process;
+typedef struct {
+    unsigned version;
+    unsigned char clusterUuid[16];
+    unsigned status, cliqueId;
+    unsigned char state;
+    unsigned healthMask;
+} nvml_fabric;
+#define NVML_FABRIC_VERSION ((unsigned)sizeof(nvml_fabric) | 2U << 24)
+
+#define NVML_FUNCTIONS(X)                                                                      \
+    X(init, nvmlInit_v2, (void))                                                               \
+    X(driver_version, nvmlSystemGetDriverVersion, (char *, unsigned))                          \
+    X(count, nvmlDeviceGetCount_v2, (unsigned *))                                              \
+    X(device, nvmlDeviceGetHandleByIndex_v2, (unsigned, nvml_device *))                        \
+    X(uuid, nvmlDeviceGetUUID, (nvml_device, char *, unsigned))                                \
+    X(name, nvmlDeviceGetName, (nvml_device, char *, unsigned))                                \
+    X(pci, nvmlDeviceGetPciInfo_v3, (nvml_device, nvml_pci *))                                 \
+    X(memory, nvmlDeviceGetMemoryInfo, (nvml_device, nvml_memory *))                           \
+    X(near_cpus, nvmlDeviceGetCpuAffinity, (nvml_device, unsigned, unsigned long *))           \
+    X(near_memory, nvmlDeviceGetMemoryAffinity,                                                \
+      (nvml_device, unsigned, unsigned long *, unsigned))                                      \
+    X(pci_path, nvmlDeviceGetTopologyCommonAncestor, (nvml_device, nvml_device, unsigned *))   \
+    X(peer_status, nvmlDeviceGetP2PStatus, (nvml_device, nvml_device, unsigned, unsigned *))   \
+    X(link_is_up, nvmlDeviceGetNvLinkState, (nvml_device, unsigned, unsigned *))               \
+    X(link_end, nvmlDeviceGetNvLinkRemotePciInfo_v2, (nvml_device, unsigned, nvml_pci *))      \
+    X(link_end_type, nvmlDeviceGetNvLinkRemoteDeviceType, (nvml_device, unsigned, unsigned *)) \
+    X(fabric, nvmlDeviceGetGpuFabricInfoV, (nvml_device, nvml_fabric *))                       \
+    X(mig_mode, nvmlDeviceGetMigMode, (nvml_device, unsigned *, unsigned *))                   \
+    X(mig_slots, nvmlDeviceGetMaxMigDeviceCount, (nvml_device, unsigned *))                    \
+    X(mig_device, nvmlDeviceGetMigDeviceHandleByIndex, (nvml_device, unsigned, nvml_device *)) \
+    X(computing, nvmlDeviceGetComputeRunningProcesses_v2,                                      \
+      (nvml_device, unsigned *, nvml_process *))                                               \
+    X(mps_clients, nvmlDeviceGetMPSComputeRunningProcesses_v2,                                 \
+      (nvml_device, unsigned *, nvml_process *))                                               \
+    X(drawing, nvmlDeviceGetGraphicsRunningProcesses_v2,                                       \
+      (nvml_device, unsigned *, nvml_process *))                                               \
+    X(has_display, nvmlDeviceGetDisplayActive, (nvml_device, unsigned *))                      \
+    X(ecc_errors, nvmlDeviceGetTotalEccErrors,                                                 \
+      (nvml_device, unsigned, unsigned, unsigned long long *))                                 \
+    X(remapped_rows, nvmlDeviceGetRemappedRows,                                                \
+      (nvml_device, unsigned *, unsigned *, unsigned *, unsigned *))                           \
+    X(pcie_width, nvmlDeviceGetCurrPcieLinkWidth, (nvml_device, unsigned *))                   \
+    X(best_pcie_width, nvmlDeviceGetMaxPcieLinkWidth, (nvml_device, unsigned *))               \
+    X(throttling, nvmlDeviceGetCurrentClocksThrottleReasons, (nvml_device, unsigned long long *))
+
+struct nvml {
+    const char *(*error_text)(unsigned);
+    NVML_FUNCTIONS(DRIVER_FUNCTION)
+};
+
+// An older driver may lack a function.
+#define NVML(nvml, function, ...) \
+    ((nvml)->function ? (nvml)->function(__VA_ARGS__) : NVML_NO_SUCH_FUNCTION)
+
+// Whether there is a sign of a driver, working or not. It starts nothing, so it cannot hang.
+bool driver_is_present(void);
+
+// Only workers may call these. Both fail with STATUS_SYSTEM; CUDA is loaded but not yet started.
+bool cuda_load(struct cuda *cuda, struct error *error);
+bool nvml_start(struct nvml *nvml, struct error *error);
+
+// "out of memory (CUDA_ERROR_OUT_OF_MEMORY)".
+const char *cuda_describe(struct arena *arena, const struct cuda *cuda, unsigned code);
+// "8f6c2a10-...", as in the UUIDs of GPUs after their "GPU-" or "MIG-".
+const char *uuid_text(struct arena *arena, const void *bytes);
+// Whether CUDA's device is the one with this UUID.
+bool cuda_device_is(struct arena *arena, const struct cuda *cuda, int device, const char *uuid);

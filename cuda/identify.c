@@ -1,0 +1,110 @@
+// Whether a GPU is the one that the cluster describes, and free to be tested.
+#include <ctype.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/units.h"
+#include "cuda/inspect.h"
+
+// People write the size on the box, from which ECC and the driver take up to an eighth.
+#define LEAST_OF_STATED_SIZE 0.85
+
+static int32_t find_gpu(const struct machine *machine, const struct target *target)
+{
+    const struct gpu_set *set = machine->kind.gpus;
+    for (uint32_t i = 0; i < set->count && target->uuid; i++)
+        if (set->gpus[i].uuid && strcasecmp(set->gpus[i].uuid, target->uuid) == 0)
+            return (int32_t)i;
+    // A GPU that is lost cannot tell its UUID.
+    bool there = (uint32_t)target->physical < set->count;
+    return there && !(target->uuid && set->gpus[target->physical].uuid) ? target->physical : NO_GPU;
+}
+
+// A model's first number with the letter before it, such as "a100"; empty if it has no number.
+static const char *model_number(struct arena *arena, const char *model)
+{
+    const char *digits = model + strcspn(model, "0123456789"), *letter = digits;
+    while (letter > model && !isalpha((unsigned char)*letter))
+        letter--;
+    return *digits ? text_format(arena, "%c%.*s", tolower((unsigned char)*letter),
+                                 (int)strspn(digits, "0123456789"), digits)
+                   : "";
+}
+
+// Schedulers have names of their own, such as "a100l" and "NVIDIA-H100-SXM", for the driver's.
+static bool model_agrees(struct arena *arena, const char *stated, const char *real)
+{
+    if (!stated || !real || gpu_model_matches(stated, real))
+        return true;
+    const char *number = model_number(arena, stated);
+    return !*number || text_equal(number, model_number(arena, real));
+}
+
+static const char *mismatch(struct arena *arena, const struct machine *machine,
+                            const struct target *target, int32_t physical)
+{
+    uint32_t count = machine->kind.gpus->count;
+    if (physical == NO_GPU && count == 0)
+        return machine->driver ? "the host shows no GPU" : "the host has no NVIDIA driver";
+    if (physical == NO_GPU && target->uuid)
+        return text_format(arena, "none of the host's GPUs is %s", target->uuid);
+    if (physical == NO_GPU)
+        return text_format(arena, "the host shows only %u GPU%s", count, text_plural(count));
+
+    const struct gpu *gpu = &machine->kind.gpus->gpus[physical];
+    if (gpu->partitioned)
+        return "it is in MIG mode, so only its instances can be used";
+    if (!model_agrees(arena, target->model, gpu->model))
+        return text_format(arena, "its model is %s, not %s", gpu->model, target->model);
+    if (gpu->memory && (double)gpu->memory < LEAST_OF_STATED_SIZE * (double)target->size)
+        return text_format(arena, "it has %s of memory, not %s", units_size(arena, gpu->memory),
+                           units_size(arena, target->size));
+    return NULL;
+}
+
+static const char *occupant(struct arena *arena, const struct gpu_process *process)
+{
+    if (!process->name || !process->user)
+        return text_format(arena, "process %d is using it", process->pid);
+    // A process may call itself anything, and findings must be UTF-8.
+    char *name = text_format(arena, "%s", process->name);
+    for (char *letter = name; *letter; letter++)
+        if (*letter < ' ' || *letter > '~')
+            *letter = '?';
+    return text_format(arena, "%s's %s (process %d) is using it", process->user, name,
+                       process->pid);
+}
+
+static bool refuse(struct inspection *inspection, uint32_t target, struct finding finding)
+{
+    check_add_finding(inspection->arena, &inspection->checks[target], finding);
+    return false;
+}
+
+bool inspect_identify(struct inspection *inspection, uint32_t target)
+{
+    const struct machine *machine = inspection->machine;
+    const struct host_work *work = inspection->work;
+    struct target *found = &inspection->found[target];
+    int32_t physical = find_gpu(machine, found);
+    const char *problem = mismatch(inspection->arena, machine, found, physical);
+    if (problem)
+        return refuse(inspection, target,
+                      (struct finding){TEST_IDENTITY, "failed", .detail = problem});
+    const struct gpu_state *state = &machine->states[physical];
+    if (state->fault)
+        return refuse(inspection, target,
+                      (struct finding){"health", "failed", .detail = state->fault});
+
+    bool occupied = state->processes.count > 0 && found->share >= WHOLE_GPU;
+    if (occupied && !work->in_use && !work->processes_are_known && !found->done) {
+        const char *who = occupant(inspection->arena, &state->processes.items[0]);
+        return refuse(inspection, target, (struct finding){"start", "busy", .detail = who});
+    }
+    found->uuid = machine->kind.gpus->gpus[physical].uuid;
+    found->model = machine->kind.gpus->gpus[physical].model;
+    found->nvml_index = state->nvml_index;
+    found->in_use = work->in_use || occupied;
+    inspection->physical[target] = (uint8_t)physical;
+    return true;
+}

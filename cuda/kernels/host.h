@@ -1,0 +1,14 @@
+// The kernels on the host, and their code for GPUs.
+#pragma once
+
+#include "cuda/kernels/kernels.h"
+
+// Runs the threads of one block in turn; `at.thread` is ignored.
+void kernel_run_block(enum kernel kernel, const struct kernel_task *task, struct position at);
+// Fills in the digests that the arithmetic kernel must match.
+void kernel_expect_digests(uint64_t seed, struct words digests);
+const char *kernel_name(enum kernel kernel);
+
+// A module for the driver to load. In a build without nvcc it has no kernels.
+extern const char kernel_image[];
+extern const bool kernel_image_is_empty;

@@ -1,0 +1,85 @@
+// What memory is filled with.
+#pragma once
+
+#include "cuda/kernels/kernels.h"
+
+// A cheap hash that is one to one.
+PORTABLE uint64_t scramble(uint64_t bits)
+{
+    bits *= 0x9e3779b97f4a7c15;
+    return bits ^ bits >> 32;
+}
+
+PORTABLE struct cell pattern_cell(const struct pattern *pattern, uint64_t number)
+{
+    struct cell cell = {pattern->base.low + number * pattern->step.low,
+                        pattern->base.high + number * pattern->step.high};
+    return cell;
+}
+
+PORTABLE struct pattern pattern_scrambled(uint64_t seed)
+{
+    struct pattern pattern = {{scramble(seed), scramble(~seed)},
+                              {scramble(scramble(seed + 1)) | 1, scramble(scramble(seed + 2)) | 1}};
+    return pattern;
+}
+
+PORTABLE struct pattern pattern_complement(struct pattern pattern)
+{
+    struct pattern complement = {{~pattern.base.low, ~pattern.base.high},
+                                 {0 - pattern.step.low, 0 - pattern.step.high}};
+    return complement;
+}
+
+// An element's bits follow from its index in the whole tensor, whichever rank holds it. An element
+// of fewer than 8 bytes takes the low ones.
+PORTABLE uint64_t element_bits(uint64_t seed, uint64_t index)
+{
+    return scramble(index + seed);
+}
+
+// Elements that are evenly spaced in the whole tensor: the rest of one of the shard's rows.
+struct run {
+    uint64_t index, left;
+};
+
+PORTABLE struct run run_from(const struct shard_view *shard, uint64_t element)
+{
+    const struct layout *layout = &shard->layout;
+    struct run run = {shard->offset, 0};
+    for (uint32_t d = layout->dimensions; d-- > 0;) {
+        uint64_t outer = d > 0 ? element / layout->sizes[d] : 0;
+        uint64_t place = element - outer * layout->sizes[d];
+        run.index += place * layout->strides[d];
+        if (d == layout->dimensions - 1)
+            run.left = layout->sizes[d] - place;
+        element = outer;
+    }
+    return run;
+}
+
+// A shard's elements lie packed in row-major order, with zeros after the last.
+PORTABLE struct cell shard_cell(const struct kernel_task *task, uint64_t number)
+{
+    const struct shard_view *shard = &task->shard;
+    uint32_t width = 8 * shard->element_size;
+    uint64_t mask = width < 64 ? ((uint64_t)1 << width) - 1 : UINT64_MAX;
+    uint64_t stride = shard->layout.strides[shard->layout.dimensions - 1];
+    uint64_t element = number * (128 / width);
+    struct cell cell = {0, 0};
+    struct run run = {0, 0};
+    for (uint32_t bit = 0; bit < 128 && element < shard->elements; bit += width, element++) {
+        if (run.left == 0)
+            run = run_from(shard, element);
+        uint64_t bits = element_bits(task->seed, run.index) & mask;
+        if (bit < 64)
+            cell.low |= bits << bit;
+        else
+            cell.high |= bits << (bit - 64);
+        run.index += stride;
+        run.left--;
+    }
+    if (width == 128)
+        cell.high = ~cell.low;
+    return cell;
+}

@@ -1,0 +1,96 @@
+#include "cuda/message.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/units.h"
+
+#define TIMEOUT_VARIABLE "DPENGINE_GPU_TIMEOUT"
+
+enum { STARTING_MS = 60000, WORKING_MS = 15000, MOST_SECONDS = 3600 };
+
+const char *message_text(struct arena *arena, json_t *message)
+{
+    char *own = json_dumps(message, JSON_COMPACT);
+    const char *text = own ? text_copy(arena, own, strlen(own)) : "{}";
+    free(own);
+    json_decref(message);
+    return text;
+}
+
+void message_send(json_t *message)
+{
+    json_dumpf(message, stdout, JSON_COMPACT);
+    putchar('\n');
+    fflush(stdout);
+    json_decref(message);
+}
+
+void message_send_step(const char *step, double fraction, bool starts_driver)
+{
+    message_send(
+        json_pack("{ss sf sb}", "step", step, "fraction", fraction, "starting", starts_driver));
+}
+
+const char *message_string(struct arena *arena, const json_t *message, const char *key)
+{
+    const char *text = json_string_value(json_object_get(message, key));
+    return text ? text_copy(arena, text, strlen(text)) : NULL;
+}
+
+int64_t message_integer(const json_t *message, const char *key)
+{
+    return json_integer_value(json_object_get(message, key));
+}
+
+bool message_flag(const json_t *message, const char *key)
+{
+    return json_is_true(json_object_get(message, key));
+}
+
+json_t *message_of_finding(struct finding finding)
+{
+    return json_pack("{ss ss sf ss* ss*}", "test", finding.test, "result", finding.result, "value",
+                     finding.value, "unit", finding.unit, "detail", finding.detail);
+}
+
+bool message_read_finding(struct arena *arena, const json_t *message, struct finding *finding)
+{
+    *finding = (struct finding){
+        .test = message_string(arena, message, "test"),
+        .result = message_string(arena, message, "result"),
+        .value = json_number_value(json_object_get(message, "value")),
+        .unit = message_string(arena, message, "unit"),
+        .detail = message_string(arena, message, "detail"),
+    };
+    return finding->test && finding->result;
+}
+
+bool patience_read(struct patience *patience, struct error *error)
+{
+    const char *setting = getenv(TIMEOUT_VARIABLE);
+    *patience = (struct patience){STARTING_MS, WORKING_MS};
+    if (!setting || !*setting)
+        return true;
+    int64_t seconds = 0;
+    if (!units_parse_duration(setting, (struct place){0}, &seconds, error) || seconds < 1 ||
+        seconds > MOST_SECONDS) {
+        error_fail(error, STATUS_INPUT, "%s is \"%s\", not a time from 1s to 1h", TIMEOUT_VARIABLE,
+                   setting);
+        return error_help(error, "unset it, or type `export %s=2m`", TIMEOUT_VARIABLE);
+    }
+    patience->starting_ms = patience->working_ms = (uint32_t)seconds * 1000;
+    return true;
+}
+
+struct child worker_child(struct arena *arena, const char *task, struct patience patience)
+{
+    const char *arguments[] = {"dpengine", "worker", task, NULL};
+    return (struct child){
+        .program = THIS_PROGRAM,
+        .arguments = COPY_ARRAY(arena, arguments, COUNT_OF(arguments)),
+        .deadline_ms = patience.starting_ms,
+        .deadline_per_line = true,
+    };
+}

@@ -1,0 +1,132 @@
+#include "cuda/work.h"
+
+#include "cuda/message.h"
+
+// Hosts may run different builds, which must not misread each other.
+#define WORK_FORMAT 1
+
+static json_t *shard_message(const struct shard_view *shard)
+{
+    json_t *dimensions = json_array();
+    for (uint32_t d = 0; d < shard->layout.dimensions; d++)
+        json_array_append_new(dimensions, json_pack("[II]", (json_int_t)shard->layout.sizes[d],
+                                                    (json_int_t)shard->layout.strides[d]));
+    return json_pack("{so sI si}", "dimensions", dimensions, "offset", (json_int_t)shard->offset,
+                     "element_size", (int)shard->element_size);
+}
+
+static json_t *target_message(const struct target *target)
+{
+    json_t *shards = json_array();
+    LIST_EACH (shard, &target->shards)
+        json_array_append_new(shards, shard_message(shard));
+    return json_pack("{si ss* ss* sI si sI sI so sb si sb}", "physical", target->physical, "uuid",
+                     target->uuid, "model", target->model, "size", (json_int_t)target->size,
+                     "share", (int)target->share, "claimed", (json_int_t)target->claimed, "asked",
+                     (json_int_t)target->asked, "shards", shards, "done", target->done,
+                     "nvml_index", (int)target->nvml_index, "in_use", target->in_use);
+}
+
+const char *work_text(struct arena *arena, const struct host_work *work)
+{
+    json_t *targets = json_array(), *pairs = json_array();
+    LIST_EACH (target, &work->targets)
+        json_array_append_new(targets, target_message(target));
+    LIST_EACH (pair, &work->pairs)
+        json_array_append_new(pairs,
+                              json_pack("[iii]", (int)pair->a, (int)pair->b, (int)pair->lanes));
+    return message_text(arena, json_pack("{si ss sb sb sb so so}", "format", WORK_FORMAT, "host",
+                                         work->host, "full", work->full, "in_use", work->in_use,
+                                         "processes_are_known", work->processes_are_known,
+                                         "targets", targets, "pairs", pairs));
+}
+
+static uint64_t integer_at(const json_t *array, size_t index)
+{
+    return (uint64_t)json_integer_value(json_array_get(array, index));
+}
+
+static bool read_shard(const json_t *message, struct shard_view *shard)
+{
+    const json_t *dimensions = json_object_get(message, "dimensions");
+    size_t count = json_array_size(dimensions);
+    int64_t size = message_integer(message, "element_size");
+    if (count < 1 || count > MAX_DIMENSIONS || size < 1 || size > 16 || (size & (size - 1)))
+        return false;
+    *shard = (struct shard_view){.layout.dimensions = count,
+                                 .offset = message_integer(message, "offset"),
+                                 .elements = 1,
+                                 .element_size = size};
+    for (size_t d = 0; d < count; d++) {
+        shard->layout.sizes[d] = integer_at(json_array_get(dimensions, d), 0);
+        shard->layout.strides[d] = integer_at(json_array_get(dimensions, d), 1);
+        if (__builtin_mul_overflow(shard->elements, shard->layout.sizes[d], &shard->elements))
+            return false;
+    }
+    return shard->elements > 0 && shard->elements <= (uint64_t)(INT64_MAX / size);
+}
+
+static bool read_target(struct arena *arena, const json_t *message, struct target *target)
+{
+    *target = (struct target){
+        .physical = message_integer(message, "physical"),
+        .uuid = message_string(arena, message, "uuid"),
+        .model = message_string(arena, message, "model"),
+        .size = message_integer(message, "size"),
+        .share = message_integer(message, "share"),
+        .claimed = message_integer(message, "claimed"),
+        .asked = message_integer(message, "asked"),
+        .done = message_flag(message, "done"),
+        .nvml_index = message_integer(message, "nvml_index"),
+        .in_use = message_flag(message, "in_use"),
+    };
+    const json_t *shards = json_object_get(message, "shards");
+    for (size_t i = 0; i < json_array_size(shards); i++) {
+        struct shard_view shard;
+        if (!read_shard(json_array_get(shards, i), &shard))
+            return false;
+        LIST_ADD(arena, &target->shards, shard);
+    }
+    return target->physical >= NO_GPU && target->physical < MAX_GPUS;
+}
+
+static bool read_work(struct arena *arena, const json_t *message, struct host_work *work)
+{
+    *work = (struct host_work){
+        .host = message_string(arena, message, "host"),
+        .full = message_flag(message, "full"),
+        .in_use = message_flag(message, "in_use"),
+        .processes_are_known = message_flag(message, "processes_are_known"),
+    };
+    const json_t *targets = json_object_get(message, "targets");
+    size_t count = json_array_size(targets);
+    if (message_integer(message, "format") != WORK_FORMAT || !work->host || count < 1 ||
+        count > MAX_GPUS + 1)
+        return false;
+    for (size_t i = 0; i < count; i++) {
+        struct target target;
+        if (!read_target(arena, json_array_get(targets, i), &target))
+            return false;
+        LIST_ADD(arena, &work->targets, target);
+    }
+    const json_t *pairs = json_object_get(message, "pairs");
+    for (size_t i = 0; i < json_array_size(pairs); i++) {
+        const json_t *ends = json_array_get(pairs, i);
+        struct neighbours pair = {integer_at(ends, 0), integer_at(ends, 1), integer_at(ends, 2)};
+        if (pair.a >= count || pair.b >= count || pair.a == pair.b)
+            return false;
+        LIST_ADD(arena, &work->pairs, pair);
+    }
+    return true;
+}
+
+bool work_parse(struct arena *arena, const char *text, struct host_work *work, struct error *error)
+{
+    json_t *message = json_loads(text, 0, NULL);
+    bool understood = read_work(arena, message, work);
+    json_decref(message);
+    if (understood)
+        return true;
+    error_fail(error, STATUS_SYSTEM, "the order to check devices makes no sense here");
+    return error_help(error, "install the same version of dpengine on every host");
+}

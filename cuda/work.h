@@ -1,0 +1,42 @@
+// What one host is to check, apart from any plan.
+#pragma once
+
+#include "cuda/kernels/kernels.h"
+#include "engine/placement.h"
+
+// A device, and what a placement has of it.
+struct target {
+    int32_t physical; // NO_GPU for the CPU
+    // As the cluster describes it; NULL or 0 where it does not.
+    const char *uuid, *model;
+    uint64_t size;
+
+    uint32_t share;   // below WHOLE_GPU, others may have the rest
+    uint64_t claimed; // the memory that is held; 0 if not known
+    uint64_t asked;   // the memory that must be there to allocate
+    LIST(struct shard_view) shards;
+    bool done; // it has passed already, and is here as a neighbour
+
+    // Known only on the host itself.
+    uint32_t nvml_index;
+    bool in_use; // nothing may run on it
+};
+
+// Two targets, by their positions.
+struct neighbours {
+    uint32_t a, b;
+    uint32_t lanes; // of NVLink; known only on the host itself
+};
+
+struct host_work {
+    const char *host;
+    bool full;
+    bool in_use;              // the placement's processes are running
+    bool processes_are_known; // a process on a GPU does not make it busy
+    LIST(struct target) targets;
+    LIST(struct neighbours) pairs;
+};
+
+// One line.
+const char *work_text(struct arena *arena, const struct host_work *work);
+bool work_parse(struct arena *arena, const char *text, struct host_work *work, struct error *error);

@@ -1,0 +1,278 @@
+#include "cuda/worker/survey.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/hostlist.h"
+#include "cuda/message.h"
+#include "cuda/sysfs.h"
+#include "cuda/worker/worker.h"
+
+enum { MASK_WORDS = 64, WORD_BITS = CHAR_BIT * sizeof(long) };
+
+// Compositors and browsers compute a little. A simulator that both draws and trains takes more.
+#define MOST_DESKTOP_MEMORY (1ULL << 30)
+
+struct numbers {
+    LIST_FIELDS(uint32_t);
+};
+
+static struct numbers bits_set(struct arena *arena, const unsigned long *mask)
+{
+    struct numbers numbers = {0};
+    for (uint32_t bit = 0; bit < MASK_WORDS * WORD_BITS; bit++)
+        if (mask[bit / WORD_BITS] >> bit % WORD_BITS & 1)
+            LIST_ADD(arena, &numbers, bit);
+    return numbers;
+}
+
+static void find_place(struct survey *survey, uint32_t i)
+{
+    const struct nvml *nvml = &survey->nvml;
+    nvml_device device = survey->handles[i];
+    unsigned long cpu_mask[MASK_WORDS] = {0}, node_mask[MASK_WORDS] = {0};
+    NVML(nvml, near_cpus, device, MASK_WORDS, cpu_mask);
+    NVML(nvml, near_memory, device, MASK_WORDS, node_mask, NVML_NUMA_NODES);
+    struct numbers cpus = bits_set(survey->arena, cpu_mask);
+    struct numbers nodes = bits_set(survey->arena, node_mask);
+    if (cpus.count > 0)
+        survey->gpus[i].cpu_affinity = hostlist_fold_numbers(survey->arena, cpus.items, cpus.count);
+    if (nodes.count > 0)
+        survey->gpus[i].numa = (int32_t)nodes.items[0];
+    nvml_pci pci = {0};
+    if (NVML(nvml, pci, device, &pci) == 0)
+        survey->addresses[i] = pci_address(survey->arena, &pci);
+}
+
+// Adds a GPU or a MIG instance. `code` is what came of asking for its handle.
+static uint32_t add_device(struct survey *survey, struct gpu gpu, nvml_device device, unsigned code)
+{
+    const struct nvml *nvml = &survey->nvml;
+    char text[NVML_TEXT_SIZE];
+    uint32_t i = survey->count++;
+    if (code == 0 && (code = NVML(nvml, uuid, device, text, sizeof text)) == 0) {
+        gpu.uuid = text_format(survey->arena, "%s", text);
+        if (NVML(nvml, name, device, text, sizeof text) == 0)
+            gpu.model = text_format(survey->arena, "%s", text);
+        // A GPU that uses the host's memory reports none.
+        nvml_memory memory = {0};
+        unsigned memory_code = NVML(nvml, memory, device, &memory);
+        gpu.memory = memory_code == 0 ? memory.total : 0;
+        if (memory_code == NVML_LOST || memory_code == NVML_NEEDS_RESET)
+            code = memory_code;
+    }
+    if (code != 0)
+        survey->faults[i] =
+            text_format(survey->arena, "the driver cannot reach it: %s", nvml->error_text(code));
+    survey->gpus[i] = gpu;
+    survey->handles[i] = device;
+    return i;
+}
+
+static void add_instances(struct survey *survey, uint32_t parent)
+{
+    const struct nvml *nvml = &survey->nvml;
+    nvml_device device = survey->handles[parent];
+    unsigned enabled = 0, pending = 0, slots = 0;
+    if (survey->faults[parent] || NVML(nvml, mig_mode, device, &enabled, &pending) != 0 || !enabled)
+        return;
+
+    struct gpu instance = survey->gpus[parent];
+    instance.mig_parent = (int32_t)parent;
+    instance.uuid = NULL;
+    survey->gpus[parent].partitioned = true;
+    NVML(nvml, mig_slots, device, &slots);
+    for (unsigned slot = 0; slot < slots && survey->count < MAX_GPUS; slot++) {
+        nvml_device handle = NULL;
+        if (NVML(nvml, mig_device, device, slot, &handle) == 0)
+            survey->indices[add_device(survey, instance, handle, 0)] = survey->indices[parent];
+    }
+}
+
+static bool find_gpus(struct survey *survey, struct error *error)
+{
+    const struct nvml *nvml = &survey->nvml;
+    unsigned count = 0, code = NVML(nvml, count, &count);
+    if (code != 0)
+        return error_fail(error, STATUS_SYSTEM, "NVML cannot count the GPUs: %s",
+                          nvml->error_text(code));
+    for (unsigned index = 0; index < count && survey->count < MAX_GPUS; index++) {
+        message_send_step(text_format(survey->arena, "reading GPU %u", index), 0, true);
+        nvml_device device = NULL;
+        code = NVML(nvml, device, index, &device);
+        // A container or a control group keeps it from us, and nvidia-smi does not number it.
+        if (code == NVML_NO_PERMISSION || code == NVML_BLOCKED)
+            continue;
+        uint32_t i = add_device(survey, GPU_UNKNOWN, device, code);
+        survey->indices[i] = index;
+        if (!survey->faults[i])
+            find_place(survey, i);
+    }
+    survey->whole = survey->count;
+    sysfs_find_nics(survey->arena, "", survey->addresses, survey->gpus, survey->whole);
+    for (uint32_t i = 0; i < survey->whole; i++)
+        add_instances(survey, i);
+    return true;
+}
+
+struct processes {
+    LIST_FIELDS(nvml_process);
+};
+
+static struct processes list_processes(struct arena *arena, nvml_device device,
+                                       unsigned (*list)(nvml_device, unsigned *, nvml_process *))
+{
+    unsigned code = NVML_TOO_SMALL, count = 32;
+    nvml_process *items = NULL;
+    for (int tries = 0; list && code == NVML_TOO_SMALL && tries < 8; tries++) {
+        count *= 2;
+        items = NEW_ARRAY(arena, nvml_process, count);
+        code = list(device, &count, items);
+    }
+    return (struct processes){.items = items, .count = code == 0 ? count : 0};
+}
+
+static bool has_process(struct processes processes, unsigned pid)
+{
+    LIST_EACH (process, &processes)
+        if (process->pid == pid)
+            return true;
+    return false;
+}
+
+static json_t *processes_message(const struct survey *survey, uint32_t i)
+{
+    const struct nvml *nvml = &survey->nvml;
+    nvml_device device = survey->handles[i];
+    json_t *message = json_array();
+    if (survey->faults[i] || survey->gpus[i].partitioned)
+        return message;
+
+    unsigned has_display = 0;
+    struct processes drawing = {0};
+    if (NVML(nvml, has_display, device, &has_display) == 0 && has_display)
+        drawing = list_processes(survey->arena, device, nvml->drawing);
+    struct processes lists[] = {list_processes(survey->arena, device, nvml->computing),
+                                list_processes(survey->arena, device, nvml->mps_clients)};
+    for (size_t list = 0; list < COUNT_OF(lists); list++) {
+        LIST_EACH (process, &lists[list]) {
+            uint64_t memory = process->usedGpuMemory == ULLONG_MAX ? 0 : process->usedGpuMemory;
+            bool of_desktop = has_process(drawing, process->pid) && memory < MOST_DESKTOP_MEMORY;
+            if (!of_desktop && !(list > 0 && has_process(lists[0], process->pid)))
+                json_array_append_new(message, json_pack("{si sI}", "pid", (int)process->pid,
+                                                         "memory", (json_int_t)memory));
+        }
+    }
+    return message;
+}
+
+static bool has_index(const char *list)
+{
+    for (const char *entry = list; entry; entry = strchr(entry + 1, ',')) {
+        const char *first = entry + strspn(entry, ", \t");
+        if (*first >= '0' && *first <= '9')
+            return true;
+        if (!*first)
+            break;
+    }
+    return false;
+}
+
+// Whether CUDA's numbering could pick other GPUs from CUDA_VISIBLE_DEVICES than PCI order would.
+static bool order_matters(const struct survey *survey)
+{
+    const char *visible = getenv("CUDA_VISIBLE_DEVICES");
+    if (survey->count < 2 || !has_index(visible))
+        return false;
+    if (survey->count > survey->whole)
+        return true;
+    if (text_equal(getenv("CUDA_DEVICE_ORDER"), "PCI_BUS_ID"))
+        return false;
+
+    // Slurm lists every GPU that it lets a job open. If they are alike, any order is as good.
+    struct text all = {.arena = survey->arena};
+    for (uint32_t i = 0; i < survey->count; i++) {
+        if (!text_equal(survey->gpus[i].model, survey->gpus[0].model))
+            return true;
+        text_add_format(&all, "%s%u", i ? "," : "", i);
+    }
+    return !text_equal(visible, text_string(&all));
+}
+
+static bool ask_cuda_for_order(const struct survey *survey, json_t *order, struct error *error)
+{
+    message_send_step("asking CUDA how it numbers the GPUs", 0, true);
+    unsetenv("CUDA_VISIBLE_DEVICES");
+    struct cuda cuda;
+    if (!cuda_load(&cuda, error))
+        return false;
+    int count = 0;
+    unsigned code = cuda.init(0);
+    if (code == 0)
+        code = cuda.device_count(&count);
+    if (code != 0 && code != CUDA_NO_DEVICE)
+        return error_fail(error, STATUS_SYSTEM, "CUDA does not start: %s",
+                          cuda_describe(survey->arena, &cuda, code));
+
+    for (int number = 0; number < count; number++) {
+        int device = 0;
+        cuda.device(&device, number);
+        uint32_t i = 0;
+        while (i < survey->count &&
+               !cuda_device_is(survey->arena, &cuda, device, survey->gpus[i].uuid))
+            i++;
+        if (i == survey->count)
+            return error_fail(error, STATUS_SYSTEM, "CUDA's device %d is none of NVML's", number);
+        json_array_append_new(order, json_integer(i));
+    }
+    return true;
+}
+
+static json_t *gpu_message(const struct survey *survey, uint32_t i)
+{
+    const struct gpu *gpu = &survey->gpus[i];
+    return json_pack("{ss* ss* ss* ss* sI si si sb ss* si so}", "model", gpu->model, "uuid",
+                     gpu->uuid, "cpus", gpu->cpu_affinity, "nic", gpu->nic, "memory",
+                     (json_int_t)gpu->memory, "numa", gpu->numa, "parent", gpu->mig_parent,
+                     "partitioned", gpu->partitioned, "fault", survey->faults[i], "index",
+                     (int)survey->indices[i], "processes", processes_message(survey, i));
+}
+
+static bool describe(struct survey *survey, json_t *order, struct error *error)
+{
+    message_send_step("starting NVML", 0, true);
+    if (!nvml_start(&survey->nvml, error) || !find_gpus(survey, error))
+        return false;
+    if (!order_matters(survey))
+        for (uint32_t i = 0; i < survey->whole; i++)
+            json_array_append_new(order, json_integer(i));
+    else if (!ask_cuda_for_order(survey, order, error))
+        return false;
+
+    message_send_step("reading the GPUs' links and processes", 0, true);
+    char driver[NVML_TEXT_SIZE] = "unknown";
+    NVML(&survey->nvml, driver_version, driver, sizeof driver);
+    bool switched = false;
+    const uint8_t *matrix = survey_links(survey, &switched);
+    json_t *gpus = json_array(), *links = json_array();
+    for (uint32_t i = 0; i < survey->count; i++)
+        json_array_append_new(gpus, gpu_message(survey, i));
+    for (uint32_t i = 0; i < survey->count * survey->count; i++)
+        json_array_append_new(links, json_integer(matrix[i]));
+    message_send(json_pack("{ss ss* so so sb sO}", "driver", driver, "fabric",
+                           survey_fabric(survey), "gpus", gpus, "links", links, "switched",
+                           switched, "order", order));
+    return true;
+}
+
+void worker_discover(struct arena *arena)
+{
+    struct survey *survey = NEW(arena, struct survey);
+    struct error error = {.arena = arena};
+    json_t *order = json_array();
+    survey->arena = arena;
+    if (!describe(survey, order, &error))
+        message_send(json_pack("{ss}", "error", error.message));
+    json_decref(order);
+}

@@ -1,0 +1,23 @@
+// This machine's GPUs while they are being discovered.
+#pragma once
+
+#include "cuda/driver.h"
+#include "engine/gpus.h"
+
+struct survey {
+    struct arena *arena;
+    struct nvml nvml;
+    uint32_t count, whole; // the whole GPUs come first, then MIG instances
+    struct gpu gpus[MAX_GPUS];
+    nvml_device handles[MAX_GPUS];
+    uint32_t indices[MAX_GPUS];
+    const char *addresses[MAX_GPUS]; // on the PCI bus
+    const char *faults[MAX_GPUS];
+};
+
+// "0000:3b:00.0".
+const char *pci_address(struct arena *arena, const nvml_pci *pci);
+// The link matrix. `*switched` tells whether NVSwitches join all of the GPUs.
+const uint8_t *survey_links(const struct survey *survey, bool *switched);
+// The NVLink domain that spans hosts, or NULL.
+const char *survey_fabric(const struct survey *survey);

@@ -1,0 +1,112 @@
+#include <string.h>
+
+#include "cuda/worker/survey.h"
+
+const char *pci_address(struct arena *arena, const nvml_pci *pci)
+{
+    return text_format(arena, "%04x:%02x:%02x.0", pci->domain, pci->bus, pci->device);
+}
+
+// Counts a GPU's live NVLinks to each other GPU in `direct`, and returns how many go to switches.
+static uint32_t count_lanes(const struct survey *survey, uint32_t gpu, uint8_t *direct)
+{
+    const struct nvml *nvml = &survey->nvml;
+    nvml_device device = survey->handles[gpu];
+    uint32_t to_switches = 0;
+    for (unsigned link = 0; link < MAX_NVLINKS && !survey->faults[gpu]; link++) {
+        unsigned up = 0, type = NVML_TO_UNKNOWN;
+        if (NVML(nvml, link_is_up, device, link, &up) != 0 || !up)
+            continue;
+        nvml_pci end = {0};
+        const char *address =
+            NVML(nvml, link_end, device, link, &end) == 0 ? pci_address(survey->arena, &end) : "";
+        uint32_t other = 0;
+        while (other < survey->whole && !text_equal(survey->addresses[other], address))
+            other++;
+        // A switch that is outside the host, or hidden from a virtual machine, may have no type.
+        if (other < survey->whole)
+            direct[other]++;
+        else if (NVML(nvml, link_end_type, device, link, &type) != 0 || type == NVML_TO_SWITCH ||
+                 type == NVML_TO_UNKNOWN)
+            to_switches++;
+    }
+    return to_switches;
+}
+
+static bool switches_join(const struct survey *survey, uint32_t a, uint32_t b)
+{
+    unsigned refusal = 0;
+    return NVML(&survey->nvml, peer_status, survey->handles[a], survey->handles[b],
+                NVML_OVER_NVLINK, &refusal) != 0 ||
+           refusal == 0;
+}
+
+static uint8_t pci_link(const struct survey *survey, uint32_t a, uint32_t b)
+{
+    unsigned path = 0;
+    if (a == b)
+        return LINK_PIX;
+    if (survey->faults[a] || survey->faults[b] ||
+        NVML(&survey->nvml, pci_path, survey->handles[a], survey->handles[b], &path) != 0)
+        return LINK_SYS;
+    return path <= NVML_ONE_SWITCH   ? LINK_PIX
+           : path <= NVML_SWITCHES   ? LINK_PXB
+           : path <= NVML_ONE_BRIDGE ? LINK_PHB
+           : path <= NVML_ONE_NODE   ? LINK_NODE
+                                     : LINK_SYS;
+}
+
+static uint32_t whole_gpu(const struct survey *survey, uint32_t gpu)
+{
+    return gpu < survey->whole ? gpu : (uint32_t)survey->gpus[gpu].mig_parent;
+}
+
+const uint8_t *survey_links(const struct survey *survey, bool *switched)
+{
+    uint32_t count = survey->count;
+    uint8_t *direct = NEW_ARRAY(survey->arena, uint8_t, count * count);
+    uint8_t *links = NEW_ARRAY(survey->arena, uint8_t, count * count);
+    uint32_t to_switches[MAX_GPUS] = {0};
+    // MIG does without NVLink.
+    for (uint32_t a = 0; a < survey->whole; a++)
+        if (!survey->gpus[a].partitioned)
+            to_switches[a] = count_lanes(survey, a, &direct[a * count]);
+
+    *switched = count > 0;
+    for (uint32_t a = 0; a < count; a++) {
+        *switched &= to_switches[a] > 0;
+        for (uint32_t b = 0; b < a; b++) {
+            uint32_t lanes = MIN(to_switches[a], to_switches[b]);
+            if (lanes == 0 || !switches_join(survey, a, b)) {
+                lanes = MIN(direct[a * count + b], direct[b * count + a]);
+                *switched = false;
+            }
+            links[a * count + b] = links[b * count + a] =
+                lanes ? LINK_NVLINK + lanes
+                      : pci_link(survey, whole_gpu(survey, a), whole_gpu(survey, b));
+        }
+    }
+    return links;
+}
+
+// A host with switches of its own is on a fabric too, but its cluster's UUID is all zeros.
+const char *survey_fabric(const struct survey *survey)
+{
+    static const unsigned char zeros[16];
+    const char *domain = NULL;
+    for (uint32_t i = 0; i < survey->whole; i++) {
+        nvml_fabric fabric = {.version = NVML_FABRIC_VERSION};
+        if (survey->faults[i])
+            continue;
+        if (NVML(&survey->nvml, fabric, survey->handles[i], &fabric) != 0 ||
+            fabric.state != NVML_FABRIC_READY || fabric.status != 0 ||
+            memcmp(fabric.clusterUuid, zeros, sizeof zeros) == 0)
+            return NULL;
+        const char *own = text_format(
+            survey->arena, "%s.%u", uuid_text(survey->arena, fabric.clusterUuid), fabric.cliqueId);
+        if (domain && !text_equal(domain, own))
+            return NULL;
+        domain = own;
+    }
+    return domain;
+}
