@@ -48,7 +48,7 @@ def bench_shares(program: Path, folder: Path, data: Path) -> None:
             ]
         )
     print_table(
-        f"Percent of GPUs allocated, with 130% and 100% offered (mean of {len(SEEDS)} seeds)",
+        f"Percent of GPUs allocated, with 130% and 100% offered ({len(SEEDS)} seeds; ± sd)",
         ["Trace", "130%: best fit", "FGD", "dpengine", "limit", "100%: FGD", "dpengine", "limit"],
         rows,
     )
@@ -87,14 +87,17 @@ def bench_shares(program: Path, folder: Path, data: Path) -> None:
 def bench_gangs(program: Path, folder: Path, data: Path) -> None:
     rows = []
     for path in sorted(data.glob("cluster*.csv")):
-        jobs = gangs.read_jobs(path)
-        ours, best_fit = zip(
-            *(gangs.run(program, folder, gangs.thin(jobs, seed)) for seed in SEEDS), strict=True
-        )
-        rows += [[path.stem, "dpengine", *means(ours)], [path.stem, "best fit", *means(best_fit)]]
+        whole = gangs.read_jobs(path)
+        traces = [gangs.thin(whole, seed) for seed in SEEDS]
+        runs = [(*gangs.run(program, folder, jobs), gangs.limit(jobs)) for jobs in traces]
+        for index, figure in enumerate(("mean wait, hours", "mean cost")):
+            figures = [[result[index] for result in results] for results in runs]
+            gaps = [ours - best_fit for ours, best_fit, _ in figures]
+            gap = f"{mean(gaps):+.3f} ± {stdev(gaps) / len(gaps) ** 0.5:.3f}"
+            rows.append([path.stem, figure, *means(figures), gap])
     print_table(
-        f"Gang jobs, first come first served (mean of {len(SEEDS)} seeds)",
-        ["Trace", "Policy", "Mean wait, hours", "Mean cost", "Load, %"],
+        f"Gang jobs at {gangs.BUSY:.0%} load (mean of {len(SEEDS)} seeds; ± its standard error)",
+        ["Trace", "Figure", "dpengine", "Best fit", "Limit", "dpengine less best fit"],
         rows,
     )
 
@@ -110,9 +113,7 @@ def main() -> None:
             if data and (data / name).is_dir():
                 bench(program, folder, data / name)
             else:
-                print(
-                    f"Skipped {what}: they go in $(DATA)/{name}; see docs/packing.md."
-                )
+                print(f"Skipped {what}: they go in $(DATA)/{name}; see docs/packing.md.")
 
 
 if __name__ == "__main__":

@@ -26,7 +26,6 @@ class Job(NamedTuple):
 class Result(NamedTuple):
     mean_wait_hours: float
     mean_cost: float
-    busy_percent: float
 
 
 def read_jobs(path: Path) -> list[Job]:
@@ -74,7 +73,7 @@ def replay(
     """Starts each job as soon as it fits, where `place` says, and checks that the GPUs are free."""
     free = [set(range(HOST_GPUS)) for _ in range(hosts)]
     running: list[tuple[int, list[Rank]]] = []
-    now, last_submit, work = jobs[0].submit, jobs[-1].submit, 0
+    now = 0
     waits, costs = [], []
     for index, job in enumerate(jobs):
         now = max(now, job.submit)
@@ -94,9 +93,27 @@ def replay(
         heapq.heappush(running, (now + job.duration, ranks))
         waits.append(now - job.submit)
         costs.append(ring_cost(ranks))
-        work += len(ranks) * job.duration
-    busy = work / (hosts * HOST_GPUS * (last_submit - jobs[0].submit))
-    return Result(mean(waits) / 3600, float(mean(costs)), 100 * busy)
+
+    return Result(mean(waits) / 3600, float(mean(costs)))
+
+
+def limit(jobs: Sequence[Job]) -> Result:
+    """The waits if any free GPUs would do, and the costs if each job had the cluster to itself."""
+    hosts = hosts_for(jobs)
+    running: list[tuple[int, int]] = []
+    now, free, waits = 0, hosts * HOST_GPUS, []
+    for job in jobs:
+        now = max(now, job.submit)
+        while free < job.tasks * job.gpus:
+            end, gpus = heapq.heappop(running)
+            now, free = max(now, end), free + gpus
+        free -= job.tasks * job.gpus
+        heapq.heappush(running, (now + job.duration, job.tasks * job.gpus))
+        waits.append(now - job.submit)
+    costs = (
+        ring_cost([divmod(rank, HOST_GPUS) for rank in range(job.tasks * job.gpus)]) for job in jobs
+    )
+    return Result(mean(waits) / 3600, float(mean(costs)))
 
 
 def run(program: Path, folder: Path, jobs: Sequence[Job]) -> tuple[Result, Result]:

@@ -105,8 +105,10 @@ static bool read_field(struct csv *csv, struct error *error)
 {
     skip_spaces(csv);
     struct place place = here(csv);
-    if (csv->fields.count == MAX_FIELDS)
-        return error_at(error, place, "a row may have at most %d fields", MAX_FIELDS);
+    if (csv->fields.count == MAX_FIELDS) {
+        error_at(error, place, "a row may have at most %d fields", MAX_FIELDS);
+        return error_help(error, "put each record on a line of its own");
+    }
     char *text = csv->texts + csv->offset;
     size_t length = 0;
     if (peek(csv) == '"' && !read_quoted(csv, text, &length, error))

@@ -1,5 +1,6 @@
 #include "config/csv_number.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #define DIGITS "0123456789"
@@ -56,7 +57,7 @@ static char usual_mark(char separator, char written)
     return separator == ',' || written == '.' ? '.' : '\0';
 }
 
-bool csv_number_respell(struct csv_numbers *numbers, struct csv_field *field, struct error *error)
+static bool respell_marks(struct csv_numbers *numbers, struct csv_field *field, struct error *error)
 {
     const char *written = strpbrk(field->text, ".,");
     if (!written)
@@ -83,5 +84,18 @@ bool csv_number_respell(struct csv_numbers *numbers, struct csv_field *field, st
             text_add(&numbers->text, *at == mark ? "." : at, 1);
     }
     field->text = text_string(&numbers->text);
+    return true;
+}
+
+bool csv_number_respell(struct csv_numbers *numbers, struct csv_field *field, struct error *error)
+{
+    if (!respell_marks(numbers, field, error))
+        return false;
+    char after_digits = field->text[strspn(field->text, DIGITS ".")], *end;
+    if (after_digits == 'e' || after_digits == 'E') {
+        double value = strtod(field->text, &end);
+        if (!*end)
+            field->text = text_format(numbers->text.arena, "%.15g", value);
+    }
     return true;
 }

@@ -1,4 +1,5 @@
-// Numbers as spreadsheets save them: "1,200.5" in one country, and "1.200,5" in another.
+// Numbers as spreadsheets save them: "1,200.5" in one country, "1.200,5" in another, or
+// "1.2005E+03".
 #pragma once
 
 #include "config/csv.h"

@@ -122,6 +122,17 @@ static uint32_t build_of(struct sorter *sorter, uint32_t kind_index)
     return build;
 }
 
+static void add_host(struct arena *arena, const struct cluster *cluster, struct build *build,
+                     uint32_t host)
+{
+    const struct host *hosts = cluster->hosts.items;
+    size_t count = build->hosts.count;
+    if (!count || hosts[build->hosts.items[count - 1]].domain != hosts[host].domain)
+        LIST_ADD(arena, &build->run_ends, 0);
+    LIST_ADD(arena, &build->hosts, host);
+    build->run_ends.items[build->run_ends.count - 1] = (uint32_t)count + 1;
+}
+
 struct catalog catalog_new(struct arena *arena, const struct cluster *cluster)
 {
     struct catalog catalog = {cluster,
@@ -132,7 +143,7 @@ struct catalog catalog_new(struct arena *arena, const struct cluster *cluster)
         uint32_t kind = cluster->hosts.items[host].kind;
         if (catalog.build_of_kind[kind] == UINT32_MAX)
             catalog.build_of_kind[kind] = build_of(&sorter, kind);
-        LIST_ADD(arena, &catalog.builds.items[catalog.build_of_kind[kind]].hosts, host);
+        add_host(arena, cluster, &catalog.builds.items[catalog.build_of_kind[kind]], host);
     }
     measure_builds(&catalog);
     return catalog;

@@ -28,6 +28,7 @@ struct build {
     uint32_t islands; // that have a visible GPU
     bool uniform;     // its GPUs are all of one type, and equally far apart
     LIST(uint32_t) hosts;
+    LIST(uint32_t) run_ends; // where in `hosts` each run that shares a domain ends
 };
 
 struct catalog {

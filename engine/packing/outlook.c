@@ -6,7 +6,10 @@
 enum { MAX_GROUPS = 64 };
 
 // What a place for a gang adds to each of its GPUs, at most.
-static const double gang_premium = 0.125;
+static const double gang_premium = 0.25;
+
+// What each host that is partly used adds to the premium on those that are untouched.
+static const double open_host_premium = 1.0 / 4096;
 
 // The jobs seen, summed up. It starts with one job of a whole GPU, so that it is never empty.
 struct mix {
@@ -24,6 +27,7 @@ struct supply {
     double holes[WHOLE + 1];
     double whole_of_type[TYPE_BITS];
     double gang_places[MAX_GANGS];
+    double open_hosts; // in use, but with whole GPUs free
 };
 
 uint32_t hole_size(struct gpu_use use, uint64_t memory)
@@ -57,11 +61,22 @@ static double ranks_seen(const struct sighting *sighting)
     return (double)sighting->times * MAX(sighting->demand.tasks, 1) * sighting->demand.gpus;
 }
 
-// Adds to the group of the same size and types, unless it would be one too many.
+static bool is_near(double a, double b)
+{
+    return 4 * MAX(a, b) <= 5 * MIN(a, b);
+}
+
+static bool is_alike(const struct gang *a, const struct gang *b)
+{
+    return a->gpus == b->gpus && a->types == b->types && is_near(a->cpus, b->cpus) &&
+           is_near(a->memory, b->memory);
+}
+
+// Adds to the group that is like it, or makes one unless there are too many.
 static void add_to_group(struct groups *groups, struct gang addition)
 {
     struct gang *group = groups->items, *end = group + groups->count;
-    while (group < end && (group->gpus != addition.gpus || group->types != addition.types))
+    while (group < end && !is_alike(group, &addition))
         group++;
     if (group < end) {
         group->tasks += addition.tasks;
@@ -113,10 +128,10 @@ static void choose_gangs(struct outlook *outlook, struct groups *gangs)
     }
 }
 
-// Counts `times` hosts that are like this one.
-static void count_host(struct supply *supply, const struct outlook *outlook,
-                       const struct build *build, const struct usage *usage, uint32_t host,
-                       double times)
+// Counts `times` hosts that are like this one, and returns how many whole GPUs it has.
+static uint32_t count_host(struct supply *supply, const struct outlook *outlook,
+                           const struct build *build, const struct usage *usage, uint32_t host,
+                           double times)
 {
     uint32_t whole = 0;
     for (uint32_t i = 0; i < build->visible.count; i++) {
@@ -132,6 +147,7 @@ static void count_host(struct supply *supply, const struct outlook *outlook,
     struct spare spare = spare_of(build, usage->hosts[host].taken);
     for (uint32_t g = 0; g < outlook->gang_count && outlook->gangs[g].gpus <= whole; g++)
         supply->gang_places[g] += times * gang_places(&outlook->gangs[g], build, whole, spare);
+    return whole;
 }
 
 // It starts with one whole GPU, so that it is never empty.
@@ -146,7 +162,7 @@ static void count_supply(struct supply *supply, const struct outlook *outlook,
                 untouched++;
                 example = *host;
             } else {
-                count_host(supply, outlook, build, usage, *host, 1);
+                supply->open_hosts += count_host(supply, outlook, build, usage, *host, 1) > 0;
             }
         }
         if (untouched)
@@ -154,8 +170,13 @@ static void count_supply(struct supply *supply, const struct outlook *outlook,
     }
 }
 
-// Pressure is a group's part of the demand over its part of the supply. From 1 up, what it can use
-// runs out before the rest does.
+// Pressure is a group's part of the demand over its part of the supply. From 1 up, what the group
+// can use runs out before the rest does; well below 1, that is unlikely.
+static double scarcity(double pressure)
+{
+    return MIN(pressure * pressure, 1);
+}
+
 static void set_premiums(struct outlook *outlook, const struct mix *mix,
                          const struct supply *supply)
 {
@@ -169,12 +190,12 @@ static void set_premiums(struct outlook *outlook, const struct mix *mix,
             pressure[type] += group->types >> type & 1 ? group->tasks * free_per_asked / usable : 0;
     }
     for (uint32_t type = 0; type < TYPE_BITS; type++)
-        outlook->premium[type] = MIN(pressure[type] * pressure[type], 1);
+        outlook->premium[type] = scarcity(pressure[type]);
 
     for (uint32_t g = 0; g < outlook->gang_count; g++) {
         struct gang *gang = &outlook->gangs[g];
         double gang_pressure = gang->tasks * free_per_asked / (supply->gang_places[g] + 1);
-        gang->premium = gang_premium * gang->gpus * MIN(gang_pressure, 1);
+        gang->premium = gang_premium * gang->gpus * scarcity(gang_pressure);
     }
 }
 
@@ -234,6 +255,8 @@ void outlook_form(struct outlook *outlook, const struct sighting *sightings, siz
     outlook->unseen = 1 / mix.jobs;
     // IEEE 754 fixes the result of a square root, so it is the same everywhere.
     outlook->caution = 1 / sqrt(MIN(mix.jobs, supply.holes[WHOLE]));
+
+    outlook->untouched = outlook->caution / 2 + supply.open_hosts * open_host_premium;
 
     holes_appraise(mix.shares, supply.holes, outlook->holes);
     for (uint32_t size = 0; size <= WHOLE; size++)

@@ -34,6 +34,9 @@ struct outlook {
     // The sampling error in all the above, and so the premium on keeping things whole. It falls
     // from 1 as more jobs are seen, and rises again as the free GPUs run out.
     double caution;
+    // The premium on an untouched host. It grows with the number of hosts that are partly used,
+    // since one more adds ever less choice.
+    double untouched;
     double unseen; // the chance that the next job is like none of those seen
 };
 

@@ -255,15 +255,28 @@ static void search_touched(struct search *search)
     }
 }
 
-// What is lost by being the first to take anything in a domain and those above it.
-static int64_t domain_loss(const struct search *search, uint32_t domain)
+// What is lost by being the first to take anything in the domains that a host lies in.
+static int64_t domain_loss(const struct search *search, uint32_t host)
 {
-    uint32_t broken = 0;
+    uint32_t broken = 0, domain = search->usage->cluster->hosts.items[host].domain;
     for (; domain != ROOT_DOMAIN && !search->shelves->domains[domain].touched; broken++)
         domain = search->usage->cluster->domains.items[domain].parent;
     if (takes_nothing(search))
         return 0;
     return broken * worth_rounded(search->outlook->caution * COHESION_DOMAIN / COHESION_UNIT);
+}
+
+// The first untouched host that the task may use in one of a build's runs, or NO_HOST.
+static uint32_t first_untouched(const struct search *search, const struct build *build, size_t run)
+{
+    const uint32_t *host = build->hosts.items + (run ? build->run_ends.items[run - 1] : 0);
+    const uint32_t *end = build->hosts.items + build->run_ends.items[run];
+    const struct domain_stock *domain =
+        &search->shelves->domains[search->usage->cluster->hosts.items[*host].domain];
+    for (; host < end && domain->touched < domain->hosts; host++)
+        if (!shelves_touched(search->shelves, *host) && is_allowed(search, *host))
+            return *host;
+    return NO_HOST;
 }
 
 // A build's untouched hosts differ only in where they lie, so one choice serves for them all.
@@ -273,24 +286,21 @@ static void search_untouched(struct search *search, const struct build *build)
         struct shelf shelf;
         uint8_t room[sizeof(struct shelf) + MAX_GPUS];
     } example;
-    struct choice choice = {.host = NO_HOST};
-    uint32_t last_domain = UINT32_MAX;
-    LIST_EACH (host, &build->hosts) {
-        uint32_t domain = search->usage->cluster->hosts.items[*host].domain;
-        if (domain == last_domain || shelves_touched(search->shelves, *host) ||
-            !is_allowed(search, *host))
+    struct choice choice;
+    choice.host = NO_HOST;
+    for (size_t run = 0; run < build->run_ends.count; run++) {
+        uint32_t host = first_untouched(search, build, run);
+        if (host == NO_HOST)
             continue;
-        last_domain = domain;
         if (choice.host == NO_HOST) {
-            shelf_fill(&example.shelf, search->shelves, *host);
-            if (!usage_host_fits(search->usage, *host, search->claim) ||
-                !choose(search, &example.shelf, *host, &choice) ||
+            if (!usage_host_fits(search->usage, host, search->claim))
+                return;
+            shelf_fill(&example.shelf, search->shelves, host);
+            if (!choose(search, &example.shelf, host, &choice) ||
                 !improves(&search->best, choice.distance, choice.loss - 1))
                 return;
         }
-        offer(search, &choice, *host, choice.loss + domain_loss(search, domain));
-        if (domain == ROOT_DOMAIN)
-            return;
+        offer(search, &choice, host, choice.loss + domain_loss(search, host));
     }
 }
 

@@ -69,12 +69,17 @@ struct shelves *shelves_new(struct arena *arena, const struct usage *usage,
     for (uint32_t b = 0; b < catalog->builds.count; b++) {
         const struct build *build = &catalog->builds.items[b];
         shelves->untouched_of_build[b] = (uint32_t)build->hosts.count;
-        LIST_EACH (host, &build->hosts)
-            shelves->domains[cluster->hosts.items[*host].domain].free +=
-                build->visible.count * WHOLE;
+        LIST_EACH (host, &build->hosts) {
+            struct domain_stock *domain = &shelves->domains[cluster->hosts.items[*host].domain];
+            domain->free += build->visible.count * WHOLE;
+            domain->hosts++;
+        }
     }
-    for (size_t d = cluster->domains.count - 1; d > ROOT_DOMAIN; d--)
-        shelves->domains[cluster->domains.items[d].parent].free += shelves->domains[d].free;
+    for (size_t d = cluster->domains.count - 1; d > ROOT_DOMAIN; d--) {
+        struct domain_stock *parent = &shelves->domains[cluster->domains.items[d].parent];
+        parent->free += shelves->domains[d].free;
+        parent->hosts += shelves->domains[d].hosts;
+    }
     for (uint32_t host = 0; host < cluster->hosts.count; host++)
         if (!host_is_untouched(usage, host))
             shelves_update(shelves, host);

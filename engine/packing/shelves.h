@@ -14,8 +14,8 @@ struct shelf {
 };
 
 struct domain_stock {
-    uint64_t free;    // in hundredths of a GPU
-    uint32_t touched; // hosts
+    uint64_t free; // in hundredths of a GPU
+    uint32_t hosts, touched;
 };
 
 struct shelves {
@@ -26,7 +26,7 @@ struct shelves {
     struct shelf **of_host; // NULL for a host that has never been touched
     // For each grade, a bit for each touched host whose largest free share has that grade or more.
     uint64_t *graded[GRADES];
-    struct domain_stock *domains;
+    struct domain_stock *domains; // the root's is not kept up to date
     uint32_t *untouched_of_build; // how many hosts
 };
 

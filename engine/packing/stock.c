@@ -95,9 +95,9 @@ static double spare_cohesion(const struct build *build, struct spare spare)
 double stock_worth(const struct stock *stock, const struct outlook *outlook)
 {
     struct spare spare = spare_of(stock->build, stock->taken);
-    double cohesion = stock->cohesion + (stock->untouched ? COHESION_HOST : 0) +
-                      spare_cohesion(stock->build, spare);
-    double worth = stock->sum.worth + outlook->caution * cohesion / COHESION_UNIT;
+    double cohesion = stock->cohesion + spare_cohesion(stock->build, spare);
+    double worth = stock->sum.worth + outlook->caution * cohesion / COHESION_UNIT +
+                   (stock->untouched ? outlook->untouched : 0);
     for (uint32_t g = 0; g < outlook->gang_count && outlook->gangs[g].gpus <= stock->whole; g++) {
         const struct gang *gang = &outlook->gangs[g];
         worth += gang->premium * gang_places(gang, stock->build, stock->whole, spare);

@@ -29,6 +29,7 @@ static void columns_have_defaults(void **state)
     (void)state;
     struct arena arena = {0};
     assert_string_equal(jobs_of(&arena, "gpus\n"), "");
+    assert_contains(jobs_of(&arena, "gpus,duration\n1,1.5E+05\n"), "+150000000;");
     assert_contains(jobs_of(&arena, "gpus,submit\n1,1798877000.123456\n"), " 1798877000123+-1;");
     assert_string_equal(jobs_of(&arena, "gpus\n2\n0\n"),
                         "job1 1x2 1000 0 0 0 [] 0+-1;job2 1x0 0 0 0 0 [] 0+-1;");
