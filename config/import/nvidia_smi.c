@@ -79,7 +79,7 @@ static bool fail_index(struct host_facts *facts, struct place place, uint32_t du
 static const char *words_between(struct arena *arena, const char *start, const char *end)
 {
     struct text words = {.arena = arena};
-    for (size_t length; (start += strspn(start, " ")) < end; start += length) {
+    for (size_t length; (start += strspn(start, " \n")) < end; start += length) {
         length = MIN(strcspn(start, " \n"), (size_t)(end - start));
         text_add_string(&words, words.length ? " " : "");
         text_add(&words, start, length);
@@ -223,7 +223,8 @@ static bool read_query_row(struct host_facts *facts, const struct csv *csv, cons
         if (columns[fact] == SIZE_MAX)
             continue;
         struct csv_field field = csv_field(csv, columns[fact]);
-        struct stated stated = {field.text, field.place};
+        const char *text = smi_clean(facts->arena, field.text);
+        struct stated stated = {words_between(facts->arena, text, strchr(text, '\0')), field.place};
         if (!(fact == FACT_MEMORY ? state_memory(facts, *gpu, stated)
                                   : state_fact(facts, *gpu, fact, stated)))
             return false;
@@ -271,7 +272,7 @@ static bool read_query(struct host_facts *facts, const struct source *source)
 
 static bool read_source(struct host_facts *facts, const struct source *source)
 {
-    const char *text = smi_clean(facts->arena, source);
+    const char *text = smi_clean(facts->arena, source->text);
     const struct gpu_set *earlier = facts->matrix.gpus;
     uint32_t known = facts->count;
     struct place known_place = facts->count_place;

@@ -53,7 +53,8 @@ static bool starts_with(const char *text, const char *start)
 
 static const char *first_content(const char *text)
 {
-    while (*(text += strspn(text, " \t\n")) == '#' || *text == '%' || starts_with(text, "---"))
+    while (*(text += strspn(text, " \t\n")) == '#' || *text == '%' || starts_with(text, "---") ||
+           starts_with(text, "```"))
         text = strchrnul(text, '\n');
     return text;
 }
@@ -70,7 +71,12 @@ static bool read_file(struct arena *arena, struct slurm_file *file, const char *
     // A shell prompt may start with a bracket too.
     if (start[0] == '-' || (start[0] == '[' && strchr("{]", *first_content(start + 1))))
         return slurm_read_topology_yaml(arena, file, topology, imported, error);
-    return slurm_read_text(arena, file, imported, error);
+    if (!slurm_read_text(arena, file, imported, error))
+        return false;
+    if (*start && !file->statements.count)
+        import_notice(arena, imported, "%s is passed over: it describes no node, GPU or switch",
+                      file->source->path);
+    return true;
 }
 
 // `*.conf` names the included files too, which mean what they do only where they are included.

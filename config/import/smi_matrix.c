@@ -41,9 +41,9 @@ static size_t noise_length(const char *text)
     return strchr("\x1b^\\E\xe2\xef[", *text) ? style_length(text) : 0;
 }
 
-const char *smi_clean(struct arena *arena, const struct source *source)
+const char *smi_clean(struct arena *arena, const char *pasted)
 {
-    char *text = text_copy(arena, source->text, source->size);
+    char *text = text_copy(arena, pasted, strlen(pasted));
     for (char *at = text; *at;) {
         size_t length = noise_length(at);
         memset(at, ' ', length);
