@@ -35,9 +35,11 @@ int scratch_setup(void **state)
     scratch->store = scratch_path(scratch, "placements.db");
     scratch->program = build_path(scratch, "dpengine");
 
-    static const char *const inherited[] = {"PATH", "ASAN_OPTIONS", "UBSAN_OPTIONS"};
+    static const char *const inherited[] = {"ASAN_OPTIONS", "UBSAN_OPTIONS"};
     for (size_t i = 0; i < COUNT_OF(inherited); i++)
         scratch_setenv(scratch, inherited[i], getenv(inherited[i]));
+    scratch_setenv(scratch, "PATH",
+                   text_format(arena, "%s/tests/launchers:%s", scratch->root, getenv("PATH")));
     scratch_setenv(scratch, "HOME", scratch->folder);
     scratch_setenv(scratch, "TMPDIR", scratch->folder);
     scratch_setenv(scratch, "DPENGINE_CLAIMS_DIR", scratch->folder);
