@@ -1,6 +1,6 @@
 #include "engine/packing/room.h"
 
-#include "engine/packing/search.h"
+#include "engine/packing/one_task.h"
 
 // The mix is that of the latest sightings, which bounds the work and lets it follow a change.
 enum { MAX_SIGHTINGS = 4096, JOBS_PER_OUTLOOK = 256 };
@@ -78,10 +78,10 @@ int64_t room_host_worth(struct room *room, uint32_t host)
 enum room_answer room_place_task(struct room *room, const struct problem *problem,
                                  struct plan *plan)
 {
-    if (!search_applies(problem))
+    if (!one_task_applies(problem))
         return ROOM_DOES_NOT_APPLY;
     update_outlook(room);
     if (!room->shelves)
         room->shelves = shelves_new(room->arena, room->usage, &room->catalog, room->outlook);
-    return search_place(room->shelves, problem, plan);
+    return one_task_place(room->shelves, problem, plan);
 }

@@ -1,4 +1,4 @@
-#include "engine/packing/search.h"
+#include "engine/packing/one_task.h"
 
 #include <string.h>
 
@@ -304,7 +304,7 @@ static void search_untouched(struct search *search, const struct build *build)
     }
 }
 
-bool search_applies(const struct problem *problem)
+bool one_task_applies(const struct problem *problem)
 {
     const struct request *request = problem->request;
     const struct job *job = request->jobs.items;
@@ -318,8 +318,8 @@ bool search_applies(const struct problem *problem)
     return true;
 }
 
-enum room_answer search_place(const struct shelves *shelves, const struct problem *problem,
-                              struct plan *plan)
+enum room_answer one_task_place(const struct shelves *shelves, const struct problem *problem,
+                                struct plan *plan)
 {
     const struct job *job = problem->request->jobs.items;
     struct search search = {shelves,

@@ -1,0 +1,89 @@
+#include "cli/command.h"
+#include "config/cluster.h"
+#include "config/source.h"
+#include "config/trace.h"
+#include "report/error.h"
+#include "report/progress.h"
+#include "report/simulation.h"
+
+static bool read_inputs(const struct invocation *invocation, struct trace *trace,
+                        const struct cluster **cluster, struct error *error)
+{
+    struct arena *arena = invocation->arena;
+    const char *trace_path = invocation->operands.items[0];
+    const char *cluster_path = invocation_option(invocation, "cluster");
+    if (!cluster_path) {
+        error_fail(error, STATUS_INPUT, "simulate needs a cluster to replay the trace on");
+        return error_help(error,
+                          "add --cluster FILE; `dpengine import local` describes this machine");
+    }
+    if (text_equal(trace_path, "-") && text_equal(cluster_path, "-")) {
+        error_fail(error, STATUS_INPUT, "the trace and the cluster cannot both be standard input");
+        return error_help(error, "save one of them in a file");
+    }
+    const struct source *source = source_read(arena, trace_path, error);
+    return source && trace_read(arena, source, trace, error) &&
+           (source = source_read(arena, cluster_path, error)) &&
+           (*cluster = cluster_read(arena, source, NULL, error));
+}
+
+static void show_progress(void *progress, size_t jobs_done)
+{
+    progress_update(progress, jobs_done);
+}
+
+static bool run(struct invocation *invocation, struct error *error)
+{
+    struct trace trace;
+    const struct cluster *cluster;
+    if (!read_inputs(invocation, &trace, &cluster, error))
+        return false;
+
+    enum form form = form_named(invocation_option(invocation, "output"));
+    struct progress progress = progress_start(stderr, "Simulating", trace.jobs.count);
+    struct simulate_options options = {
+        .drop = text_equal(invocation_option(invocation, "on-full"), "drop"),
+        .keep_devices = form != FORM_TABLE,
+        .progress = show_progress,
+        .observer = &progress};
+    struct simulation simulation = simulate(invocation->arena, &trace, cluster, &options);
+    progress_clear(&progress);
+
+    struct terminal out = terminal_open(stdout), notices = terminal_open(stderr);
+    report_simulation_notices(invocation->arena, &notices, &simulation);
+    report_simulation(invocation->arena, &out, form, &simulation);
+    return true;
+}
+
+const struct command simulate_command = {
+    .name = "simulate",
+    .summary = "replay a trace of jobs on a cluster, and report how it would fare",
+    .operands = "TRACE",
+    .examples = "dpengine simulate jobs.csv --cluster c.yaml  # allocation, waits and locality\n"
+                "dpengine history --trace | dpengine simulate - --cluster bigger.yaml  # what one "
+                "more rack would do\n",
+    .description =
+        "Places the jobs of a CSV trace one by one with the engine that `plan` uses, on a cluster "
+        "that starts empty. It neither reads nor writes the store.\n\n"
+        "The trace has a header, and a row for each job. Its columns are `gpus` (for each task; 0 "
+        "for a CPU job) and, if wanted, `name`, `tasks`, `share`, `memory`, `cpus`, `host_memory`, "
+        "`model` (alternatives split by |), and `submit` and `duration` in seconds. A job with no "
+        "duration never ends.\n\n"
+        "A job that does not fit waits, and so do all those behind it. One that could never fit is "
+        "always dropped.",
+    .options =
+        (const struct option_spec[]){
+            {.name = "cluster",
+             .argument = "FILE",
+             .help = "the cluster to replay it on (required)"},
+            {.name = "on-full",
+             .argument = "ACTION",
+             .choices = "wait|drop",
+             .help = "what a job does if it does not fit; by default it waits"},
+            OPTION_OUTPUT("table|json|csv"),
+            {0},
+        },
+    .least_operands = 1,
+    .most_operands = 1,
+    .run = run,
+};

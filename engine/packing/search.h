@@ -1,9 +1,0 @@
-// The place for one task that costs least, and then loses the least worth.
-#pragma once
-
-#include "engine/packing/shelves.h"
-
-// Whether the request is one task with no domain rule.
-bool search_applies(const struct problem *problem);
-enum room_answer search_place(const struct shelves *shelves, const struct problem *problem,
-                              struct plan *plan);
