@@ -92,7 +92,8 @@ static void bad_input_exits_2(void **state)
     assert_status(outcome, 2);
     assert_string_equal(outcome.out, "");
     assert_contains(outcome.err, "t.csv:3:1");
-    assert_status(DPENGINE(*state, "simulate", "t.csv"), 2);
+    outcome = DPENGINE(*state, "simulate", "t.csv");
+    assert_status(outcome, 2);
 }
 
 // Shares that pair up exactly, and tasks whose appetites for CPUs even out.
