@@ -91,9 +91,9 @@ int64_t json_integer_at(json_t *document, const char *path);
 // What the stock sqlite3 shell prints for a query of the scratch's store.
 const char *scratch_sql(struct scratch *scratch, const char *query);
 
-#define assert_status(outcome, wanted)                                                           \
+#define assert_status(result, wanted)                                                            \
     do {                                                                                         \
-        struct outcome ended = (outcome);                                                        \
+        struct outcome ended = (result);                                                         \
         if (ended.status != (wanted))                                                            \
             fail_msg("exit %d, not %d:\n%.2000s%s", ended.status, wanted, ended.out, ended.err); \
     } while (0)
