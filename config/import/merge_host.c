@@ -104,8 +104,10 @@ static bool shows(const struct host_kind *kind, const struct gpu_set *instances,
 {
     if (kind->gpus != instances) {
         gpu = import_whole_gpu(instances, gpu);
-        if (kind->gpus->gpus[gpu].partitioned)
-            return true;
+        // Its own instances say nothing of which of these to show.
+        for (uint32_t i = 0; i < kind->gpus->count; i++)
+            if (kind->gpus->gpus[i].mig_parent == (int32_t)gpu)
+                return true;
     }
     return kind->visible.count && memchr(kind->visible.physical, (int)gpu, kind->visible.count);
 }

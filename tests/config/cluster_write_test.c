@@ -112,6 +112,7 @@ static struct host_kind random_kind(struct arena *arena, struct random *random, 
         gpu->cpu_affinity = random_below(random, 2) ? "0-15,32-47" : "7";
         gpu->memory = random_below(random, 3) * (uint64_t)1000001;
         gpu->numa = (int32_t)random_below(random, 3) - 1;
+        gpu->partitioned = i == 5 && random_below(random, 2);
         gpu->mig_parent = i >= 16 ? (int32_t)random_below(random, 2) : NO_GPU;
     }
     add_random_links(arena, random, set);
