@@ -47,6 +47,7 @@ static void write_script(struct exporter *exporter)
         "with\n"
         "# DPENGINE_TASK set to its name or number. Under srun or mpirun, with the same selection\n"
         "# exported --to slurm or --to mpi, the number is known already.\n"
+        "unset DPENGINE_NIC DPENGINE_CPUS\n"
         "case ${DPENGINE_TASK-${OMPI_COMM_WORLD_RANK-${SLURM_STEP_ID+${SLURM_PROCID-}}}} in\n",
         (intmax_t)exporter->tasks.placement->id);
     for (const struct task *task = exporter->first;
@@ -60,9 +61,12 @@ static void write_script(struct exporter *exporter)
         exporter_put(exporter, ";;\n");
     }
     exporter_put(exporter, "(*) echo \"set DPENGINE_TASK to a task's name or number\" >&2\n"
-                           "false\n"
+                           "return 1\n"
                            ";;\n"
-                           "esac\n");
+                           "esac\n"
+                           "# The rankfile bound every rank to the first socket.\n"
+                           "[ -z \"${OMPI_COMM_WORLD_RANK-}\" ] || taskset -pc "
+                           "\"${DPENGINE_CPUS:-0-1023}\" $$ >/dev/null || :\n");
 }
 
 bool export_env(struct exporter *exporter, struct error *error)

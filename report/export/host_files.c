@@ -22,8 +22,9 @@ bool export_slurm(struct exporter *exporter, struct error *error)
     return true;
 }
 
-// A rankfile counts CPUs in hwloc's logical order, and a cluster file in the kernel's, so no task
-// is bound here.
+// A rankfile must bind each rank, and in hwloc's logical numbers, which a cluster file does not
+// have. So it names the one socket that every host has, and the script of --to env binds the task
+// afresh.
 bool export_mpi(struct exporter *exporter, struct error *error)
 {
     if (!exporter_require_plain_hosts(exporter, error))
@@ -34,10 +35,14 @@ bool export_mpi(struct exporter *exporter, struct error *error)
         text_add_number(&exporter->out, task - exporter->first);
         exporter_put(exporter, "=");
         exporter_put(exporter, task_host(&exporter->tasks, task));
-        exporter_put(exporter, " slot=*\n");
+        exporter_put(exporter, " slot=0:*\n");
     }
+    exporter_notice(
+        exporter,
+        "with --to env saved as env.sh, and Open MPI 4: mpirun -np %td -rf FILE " TASK_COMMAND,
+        exporter->end - exporter->first);
     exporter_notice(exporter,
-                    "with --to env saved as env.sh: mpirun -np %td --rankfile FILE " TASK_COMMAND,
-                    exporter->end - exporter->first);
+                    "Open MPI 5 takes, for -rf, --map-by rankfile:file=FILE:oversubscribe "
+                    "--hostfile HOSTS, with --to slurm saved as HOSTS");
     return true;
 }

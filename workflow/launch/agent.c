@@ -25,7 +25,6 @@ struct agent {
     struct arena *arena;
     const char *name;
     uint32_t number; // WIRE_ALL_HOSTS until the leader has given it one
-    const char *leader_version;
     struct text outbox;
     bool finishing;
 
@@ -67,13 +66,13 @@ static void on_notice(void *agent, const char *notice)
     tell_text(agent, VERB_NOTICE, 0, notice);
 }
 
-static void greet(struct agent *agent, uint32_t number)
+static void greet(struct agent *agent, const struct message *greeting)
 {
-    agent->number = number;
+    agent->number = greeting->host;
     struct utsname system = {0};
     uname(&system);
-    if (text_equal(agent->leader_version, DPENGINE_VERSION))
-        tell_text(agent, VERB_HELLO, 0, system.nodename);
+    if (greeting->number == WIRE_VERSION)
+        tell_text(agent, VERB_ANSWER, 0, system.nodename);
     else
         tell_text(agent, VERB_REFUSAL, 0, "it has another version of dpengine, " DPENGINE_VERSION);
 }
@@ -179,9 +178,6 @@ static void obey(struct agent *agent, const struct message *message)
 {
     struct error error = {.arena = agent->arena};
     switch (message->verb) {
-    case VERB_VERSION:
-        agent->leader_version = text_copy(agent->arena, message->bytes, message->length);
-        break;
     case VERB_DESCRIBE:
         describe(agent);
         break;
@@ -231,7 +227,7 @@ static bool listen_to_leader(struct agent *agent, struct wire_reader *reader)
     wire_receive(reader, bytes, length);
     for (struct message message; wire_next(reader, &message);)
         if (message.verb == VERB_NAME && text_equal(message.bytes, agent->name))
-            greet(agent, message.host);
+            greet(agent, &message);
         else if (message.host == WIRE_ALL_HOSTS || message.host == agent->number)
             obey(agent, &message);
     return true;

@@ -247,6 +247,10 @@ static struct run_result follow_tasks(struct dispatch *dispatch, int signals)
         enum fleet_event event = fleet_next(dispatch->fleet, signals, INFINITY, &message);
         if (event == FLEET_ENDED)
             break;
+        if (event == FLEET_BROKEN) {
+            referee_abandon(referee, launcher_name(dispatch->reach));
+            fleet_send(dispatch->fleet, message_of_text(WIRE_ALL_HOSTS, VERB_FINISH, 0, NULL));
+        }
         for (struct caught caught; event == FLEET_SIGNAL && signals_next(signals, &caught);) {
             pleas += signal_ends(caught.signal);
             if (caught.signal != SIGCHLD)
@@ -259,9 +263,7 @@ static struct run_result follow_tasks(struct dispatch *dispatch, int signals)
         if (message.verb == VERB_EXIT && !referee_is_waiting(referee))
             fleet_send(dispatch->fleet, message_of_text(WIRE_ALL_HOSTS, VERB_FINISH, 0, NULL));
     }
-    if (referee_is_waiting(referee))
-        context_notice(launch->context, "%s ended before all the tasks were seen to",
-                       launcher_name(dispatch->reach));
+    referee_abandon(referee, launcher_name(dispatch->reach));
     return referee_finish(referee);
 }
 

@@ -28,10 +28,15 @@ void fleet_send(struct fleet *fleet, struct message message);
 // time. A host that gives none becomes silent.
 void fleet_gather(struct fleet *fleet, double work_seconds);
 
-enum fleet_event { FLEET_MESSAGE, FLEET_SIGNAL, FLEET_ENDED, FLEET_TIMED_OUT };
+enum fleet_event {
+    FLEET_MESSAGE,
+    FLEET_SIGNAL, // the descriptor `signals` is readable
+    FLEET_BROKEN, // some agents have gone with a failure, and others may be left
+    FLEET_ENDED,
+    FLEET_TIMED_OUT, // clock_seconds() has passed `deadline`
+};
 
-// The next message, unless the descriptor `signals` is readable first, or the launcher has ended,
-// or clock_seconds() has passed `deadline`. The message is valid until the next call.
+// A message is valid until the next call.
 enum fleet_event fleet_next(struct fleet *fleet, int signals, double deadline,
                             struct message *message);
 // "gpu003 did not answer: ...", in the same words wherever it is reported.

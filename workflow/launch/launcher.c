@@ -93,7 +93,7 @@ static void prepare_mpirun(struct arena *arena, const struct strings *hosts, con
 bool launcher_prepare(struct arena *arena, enum reach reach, const struct strings *hosts,
                       struct launcher *launcher, struct error *error)
 {
-    if (!is_in_path(arena, launcher_name(reach))) {
+    if (reach != REACH_NONE && !is_in_path(arena, launcher_name(reach))) {
         error_fail(error, STATUS_SYSTEM, "other hosts are reached through %s, which is not in PATH",
                    launcher_name(reach));
         return reach == REACH_SRUN
@@ -109,9 +109,21 @@ bool launcher_prepare(struct arena *arena, enum reach reach, const struct string
     *launcher = (struct launcher){0};
     // This machine's list means nothing on another.
     LIST_ADD(arena, &launcher->variables, (struct pair){"CUDA_VISIBLE_DEVICES", NULL});
-    (reach == REACH_SRUN ? prepare_srun : prepare_mpirun)(
-        arena, hosts, text_copy(arena, program, strlen(program)), launcher);
+    const char *path = text_copy(arena, program, strlen(program));
+    if (reach == REACH_SRUN)
+        prepare_srun(arena, hosts, path, launcher);
+    else if (reach == REACH_MPIRUN)
+        prepare_mpirun(arena, hosts, path, launcher);
+    else
+        ADD_WORDS(arena, &launcher->command, path, "agent", hosts->items[0]);
     return true;
+}
+
+struct launcher launcher_trial(struct arena *arena)
+{
+    struct launcher launcher = {0};
+    ADD_WORDS(arena, &launcher.command, "mpirun", "-np", "1", "--host", "localhost", "true");
+    return launcher;
 }
 
 bool launcher_timeout(int64_t *seconds, struct error *error)

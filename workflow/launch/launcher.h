@@ -9,8 +9,11 @@ struct launcher {
 };
 
 const char *launcher_name(enum reach reach);
-// Fails if the launcher is not installed. The hosts' names must be plain.
+// Fails if the launcher is not installed. The hosts' names must be plain. With REACH_NONE, it is
+// the agent itself, for one host.
 bool launcher_prepare(struct arena *arena, enum reach reach, const struct strings *hosts,
                       struct launcher *launcher, struct error *error);
+// An mpirun that starts nothing of note, on this machine.
+struct launcher launcher_trial(struct arena *arena);
 // How long a host may take to answer: DPENGINE_HOST_TIMEOUT, or a minute.
 bool launcher_timeout(int64_t *seconds, struct error *error);

@@ -135,13 +135,6 @@ static bool stop(struct referee *referee, uint32_t number)
     return true;
 }
 
-static void note_failure(struct referee *referee, const struct task *task, int status)
-{
-    if (!referee->result.status)
-        referee->result =
-            (struct run_result){status, task_name(referee->context->arena, referee->tasks, task)};
-}
-
 static void stop_replica(struct referee *referee, const struct task *failed, int status)
 {
     const struct tasks *tasks = referee->tasks;
@@ -171,7 +164,9 @@ static void on_task_exit(void *context, uint32_t number, int status)
     finish_lines(referee, number);
 
     if (status && state == RUNNING) {
-        note_failure(referee, task, status);
+        if (!referee->result.status)
+            referee->result = (struct run_result){
+                status, task_name(referee->context->arena, referee->tasks, task)};
         if (referee->tasks->count > 1)
             stop_replica(referee, task, status);
     }
@@ -196,12 +191,22 @@ bool referee_is_waiting(const struct referee *referee)
     return referee->running > 0;
 }
 
+void referee_abandon(struct referee *referee, const char *launcher)
+{
+    uint32_t lost = 0;
+    for (uint32_t number = 0; number < referee->tasks->count; number++)
+        lost += stop(referee, number);
+    if (!lost)
+        return;
+    context_notice(referee->context, "%s ended with %u task%s still running", launcher, lost,
+                   text_plural(lost));
+    if (!referee->result.status)
+        referee->result.status = RUN_FAILED;
+}
+
 struct run_result referee_finish(struct referee *referee)
 {
-    for (uint32_t number = 0; number < referee->tasks->count; number++) {
+    for (uint32_t number = 0; number < referee->tasks->count; number++)
         finish_lines(referee, number);
-        if (referee->watched[number].state == RUNNING)
-            note_failure(referee, &referee->tasks->items[number], RUN_FAILED);
-    }
     return referee->result;
 }

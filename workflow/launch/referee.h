@@ -28,6 +28,8 @@ struct referee *referee_new(const struct context *context, const struct tasks *t
 struct task_listener referee_listener(struct referee *referee);
 // Whether any task has yet to exit.
 bool referee_is_waiting(const struct referee *referee);
-// Writes what is left of unfinished lines. A task that was never seen to exit has failed with
-// RUN_FAILED.
+// Some tasks can no longer be heard from, so the run fails, and the others are stopped. Does
+// nothing if every task has ended or is stopping.
+void referee_abandon(struct referee *referee, const char *launcher);
+// Writes what is left of unfinished lines.
 struct run_result referee_finish(struct referee *referee);

@@ -13,12 +13,11 @@
 #include "base/text.h"
 
 #define WIRE_ALL_HOSTS UINT32_MAX
-enum { WIRE_FRAME = 256 };
+enum { WIRE_FRAME = 256, WIRE_VERSION = 1 };
 
 enum verb {
     // From the leader.
-    VERB_VERSION = 'v',
-    VERB_NAME = 'n', // gives the host of this name its number
+    VERB_NAME = 'n', // tells the host of this name its number; NUMBER is WIRE_VERSION
     VERB_DESCRIBE = 'd',
     VERB_CHECK = 'c',
     VERB_CLAIM = 'k',
@@ -30,8 +29,7 @@ enum verb {
     VERB_SIGNAL = 'g',
     VERB_FINISH = 'f', // exit once every process has gone
     // From an agent.
-    VERB_HELLO = 'H', // with its host name
-    VERB_ANSWER = 'A',
+    VERB_ANSWER = 'A',  // to VERB_NAME, with its own name for itself
     VERB_REFUSAL = 'R', // with the reason; to a claim, NUMBER is the enum claim_answer
     VERB_OUTPUT = 'O',
     VERB_ERRORS = 'E',
