@@ -8,3 +8,7 @@ demo: $(PROGRAM)
 # What benchmarks that use bench/measure.py need.
 bench-tools: $(PROGRAM)
 	@scripts/install-packages python3 time
+
+BENCHMARKS += bench-plan
+bench-plan: bench-tools
+	@python3 bench/plan.py $(PROGRAM)

@@ -9,7 +9,7 @@ jobs:
   - name: rollout
     colocate_with: actor
     time_shared: true         # it sleeps while the actor trains, so only the larger counts
-    memory: 72GiB
+    memory: 62GiB
     mesh: {shape: [16, 2], axes: [dp, tp], within: {tp: nvlink}}
   - name: reference
     colocate_with: actor
