@@ -47,6 +47,16 @@ static size_t unify_line_ends(char *text, size_t size)
     return to - text;
 }
 
+// Up to the first NUL, or the first of the numbers past U+10FFFF that glibc's iconv lets through.
+static size_t text_length(const char *text)
+{
+    const char *at = text;
+    while (*(at += strcspn(at, "\xf4\xf5\xf6\xf7\xf8\xf9\xfa\xfb\xfc\xfd")) == '\xf4' &&
+           (unsigned char)at[1] < 0x90)
+        at++;
+    return at - text;
+}
+
 const struct source *source_from_bytes(struct arena *arena, const char *path, const void *bytes,
                                        size_t size, struct error *error)
 {
@@ -69,15 +79,15 @@ const struct source *source_from_bytes(struct arena *arena, const char *path, co
     text += strncmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
     struct source *source = NEW(arena, struct source);
     *source = (struct source){path, text, unify_line_ends(text, to - text)};
-    size_t before_nul = strlen(text);
-    if (!size && before_nul == source->size)
+    size_t valid = text_length(text);
+    if (!size && valid == source->size)
         return source;
 
-    if (before_nul < source->size)
-        error_at(error, source_place(source, before_nul, 0), "this is not text: it has a NUL byte");
+    if (valid < source->size && !text[valid])
+        error_at(error, source_place(source, valid, 0), "this is not text: it has a NUL byte");
     else
-        error_at(error, source_place(source, before_nul, 0), "the text is not valid %s", encoding);
-    source->size = before_nul;
+        error_at(error, source_place(source, valid, 0), "the text is not valid %s", encoding);
+    source->size = valid;
     error_help(error, "save the file as plain text in UTF-8");
     return NULL;
 }

@@ -175,8 +175,13 @@ static bool read_env(struct arena *arena, struct field env, struct job *job, str
             return error_help(error, "write `NAME: value`, the name in letters, digits and _; "
                                      "inside { }, quote a value that has a comma");
         }
-        if (pairs[i].value->kind != NODE_NULL &&
-            !field_text(field_with(env, pairs[i].value), &variable.value, error))
+        const struct yaml_node *value = pairs[i].value;
+        if (env.node->plain && value->kind == NODE_NULL && !value->count) {
+            error_at(error, pairs[i].key->place, "this variable has no value");
+            return error_help(error, "inside { }, quote a value that has a comma; to inherit a "
+                                     "variable, write `NAME: null`");
+        }
+        if (value->kind != NODE_NULL && !field_text(field_with(env, value), &variable.value, error))
             return false;
         LIST_ADD(arena, &job->env, variable);
     }

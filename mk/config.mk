@@ -1,0 +1,8 @@
+BENCHMARKS += bench-parse bench-limits
+
+.PHONY: bench-parse bench-limits lint-schemas
+bench-parse: $(BUILD)/bench/parse
+	@$<
+
+bench-limits: bench-tools
+	@python3 bench/limits.py $(PROGRAM)

@@ -1,0 +1,104 @@
+#include "config/request.h"
+
+#include "config/cluster.h"
+#include "tests/support/reading.h"
+
+static const struct request_file *parse(struct error *error, const char *text)
+{
+    const struct request_file *file =
+        request_read(error->arena, reading_source(error, text), error);
+    if (!file)
+        fail_msg("%s\n%s", text, reading_error_text(error));
+    return file;
+}
+
+static const char *stored(struct error *error, const char *text)
+{
+    const char *result = request_stored_text(error->arena, parse(error, text), error);
+    assert_non_null(result);
+    return result;
+}
+
+static void a_request_without_env_is_kept_as_typed(void **state)
+{
+    const char *text = "# For the test environment.\nx-a: &a   2\nname: r\n"
+                       "jobs: [{name: a,  tasks: *a}]";
+    assert_string_equal(stored(*state, text), text);
+}
+
+static void no_secret_survives(void **state)
+{
+    static const char *const requests[] = {
+        "jobs: [{name: a, env: {KEY: hunter2}}]",
+        "jobs:\n- name: a\n  ENV:\n    KEY: | # hunter2\n      one\n      hunter2\n",
+        "jobs: [{name: a, \"\\x65nv\": {KEY: \"hunter\\\n  2\"}}] # hunter2",
+        "x-key: &k hunter2\njobs: [{name: a, env: {KEY: *k}}]",
+        "x-key: &hunter2 k\njobs: [{name: a, env: {KEY: *hunter2}}]",
+        "x-all: &e {KEY: hunter2}\njobs: [{name: a, env: *e}, {name: b, env: *e}]",
+        "x-all: &e {KEY: hunter2}\njobs: [{name: a, env: {<<: *e, KEY: other}}]",
+        "x-job: &j {env: {OLD: hunter2}}\njobs: [{<<: *j, name: a, env: {KEY: other}}]",
+        "x-spare: {KEY: hunter2}\ncluster: {x-a: hunter2}\njobs: [{name: a, env: {KEY: other}}]",
+        "jobs: [{name: a, env: {KEY: &k hunter2}, command: [login, *k]}]",
+        "jobs: [{name: a, command: &k login hunter2, env: {KEY: *k}}]",
+    };
+    struct error *error = *state;
+    for (size_t i = 0; i < COUNT_OF(requests); i++) {
+        const char *text = stored(error, text_format(error->arena, "name: r\n%s", requests[i]));
+        if (strstr(text, "hunter") || strstr(text, "other"))
+            fail_msg("%s", text);
+        const struct pairs *env = &parse(error, text)->request.jobs.items[0].env;
+        assert_true(env->count == 1 && text_equal(env->items[0].key, "KEY"));
+        assert_null(env->items[0].value);
+    }
+    assert_string_equal(stored(error, "name: r\njobs:\n- name: a\n  # env:\n  #   KEY: hunter2"),
+                        "name: r\njobs:\n- name: a\n");
+}
+
+static void all_else_reads_back_the_same(void **state)
+{
+    struct error *error = *state;
+    const char *text =
+        stored(error, "name: &name 'null'\n"
+                      "x-host: &host\n  visible:\n  gpus: {count: 2}\n"
+                      "cluster: {hosts: [{<<: *host, names: 'n[1-2]'}]}\n"
+                      "jobs:\n"
+                      "- name: a\n"
+                      "  env: {RUN: *name, WORKERS: &n 4}\n"
+                      "  tasks: *n\n"
+                      "  labels: {env: prod, \"<<\": \u00e9}\n"
+                      "  command: [echo, \"two\\nlines\", '\u201cq\u201d', ~, '', 'a: #b']\n");
+    const struct request_file *file = parse(error, text);
+    const struct job *job = file->request.jobs.items;
+    assert_string_equal(file->request.name, "null");
+    assert_true(job->tasks == 4 && job->env.count == 2 && job->labels.count == 2);
+    assert_string_equal(job->labels.items[0].value, "prod");
+    assert_string_equal(text_join(error->arena, &job->command, "|"),
+                        "echo|two\nlines|\u201cq\u201d|~||a: #b");
+    const struct cluster *cluster =
+        cluster_read_node(error->arena, file->inline_cluster, NULL, error);
+    assert_true(cluster && cluster->hosts.count == 2 && !cluster_kind(cluster, 0)->visible.count);
+}
+
+static void what_aliases_share_is_stored_once(void **state)
+{
+    struct error *error = *state;
+    struct text text = {.arena = error->arena};
+    text_add_format(&text, "name: r\nx-a: &a {env: {A: b}, command: [%s]}\njobs:\n",
+                    reading_repeat(error, "word, ", 1000));
+    for (int i = 0; i < 100; i++)
+        text_add_format(&text, "- {<<: *a, name: j%d}\n", i);
+    const char *result = stored(error, text.bytes);
+    assert_true(strlen(result) < 2 * text.length);
+    assert_int_equal(parse(error, result)->request.jobs.items[99].command.count, 1000);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        READING_TEST(a_request_without_env_is_kept_as_typed),
+        READING_TEST(no_secret_survives),
+        READING_TEST(all_else_reads_back_the_same),
+        READING_TEST(what_aliases_share_is_stored_once),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
