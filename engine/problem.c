@@ -234,17 +234,44 @@ static bool classify(struct builder *builder, const struct task_group *group,
     return true;
 }
 
-static uint32_t intern_class(struct builder *builder, struct problem_job *job, struct map *known,
+static uint32_t intern_class(struct arena *arena, struct problem_job *job, struct map *known,
                              struct task_class class)
 {
-    uintptr_t *key = NEW_ARRAY(&builder->scratch, uintptr_t, 2);
+    uintptr_t *key = NEW_ARRAY(arena, uintptr_t, 2);
     key[0] = (uintptr_t) class.hosts.hosts;
     key[1] = (uintptr_t) class.pinned_id * 2 + class.on_cpu;
-    uint32_t index =
-        map_add(&builder->scratch, known, key, 2 * sizeof *key, (uint32_t)job->classes.count);
+    uint32_t index = map_add(arena, known, key, 2 * sizeof *key, (uint32_t)job->classes.count);
     if (index == job->classes.count)
-        LIST_ADD(builder->arena, &job->classes, class);
+        LIST_ADD(arena, &job->classes, class);
     return index;
+}
+
+void problem_job_tidy(struct arena *arena, struct problem_job *own, const struct job *job)
+{
+    own->all_on_cpu = own->classes.items->on_cpu;
+    if (!own->class_of_task)
+        return;
+    struct arena scratch = {0};
+    struct problem_job tidy = {
+        .class_of_task = own->class_of_task, .all_on_cpu = true, .spread_limit = own->spread_limit};
+    uint32_t *renumbered = NEW_ARRAY(&scratch, uint32_t, own->classes.count); // each counts from 1
+    uint32_t *tasks = NEW_ARRAY(&scratch, uint32_t, own->classes.count);
+    struct map known = {0};
+    for (uint32_t task = 0; task < job->replicas * job->tasks; task++) {
+        uint32_t *class = &own->class_of_task[task];
+        if (!renumbered[*class])
+            renumbered[*class] =
+                intern_class(&scratch, &tidy, &known, own->classes.items[*class]) + 1;
+        tidy.all_on_cpu &= own->classes.items[*class].on_cpu;
+        *class = renumbered[*class] - 1;
+        if (++tasks[*class] > tasks[tidy.commonest_class])
+            tidy.commonest_class = *class;
+    }
+    tidy.classes.items =
+        COPY_ARRAY(arena, tidy.classes.items, tidy.classes.capacity = tidy.classes.count);
+    tidy.class_of_task = tidy.classes.count > 1 ? tidy.class_of_task : NULL;
+    *own = tidy;
+    arena_free(&scratch);
 }
 
 static bool classify_job(struct builder *builder, uint32_t index, const struct merged_job *merged)
@@ -260,32 +287,19 @@ static bool classify_job(struct builder *builder, uint32_t index, const struct m
         if (groups[merged->outcome_of_task[task]].task_count++ == 0)
             groups[merged->outcome_of_task[task]].first_task = task;
 
-    uint32_t *class_of_outcome = NEW_ARRAY(&builder->scratch, uint32_t, merged->outcomes.count);
-    struct map known = {0};
-    uint32_t most_tasks = 0;
-    result->all_on_cpu = true;
     result->spread_limit = 1;
+    result->classes.count = result->classes.capacity = merged->outcomes.count;
+    result->classes.items = NEW_ARRAY(builder->arena, struct task_class, merged->outcomes.count);
     for (size_t i = 0; i < merged->outcomes.count; i++) {
-        if (!groups[i].task_count)
-            continue;
         groups[i].job = job;
         groups[i].merged = &merged->outcomes.items[i];
         groups[i].asks_for_gpu = asks_for_gpu(request, job);
-        struct task_class class;
-        if (!classify(builder, &groups[i], &class))
+        if (groups[i].task_count && !classify(builder, &groups[i], &result->classes.items[i]))
             return false;
-        class_of_outcome[i] = intern_class(builder, result, &known, class);
-        result->all_on_cpu &= class.on_cpu;
-        if (groups[i].task_count > most_tasks) {
-            most_tasks = groups[i].task_count;
-            result->commonest_class = class_of_outcome[i];
-        }
     }
-    if (result->classes.count > 1 && merged->outcome_of_task) {
-        result->class_of_task = NEW_ARRAY(builder->arena, uint32_t, tasks);
-        for (uint32_t task = 0; task < tasks; task++)
-            result->class_of_task[task] = class_of_outcome[merged->outcome_of_task[task]];
-    }
+    if (merged->outcome_of_task)
+        result->class_of_task = COPY_ARRAY(builder->arena, merged->outcome_of_task, tasks);
+    problem_job_tidy(builder->arena, result, job);
     return true;
 }
 

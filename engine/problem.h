@@ -36,6 +36,9 @@ struct problem {
 struct problem *problem_new(struct arena *arena, const struct request *request,
                             const struct cluster *cluster, struct error *error);
 
+// Merges a job's equal classes, drops those that no task has, and sums up the rest.
+void problem_job_tidy(struct arena *arena, struct problem_job *own, const struct job *job);
+
 // Names `count` of a job's tasks in a message; `first` is replica x tasks + task.
 const char *problem_describe_tasks(struct arena *arena, const struct job *job, uint32_t first,
                                    uint32_t count);

@@ -16,3 +16,17 @@ struct job job_plain(struct arena *arena, const char *name, uint32_t tasks,
     LIST_ADD(arena, &job.meshes, (struct mesh){.axes = axis, .axis_count = 1, .size = job.ranks});
     return job;
 }
+
+struct request *request_copy(struct arena *arena, const struct request *request)
+{
+    struct request *copy = COPY_ARRAY(arena, request, 1);
+    copy->jobs.items =
+        COPY_ARRAY(arena, request->jobs.items, copy->jobs.capacity = request->jobs.count);
+    LIST_EACH (job, &copy->jobs) {
+        job->meshes.items =
+            COPY_ARRAY(arena, job->meshes.items, job->meshes.capacity = job->meshes.count);
+        LIST_EACH (mesh, &job->meshes)
+            mesh->axes = COPY_ARRAY(arena, mesh->axes, mesh->axis_count);
+    }
+    return copy;
+}

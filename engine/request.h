@@ -77,3 +77,5 @@ struct request {
 // One replica of `tasks` tasks, with its one mesh axis and every other key at its default.
 struct job job_plain(struct arena *arena, const char *name, uint32_t tasks,
                      uint32_t devices_per_task);
+// A copy whose jobs, meshes and axes may be changed. It shares everything else.
+struct request *request_copy(struct arena *arena, const struct request *request);

@@ -41,6 +41,7 @@ void usage_take_gpu(struct usage *usage, struct device device, struct gpu_claim 
     struct gpu_use *use = &touch_gpus(usage, device.host)[device.physical];
     use->share += claim.share;
     use->memory = add_up(use->memory, claim.memory);
+    use->several_holders |= holder && use->holder && holder != use->holder;
     use->holder = holder ? holder : use->holder;
 }
 
@@ -50,6 +51,7 @@ void usage_return_gpu(struct usage *usage, struct device device, struct gpu_clai
     use->share -= claim.share;
     use->memory -= claim.memory;
     use->holder = use->share ? use->holder : 0;
+    use->several_holders &= use->share > 0;
 }
 
 void usage_take_host(struct usage *usage, uint32_t host, struct host_claim claim, int64_t holder)
@@ -57,8 +59,10 @@ void usage_take_host(struct usage *usage, uint32_t host, struct host_claim claim
     struct host_use *use = &usage->hosts[host];
     use->taken.cpus = add_up(use->taken.cpus, claim.cpus);
     use->taken.memory = add_up(use->taken.memory, claim.memory);
-    if (holder && (claim.cpus || claim.memory))
+    if (holder && (claim.cpus || claim.memory)) {
+        use->several_holders |= use->holder && holder != use->holder;
         use->holder = holder;
+    }
 }
 
 void usage_return_host(struct usage *usage, uint32_t host, struct host_claim claim)

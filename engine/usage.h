@@ -20,7 +20,8 @@ struct gpu_use {
     uint64_t memory;
     int64_t holder; // the placement that took some of it last; 0 if none
     uint32_t share;
-    enum block block;
+    uint8_t block; // an enum block
+    bool several_holders;
 };
 
 struct host_use {
@@ -28,6 +29,7 @@ struct host_use {
     struct gpu_use *gpus; // by physical index; NULL while none has been touched
     int64_t holder;       // the placement that took CPUs or memory last; 0 if none
     enum block block;     // of the whole host, its CPU included
+    bool several_holders;
 };
 
 struct usage {

@@ -7,6 +7,7 @@
 #include "engine/solver/polish.h"
 
 enum { MOST_ORDERS = 4, THOROUGH_STEPS = 20000000, QUICK_STEPS = 300000 };
+enum { TRIED_RANKS = 8000000, FEWEST_TRIES = 16, MOST_TRIES = 300 };
 
 static bool place_by_repair(struct state *state, const struct formers *formers, bool thorough)
 {
@@ -120,10 +121,10 @@ bool attempt_fits(const struct solve_input *input, const struct problem *problem
     return attempt_problem(NULL, input, problem, false).outcome == OUTCOME_PLACED;
 }
 
-uint64_t attempt_size(const struct problem *problem)
+uint32_t attempt_allowance(const struct problem *problem)
 {
     uint64_t size = problem->cluster->hosts.count;
     LIST_EACH (job, &problem->request->jobs)
         size += (uint64_t)job->replicas * job->ranks;
-    return size;
+    return (uint32_t)MIN(MAX(TRIED_RANKS / size, FEWEST_TRIES), MOST_TRIES);
 }

@@ -12,10 +12,11 @@ struct attempt {
     struct shortage shortage;
 };
 
-// Unless `thorough`, it only matters whether a plan exists. `problem` replaces that of the input.
+// With no arena there is no plan. Unless `thorough`, it only matters whether a plan exists.
+// `problem` replaces that of the input.
 struct attempt attempt_problem(struct arena *arena, const struct solve_input *input,
                                const struct problem *problem, bool thorough);
 // The same, for the outcome alone.
 bool attempt_fits(const struct solve_input *input, const struct problem *problem);
-// About the work of one attempt, in ranks and hosts.
-uint64_t attempt_size(const struct problem *problem);
+// How many attempts of this size a search for a change that fits may make.
+uint32_t attempt_allowance(const struct problem *problem);

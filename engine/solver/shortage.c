@@ -51,7 +51,7 @@ static uint64_t *count_by_domain(struct arena *arena, struct state *state, struc
 static uint64_t count_for_crew(struct state *state, const struct shortage *shortage)
 {
     struct arena scratch = {0};
-    struct crew *crew = &state->crews.items[shortage->crew];
+    struct crew *crew = &state->crews.items[state->crews.crew_of_job[shortage->job]];
     uint32_t hosts = 0;
     bool groups = shortage->kind == SHORT_OF_GROUPS;
     const uint64_t *ranks = count_by_domain(
@@ -67,7 +67,7 @@ static uint64_t count_for_crew(struct state *state, const struct shortage *short
 
 static uint64_t count_for_class(struct state *state, const struct shortage *shortage)
 {
-    struct crew *crew = &state->crews.items[shortage->crew];
+    struct crew *crew = &state->crews.items[state->crews.crew_of_job[shortage->job]];
     struct seat seat = {crew, shortage->replica, shortage->rank};
     const struct task_class *class = state_class(state, seat, crew->owner);
     struct inquiry inquiry = {{crew, 0, crew->ranks - 1},
@@ -146,9 +146,9 @@ static bool is_short_for_class(struct state *state, struct crew *crew, struct sh
     struct shortage *classes = NEW_ARRAY(&scratch, struct shortage, own->classes.count);
     for (uint32_t task = job->replicas * job->tasks; task-- > 0;) {
         struct shortage *class = &classes[own->class_of_task[task]];
-        *class = (struct shortage){
-            SHORT_OF_SPECIAL, (uint32_t)(crew - state->crews.items), .replica = task / job->tasks,
-            .rank = task % job->tasks * job->devices_per_task, .needed = class->needed + 1};
+        *class = (struct shortage){SHORT_OF_SPECIAL, crew->owner, .replica = task / job->tasks,
+                                   .rank = task % job->tasks * job->devices_per_task,
+                                   .needed = class->needed + 1};
     }
     bool found = false;
     for (size_t i = 0, looks = 0; i < own->classes.count && looks < MOST_LOOKS && !found; i++) {
@@ -161,7 +161,7 @@ static bool is_short_for_class(struct state *state, struct crew *crew, struct sh
 
 static bool is_short_for_crew(struct state *state, struct crew *crew, struct shortage *shortage)
 {
-    uint32_t index = (uint32_t)(crew - state->crews.items);
+    uint32_t index = crew->owner;
     uint64_t ranks = (uint64_t)crew->replicas * crew->ranks;
     if (state->problem->jobs[crew->owner].class_of_task &&
         is_short_for_class(state, crew, shortage))

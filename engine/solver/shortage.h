@@ -15,7 +15,7 @@ enum shortage_kind {
 
 struct shortage {
     enum shortage_kind kind;
-    uint32_t crew, scope, size;
+    uint32_t job, scope, size;
     uint32_t replica, rank;
     uint64_t needed, free;
 };

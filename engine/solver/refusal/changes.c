@@ -1,0 +1,243 @@
+#include "engine/solver/refusal/changes.h"
+
+#include "base/units.h"
+
+enum { MOST_JOBS = 6, MEBIBYTE = 1 << 20, GIBIBYTE = 1 << 30 };
+
+enum key {
+    KEY_AXIS,
+    KEY_TASKS,
+    KEY_REPLICAS,
+    KEY_DEVICES,
+    KEY_MEMORY,
+    KEY_SHARE,
+    KEY_CPUS,
+    KEY_HOST_MEMORY,
+    KEY_MODEL,
+    KEY_HOSTS,
+    KEY_LABELS,
+    KEY_MAX_TASKS
+};
+
+static const char *const key_names[] = {NULL,     "tasks", "replicas", "devices_per_task",
+                                        "memory", "share", "cpus",     "host_memory",
+                                        "model",  "hosts", "labels",   "max_tasks_per_host"};
+
+// A key whose value is `asked` now, and may be lowered in steps.
+struct dial {
+    uint32_t job;
+    enum key key;
+    uint32_t axis;
+    uint64_t asked, step;
+};
+
+struct finder {
+    struct arena *arena;
+    const struct solve_input *input;
+    const struct attempt *attempt;
+    uint32_t tries_left;
+    struct changes changes;
+};
+
+static void resize(struct job *job, const struct dial *dial, uint32_t value)
+{
+    struct mesh *mesh = job->meshes.items;
+    if (dial->key == KEY_DEVICES)
+        job->devices_per_task = value;
+    uint32_t size = dial->key == KEY_AXIS    ? value
+                    : dial->key == KEY_TASKS ? value * job->devices_per_task
+                                             : value * job->tasks;
+    job->ranks = mesh->size = mesh->size / mesh->axes[dial->axis].size * size;
+    mesh->axes[dial->axis].size = size;
+    job->tasks = job->ranks / job->devices_per_task;
+    job->shard_memory = 0;
+    LIST_EACH (tensor, &job->tensors)
+        job->shard_memory += tensor_shard(tensor, mesh, 0).bytes;
+}
+
+// Jobs that are colocated with this one, or near it, cannot have more replicas.
+static void limit_replicas(struct request *request, uint32_t index, uint32_t replicas)
+{
+    if (request->jobs.items[index].replicas <= replicas)
+        return;
+    request->jobs.items[index].replicas = replicas;
+    for (uint32_t j = 0; j < request->jobs.count; j++)
+        if (request->jobs.items[j].near == index || request->jobs.items[j].colocate_with == index)
+            limit_replicas(request, j, replicas);
+}
+
+static void turn(struct request *request, const struct dial *dial, uint64_t value)
+{
+    struct job *job = &request->jobs.items[dial->job];
+    switch (dial->key) {
+    case KEY_REPLICAS:
+        limit_replicas(request, dial->job, (uint32_t)value);
+        break;
+    case KEY_MEMORY:
+        job->memory = value;
+        break;
+    case KEY_SHARE:
+        job->share = (uint32_t)value;
+        break;
+    case KEY_CPUS:
+        job->cpus = value;
+        break;
+    case KEY_HOST_MEMORY:
+        job->host_memory = value;
+        break;
+    case KEY_MODEL:
+        job->models.count = 0;
+        break;
+    case KEY_HOSTS:
+        job->constraint.hosts.count = 0;
+        break;
+    case KEY_LABELS:
+        job->labels.count = 0;
+        break;
+    case KEY_MAX_TASKS:
+        job->max_tasks_per_host = 0;
+        break;
+    default:
+        resize(job, dial, (uint32_t)value);
+    }
+}
+
+static bool fits_with(struct finder *finder, const struct dial *dial, uint64_t value)
+{
+    if (!finder->tries_left)
+        return false;
+    finder->tries_left--;
+    struct arena scratch = {0};
+    struct request *request = request_copy(&scratch, finder->input->problem->request);
+    turn(request, dial, value);
+    struct error ignored = {.arena = &scratch};
+    const struct problem *problem =
+        problem_new(&scratch, request, finder->input->problem->cluster, &ignored);
+    struct solve_input afresh = {problem, finder->input->usage, NULL, NULL, false};
+    bool fits = problem && attempt_fits(&afresh, problem);
+    arena_free(&scratch);
+    return fits;
+}
+
+// The most steps that fit; 0 if none does. The shortage's own ratio is the first guess.
+static uint64_t most_steps(struct finder *finder, const struct dial *dial)
+{
+    const struct shortage *shortage = &finder->attempt->shortage;
+    uint64_t fitting = 0, too_many = (dial->asked + dial->step - 1) / dial->step;
+    uint64_t guess =
+        finder->attempt->counted
+            ? (uint64_t)((unsigned __int128)too_many * shortage->free / shortage->needed)
+            : 0;
+    uint64_t guesses[] = {guess, guess + 1, 1};
+    for (size_t i = 0; fitting + 1 < too_many; i++) {
+        uint64_t steps = i < COUNT_OF(guesses) ? guesses[i] : (fitting + too_many) / 2;
+        if (steps > fitting && steps < too_many)
+            *(fits_with(finder, dial, steps * dial->step) ? &fitting : &too_many) = steps;
+    }
+    return fitting;
+}
+
+static void add_change(struct finder *finder, struct change change)
+{
+    LIST_ADD(finder->arena, &finder->changes, change);
+    struct change *changes = finder->changes.items;
+    size_t at = finder->changes.count - 1;
+    for (; at > 0 && changes[at - 1].kept < change.kept; at--)
+        changes[at] = changes[at - 1];
+    changes[at] = change;
+}
+
+static void try_lowering(struct finder *finder, struct dial dial)
+{
+    struct arena *arena = finder->arena;
+    uint64_t value = most_steps(finder, &dial) * dial.step;
+    if (!value)
+        return;
+    const struct job *job = &finder->input->problem->request->jobs.items[dial.job];
+    const char *name =
+        dial.key == KEY_AXIS ? job->meshes.items->axes[dial.axis].name : key_names[dial.key];
+    const char *amount = dial.key == KEY_MEMORY || dial.key == KEY_HOST_MEMORY
+                             ? units_exact_size(arena, value)
+                         : dial.key == KEY_SHARE || dial.key == KEY_CPUS
+                             ? units_thousandths(arena, value)
+                             : text_format(arena, "%llu", (unsigned long long)value);
+    add_change(finder, (struct change){text_format(arena, "%s: %s", name, amount), dial.job,
+                                       (double)value / (double)dial.asked});
+}
+
+static uint32_t greatest_common_divisor(uint32_t a, uint32_t b)
+{
+    return b ? greatest_common_divisor(b, a % b) : a;
+}
+
+static bool can_resize(const struct request *request, uint32_t index)
+{
+    const struct job *job = &request->jobs.items[index];
+    LIST_EACH (other, &request->jobs)
+        if (other->colocate_with == index)
+            return false;
+    return job->meshes.count == 1 && !job->meshes.items->ids;
+}
+
+static void try_resizing(struct finder *finder, uint32_t index)
+{
+    const struct job *job = &finder->input->problem->request->jobs.items[index];
+    const struct mesh *mesh = job->meshes.items;
+    if (!mesh->place.source && mesh->axis_count == 1) {
+        try_lowering(finder, (struct dial){index, KEY_TASKS, 0, job->tasks, 1});
+        try_lowering(finder, (struct dial){index, KEY_DEVICES, 0, job->devices_per_task, 1});
+        return;
+    }
+    // Among equal changes the first wins, and a long axis is the likeliest to be data parallel.
+    uint32_t longest = 0;
+    for (uint32_t a = 0; a < mesh->axis_count; a++)
+        longest = mesh->axes[a].size > mesh->axes[longest].size ? a : longest;
+    for (uint32_t i = 0; i < mesh->axis_count; i++) {
+        uint32_t a = (longest + i) % mesh->axis_count, size = mesh->axes[a].size;
+        try_lowering(finder, (struct dial){index, KEY_AXIS, a, size,
+                                           job->devices_per_task /
+                                               greatest_common_divisor(job->devices_per_task,
+                                                                       mesh->size / size)});
+    }
+}
+
+static uint64_t size_step(uint64_t size)
+{
+    return size > 4ULL * GIBIBYTE ? GIBIBYTE : MEBIBYTE;
+}
+
+static void try_job(struct finder *finder, uint32_t index)
+{
+    const struct request *request = finder->input->problem->request;
+    const struct job *job = &request->jobs.items[index];
+    if (job->colocate_with == NO_JOB) {
+        try_lowering(finder, (struct dial){index, KEY_REPLICAS, 0, job->replicas, 1});
+        if (can_resize(request, index))
+            try_resizing(finder, index);
+        try_lowering(finder, (struct dial){index, KEY_SHARE, 0, job->share, 1});
+    }
+    try_lowering(finder, (struct dial){index, KEY_MEMORY, 0, job->memory, size_step(job->memory)});
+    try_lowering(finder,
+                 (struct dial){index, KEY_CPUS, 0, job->cpus, job->cpus > 2000 ? 1000 : 100});
+    try_lowering(finder, (struct dial){index, KEY_HOST_MEMORY, 0, job->host_memory,
+                                       size_step(job->host_memory)});
+    size_t given[] = {job->models.count, job->constraint.hosts.count, job->labels.count,
+                      job->max_tasks_per_host};
+    for (enum key key = KEY_MODEL; key <= KEY_MAX_TASKS; key++)
+        if (given[key - KEY_MODEL] &&
+            fits_with(finder, &(struct dial){.job = index, .key = key}, 0))
+            add_change(finder, (struct change){
+                                   text_format(finder->arena, "leaving out `%s`", key_names[key]),
+                                   index, 0});
+}
+
+struct changes changes_find(struct arena *arena, const struct solve_input *input,
+                            const struct attempt *attempt)
+{
+    const struct request *request = input->problem->request;
+    struct finder finder = {arena, input, attempt, attempt_allowance(input->problem), {0}};
+    uint32_t first = attempt->counted ? attempt->shortage.job : 0;
+    for (size_t i = 0; i < MIN(request->jobs.count, MOST_JOBS); i++)
+        try_job(&finder, (uint32_t)((first + i) % request->jobs.count));
+    return finder.changes;
+}

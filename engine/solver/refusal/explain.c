@@ -1,0 +1,150 @@
+#include "engine/solver/refusal/explain.h"
+
+#include "base/units.h"
+#include "engine/solver/concession.h"
+#include "engine/solver/refusal/changes.h"
+#include "engine/solver/refusal/holders.h"
+#include "engine/solver/refusal/wording.h"
+
+enum { MOST_RULES = 3, MOST_CHANGES = 3 };
+
+// The rules without which the request fits.
+struct binding_rules {
+    const char *text; // NULL if dropping rules does not help
+    struct place place;
+    unsigned soft;
+};
+
+static const char *of_job(struct arena *arena, const struct request *request, const char *text,
+                          uint32_t job)
+{
+    return request->jobs.count > 1
+               ? text_format(arena, "%s in job \"%s\"", text, request->jobs.items[job].name)
+               : text;
+}
+
+static struct binding_rules find_binding_rules(struct arena *arena, const struct solve_input *input)
+{
+    const struct request *request = input->problem->request;
+    struct arena scratch = {0};
+    struct binding_rules rules = {0};
+    struct strings texts = {0};
+    struct concessions concessions =
+        concessions_list(&scratch, input, SOFT_DEVICE | SOFT_SPREAD | SOFT_WITHIN);
+    size_t count = concessions_minimise(input, &concessions) ? concessions.count : 0;
+    for (const struct concession *rule = concessions.items; count-- > 0; rule++) {
+        if (!rule->given)
+            continue;
+        rules.soft |= rule->kind == CONCEDE_PIN      ? SOFT_DEVICE
+                      : rule->kind == CONCEDE_SPREAD ? SOFT_SPREAD
+                                                     : SOFT_WITHIN;
+        if (rule->kind != CONCEDE_PIN)
+            rules.place = concession_rule(request, rule).place;
+        if (texts.count > MOST_RULES)
+            continue;
+        const char *text = text_format(arena, "`%s`", concession_text(arena, input->problem, rule));
+        text = texts.count == MOST_RULES              ? "more"
+               : rule->kind == CONCEDE_REQUEST_WITHIN ? text
+                                                      : of_job(arena, request, text, rule->job);
+        if (!texts.count || !text_equal(text, texts.items[texts.count - 1]))
+            LIST_ADD(arena, &texts, text);
+    }
+    rules.text = texts.count ? text_join(arena, &texts, " and ") : NULL;
+    arena_free(&scratch);
+    return rules;
+}
+
+// The rule of the job that names the shortage's scope, or else the job.
+static struct place place_of(const struct problem *problem, const struct shortage *shortage)
+{
+    const struct job *job = &problem->request->jobs.items[shortage->job];
+    if (shortage->kind == SHORT_OF_DOMAINS)
+        return job->spread.place;
+    if (shortage->kind == SHORT_OF_ROOM)
+        return job->near_within.name ? job->near_within.place : job->place;
+    if (shortage->kind >= SHORT_OF_SHARES)
+        return problem->request->within.place;
+    struct place place =
+        shortage->scope && scope_of(problem->cluster, job->within) == shortage->scope
+            ? job->within.place
+            : job->place;
+    LIST_EACH (mesh, &job->meshes)
+        for (uint32_t a = 0; a < mesh->axis_count && shortage->scope; a++)
+            place = scope_of(problem->cluster, mesh->axes[a].within) == shortage->scope
+                        ? mesh->axes[a].within.place
+                        : place;
+    return place;
+}
+
+static void state_cause(const struct solve_input *input, const struct attempt *attempt,
+                        const struct binding_rules *rules, struct error *error)
+{
+    if (attempt->counted)
+        error_at(error, place_of(input->problem, &attempt->shortage), "%s",
+                 wording_shortage(error->arena, input->problem, &attempt->shortage));
+    else if (attempt->outcome == OUTCOME_GAVE_UP)
+        error_at(error, rules->place,
+                 "the search budget ran out before a plan was found or ruled out");
+    else if (rules->text)
+        error_at(error, rules->place, "no plan on the free devices keeps %s", rules->text);
+    else
+        error_at(error, rules->place,
+                 "the free devices cannot hold all the request's tasks together");
+    error->status = STATUS_NO_PLAN;
+}
+
+static void note_totals(const struct solve_input *input, struct error *error)
+{
+    struct arena scratch = {0};
+    const struct state *state = state_new(&scratch, input->problem, input->usage, NULL);
+    uint64_t ranks = 0, hosts = 0;
+    LIST_EACH (crew, &state->crews)
+        ranks += (uint64_t)crew->replicas * crew->ranks;
+    for (size_t host = 0; host < state->cluster->hosts.count; host++)
+        hosts += state->open_in_host[host] > 0;
+    uint32_t open = state->open_in_domain[ROOT_DOMAIN];
+    error_note(error, "it has %s rank%s to place, and there is room on %s GPU%s in %s host%s",
+               units_count(&scratch, ranks), text_plural(ranks), units_count(&scratch, open),
+               text_plural(open), units_count(&scratch, hosts), text_plural(hosts));
+    arena_free(&scratch);
+}
+
+static const char *soft_kinds(struct arena *arena, unsigned soft)
+{
+    static const char *const names[] = {"device", "spread", "within"};
+    struct strings kinds = {0};
+    for (size_t bit = 0; bit < COUNT_OF(names); bit++)
+        if (soft >> bit & 1)
+            LIST_ADD(arena, &kinds, names[bit]);
+    return text_join(arena, &kinds, ", ");
+}
+
+bool explain_refusal(const struct solve_input *input, const struct attempt *attempt,
+                     struct error *error)
+{
+    struct arena *arena = error->arena;
+    const struct request *request = input->problem->request;
+    struct binding_rules rules =
+        input->explain ? find_binding_rules(arena, input) : (struct binding_rules){0};
+    state_cause(input, attempt, &rules, error);
+    if (!input->explain)
+        return false;
+    if (!attempt->counted)
+        note_totals(input, error);
+    holders_note(input, attempt, error);
+
+    struct strings ways = {0};
+    struct changes changes = changes_find(arena, input, attempt);
+    for (size_t i = 0; i < MIN(changes.count, MOST_CHANGES); i++)
+        LIST_ADD(arena, &ways, of_job(arena, request, changes.items[i].text, changes.items[i].job));
+    if (rules.text)
+        LIST_ADD(arena, &ways,
+                 text_format(arena, "giving up %s (`soft_placement: [%s]`)", rules.text,
+                             soft_kinds(arena, rules.soft | request->soft)));
+    if (!ways.count)
+        return error_help(error, "no single change that was tried fits; `dpengine status` shows "
+                                 "what is held and drained");
+    struct strings others = {ways.items + 1, ways.count - 1, 0};
+    return error_help(error, "%s fits%s%s", ways.items[0], others.count ? "; so does " : "",
+                      text_join(arena, &others, ", or "));
+}

@@ -1,0 +1,187 @@
+#include "engine/solver/refusal/holders.h"
+
+#include "base/sort.h"
+#include "base/units.h"
+#include "engine/solver/refusal/wording.h"
+
+enum { MOST_NAMED = 4, MOST_ASKED = 24, MOST_MODELS = 6 };
+
+// What to imagine free.
+struct release {
+    int64_t holder; // 0 for none
+    bool all_holds;
+    enum block block;
+    bool all_blocks;
+};
+
+struct holder {
+    int64_t id;
+    uint32_t held; // GPUs and hosts
+    bool with_others;
+};
+
+struct holders {
+    LIST_FIELDS(struct holder);
+    struct map index;
+};
+
+static void count_holder(struct arena *arena, struct holders *holders, const int64_t *id,
+                         bool with_others)
+{
+    if (!*id)
+        return;
+    uint32_t index = map_add(arena, &holders->index, id, sizeof *id, (uint32_t)holders->count);
+    if (index == holders->count)
+        LIST_ADD(arena, holders, (struct holder){.id = *id});
+    holders->items[index].held++;
+    holders->items[index].with_others |= with_others;
+}
+
+// Those that hold the most first.
+static struct holders list_holders(struct arena *arena, const struct usage *usage)
+{
+    struct holders found = {0}, sorted = {0};
+    for (uint32_t host = 0; host < usage->cluster->hosts.count; host++) {
+        const struct host_use *use = &usage->hosts[host];
+        count_holder(arena, &found, &use->holder, use->several_holders);
+        for (uint32_t i = 0; use->gpus && i < cluster_kind(usage->cluster, host)->gpus->count; i++)
+            count_holder(arena, &found, &use->gpus[i].holder, use->gpus[i].several_holders);
+    }
+    uint64_t *keys = NEW_ARRAY(arena, uint64_t, found.count);
+    for (uint32_t i = 0; i < found.count; i++)
+        keys[i] = sort_key(UINT32_MAX - found.items[i].held, i);
+    sort_keys(keys, found.count);
+    for (size_t i = 0; i < found.count; i++)
+        LIST_ADD(arena, &sorted, found.items[sort_key_index(keys[i])]);
+    return sorted;
+}
+
+static struct usage *usage_without(struct arena *arena, const struct usage *usage,
+                                   struct release release)
+{
+    struct usage *freed = usage_copy(arena, usage);
+    for (uint32_t host = 0; host < usage->cluster->hosts.count; host++) {
+        struct host_use *use = &freed->hosts[host];
+        if (release.all_holds || (release.holder && use->holder == release.holder))
+            use->taken = (struct host_claim){0};
+        if (release.all_blocks || use->block == release.block)
+            use->block = BLOCK_NONE;
+        for (uint32_t i = 0; use->gpus && i < cluster_kind(usage->cluster, host)->gpus->count;
+             i++) {
+            struct gpu_use *gpu = &use->gpus[i];
+            if (release.all_holds || (release.holder && gpu->holder == release.holder))
+                *gpu = (struct gpu_use){.block = gpu->block};
+            if (release.all_blocks || gpu->block == release.block)
+                gpu->block = BLOCK_NONE;
+        }
+    }
+    return freed;
+}
+
+// How much more of what is short there would be; or, where nothing was counted, 1 if it would fit.
+static uint64_t gain_from(const struct solve_input *input, const struct attempt *attempt,
+                          struct release release)
+{
+    struct arena scratch = {0};
+    struct solve_input freed = {input->problem, usage_without(&scratch, input->usage, release),
+                                NULL, NULL, false};
+    uint64_t gain = attempt->counted
+                        ? shortage_recount(state_new(&scratch, input->problem, freed.usage, NULL),
+                                           &attempt->shortage) -
+                              attempt->shortage.free
+                        : attempt_fits(&freed, input->problem);
+    arena_free(&scratch);
+    return gain;
+}
+
+static void note_gain(const struct attempt *attempt, const char *who, const char *verb,
+                      uint64_t gain, struct error *error)
+{
+    if (gain && attempt->counted)
+        error_note(error, "%s %s %s more", who, verb,
+                   wording_amount(error->arena, &attempt->shortage, gain));
+    else if (gain)
+        error_note(error, "it would fit in what %s %s", who, verb);
+}
+
+static void note_placements(const struct solve_input *input, const struct attempt *attempt,
+                            struct error *error)
+{
+    struct arena scratch = {0};
+    uint64_t all = gain_from(input, attempt, (struct release){.all_holds = true}), named = 0;
+    struct holders holders = all ? list_holders(&scratch, input->usage) : (struct holders){0};
+    size_t asked = MIN(MIN(holders.count, MOST_ASKED), attempt_allowance(input->problem) / 4),
+           notes = error->notes.count;
+    for (size_t i = 0; i < asked && error->notes.count < notes + MOST_NAMED; i++) {
+        const struct holder *holder = &holders.items[i];
+        uint64_t gain = gain_from(input, attempt, (struct release){.holder = holder->id});
+        note_gain(attempt,
+                  text_format(&scratch, "placement %lld%s", (long long)holder->id,
+                              holder->with_others ? ", with those that share its devices," : ""),
+                  "holds", gain, error);
+        named += gain;
+    }
+    if (all > named && !named && holders.count > 1 && holders.count <= MOST_NAMED) {
+        struct strings ids = {0};
+        LIST_EACH (holder, &holders)
+            LIST_ADD(&scratch, &ids, text_format(&scratch, "%lld", (long long)holder->id));
+        note_gain(attempt,
+                  text_format(&scratch, "placements %s together", text_join(&scratch, &ids, ", ")),
+                  "hold", all, error);
+    } else if (all > named) {
+        note_gain(attempt, named ? "other holds, alone or together," : "the holds together", "take",
+                  all - named, error);
+    }
+    arena_free(&scratch);
+}
+
+// For a job that asks for a model or memory that even an empty cluster lacks.
+static void note_hardware(const struct problem *problem, const struct job *job, struct error *error)
+{
+    struct strings models = {0};
+    uint64_t largest = 0;
+    bool unstated = false;
+    for (size_t k = 0; k < problem->cluster->kinds.count; k++) {
+        for (uint32_t i = 0; i < problem->usable[k].count; i++) {
+            const struct gpu *gpu =
+                &problem->cluster->kinds.items[k].gpus->gpus[problem->usable[k].physical[i]];
+            bool known = !gpu->model || models.count == MOST_MODELS;
+            LIST_EACH (model, &models)
+                known |= text_equal(*model, gpu->model);
+            if (!known)
+                LIST_ADD(error->arena, &models, gpu->model);
+            largest = MAX(largest, gpu->memory);
+            unstated |= !gpu->memory;
+        }
+    }
+    if (job->models.count)
+        error_note(error, "the cluster's GPU models: %s",
+                   models.count ? text_join(error->arena, &models, ", ") : "none is stated");
+    if (job->memory + job->shard_memory > largest && largest)
+        error_note(error, "the largest GPU has %s", units_size(error->arena, largest));
+    if (job->memory + job->shard_memory && unstated)
+        error_note(error, "GPUs whose `memory` the cluster file does not state cannot take a job "
+                          "that asks for memory");
+}
+
+void holders_note(const struct solve_input *input, const struct attempt *attempt,
+                  struct error *error)
+{
+    const struct shortage *shortage = &attempt->shortage;
+    uint64_t at_most =
+        gain_from(input, attempt, (struct release){.all_holds = true, .all_blocks = true});
+    if (at_most) {
+        note_placements(input, attempt, error);
+        note_gain(attempt, "drained devices", "have",
+                  gain_from(input, attempt, (struct release){.block = BLOCK_DRAINED}), error);
+        note_gain(attempt, "GPUs that are busy with other processes", "have",
+                  gain_from(input, attempt, (struct release){.block = BLOCK_BUSY}), error);
+    }
+    if (!attempt->counted || shortage->free + at_most >= shortage->needed)
+        return;
+    if (at_most)
+        error_note(error, "even with nothing held there would be only %s",
+                   wording_amount(error->arena, shortage, shortage->free + at_most));
+    if (shortage->kind < SHORT_OF_SHARES)
+        note_hardware(input->problem, &input->problem->request->jobs.items[shortage->job], error);
+}

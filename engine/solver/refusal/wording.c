@@ -1,0 +1,114 @@
+#include "engine/solver/refusal/wording.h"
+
+#include "base/units.h"
+
+const char *wording_domain(const struct cluster *cluster, uint32_t scope)
+{
+    return scope == SCOPE_NVLINK ? "NVLink domain" : scope_name(cluster, scope);
+}
+
+const char *wording_amount(struct arena *arena, const struct shortage *shortage, uint64_t amount)
+{
+    if (shortage->kind == SHORT_OF_MEMORY)
+        return units_size(arena, amount);
+    bool in_thousandths = shortage->kind == SHORT_OF_SHARES || shortage->kind == SHORT_OF_CPUS;
+    if (in_thousandths && amount % 1000)
+        return units_thousandths(arena, amount);
+    return units_count(arena, in_thousandths ? amount / 1000 : amount);
+}
+
+// What narrows the devices that count, in brackets; "" if nothing does.
+static const char *conditions(struct arena *arena, const struct problem *problem,
+                              const struct shortage *shortage)
+{
+    const struct job *job = &problem->request->jobs.items[shortage->job];
+    const struct task_class *class =
+        problem_class(problem, shortage->job, shortage->replica, shortage->rank);
+    bool of_class =
+        shortage->kind == SHORT_OF_SPECIAL || !problem->jobs[shortage->job].class_of_task;
+    struct strings parts = {0};
+    if (of_class && class->pinned_id != ANY_GPU)
+        LIST_ADD(arena, &parts, text_format(arena, "pinned to GPU:%d", class->pinned_id));
+    if (job->models.count && !class->on_cpu)
+        LIST_ADD(arena, &parts,
+                 text_format(arena, "model %s", text_join(arena, &job->models, " or ")));
+    if (job->memory + job->shard_memory && !class->on_cpu)
+        LIST_ADD(arena, &parts,
+                 text_format(arena, "%s each", units_size(arena, job->memory + job->shard_memory)));
+    if (job->share && job->share < WHOLE_GPU && !class->on_cpu)
+        LIST_ADD(arena, &parts,
+                 text_format(arena, "a share of %s", units_thousandths(arena, job->share)));
+    if (job->cpus)
+        LIST_ADD(arena, &parts,
+                 text_format(arena, "%s CPUs a task", units_thousandths(arena, job->cpus)));
+    if (job->host_memory)
+        LIST_ADD(
+            arena, &parts,
+            text_format(arena, "%s of host memory a task", units_size(arena, job->host_memory)));
+    if (job->max_tasks_per_host)
+        LIST_ADD(arena, &parts,
+                 text_format(arena, "at most %u task%s a host", job->max_tasks_per_host,
+                             text_plural(job->max_tasks_per_host)));
+    if (of_class && !class->hosts.all)
+        LIST_ADD(arena, &parts,
+                 class->hosts.count == 1
+                     ? text_format(arena, "on %s",
+                                   problem->cluster->hosts.items[class->hosts.hosts[0]].name)
+                     : text_format(arena, "on its %s allowed hosts",
+                                   units_count(arena, class->hosts.count)));
+    return parts.count ? text_format(arena, " (%s)", text_join(arena, &parts, ", ")) : "";
+}
+
+static const char *wanted_by_job(struct arena *arena, const struct problem *problem,
+                                 const struct shortage *shortage)
+{
+    const char *domain = wording_domain(problem->cluster, shortage->scope),
+               *plural = text_plural(shortage->needed);
+    const struct job *job = &problem->request->jobs.items[shortage->job];
+    const char *device =
+        problem_class(problem, shortage->job, shortage->replica, shortage->rank)->on_cpu
+            ? "CPU rank"
+            : "GPU";
+    if (shortage->kind == SHORT_OF_DOMAINS)
+        return text_format(arena, "%s%s with room, to spread its replicas over", domain, plural);
+    uint32_t size = shortage->kind == SHORT_OF_SPECIAL ? job->devices_per_task : shortage->size;
+    if (size == 1)
+        return text_format(arena, "%s%s", device, plural);
+    return text_format(arena, "group%s of %s %ss within one %s", plural, units_count(arena, size),
+                       device, shortage->kind == SHORT_OF_SPECIAL ? "host" : domain);
+}
+
+const char *wording_shortage(struct arena *arena, const struct problem *problem,
+                             const struct shortage *shortage)
+{
+    const struct job *job = &problem->request->jobs.items[shortage->job];
+    const char *needed = wording_amount(arena, shortage, shortage->needed),
+               *free = wording_amount(arena, shortage, shortage->free);
+    const char *domain = wording_domain(problem->cluster, shortage->scope);
+    if (shortage->kind == SHORT_OF_ROOM)
+        return text_format(arena,
+                           "job \"%s\" and what it is near need %s GPUs within one %s, and the "
+                           "most that one has free is %s",
+                           job->name, needed, domain, free);
+    if (shortage->kind >= SHORT_OF_SHARES) {
+        const char *what = shortage->kind == SHORT_OF_SHARES ? "GPUs"
+                           : shortage->kind == SHORT_OF_CPUS ? "CPUs"
+                                                             : "of host memory";
+        if (shortage->scope)
+            return text_format(
+                arena,
+                "the request needs %s %s within one %s, and the most that one has free is %s",
+                needed, what, domain, free);
+        return text_format(arena, "the request needs %s %s, %s %s free", needed, what, free,
+                           text_equal(free, "1") ? "is" : "are");
+    }
+    uint32_t tasks = shortage->kind == SHORT_OF_SPECIAL ? (uint32_t)shortage->needed
+                                                        : job->replicas * job->tasks;
+    const char *who = problem_describe_tasks(
+        arena, job, shortage->replica * job->tasks + shortage->rank / job->devices_per_task, tasks);
+    return text_format(arena, "%s need%s %s %s%s, %s %s free", who,
+                       tasks == 1 || shortage->kind != SHORT_OF_SPECIAL ? "s" : "", needed,
+                       wanted_by_job(arena, problem, shortage),
+                       conditions(arena, problem, shortage), shortage->free ? free : "none",
+                       shortage->free > 1 ? "are" : "is");
+}

@@ -1,0 +1,12 @@
+// Shortages in words.
+#pragma once
+
+#include "engine/solver/shortage.h"
+
+// "rack", "NVLink domain".
+const char *wording_domain(const struct cluster *cluster, uint32_t scope);
+// `job "a" needs 16 groups of 8 GPUs within one host, 14 are free`.
+const char *wording_shortage(struct arena *arena, const struct problem *problem,
+                             const struct shortage *shortage);
+// A count of what the shortage is about, with a unit only where it is a size.
+const char *wording_amount(struct arena *arena, const struct shortage *shortage, uint64_t amount);
