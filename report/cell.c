@@ -1,8 +1,10 @@
 #include "report/cell.h"
 
+#include <ctype.h>
 #include <math.h>
-#include <time.h>
+#include <string.h>
 
+#include "base/timestamp.h"
 #include "report/escape.h"
 
 enum form form_named(const char *name)
@@ -13,74 +15,99 @@ enum form form_named(const char *name)
                                       : FORM_TABLE;
 }
 
-// printf would take most of the time of a large plan's output.
-static void spell_integer(struct text *out, int64_t integer)
+// A large plan's output is millions of short values, so the common ones are written in place, with
+// neither printf nor a call for each piece.
+
+enum { LONGEST_INTEGER = 20 };
+
+static char *room_for(struct text *out, size_t length)
 {
-    char digits[20], *end = digits + sizeof digits, *at = end;
+    if (out->length + length >= out->capacity)
+        out->bytes =
+            arena_grow(out->arena, out->bytes, &out->capacity, out->length + length + 1, 1);
+    return out->bytes + out->length;
+}
+
+static void end_at(struct text *out, char *end)
+{
+    *end = '\0';
+    out->length = (size_t)(end - out->bytes);
+}
+
+static char *put_integer(char *at, int64_t integer)
+{
     uint64_t left = integer < 0 ? -(uint64_t)integer : (uint64_t)integer;
-    do
-        *--at = (char)('0' + left % 10);
-    while (left /= 10);
     if (integer < 0)
-        *--at = '-';
-    text_add(out, at, (size_t)(end - at));
+        *at++ = '-';
+    char *end = at + 1;
+    for (uint64_t power = 10; power <= left; power *= 10)
+        end++;
+    for (char *digit = end; digit > at; left /= 10)
+        *--digit = (char)('0' + left % 10);
+    return end;
 }
 
-static void spell_real(struct text *out, double real, enum form form)
+static const char *spell_time(struct arena *arena, int64_t seconds, enum form form)
 {
-    if (form != FORM_TABLE)
-        text_add_format(out, "%.15g", real);
-    else
-        text_add_format(out, fabs(real) >= 1000 ? "%.0f" : "%.4g", real);
+    const char *iso = timestamp_text(arena, seconds), *time = strchr(iso, 'T');
+    if (form != FORM_TABLE || !time)
+        return iso;
+    return text_format(arena, "%.*s %s", (int)(time - iso), iso, time + 1);
 }
 
-static void spell_time(struct text *out, int64_t seconds, enum form form)
+static const char *spell_bare(struct arena *arena, const struct cell *cell, enum form form)
 {
-    char spelt[64];
-    struct tm parts = {0};
-    gmtime_r(&(time_t){seconds}, &parts);
-    text_add(out, spelt,
-             strftime(spelt, sizeof spelt, form == FORM_TABLE ? "%F %TZ" : "%FT%TZ", &parts));
+    switch (cell->kind) {
+    case CELL_TEXT:
+        return form == FORM_JSON  ? escape_json(arena, cell->text)
+               : form == FORM_CSV ? escape_csv(arena, cell->text)
+                                  : escape_terminal(arena, cell->text);
+    case CELL_REAL:
+        if (form != FORM_TABLE)
+            return text_format(arena, "%.15g", cell->real);
+        return text_format(arena, fabs(cell->real) >= 1000 ? "%.0f" : "%.4g", cell->real);
+    case CELL_TIME:
+        return spell_time(arena, cell->integer, form);
+    default:
+        if (form == FORM_TABLE)
+            return cell->integer ? "yes" : "no";
+        return cell->integer ? "true" : "false";
+    }
 }
 
-static void spell_text(struct text *out, const char *text, enum form form)
+static void put_text(struct text *out, const char *text, size_t length, bool quoted)
+{
+    char *at = room_for(out, length + 2);
+    *at = '"';
+    at = mempcpy(at + quoted, text, length);
+    *at = '"';
+    end_at(out, at + quoted);
+}
+
+__attribute__((noinline)) static void spell_rare(struct text *out, const struct cell *cell,
+                                                 enum form form)
 {
     struct arena scratch = {0};
-    text_add_string(out, form == FORM_JSON  ? escape_json(&scratch, text)
-                         : form == FORM_CSV ? escape_csv(&scratch, text)
-                                            : escape_terminal(&scratch, text));
-    if (scratch.chunks)
-        arena_free(&scratch);
+    const char *text = spell_bare(&scratch, cell, form);
+    put_text(out, text, strlen(text),
+             form == FORM_JSON && (cell->kind == CELL_TEXT || cell->kind == CELL_TIME));
+    arena_free(&scratch);
 }
 
 void cell_spell(struct text *out, const struct cell *cell, enum form form)
 {
-    bool quoted = form == FORM_JSON && (cell->kind == CELL_TEXT || cell->kind == CELL_TIME);
-    if (quoted)
-        text_add(out, "\"", 1);
-    switch (cell->kind) {
-    case CELL_NULL:
-        text_add_string(out, form == FORM_JSON ? "null" : "");
-        break;
-    case CELL_TEXT:
-        spell_text(out, cell->text, form);
-        break;
-    case CELL_INTEGER:
-        spell_integer(out, cell->integer);
-        break;
-    case CELL_REAL:
-        spell_real(out, cell->real, form);
-        break;
-    case CELL_TIME:
-        spell_time(out, cell->integer, form);
-        break;
-    case CELL_BOOL:
-        if (form == FORM_TABLE)
-            text_add_string(out, cell->integer ? "yes" : "no");
+    if (cell->kind == CELL_INTEGER) {
+        end_at(out, put_integer(room_for(out, LONGEST_INTEGER), cell->integer));
+    } else if (cell->kind == CELL_NULL) {
+        put_text(out, "null", form == FORM_JSON ? 4 : 0, false);
+    } else {
+        // What starts with a letter, a digit or a slash is no formula.
+        bool word =
+            cell->kind == CELL_TEXT && (isalnum((unsigned char)*cell->text) || *cell->text == '/');
+        size_t length = word ? escape_plain_length(cell->text) : 0;
+        if (word && !cell->text[length])
+            put_text(out, cell->text, length, form == FORM_JSON);
         else
-            text_add_string(out, cell->integer ? "true" : "false");
-        break;
+            spell_rare(out, cell, form);
     }
-    if (quoted)
-        text_add(out, "\"", 1);
 }

@@ -7,14 +7,21 @@
 
 #define LETTERS_AND_DIGITS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 
-// Whether it is printable ASCII with nothing that quotes or separates in JSON or CSV.
+size_t escape_plain_length(const char *text)
+{
+    static const bool plain[256] = {
+        [' ' ... '!'] = true, ['#' ... '+'] = true, ['-' ... ':'] = true,
+        ['<' ... '['] = true, [']' ... '~'] = true,
+    };
+    const unsigned char *at = (const unsigned char *)text;
+    while (plain[*at])
+        at++;
+    return (size_t)(at - (const unsigned char *)text);
+}
+
 static bool is_plain(const char *text)
 {
-    static const uint64_t special = 1ULL << '"' | 1ULL << ',' | 1ULL << ';' | UINT32_MAX;
-    for (const unsigned char *at = (const unsigned char *)text;; at++) {
-        if (*at < 64 ? special >> *at & 1 : *at == '\\' || *at > '~')
-            return !*at;
-    }
+    return !text[escape_plain_length(text)];
 }
 
 // Adds what stands for the character at `at` and returns true, or returns false if it may stay.

@@ -16,3 +16,7 @@ const char *escape_json(struct arena *arena, const char *text);
 const char *escape_html(struct arena *arena, const char *text);
 // One word for a POSIX shell, which reads it back byte for byte.
 const char *escape_shell(struct arena *arena, const char *text);
+
+// The length of the start of `text` that is printable ASCII with no quote, backslash, comma or
+// semicolon.
+size_t escape_plain_length(const char *text);

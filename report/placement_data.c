@@ -41,7 +41,7 @@ static void add_assignments(struct arena *arena, struct rows *rows,
     struct survey survey = survey_take(arena, plan, NULL);
     const uint8_t *verdicts = survey_verdicts(arena, &survey, &placement->checks);
     struct text name = {.arena = arena};
-    size_t task_name_length = 0;
+    size_t replica_name_length = 0;
 
     for (size_t j = 0; j < plan->request->jobs.count; j++) {
         const struct job *job = &plan->request->jobs.items[j];
@@ -58,9 +58,9 @@ static void add_assignments(struct arena *arena, struct rows *rows,
                 text_add_string(&name, "/job:");
                 text_add_string(&name, job->name);
                 append_field(&name, "/replica:", replica);
-                task_name_length = name.length;
+                replica_name_length = name.length;
             }
-            name.length = task_name_length;
+            name.length = replica_name_length;
             append_field(&name, "/task:", task);
             append_field(&name, on_cpu ? "/device:CPU:" : "/device:GPU:", device.logical);
 
