@@ -31,3 +31,10 @@ void report_placement_caveats(const struct terminal *terminal, const struct plac
     summary_print_caveats(&scratch, terminal, &(struct placement_view){.placement = placement});
     arena_free(&scratch);
 }
+
+void report_rank(const struct terminal *terminal, enum form form, const struct placement *placement, const char *job, uint32_t rank)
+{
+    struct arena scratch = {0};
+    placement_write_rank(&scratch, terminal, form, placement, job, rank);
+    arena_free(&scratch);
+}

@@ -24,3 +24,6 @@ void report_placement(const struct terminal *terminal, enum form form,
 // relaxations, notices, devices that are slow or were replaced, and moves. Prints nothing if there
 // are none.
 void report_placement_caveats(const struct terminal *terminal, const struct placement *placement);
+
+// The assignment of one rank in each replica of a job, or with NULL of every job. Not as HTML.
+void report_rank(const struct terminal *terminal, enum form form, const struct placement *placement, const char *job, uint32_t rank);

@@ -1,6 +1,7 @@
 #include "report/placement_data.h"
 
 #include "engine/cost.h"
+#include "report/moves.h"
 #include "report/rows.h"
 #include "report/survey.h"
 
@@ -12,7 +13,7 @@ static const struct column assignment_columns[] = {
     {.name = "task"},
     {.name = "rank"},
     {.name = "host"},
-    {.name = "device"},
+    {.name = "device", .use = COLUMN_DATA_ONLY},
     {.name = "type"},
     {.name = "physical"},
     {.name = "uuid"},
@@ -34,35 +35,41 @@ static void append_field(struct text *name, const char *label, uint32_t number)
     cell_spell(name, &cell, FORM_CSV);
 }
 
-static void add_assignments(struct arena *arena, struct rows *rows,
-                            const struct placement *placement)
+struct assignments {
+    struct rows *rows;
+    const struct plan *plan;
+    struct survey survey;
+    const uint8_t *verdicts;
+    struct text name;
+};
+
+static struct assignments assignments_begin(struct arena *arena, struct rows *rows, const struct placement *placement)
 {
-    const struct plan *plan = &placement->plan;
-    struct survey survey = survey_take(arena, plan, NULL);
-    const uint8_t *verdicts = survey_verdicts(arena, &survey, &placement->checks);
-    struct text name = {.arena = arena};
-    size_t replica_name_length = 0;
+    struct survey survey = survey_take(arena, &placement->plan, NULL);
+    return (struct assignments){rows, &placement->plan, survey, survey_verdicts(arena, &survey, &placement->checks), .name.arena = arena};
+}
 
-    for (size_t j = 0; j < plan->request->jobs.count; j++) {
-        const struct job *job = &plan->request->jobs.items[j];
-        for (uint32_t i = 0; i < job->replicas * job->ranks; i++) {
-            uint32_t replica = i / job->ranks, rank = i % job->ranks;
+// Adds the ranks from `first` up to `end` of each replica of a job.
+static void add_ranks(struct assignments *list, size_t j, uint32_t first, uint32_t end)
+{
+    const struct job *job = &list->plan->request->jobs.items[j];
+    struct text *name = &list->name;
+    for (uint32_t replica = 0; replica < job->replicas; replica++) {
+        name->length = 0;
+        text_add_string(name, "/job:");
+        text_add_string(name, job->name);
+        append_field(name, "/replica:", replica);
+        size_t shared_length = name->length;
+
+        for (uint32_t rank = first; rank < MIN(end, job->ranks); rank++) {
+            struct device device = list->plan->jobs[j].devices[replica * job->ranks + rank];
+            struct device_ref ref = cluster_device_ref(list->plan->cluster, device);
+            enum verdict verdict = list->verdicts[survey_slot(&list->survey, device)];
             uint32_t task = rank / job->devices_per_task;
-            struct device device = plan->jobs[j].devices[i];
-            struct device_ref ref = cluster_device_ref(plan->cluster, device);
             bool on_cpu = device.physical == NO_GPU;
-            enum verdict verdict = verdicts[survey_slot(&survey, device)];
-
-            if (rank == 0) {
-                name.length = 0;
-                text_add_string(&name, "/job:");
-                text_add_string(&name, job->name);
-                append_field(&name, "/replica:", replica);
-                replica_name_length = name.length;
-            }
-            name.length = replica_name_length;
-            append_field(&name, "/task:", task);
-            append_field(&name, on_cpu ? "/device:CPU:" : "/device:GPU:", device.logical);
+            name->length = shared_length;
+            append_field(name, "/task:", task);
+            append_field(name, on_cpu ? "/device:CPU:" : "/device:GPU:", device.logical);
 
             const struct cell cells[] = {
                 cell_text(job->name),
@@ -70,15 +77,22 @@ static void add_assignments(struct arena *arena, struct rows *rows,
                 cell_integer(task),
                 cell_integer(rank),
                 cell_text(ref.host),
-                cell_text(name.bytes),
+                cell_text(name->bytes),
                 cell_text(on_cpu ? "CPU" : "GPU"),
                 cell_integer_unless(ref.physical, NO_GPU),
                 cell_text(ref.uuid),
                 cell_text(verdict_names[verdict == VERDICT_BUSY ? VERDICT_UNCHECKED : verdict]),
             };
-            rows_add(rows, cells);
+            rows_add(list->rows, cells);
         }
     }
+}
+
+static void add_assignments(struct arena *arena, struct rows *rows, const struct placement *placement)
+{
+    struct assignments list = assignments_begin(arena, rows, placement);
+    for (size_t j = 0; j < placement->plan.request->jobs.count; j++)
+        add_ranks(&list, j, 0, MAX_RANKS);
     rows_end(rows);
 }
 
@@ -152,19 +166,12 @@ static void put_hops(struct json_writer *json, const struct plan *plan)
     json_close(json);
 }
 
-static void put_device_fields(struct json_writer *json, struct device_ref device)
-{
-    json_put(json, "host", cell_text(device.host));
-    json_put(json, "physical", cell_integer_unless(device.physical, NO_GPU));
-    json_put(json, "uuid", cell_text(device.uuid));
-}
-
 static void put_checks(struct json_writer *json, const struct device_checks *checks)
 {
     json_open_list(json, "checks", JSON_LINES);
     LIST_EACH (check, checks) {
         json_open_object(json, NULL, JSON_INLINE);
-        put_device_fields(json, check->device);
+        json_put_device(json, check->device);
         json_put(json, "result", cell_text(verdict_names[check->verdict]));
         json_put(json, "reason", cell_text(check->reason));
         json_open_list(json, "tests", JSON_LINES);
@@ -178,32 +185,6 @@ static void put_checks(struct json_writer *json, const struct device_checks *che
             json_close(json);
         }
         json_close(json);
-        json_close(json);
-    }
-    json_close(json);
-}
-
-static void put_end_of_move(struct json_writer *json, const char *key, struct device_ref device)
-{
-    if (!device.host) {
-        json_put(json, key, cell_null());
-        return;
-    }
-    json_open_object(json, key, JSON_INLINE);
-    put_device_fields(json, device);
-    json_close(json);
-}
-
-static void put_moves(struct json_writer *json, const struct moves *moves)
-{
-    json_open_list(json, "moves", JSON_LINES);
-    LIST_EACH (move, moves) {
-        json_open_object(json, NULL, JSON_INLINE);
-        json_put(json, "job", cell_text(move->job));
-        json_put(json, "replica", cell_integer(move->replica));
-        json_put(json, "rank", cell_integer(move->rank));
-        put_end_of_move(json, "from", move->from);
-        put_end_of_move(json, "to", move->to);
         json_close(json);
     }
     json_close(json);
@@ -229,7 +210,7 @@ void placement_put_outcome(struct json_writer *json, const struct placement *pla
     put_hops(json, plan);
     put_checks(json, &placement->checks);
     json_put(json, "replaces", cell_integer_unless(placement->replaced_id, 0));
-    put_moves(json, &placement->moves);
+    json_put_moves(json, "moves", &placement->moves);
 }
 
 void placement_write_json(struct arena *arena, FILE *file, const struct placement *placement)
@@ -247,4 +228,15 @@ void placement_write_csv(struct arena *arena, FILE *file, const struct placement
     const struct sheet sheet = {.columns = assignment_columns};
     add_assignments(arena, rows_begin(arena, &(struct terminal){.file = file}, FORM_CSV, &sheet),
                     placement);
+}
+
+void placement_write_rank(struct arena *arena, const struct terminal *terminal, enum form form, const struct placement *placement, const char *job, uint32_t rank)
+{
+    const struct request *request = placement->plan.request;
+    const struct sheet sheet = {.columns = assignment_columns};
+    struct assignments list = assignments_begin(arena, rows_begin(arena, terminal, form, &sheet), placement);
+    for (size_t j = 0; j < request->jobs.count; j++)
+        if (!job || text_equal(job, request->jobs.items[j].name))
+            add_ranks(&list, j, rank, rank + 1);
+    rows_end(list.rows);
 }

@@ -1,6 +1,7 @@
 #include "report/terminal.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -98,3 +99,16 @@ const char *terminal_fit(struct arena *arena, const char *text, size_t width)
     room = width ? width - 1 : 0;
     return text_format(arena, "%.*s…", (int)(take(text, &room) - text), text);
 }
+
+const char *terminal_fit_list(struct arena *arena, const char *list, size_t width)
+{
+    if (strnlen(list, width + 1) <= width)
+        return list;
+    const char *comma = memrchr(list, ',', width - MIN(width, 3));
+    if (!comma)
+        return terminal_fit(arena, list, width);
+    bool in_brackets = comma[strcspn(comma, "[]")] == ']';
+    return text_format(arena, "%.*s,…%s", (int)(comma - list), list,
+                       in_brackets ? "]" : "");
+}
+

@@ -1,4 +1,4 @@
-// The ranks that moved from the placement that was replaced.
+// The ranks that moved between two placements.
 #include "base/hostlist.h"
 #include "base/units.h"
 #include "report/summary/screen.h"
@@ -14,11 +14,13 @@ static enum change change_of(const struct move *move)
     return !move->from.host ? ADDED : !move->to.host ? REMOVED : MOVED;
 }
 
-static bool continues(const struct move *move)
+// A row is consecutive ranks of one replica, or whole replicas that came or went.
+static bool continues(const struct move *first, const struct move *move)
 {
     const struct move *last = move - 1;
     bool next_rank = move->replica == last->replica && move->rank == last->rank + 1;
-    return next_rank && change_of(move) == change_of(last) && text_equal(move->job, last->job);
+    bool next_replica = move->replica == last->replica + 1 && !move->rank && !first->rank && change_of(move) != MOVED;
+    return (next_rank || next_replica) && change_of(move) == change_of(last) && text_equal(move->job, last->job);
 }
 
 // "gpu07:0-3", or only the hosts if there are several.
@@ -40,35 +42,26 @@ static struct cell end_of(const struct screen *screen, const struct move *moves,
     if (hosts.count == 1 && gpus.count)
         list = text_format(screen->arena, "%s:%s", list,
                            hostlist_fold_numbers(screen->arena, gpus.items, gpus.count));
-    return cell_text(screen_shorten_list(screen, list, screen->width / 3));
+    return cell_text(terminal_fit_list(screen->arena, list, screen->width / 3));
 }
 
-static void print_total(const struct screen *screen)
+static void print_total(const struct screen *screen, const char *heading, const struct moves *moves)
 {
-    const struct placement *placement = screen->placement;
     uint64_t counts[REMOVED + 1] = {0};
-    LIST_EACH (move, &placement->moves)
+    LIST_EACH (move, moves)
         counts[change_of(move)]++;
     struct text text = {.arena = screen->arena};
-    text_add_format(&text, "%s %s",
-                    counts[MOVED] ? screen_count(screen, counts[MOVED], "rank") : "no rank",
-                    placement->id ? "moved" : "would move");
+    text_add_format(&text, "%s moved", counts[MOVED] ? screen_count(screen, counts[MOVED], "rank") : "no rank");
     if (counts[ADDED])
         text_add_format(&text, ", %s new", units_count(screen->arena, counts[ADDED]));
     if (counts[REMOVED])
         text_add_format(&text, ", %s gone", units_count(screen->arena, counts[REMOVED]));
-    screen_paragraph(screen, STYLE_BOLD, "Moves", "%s placement %lld: %s",
-                     placement->id ? "replaces" : "would replace",
-                     (long long)placement->replaced_id, text.bytes);
+    screen_paragraph(screen, STYLE_BOLD, "Moves", "%s: %s", heading, text.bytes);
 }
 
-void screen_print_moves(const struct screen *screen, size_t lines)
+void screen_print_moves(const struct screen *screen, const char *heading, const struct moves *moves, size_t lines)
 {
-    const struct moves *moves = &screen->placement->moves;
-    if (!screen->placement->replaced_id)
-        return;
-    print_total(screen);
-
+    print_total(screen, heading, moves);
     bool replicated = false;
     LIST_EACH (move, moves)
         replicated |= move->replica > 0;
@@ -76,7 +69,7 @@ void screen_print_moves(const struct screen *screen, size_t lines)
         screen_table(screen, (struct sheet){columns, lines, .more = "-o json lists every move"});
     for (size_t start = 0, end; start < moves->count; start = end) {
         const struct move *first = &moves->items[start];
-        for (end = start + 1; end < moves->count && continues(&moves->items[end]);)
+        for (end = start + 1; end < moves->count && continues(first, &moves->items[end]);)
             end++;
         if (rows_full(rows)) {
             rows_skip(rows, 1);
@@ -84,7 +77,7 @@ void screen_print_moves(const struct screen *screen, size_t lines)
         }
         const struct cell cells[] = {
             cell_text(first->job),
-            cell_text(replicated ? screen_range(screen, first->replica, first->replica) : NULL),
+            cell_text(replicated ? screen_range(screen, first->replica, moves->items[end - 1].replica) : NULL),
             cell_text(screen_range(screen, first->rank, moves->items[end - 1].rank)),
             end_of(screen, first, end - start, true),
             end_of(screen, first, end - start, false),

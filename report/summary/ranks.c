@@ -72,7 +72,7 @@ static const char *step_ids(const struct screen *screen, const struct device *de
     const char *list = devices->physical == NO_GPU
                            ? "CPU"
                            : hostlist_fold_numbers(screen->arena, ids, step / times);
-    list = screen_shorten_list(screen, list, LONGEST_GPU_LIST);
+    list = terminal_fit_list(screen->arena, list, LONGEST_GPU_LIST);
     return times == 1 ? list : text_format(screen->arena, "%s ×%u", list, times);
 }
 
@@ -113,7 +113,7 @@ static const char *hosts_of(const struct screen *screen, const struct device *de
         return list;
     const char *total = units_count(screen->arena, names.count);
     return text_format(screen->arena, "%s (%s)",
-                       screen_shorten_list(screen, list, room - MIN(strlen(total) + 3, room / 2)),
+                       terminal_fit_list(screen->arena, list, room - MIN(strlen(total) + 3, room / 2)),
                        total);
 }
 

@@ -26,7 +26,7 @@ static void print_group(const struct screen *screen, const char *label, const st
     if (group->jobs.count > 1) {
         jobs = hostlist_fold(screen->arena, group->jobs.items, group->jobs.count);
         jobs = text_format(screen->arena, "%s (%s)",
-                           screen_shorten_list(screen, jobs, WIDEST_JOB_LIST),
+                           terminal_fit_list(screen->arena, jobs, WIDEST_JOB_LIST),
                            screen_count(screen, group->jobs.count, "job"));
     }
     screen_paragraph(screen, STYLE_WARNING, label, "%s, %s: asked for %s, got %s: %s", jobs,

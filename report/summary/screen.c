@@ -7,17 +7,20 @@
 
 enum { FILE_WIDTH = 100, NARROWEST = 40, WIDEST = 120, LONGEST_PARAGRAPH = 320 };
 
+struct screen screen_blank(struct arena *arena, const struct terminal *terminal)
+{
+    size_t width = terminal->width ? MIN(MAX(terminal->width, NARROWEST), WIDEST) : FILE_WIDTH;
+    return (struct screen){.arena = arena, .terminal = terminal, .width = width - LABEL_WIDTH};
+}
+
 struct screen screen_new(struct arena *arena, const struct terminal *terminal,
                          const struct placement_view *view)
 {
-    const struct plan *plan = &view->placement->plan;
-    size_t width = terminal->width ? MIN(MAX(terminal->width, NARROWEST), WIDEST) : FILE_WIDTH;
-    return (struct screen){.arena = arena,
-                           .terminal = terminal,
-                           .placement = view->placement,
-                           .plan = plan,
-                           .survey = survey_take(arena, plan, view->others),
-                           .width = width - LABEL_WIDTH};
+    struct screen screen = screen_blank(arena, terminal);
+    screen.placement = view->placement;
+    screen.plan = &view->placement->plan;
+    screen.survey = survey_take(arena, screen.plan, view->others);
+    return screen;
 }
 
 void screen_label(const struct screen *screen, enum style style, const char *label)
@@ -72,18 +75,6 @@ const char *screen_range(const struct screen *screen, uint32_t first, uint32_t l
 {
     return first == last ? text_format(screen->arena, "%u", first)
                          : text_format(screen->arena, "%u-%u", first, last);
-}
-
-const char *screen_shorten_list(const struct screen *screen, const char *list, size_t width)
-{
-    if (strnlen(list, width + 1) <= width)
-        return list;
-    const char *comma = memrchr(list, ',', width - 3);
-    if (!comma)
-        return terminal_fit(screen->arena, list, width);
-    bool in_brackets = comma[strcspn(comma, "[]")] == ']';
-    return text_format(screen->arena, "%.*s,…%s", (int)(comma - list), list,
-                       in_brackets ? "]" : "");
 }
 
 const char *screen_extent(const struct screen *screen, const uint32_t *hosts, size_t count)

@@ -16,6 +16,8 @@ struct screen {
     size_t width; // to the right of the labels
 };
 
+// With no placement.
+struct screen screen_blank(struct arena *arena, const struct terminal *terminal);
 struct screen screen_new(struct arena *arena, const struct terminal *terminal,
                          const struct placement_view *view);
 void screen_label(const struct screen *screen, enum style style, const char *label);
@@ -29,8 +31,6 @@ struct rows *screen_table(const struct screen *screen, struct sheet sheet);
 const char *screen_count(const struct screen *screen, uint64_t count, const char *noun);
 // "7", "0-7".
 const char *screen_range(const struct screen *screen, uint32_t first, uint32_t last);
-// A list with commas, cut after a whole item if it is too wide: "gpu[01-04,09,…]".
-const char *screen_shorten_list(const struct screen *screen, const char *list, size_t width);
 // "1,024 hosts in 32 racks, 2 pods", or "2 hosts in p0/r3", of hosts that are all different.
 const char *screen_extent(const struct screen *screen, const uint32_t *hosts, size_t count);
 
@@ -43,7 +43,7 @@ static inline enum style screen_job_style(size_t job)
 void screen_print_ranks(const struct screen *screen, size_t lines);
 void screen_print_map(const struct screen *screen, size_t lines);
 void screen_print_cost(const struct screen *screen, size_t lines);
-void screen_print_moves(const struct screen *screen, size_t lines);
+void screen_print_moves(const struct screen *screen, const char *heading, const struct moves *moves, size_t lines);
 void screen_print_relaxations(const struct screen *screen, size_t lines);
 void screen_print_checks(const struct screen *screen, size_t lines);
 // How many devices failed, were busy or ran slowly.

@@ -86,6 +86,14 @@ static void print_tensors(const struct screen *screen)
                          units_size(screen->arena, largest->shard_memory), largest->name);
 }
 
+static void print_replacement(const struct screen *screen, size_t lines)
+{
+    const struct placement *placement = screen->placement;
+    const char *heading = text_format(screen->arena, "%s placement %lld", placement->id ? "replaces" : "would replace", (long long)placement->replaced_id);
+    if (placement->replaced_id)
+        screen_print_moves(screen, heading, &placement->moves, lines);
+}
+
 static void print_notices(const struct screen *screen, size_t lines)
 {
     const struct strings *notices = &screen->plan->notices;
@@ -175,7 +183,7 @@ void summary_print(struct arena *arena, const struct terminal *terminal,
     screen_print_map(&screen, lines->map);
     screen_print_cost(&screen, lines->axes);
     print_tensors(&screen);
-    screen_print_moves(&screen, lines->moves);
+    print_replacement(&screen, lines->moves);
     screen_print_checks(&screen, lines->troubles);
     screen_print_relaxations(&screen, lines->relaxations);
     print_notices(&screen, lines->notices);
@@ -186,7 +194,7 @@ void summary_print_caveats(struct arena *arena, const struct terminal *terminal,
                            const struct placement_view *view)
 {
     struct screen screen = screen_new(arena, terminal, view);
-    screen_print_moves(&screen, roomy.moves);
+    print_replacement(&screen, roomy.moves);
     if (screen_count_troubles(&screen))
         screen_print_checks(&screen, roomy.troubles);
     screen_print_relaxations(&screen, roomy.relaxations);
