@@ -3,8 +3,8 @@
 #include <ctype.h>
 #include <math.h>
 #include <string.h>
+#include <time.h>
 
-#include "base/timestamp.h"
 #include "report/escape.h"
 
 enum form form_named(const char *name)
@@ -49,10 +49,11 @@ static char *put_integer(char *at, int64_t integer)
 
 static const char *spell_time(struct arena *arena, int64_t seconds, enum form form)
 {
-    const char *iso = timestamp_text(arena, seconds), *time = strchr(iso, 'T');
-    if (form != FORM_TABLE || !time)
-        return iso;
-    return text_format(arena, "%.*s %s", (int)(time - iso), iso, time + 1);
+    char spelt[64];
+    struct tm parts = {0};
+    gmtime_r(&(time_t){seconds}, &parts);
+    size_t length = strftime(spelt, sizeof spelt, form == FORM_TABLE ? "%F %TZ" : "%FT%TZ", &parts);
+    return text_copy(arena, spelt, length);
 }
 
 static const char *spell_bare(struct arena *arena, const struct cell *cell, enum form form)
