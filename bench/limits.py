@@ -55,8 +55,8 @@ def cases() -> Iterator[tuple[str, str, str]]:
     yield "hosts: in a job", job("hosts: 'n[0-99999999999]'"), "1,048,576"
     yield "257 GPUs", hosts(" - {names: a, gpus: {count: 257}}\n"), "256"
     yield "ranks: a mesh", job("mesh: {shape: [65536, 65536]}"), "4,194,304"
-    jobs = "".join(f"- {{name: j{i}, tasks: 11}}\n" for i in range(390_000))
-    yield "ranks: 390,000 jobs", f"name: r\njobs:\n{jobs}", "4,194,304"
+    jobs = "".join(f"- name: j{i}\n" for i in range(660_000))
+    yield "ranks: 660,000 jobs", f"name: r\njobs:\n{jobs}  tasks: 4194304\n", "4,194,304"
     tensor = "{name: w, shape: [4294967296, 4294967296], dtype: int8}"
     yield "size overflow", job(f"tensors: [{tensor}]"), "overflow"
     mesh = "mesh: {shape: [1000000], traffic: {d0: 1000000000000000}}"

@@ -4,6 +4,8 @@
 #include <string.h>
 #include <strings.h>
 
+#include "config/cluster.h"
+
 struct gpus_reader {
     struct arena *arena;
     union gpus_keys keys;
@@ -44,15 +46,12 @@ static bool read_memory(struct gpus_reader *reader, struct field field, struct g
     return error_help(reader->error, "write null where it is not known");
 }
 
-// Holds follow a UUID's text, so one that is typed in another case is spelled as the driver does.
-static bool read_uuid(struct gpus_reader *reader, struct field field, struct gpu *gpu)
+const char *uuid_read(struct arena *arena, const char *text, struct place place,
+                      struct error *error)
 {
     enum { PREFIX_LENGTH = 4, DRIVER_LENGTH = PREFIX_LENGTH + 36 };
-    const char *text = "";
-    if (!field_word(field, &text, reader->error))
-        return false;
     size_t length = strlen(text);
-    char *uuid = text_copy(reader->arena, text, length);
+    char *uuid = text_copy(arena, text, length);
     bool valid = length > PREFIX_LENGTH &&
                  (strncasecmp(text, "GPU-", 4) == 0 || strncasecmp(text, "MIG-", 4) == 0);
     for (size_t i = 0; i < length && valid; i++) {
@@ -60,11 +59,18 @@ static bool read_uuid(struct gpus_reader *reader, struct field field, struct gpu
         valid = isalnum(c) || strchr("-_/", c);
         uuid[i] = (char)(i < PREFIX_LENGTH ? toupper(c) : length == DRIVER_LENGTH ? tolower(c) : c);
     }
-    gpu->uuid = uuid;
     if (valid)
-        return true;
-    error_at(reader->error, field.node->place, "\"%s\" is not a GPU's UUID", text);
-    return error_help(reader->error, "copy it from `nvidia-smi -L`, with its GPU- or MIG-");
+        return uuid;
+    error_at(error, place, "\"%s\" is not a GPU's UUID", text);
+    error_help(error, "copy it from `nvidia-smi -L`, with its GPU- or MIG-");
+    return NULL;
+}
+
+static bool read_uuid(struct gpus_reader *reader, struct field field, struct gpu *gpu)
+{
+    const char *text = "";
+    return field_word(field, &text, reader->error) &&
+           (gpu->uuid = uuid_read(reader->arena, text, field.node->place, reader->error));
 }
 
 static bool read_numa(struct gpus_reader *reader, struct field field, struct gpu *gpu)

@@ -139,7 +139,7 @@ static bool read_match(struct field field, struct rule *rule, struct error *erro
 static bool check_rule_ids(const struct request_reader *reader, const struct rule *rule)
 {
     const struct device_name *match = &rule->match;
-    size_t first = 0, end = reader->most_devices_per_task > 1 ? reader->request->jobs.count : 0;
+    size_t first = 0, end = reader->has_multi_device_tasks ? reader->request->jobs.count : 0;
     if (match->job.length) {
         first = map_find(&reader->job_names, match->job.start, match->job.length);
         end = first == MAP_ABSENT ? 0 : first + 1;

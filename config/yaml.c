@@ -9,9 +9,9 @@
 // Up to this many keys, comparing them all is quicker than hashing.
 enum { FEW_KEYS = 12 };
 
-// How much a reader of the tree meets, with aliases followed.
+// How much a reader of the tree meets, with aliases followed. Twice each limit fits.
 struct weight {
-    uint64_t nodes, bytes;
+    uint32_t nodes, bytes;
 };
 
 struct anchor {
@@ -99,7 +99,7 @@ static bool read_scalar(struct builder *builder, struct yaml_node *node)
     const char *text = (const char *)builder->event.data.scalar.value;
     const yaml_char_t *tag = builder->event.data.scalar.tag;
     size_t length = builder->event.data.scalar.length;
-    if (!count_node(builder, (struct weight){1, length}, 0) || !check_tag(builder, tag))
+    if (!count_node(builder, (struct weight){1, (uint32_t)length}, 0) || !check_tag(builder, tag))
         return false;
     node->plain = !tag && builder->event.data.scalar.style == YAML_PLAIN_SCALAR_STYLE;
     if (!node->plain && memchr(text, '\0', length)) {
@@ -265,7 +265,8 @@ static const char *copy_anchor_name(struct builder *builder)
                               : event->type == YAML_SEQUENCE_START_EVENT
                                   ? event->data.sequence_start.anchor
                                   : event->data.mapping_start.anchor;
-    return name ? text_format(&builder->scratch, "%s", name) : NULL;
+    return name ? text_copy(&builder->scratch, (const char *)name, strlen((const char *)name))
+                : NULL;
 }
 
 // Reads the node that the current event begins.

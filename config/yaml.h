@@ -8,7 +8,7 @@
 #define YAML_MAX_DEPTH 64
 #define YAML_MAX_NODES 2000000
 #define YAML_MAX_EXPANDED_NODES 16000000
-#define YAML_MAX_EXPANDED_BYTES ((uint64_t)256 << 20)
+#define YAML_MAX_EXPANDED_BYTES (256 << 20)
 
 // NODE_NULL is an unquoted `null`, `~` or nothing.
 enum node_kind { NODE_NULL, NODE_SCALAR, NODE_LIST, NODE_MAPPING };

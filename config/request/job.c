@@ -42,25 +42,22 @@ static bool fit_tasks_to_mesh(const union job_keys *keys, struct job *job, struc
     return true;
 }
 
-static bool read_ranks(struct request_reader *reader, const union job_keys *keys, struct job *job)
+static bool read_ranks(struct arena *arena, const union job_keys *keys, struct job *job,
+                       struct error *error)
 {
-    struct error *error = reader->error;
+    job->replicas = job->tasks = job->devices_per_task = 1;
     if (!field_count(keys->replicas, 1, MAX_RANKS, &job->replicas, error) ||
         !field_count(keys->tasks, 1, MAX_RANKS, &job->tasks, error) ||
         !field_count(keys->devices_per_task, 1, MAX_GPUS, &job->devices_per_task, error) ||
-        !read_meshes(reader->arena, keys->mesh, job, &job->ranks, error))
+        !read_meshes(arena, keys->mesh, job, &job->ranks, error))
         return false;
-    if (job->ranks && !fit_tasks_to_mesh(keys, job, error))
-        return false;
-    if (!job->ranks) {
-        struct job plain = job_plain(reader->arena, job->name, job->tasks, job->devices_per_task);
-        job->ranks = plain.ranks;
-        job->meshes = plain.meshes;
-        job->meshes.items[0].place = job->place;
-    }
-    reader->most_devices_per_task = MAX(reader->most_devices_per_task, job->devices_per_task);
-    reader->ranks += (uint64_t)job->replicas * job->ranks;
-    return reader->ranks <= MAX_RANKS || too_many_ranks(job->place, error);
+    if (job->ranks)
+        return fit_tasks_to_mesh(keys, job, error);
+    struct job plain = job_plain(arena, job->name, job->tasks, job->devices_per_task);
+    job->ranks = plain.ranks;
+    job->meshes = plain.meshes;
+    job->meshes.items[0].place = job->place;
+    return true;
 }
 
 static bool has_word(const char *text)
@@ -193,10 +190,9 @@ static bool read_job(struct request_reader *reader, const struct yaml_node *node
     struct arena *arena = reader->arena;
     struct error *error = reader->error;
     union job_keys keys;
-    *job = (struct job){
-        .replicas = 1, .tasks = 1, .devices_per_task = 1, .near = NO_JOB, .colocate_with = NO_JOB};
+    *job = (struct job){.near = NO_JOB, .colocate_with = NO_JOB};
     return keys_read(node, &job_key_set, keys.all, error) && read_name(reader, keys.name, job) &&
-           read_ranks(reader, &keys, job) &&
+           read_ranks(arena, &keys, job, error) &&
            read_constraint(arena, keys.device, keys.hosts, &job->constraint, error) &&
            check_pinned_id(&job->constraint, job, error) &&
            read_gpu_needs(arena, &keys, job, error) && read_host_needs(reader, &keys, job) &&
@@ -208,16 +204,38 @@ static bool read_job(struct request_reader *reader, const struct yaml_node *node
            field_flag(keys.service, &job->service, error);
 }
 
+// Ranks are counted before any job is kept, so that too many are refused in little memory.
+static bool count_ranks(struct field jobs, struct error *error)
+{
+    uint64_t ranks = 0;
+    for (uint32_t i = 0; i < jobs.node->count; i++) {
+        struct arena scratch = {0};
+        struct job job = {.place = jobs.node->items[i]->place};
+        union job_keys keys;
+        bool valid = keys_read(jobs.node->items[i], &job_key_set, keys.all, error) &&
+                     read_ranks(&scratch, &keys, &job, error);
+        arena_free(&scratch);
+        if (!valid)
+            return false;
+        if ((ranks += (uint64_t)job.replicas * job.ranks) > MAX_RANKS)
+            return too_many_ranks(job.place, error);
+    }
+    return true;
+}
+
 bool read_jobs(struct request_reader *reader, struct field jobs)
 {
     if (!field_require(jobs, reader->error) ||
         !yaml_expect(jobs.node, NODE_LIST, "`jobs`", reader->error))
         return error_help(reader->error, "write `jobs:`, and below it `- name: worker` for each");
+    if (!count_ranks(jobs, reader->error))
+        return false;
     for (uint32_t i = 0; i < jobs.node->count; i++) {
         struct job job;
         if (!read_job(reader, jobs.node->items[i], &job))
             return false;
         LIST_ADD(reader->arena, &reader->request->jobs, job);
+        reader->has_multi_device_tasks |= job.devices_per_task > 1;
     }
     return read_relations(reader, jobs);
 }

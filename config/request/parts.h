@@ -8,8 +8,8 @@ struct request_reader {
     struct arena *arena;
     struct request *request;
     struct map job_names;
-    uint64_t ranks, host_memory; // of the jobs read so far
-    uint32_t most_devices_per_task;
+    uint64_t host_memory; // of the jobs read so far
+    bool has_multi_device_tasks;
     struct error *error;
 };
 

@@ -222,7 +222,7 @@ static void bad_job_keys_are_refused(void **state)
         {"tasks: 1,024", "a comma ends a value"},
         {"tasks: 010", "2:8: \"010\" has a leading zero"},
         {"tasks: 0", "write 1 or more"},
-        {"tasks: 4194297", "3:8: the request is past the limit of 4,194,304 ranks"},
+        {"tasks: 4194297", "3:1: the request is past the limit of 4,194,304 ranks"},
         {"tasks: 4194304, replicas: 4194304, devices_per_task: 256", "4,194,304 ranks"},
         {"devices_per_task: 257", "the limit is 256"},
         {"devices_per_task: 2, device: 'gpu:1'", "GPU:1 is one device"},
