@@ -87,10 +87,10 @@ static void add_to_group(struct groups *groups, struct gang addition)
     }
 }
 
-static void sum_up(struct mix *mix, const struct sighting *sightings, size_t count)
+static void sum_up(struct mix *mix, const struct sightings *sightings)
 {
     *mix = (struct mix){.jobs = 1, .gpus = 1};
-    for (const struct sighting *seen = sightings; seen < sightings + count; seen++) {
+    LIST_EACH (seen, sightings) {
         const struct demand *demand = &seen->demand;
         uint32_t size = share_size(demand);
         double ranks = ranks_seen(seen), tasks = ranks / demand->gpus, gpus = ranks * size / WHOLE;
@@ -177,6 +177,19 @@ static double scarcity(double pressure)
     return MIN(pressure * pressure, 1);
 }
 
+// Sparing a gang's place takes GPUs from an emptier host, which larger gangs are waiting for. So a
+// gang counts by the part that its size has in the demand for that size and above.
+static double standing(const struct outlook *outlook, const struct gang *gang)
+{
+    double same = 0, larger = 0;
+    for (const struct gang *other = outlook->gangs; other < outlook->gangs + outlook->gang_count;
+         other++) {
+        same += other->gpus == gang->gpus ? other->tasks * other->gpus : 0;
+        larger += other->gpus > gang->gpus ? other->tasks * other->gpus : 0;
+    }
+    return same / (same + larger);
+}
+
 static void set_premiums(struct outlook *outlook, const struct mix *mix,
                          const struct supply *supply)
 {
@@ -195,7 +208,8 @@ static void set_premiums(struct outlook *outlook, const struct mix *mix,
     for (uint32_t g = 0; g < outlook->gang_count; g++) {
         struct gang *gang = &outlook->gangs[g];
         double gang_pressure = gang->tasks * free_per_asked / (supply->gang_places[g] + 1);
-        gang->premium = gang_premium * gang->gpus * scarcity(gang_pressure);
+        gang->premium =
+            gang_premium * gang->gpus * scarcity(gang_pressure) * standing(outlook, gang);
     }
 }
 
@@ -227,10 +241,10 @@ static void tabulate_shortage(double *shortage, const struct appetites *appetite
 }
 
 static void set_shortages(struct outlook *outlook, const struct mix *mix,
-                          const struct sighting *sightings, size_t count)
+                          const struct sightings *sightings)
 {
     struct appetites cpus = {0}, memory = {0};
-    for (const struct sighting *seen = sightings; seen < sightings + count; seen++) {
+    LIST_EACH (seen, sightings) {
         const struct demand *demand = &seen->demand;
         uint32_t size = share_size(demand);
         const struct share_demand *mean = &mix->shares[size];
@@ -242,16 +256,16 @@ static void set_shortages(struct outlook *outlook, const struct mix *mix,
     tabulate_shortage(outlook->short_of_memory, &memory, mix->gpus);
 }
 
-void outlook_form(struct outlook *outlook, const struct sighting *sightings, size_t count,
+void outlook_form(struct outlook *outlook, const struct sightings *sightings,
                   const struct catalog *catalog, const struct usage *usage)
 {
     struct mix mix;
     struct supply supply;
-    sum_up(&mix, sightings, count);
+    sum_up(&mix, sightings);
     choose_gangs(outlook, &mix.gangs);
     count_supply(&supply, outlook, catalog, usage);
     set_premiums(outlook, &mix, &supply);
-    set_shortages(outlook, &mix, sightings, count);
+    set_shortages(outlook, &mix, sightings);
     outlook->unseen = 1 / mix.jobs;
     // IEEE 754 fixes the result of a square root, so it is the same everywhere.
     outlook->caution = 1 / sqrt(MIN(mix.jobs, supply.holes[WHOLE]));

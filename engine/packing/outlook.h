@@ -14,6 +14,10 @@ struct sighting {
     uint64_t types; // of GPU that would do
 };
 
+struct sightings {
+    LIST_FIELDS(struct sighting);
+};
+
 // Tasks that need several whole GPUs on one host.
 struct gang {
     uint32_t gpus;
@@ -40,7 +44,7 @@ struct outlook {
     double unseen; // the chance that the next job is like none of those seen
 };
 
-void outlook_form(struct outlook *outlook, const struct sighting *sightings, size_t count,
+void outlook_form(struct outlook *outlook, const struct sightings *sightings,
                   const struct catalog *catalog, const struct usage *usage);
 
 // The size of the hole in a GPU that has this much memory, and is used so.

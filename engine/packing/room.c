@@ -9,9 +9,9 @@ enum { MAX_SIGHTINGS = 4096, JOBS_PER_OUTLOOK = 256 };
 struct room {
     struct arena *arena;
     const struct usage *usage;
-    LIST(struct sighting) sightings; // a ring, once it is full
-    size_t learnt, typed;            // sightings ever added, and ever given their types
-    size_t outlook_due;              // when `learnt` reaches this, the outlook is out of date
+    struct sightings sightings; // a ring, once it is full
+    size_t learnt, typed;       // sightings ever added, and ever given their types
+    size_t outlook_due;         // when `learnt` reaches this, the outlook is out of date
     struct catalog catalog;
     struct outlook *outlook;
     struct shelves *shelves;
@@ -55,8 +55,7 @@ static void update_outlook(struct room *room)
         struct sighting *seen = &room->sightings.items[room->typed % MAX_SIGHTINGS];
         seen->types = catalog_types(&room->catalog, &seen->demand.models, seen->demand.memory);
     }
-    outlook_form(room->outlook, room->sightings.items, room->sightings.count, &room->catalog,
-                 room->usage);
+    outlook_form(room->outlook, &room->sightings, &room->catalog, room->usage);
     if (room->shelves)
         shelves_reprice(room->shelves);
 

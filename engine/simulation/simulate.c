@@ -66,7 +66,10 @@ static bool solve_in(struct replay *replay, const struct world *world, uint32_t 
                      struct plan *plan, struct error *error)
 {
     const struct problem *problem = problem_of(replay, size, error);
-    struct solve_input input = {.problem = problem, .usage = world->usage, .room = world->room};
+    struct solve_input input = {.problem = problem,
+                                .usage = world->usage,
+                                .room = world->room,
+                                .explain = world == &replay->empty && !replay->result->misfit};
     return problem && solve(&replay->scratch, &input, plan, error);
 }
 
