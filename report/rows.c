@@ -1,10 +1,11 @@
 #include "report/rows.h"
 
 #include <ctype.h>
-#include <inttypes.h>
 #include <string.h>
 
-enum { COLUMN_GAP = 2, NARROWEST_COLUMN = 10, WIDEST_COLUMN = 200 };
+#include "base/units.h"
+
+enum { NARROWEST_COLUMN = 10, WIDEST_COLUMN = 200 };
 
 // A column that this form writes.
 struct field {
@@ -194,8 +195,8 @@ static void print_table(struct rows *rows)
     LIST_EACH (row, &rows->table)
         print_table_row(rows, *row, row == rows->table.items && sheet->label ? sheet->label : "");
     if (rows->skipped) {
-        terminal_print(&rows->terminal, STYLE_DIM, "%*s… and %" PRIu64 " more; %s",
-                       (int)sheet->indent, "", rows->skipped,
+        terminal_print(&rows->terminal, STYLE_DIM, "%*s… and %s more; %s",
+                       (int)sheet->indent, "", units_count(rows->arena, rows->skipped),
                        sheet->more ? sheet->more : "-o csv lists all");
         fputc('\n', rows->terminal.file);
     }

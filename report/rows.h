@@ -17,7 +17,7 @@ struct column {
     bool right; // aligns text to the right in a table, as numbers always are
 };
 
-enum { ROWS_SCREEN = 20 };
+enum { ROWS_SCREEN = 20, COLUMN_GAP = 2 };
 
 // All but `columns` is for the table, which also leaves out columns that are null throughout, and
 // shortens the widest to fit a terminal.

@@ -63,7 +63,7 @@ static void print_trouble(const struct screen *screen, const struct device_check
     screen_paragraph(screen, STYLE_PLAIN, "", "%s", text.bytes);
 }
 
-static const char *why_unchecked(const struct screen *screen)
+static const char *why_unchecked(const struct screen *screen, const uint8_t *verdicts)
 {
     const struct placement *placement = screen->placement;
     const struct survey *survey = &screen->survey;
@@ -73,9 +73,11 @@ static const char *why_unchecked(const struct screen *screen)
     LIST_EACH (check, &placement->checks)
         if (check->verdict == VERDICT_UNCHECKED && check->reason)
             return text_format(screen->arena, " (%s)", check->reason);
-    if (placement->checks.count || local == NO_HOST)
-        return " (only this machine's can be checked)";
-    return "";
+    if (local != NO_HOST)
+    for (uint32_t slot = survey->first_slot[local]; slot < survey->first_slot[local + 1]; slot++)
+        if (survey->states[slot] == SLOT_PLANNED && verdicts[slot] == VERDICT_UNCHECKED)
+            return "";
+    return " (on other hosts)";
 }
 
 static void print_total(const struct screen *screen, size_t troubles)
@@ -100,7 +102,7 @@ static void print_total(const struct screen *screen, size_t troubles)
                                  words[i]));
     enum style style = totals[0] ? STYLE_BAD : troubles ? STYLE_WARNING : STYLE_BOLD;
     screen_paragraph(screen, style, "Checks", "%s%s", text_join(screen->arena, &parts, ", "),
-                     totals[2] ? why_unchecked(screen) : "");
+                     totals[2] ? why_unchecked(screen, verdicts) : "");
 }
 
 void screen_print_checks(const struct screen *screen, size_t lines)

@@ -1,18 +1,28 @@
 // The cost, and for each axis how far its hops go.
 #include "engine/cost.h"
 
-#include <stdlib.h>
+#include <string.h>
 
 #include "base/units.h"
 #include "report/summary/screen.h"
 
 enum { COLUMNS_BEFORE_TIERS = 3, MOST_COLUMNS = COLUMNS_BEFORE_TIERS + MAX_TIERS + 3 };
 
-static int costliest_first(const void *left, const void *right)
+// Keeps the costliest, in their order.
+static void keep_costliest(struct plan_hops *axes, size_t most)
 {
-    const struct axis_hops *a = *(const struct axis_hops *const *)left;
-    const struct axis_hops *b = *(const struct axis_hops *const *)right;
-    return a->cost != b->cost ? (a->cost < b->cost) - (a->cost > b->cost) : (a > b) - (a < b);
+    size_t kept = 0;
+    for (size_t i = 0; i < axes->count; i++) {
+        axes->items[kept++] = axes->items[i];
+        if (kept <= most)
+            continue;
+        size_t cheapest = 0;
+        for (size_t k = 1; k < kept; k++)
+            cheapest = axes->items[k].cost <= axes->items[cheapest].cost ? k : cheapest;
+        kept--;
+        memmove(&axes->items[cheapest], &axes->items[cheapest + 1], (kept - cheapest) * sizeof *axes->items);
+    }
+    axes->count = kept;
 }
 
 static void print_total(const struct screen *screen, const struct plan_hops *axes)
@@ -60,21 +70,16 @@ void screen_print_cost(const struct screen *screen, size_t lines)
     struct plan_hops axes = cost_hops(screen->arena, screen->plan);
     print_total(screen, &axes);
 
-    const struct axis_hops **order = NEW_ARRAY(screen->arena, const struct axis_hops *, axes.count);
-    for (size_t i = 0; i < axes.count; i++)
-        order[i] = &axes.items[i];
-    size_t shown = axes.count > lines ? lines - 1 : axes.count;
-    if (shown < axes.count)
-        qsort(order, axes.count, sizeof *order, costliest_first);
+    size_t all = axes.count;
+    keep_costliest(&axes, all > lines ? lines - 1 : lines);
 
     const struct request *request = screen->plan->request;
     struct column columns[MOST_COLUMNS];
     size_t tiers = name_columns(screen->plan->cluster, columns);
     struct rows *rows = screen_table(
         screen, (struct sheet){columns, lines, "-o json lists every axis", .label = "Hops"});
-    for (size_t i = 0; i < shown; i++) {
-        const struct axis_hops *axis = order[i];
-        bool named = request->jobs.count > 1 && (i == 0 || order[i - 1]->job != axis->job);
+    LIST_EACH (axis, &axes) {
+        bool named = request->jobs.count > 1 && (axis == axes.items || axis[-1].job != axis->job);
         struct cell cells[MOST_COLUMNS], *cell = cells;
         *cell++ = cell_styled(cell_text(named ? axis->job->name : NULL),
                               screen_job_style((size_t)(axis->job - request->jobs.items)));
@@ -86,6 +91,6 @@ void screen_print_cost(const struct screen *screen, size_t lines)
         *cell = cell_styled(count_cell(screen, axis->host_order_cost), STYLE_DIM);
         rows_add(rows, cells);
     }
-    rows_skip(rows, axes.count - shown);
+    rows_skip(rows, all - axes.count);
     rows_end(rows);
 }

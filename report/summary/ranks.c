@@ -7,11 +7,21 @@
 #include "base/units.h"
 #include "report/summary/screen.h"
 
-enum { LONGEST_GPU_LIST = 20 };
+enum { LONGEST_GPU_LIST = 20, SHORTEST_HOST_LIST = 24 };
+enum { JOB, REPLICA, RANKS, HOSTS, GPUS, LOGICAL, MODEL, COLUMNS };
 
 static const struct column columns[] = {
     {.name = "job"},  {.name = "replica"}, {.name = "ranks"}, {.name = "hosts"},
     {.name = "gpus"}, {.name = "logical"}, {.name = "model"}, {0},
+};
+
+struct row {
+    struct cell cells[COLUMNS];
+    struct strings hosts; // its cell is made last, to fill the width that the others leave
+};
+
+struct table {
+    LIST_FIELDS(struct row);
 };
 
 // Indices into a job's devices.
@@ -90,7 +100,7 @@ static const char *logical_ids(const struct screen *screen, const struct device 
     return !renumbered ? NULL : alike ? step_ids(screen, devices, stretch.step, true) : "various";
 }
 
-static const char *hosts_of(const struct screen *screen, const struct device *devices,
+static struct strings hosts_of(const struct screen *screen, const struct device *devices,
                             struct stretch stretch)
 {
     const struct cluster *cluster = screen->plan->cluster;
@@ -107,14 +117,7 @@ static const char *hosts_of(const struct screen *screen, const struct device *de
             if (used[host])
                 LIST_ADD(screen->arena, &names, cluster->hosts.items[host].name);
     }
-    const char *list = hostlist_fold(screen->arena, names.items, names.count);
-    size_t room = screen->width * 2 / 5;
-    if (strlen(list) <= room || names.count == 1)
-        return list;
-    const char *total = units_count(screen->arena, names.count);
-    return text_format(screen->arena, "%s (%s)",
-                       terminal_fit_list(screen->arena, list, room - MIN(strlen(total) + 3, room / 2)),
-                       total);
+    return names;
 }
 
 static const char *model_of(const struct screen *screen, const struct job *job,
@@ -139,7 +142,7 @@ static const char *model_of(const struct screen *screen, const struct job *job,
                        model ? model : "a GPU");
 }
 
-static void add_row(const struct screen *screen, struct rows *rows, size_t j,
+static void add_row(const struct screen *screen, struct table *table, size_t j,
                     struct stretch stretch)
 {
     const struct job *job = &screen->plan->request->jobs.items[j];
@@ -148,22 +151,22 @@ static void add_row(const struct screen *screen, struct rows *rows, size_t j,
     const char *ranks = first % job->ranks && first / job->ranks < last / job->ranks
                             ? "the rest"
                             : screen_range(screen, first % job->ranks, last % job->ranks);
-    const struct cell cells[] = {
+    struct row row = {.hosts = hosts_of(screen, devices, stretch), .cells = {
         cell_styled(cell_text(first ? NULL : job->name), screen_job_style(j)),
         cell_text(job->replicas > 1 ? screen_range(screen, first / job->ranks, last / job->ranks)
                                     : NULL),
         cell_text(ranks),
-        cell_text(hosts_of(screen, devices, stretch)),
+        cell_null(),
         stretch.step ? cell_text(step_ids(screen, devices, stretch.step, false))
                      : cell_styled(cell_text("various"), STYLE_DIM),
         cell_text(logical_ids(screen, devices, stretch)),
         cell_text(model_of(screen, job, devices, stretch.end - first)),
-    };
-    rows_add(rows, cells);
+    }};
+    LIST_ADD(screen->arena, table, row);
 }
 
 // Returns the rows that it took.
-static size_t add_job(const struct screen *screen, struct rows *rows, size_t j, size_t most)
+static size_t add_job(const struct screen *screen, struct table *table, size_t j, size_t most)
 {
     const struct job *job = &screen->plan->request->jobs.items[j];
     uint32_t count = job->replicas * job->ranks;
@@ -172,7 +175,7 @@ static size_t add_job(const struct screen *screen, struct rows *rows, size_t j, 
         struct stretch stretch = next_stretch(job, screen->plan->jobs[j].devices, start);
         if (++added == most && stretch.end < count)
             stretch = (struct stretch){start, count, 0};
-        add_row(screen, rows, j, stretch);
+        add_row(screen, table, j, stretch);
         start = stretch.end;
     }
     return added;
@@ -205,15 +208,45 @@ static void print_totals(const struct screen *screen)
                      screen_extent(screen, hosts, host_count));
 }
 
+static size_t room_for_hosts(const struct screen *screen, const struct table *table)
+{
+    size_t taken = 0;
+    for (size_t column = 0; column < COLUMNS; column++) {
+        size_t width = 0;
+        LIST_EACH (row, table) {
+            const char *text = row->cells[column].text;
+            size_t own = text ? MAX(terminal_text_width(text), strlen(columns[column].name)) : 0;
+            width = MAX(width, own);
+        }
+        taken += width ? width + COLUMN_GAP : 0;
+    }
+    return MAX(screen->width, taken + SHORTEST_HOST_LIST) - taken;
+}
+
+static const char *host_list(struct arena *arena, const struct strings *hosts, size_t room)
+{
+    const char *list = hostlist_fold(arena, hosts->items, hosts->count);
+    if (strlen(list) <= room || hosts->count == 1)
+        return list;
+    const char *total = text_format(arena, " (%s)", units_count(arena, hosts->count));
+    return text_format(arena, "%s%s", terminal_fit_list(arena, list, room - strlen(total)), total);
+}
+
 void screen_print_ranks(const struct screen *screen, size_t lines)
 {
     size_t jobs = screen->plan->request->jobs.count, shown = jobs > lines ? lines - 1 : jobs;
-    print_totals(screen);
-    struct rows *rows =
-        screen_table(screen, (struct sheet){columns, lines, .more = "-o csv lists every job"});
     size_t left = jobs > lines ? shown : lines;
+    struct table table = {0};
     for (size_t j = 0; j < shown; j++)
-        left -= add_job(screen, rows, j, left / (shown - j));
+        left -= add_job(screen, &table, j, left / (shown - j));
+
+    print_totals(screen);
+    size_t room = room_for_hosts(screen, &table);
+    struct rows *rows = screen_table(screen, (struct sheet){columns, lines, .more = "-o csv lists every job"});
+    LIST_EACH (row, &table) {
+        row->cells[HOSTS] = cell_text(host_list(screen->arena, &row->hosts, room));
+        rows_add(rows, row->cells);
+    }
     rows_skip(rows, jobs - shown);
     rows_end(rows);
 }

@@ -10,7 +10,8 @@ struct allowance {
     size_t ranks, map, axes, moves, relaxations, notices, troubles;
 };
 
-static const struct allowance roomy = {6, 6, 6, 5, 6, 4, 4}, crowded = {4, 3, 3, 3, 4, 2, 2};
+static const struct allowance roomy = {.ranks = 6, .map = 6, .axes = 7, .moves = 5, .relaxations = 6, .notices = 4, .troubles = 4};
+static const struct allowance crowded = {.ranks = 4, .map = 3, .axes = 3, .moves = 3, .relaxations = 4, .notices = 2, .troubles = 2};
 
 enum { MOST_CAVEATS_IN_ROOMY = 8, ROOMY_HEIGHT = 32, WIDEST_NAME = 40 };
 

@@ -59,7 +59,7 @@ static void no_rows_is_still_valid_output(void **state)
 static void only_a_table_stops_at_a_screen(void **state)
 {
     const char *table = written(*state, FORM_TABLE, (struct sheet){0}, 5000);
-    assert_contains(table, "… and 9980 more; -o csv lists all\n");
+    assert_contains(table, "… and 9,980 more; -o csv lists all\n");
     assert_in_range(strlen(table), 1000, 1500);
     size_t objects = 0;
     for (const char *at = written(*state, FORM_JSON, (struct sheet){0}, 5000); *at; at++)

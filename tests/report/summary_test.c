@@ -60,7 +60,7 @@ static void a_small_plan_is_shown_whole(void **state)
         "Hops     JOB      AXIS  SIZE  NVLINK  HOST  RACK  POD  COST  HOST ORDER\n"
         "         trainer  d0      18      15           1    2    95          95\n"
         "         ps       d0       2             1                0           0\n"
-        "Checks   19 devices unchecked (only this machine's can be checked)\n"
+        "Checks   19 devices unchecked (on other hosts)\n"
         "\n"
         "Next     dpengine export 7 --to env  # each task's environment\n"
         "         dpengine release 7          # end the hold\n");
@@ -248,7 +248,7 @@ static void slow_and_replaced_devices_are_named(void **state)
     add_check(scene, 2, VERDICT_FAILED, "3 words read back wrong");
     add_check(scene, 3, VERDICT_BUSY, "pid 12 is on it");
     assert_contains(summary_of(capture, scene),
-                    "Checks   2 devices passed, 1 unchecked (only this machine's can be checked)\n"
+                    "Checks   2 devices passed, 1 unchecked (on other hosts)\n"
                     "         n0:1 is slow: bandwidth 1510 GB/s (its peers reach 3000)\n"
                     "         n0:2 failed and was replaced: 3 words read back wrong\n"
                     "         n0:3 was busy and was replaced: pid 12 is on it\n");
