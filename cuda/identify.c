@@ -96,7 +96,7 @@ bool inspect_identify(struct inspection *inspection, uint32_t target)
         return refuse(inspection, target,
                       (struct finding){"health", "failed", .detail = state->fault});
 
-    bool occupied = state->processes.count > 0 && found->share >= WHOLE_GPU;
+    bool occupied = state->processes.count > 0 && (found->share >= WHOLE_GPU || work->in_use);
     if (occupied && !work->in_use && !work->processes_are_known && !found->done) {
         const char *who = occupant(inspection->arena, &state->processes.items[0]);
         return refuse(inspection, target, (struct finding){"start", "busy", .detail = who});
@@ -104,7 +104,7 @@ bool inspect_identify(struct inspection *inspection, uint32_t target)
     found->uuid = machine->kind.gpus->gpus[physical].uuid;
     found->model = machine->kind.gpus->gpus[physical].model;
     found->nvml_index = state->nvml_index;
-    found->in_use = work->in_use || occupied;
+    found->in_use = work->running || occupied;
     inspection->physical[target] = (uint8_t)physical;
     return true;
 }

@@ -35,10 +35,11 @@ const char *work_text(struct arena *arena, const struct host_work *work)
     LIST_EACH (pair, &work->pairs)
         json_array_append_new(pairs,
                               json_pack("[iii]", (int)pair->a, (int)pair->b, (int)pair->lanes));
-    return message_text(arena, json_pack("{si ss sb sb sb so so}", "format", WORK_FORMAT, "host",
-                                         work->host, "full", work->full, "in_use", work->in_use,
-                                         "processes_are_known", work->processes_are_known,
-                                         "targets", targets, "pairs", pairs));
+    return message_text(arena,
+                        json_pack("{si ss sb sb sb sb so so}", "format", WORK_FORMAT, "host",
+                                  work->host, "full", work->full, "in_use", work->in_use, "running",
+                                  work->running, "processes_are_known", work->processes_are_known,
+                                  "targets", targets, "pairs", pairs));
 }
 
 static uint64_t integer_at(const json_t *array, size_t index)
@@ -96,6 +97,7 @@ static bool read_work(struct arena *arena, const json_t *message, struct host_wo
         .host = message_string(arena, message, "host"),
         .full = message_flag(message, "full"),
         .in_use = message_flag(message, "in_use"),
+        .running = message_flag(message, "running"),
         .processes_are_known = message_flag(message, "processes_are_known"),
     };
     const json_t *targets = json_object_get(message, "targets");

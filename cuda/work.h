@@ -31,7 +31,7 @@ struct neighbours {
 struct host_work {
     const char *host;
     bool full;
-    bool in_use;              // the placement's processes are running
+    bool in_use, running;     // as in workflow/check.h
     bool processes_are_known; // a process on a GPU does not make it busy
     LIST(struct target) targets;
     LIST(struct neighbours) pairs;

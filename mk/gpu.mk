@@ -19,3 +19,15 @@ $(IMAGE_CHOICE):
 
 $(IMAGE): $(IMAGE_CHOICE) $(if $(NVCC),$(FATBIN))
 $(IMAGE): private DEFINES += $(if $(NVCC),-DKERNEL_FATBIN='"$(FATBIN)"')
+
+# The stand-in driver. It is never sanitized, since it has whole GPUs' worth of kernels to run.
+STANDIN := $(BUILD)/tests/standin
+STANDIN_SOURCES := $(wildcard tests/standin/*.c) cuda/kernels/host.c
+test-fixtures: $(STANDIN)/libcuda.so.1
+
+$(STANDIN)/libcuda.so.1: $(STANDIN_SOURCES) tests/standin/standin.h cuda/driver.h $(KERNEL_HEADERS) \
+		| $(AFTER_DEPS)
+	@mkdir -p $(@D) && echo "cc $@"
+	@$(CC) $(DEFINES) $(WARNINGS) -O2 -g1 -fPIC -shared -Wl,-Bsymbolic -Dfmaf=standin_fmaf \
+		-o $@ $(STANDIN_SOURCES) -lm
+	@ln -sf libcuda.so.1 $(STANDIN)/libnvidia-ml.so.1

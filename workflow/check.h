@@ -23,8 +23,10 @@ struct check_options {
     // This machine, if the caller has discovered it and has accounted for the processes on its
     // GPUs. Otherwise NULL, and a process on a GPU that is held whole makes it busy.
     const struct machine *machine;
-    // The placement's own processes are running: read the GPUs' health, and run nothing.
-    bool in_use;
+    // The placement's own processes may be on its GPUs: of a GPU that has any process, even a
+    // shared one, only the health is read. With `running` that holds for every GPU, since a task
+    // that has not opened its GPU yet may do so at any moment.
+    bool in_use, running;
     // Called now and then with the fraction done. May be NULL.
     void (*progress)(void *context, double fraction);
     void *context;

@@ -28,7 +28,8 @@ static struct target *target_of(struct drafting *drafting, struct device device)
         work = drafting->works[device.host] = NEW(drafting->arena, struct host_work);
         work->host = cluster->hosts.items[device.host].name;
         work->full = options->level == CHECK_FULL;
-        work->in_use = options->in_use;
+        work->in_use = options->in_use || options->running;
+        work->running = options->running;
         work->processes_are_known = options->machine && device.host == cluster->local_host;
     }
     uint32_t index = target_index(work, device.physical);

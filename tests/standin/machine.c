@@ -1,0 +1,167 @@
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "tests/standin/standin.h"
+
+static struct standin machine;
+
+static _Noreturn void misdescribed(const char *word)
+{
+    fprintf(stderr, "the stand-in driver cannot read \"%s\"\n", word ? word : "");
+    _exit(99);
+}
+
+static const char *next_word(char **line)
+{
+    const char *word = strsep(line, " ");
+    if (!word)
+        misdescribed("a line that ends early");
+    return word;
+}
+
+static unsigned next_number(char **line)
+{
+    return (unsigned)strtoul(next_word(line), NULL, 10);
+}
+
+static struct standin_gpu *next_gpu(char **line)
+{
+    unsigned index = next_number(line);
+    if (index >= (unsigned)machine.count)
+        misdescribed("a GPU that is not there");
+    return &machine.gpus[index];
+}
+
+static struct standin_gpu *add_gpu(unsigned mebibytes)
+{
+    if (machine.count == MOST_GPUS)
+        misdescribed("so many GPUs");
+    struct standin_gpu *gpu = &machine.gpus[machine.count];
+    gpu->index = machine.count++;
+    gpu->memory = (uint64_t)mebibytes << 20;
+    return gpu;
+}
+
+static void read_gpus(char *line)
+{
+    unsigned count = next_number(&line), mebibytes = next_number(&line);
+    const char *wiring = next_word(&line);
+    for (unsigned i = 0; i < count; i++) {
+        struct standin_gpu *gpu = add_gpu(mebibytes);
+        snprintf(gpu->model, sizeof gpu->model, "%s", line ? line : "");
+        gpu->wiring = !strcmp(wiring, "switch")  ? WIRING_SWITCH
+                      : !strcmp(wiring, "pairs") ? WIRING_PAIRS
+                                                 : WIRING_NONE;
+    }
+    machine.whole = machine.count;
+}
+
+static void read_mig(char *line)
+{
+    struct standin_gpu *parent = next_gpu(&line), *gpu = add_gpu(next_number(&line));
+    parent->faults[FAULT_MIG_MODE] = true;
+    gpu->parent = parent;
+    size_t length = strlen(memcpy(gpu->model, parent->model, sizeof gpu->model));
+    snprintf(gpu->model + length, sizeof gpu->model - length, " MIG %s", next_word(&line));
+}
+
+static void read_process(char *line)
+{
+    struct standin_gpu *gpu = next_gpu(&line);
+    struct standin_process *entry = &gpu->processes[gpu->process_count++ % MOST_PROCESSES];
+    entry->process.pid = next_number(&line);
+    entry->process.usedGpuMemory = (uint64_t)next_number(&line) << 20;
+    snprintf(entry->kind, sizeof entry->kind, "%s", next_word(&line));
+}
+
+static void read_fault(char *line)
+{
+#define FAULT_NAME(name, text) text,
+    static const char *const names[] = {FAULTS(FAULT_NAME)};
+    struct standin_gpu *gpu = next_gpu(&line);
+    const char *name = next_word(&line);
+    size_t fault = 0;
+    while (fault < FAULT_COUNT && strcmp(names[fault], name) != 0)
+        fault++;
+    if (fault == FAULT_COUNT)
+        misdescribed(name);
+    gpu->faults[fault] = true;
+}
+
+static void read_line(char *line)
+{
+    const char *word = next_word(&line);
+    if (!strcmp(word, "gpus"))
+        read_gpus(line);
+    else if (!strcmp(word, "mig"))
+        read_mig(line);
+    else if (!strcmp(word, "process"))
+        read_process(line);
+    else if (!strcmp(word, "gpu"))
+        read_fault(line);
+    else if (!strcmp(word, "host"))
+        machine.host = next_number(&line);
+    else if (!strcmp(word, "fabric"))
+        machine.clique = next_number(&line);
+    else if (!strcmp(word, "nvml-error"))
+        machine.nvml_error = next_number(&line);
+    else if (!strcmp(word, "cuda-error"))
+        machine.cuda_error = next_number(&line);
+    else if (!strcmp(word, "nvml-hangs"))
+        machine.nvml_hangs = true;
+    else if (*word)
+        misdescribed(word);
+}
+
+struct standin *standin_machine(void)
+{
+    static bool read;
+    if (read)
+        return &machine;
+    read = true;
+    const char *path = getenv("STANDIN_MACHINE");
+    FILE *file = path ? fopen(path, "re") : NULL;
+    if (!file)
+        misdescribed("$STANDIN_MACHINE");
+    for (char line[256]; fgets(line, sizeof line, file);) {
+        line[strcspn(line, "\n")] = '\0';
+        read_line(line);
+    }
+    fclose(file);
+    return &machine;
+}
+
+void standin_uuid_bytes(const struct standin_gpu *gpu, unsigned char *bytes)
+{
+    memset(bytes, 0xaa, 16);
+    bytes[0] = (unsigned char)gpu->index;
+    bytes[15] = (unsigned char)machine.host;
+}
+
+void standin_uuid_text(const struct standin_gpu *gpu, char *text, size_t size)
+{
+    snprintf(text, size, "%s-%02xaaaaaa-aaaa-aaaa-aaaa-aaaaaaaaaa%02x", gpu->parent ? "MIG" : "GPU",
+             gpu->index, machine.host);
+}
+
+void standin_log(const char *format, ...)
+{
+    char path[4096];
+    snprintf(path, sizeof path, "%s.log", getenv("STANDIN_MACHINE"));
+    FILE *file = fopen(path, "ae");
+    if (!file)
+        return;
+    va_list arguments;
+    va_start(arguments, format);
+    vfprintf(file, format, arguments);
+    va_end(arguments);
+    fclose(file);
+}
+
+void standin_hang(void)
+{
+    for (;;)
+        pause();
+}
