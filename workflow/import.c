@@ -25,8 +25,9 @@ struct importing {
     struct arena *arena;
     const struct import_order *order;
     struct sources sources;
-    struct strings hosts; // of --hosts, each once
-    bool names_hosts;     // the sources say what their hosts are called
+    const struct source *into; // may be NULL
+    struct strings hosts;      // of --hosts, each once
+    bool names_hosts;          // the sources say what their hosts are called
     struct imported imported;
 };
 
@@ -103,13 +104,29 @@ static bool finish_alike(struct importing *importing, const struct host_descript
     return inventory_finish(&inventory, &importing->imported, error);
 }
 
+// A cluster file may know this machine as `localhost`, or in another letter case.
+static const char *local_name(const struct importing *importing, struct error *error)
+{
+    const char *name = this_host_name(importing->arena);
+    if (!importing->into)
+        return name;
+    const struct cluster *cluster = cluster_read(importing->arena, importing->into, NULL, error);
+    if (!cluster)
+        return NULL;
+    LIST_EACH (host, &cluster->hosts)
+        if (strcasecmp(host->name, "localhost") == 0 || strcasecmp(host->name, name) == 0)
+            return host->name;
+    return name;
+}
+
 static bool import_local(struct importing *importing, struct error *error)
 {
     struct arena *arena = importing->arena;
-    const struct machine *machine = machine_discover(arena, error);
+    const char *name = local_name(importing, error);
+    const struct machine *machine = name ? machine_discover(arena, error) : NULL;
     if (!machine)
         return false;
-    struct host_description host = {.name = this_host_name(arena), .kind = machine->kind};
+    struct host_description host = {.name = name, .kind = machine->kind};
     uint8_t *visible = NEW_ARRAY(arena, uint8_t, host.kind.visible.count);
     host.kind.visible = (struct gpu_list){visible, 0};
     for (uint32_t i = 0; i < machine->kind.visible.count; i++) {
@@ -175,13 +192,14 @@ static bool ask_scontrol(struct importing *importing, struct error *error)
 {
     static const char *const nodes[] = {"scontrol", "show", "nodes", NULL};
     static const char *const topology[] = {"scontrol", "show", "topology", NULL};
-    static const char *whole_lines = "SLURM_TOPO_LEN";
+    // These would cut its lines short, or change their form.
+    const char *unset[] = {"SLURM_TOPO_LEN", "SLURM_JSON", "SLURM_YAML"};
     struct arena *arena = importing->arena;
     struct child children[] = {
         {.arguments = nodes, .deadline_ms = SCONTROL_DEADLINE_MS},
         {.arguments = topology,
          .deadline_ms = SCONTROL_DEADLINE_MS,
-         .environment = {&whole_lines, 1, 1}},
+         .environment = {.items = unset, .count = COUNT_OF(unset)}},
     };
     children_run(arena, children, COUNT_OF(children));
     for (size_t i = 0; i < COUNT_OF(children); i++) {
@@ -320,11 +338,11 @@ const char *import_cluster(struct arena *arena, const struct import_order *order
     while (kind + 1 < kinds + COUNT_OF(kinds) && strcasecmp(kind->name, order->kind) != 0)
         kind++;
     struct importing importing = {.arena = arena, .order = order};
-    const struct source *into = NULL;
     if (!check_order(kind, order, error) || (order->hosts && !read_hosts(&importing, error)) ||
-        (order->into && !(into = source_read(arena, order->into, error))) ||
+        (order->into && !(importing.into = source_read(arena, order->into, error))) ||
         !read_sources(&importing, error) || !kind->import(&importing, error) ||
-        (into && !import_merge(arena, into, importing.names_hosts, &importing.imported, error)))
+        (order->into &&
+         !import_merge(arena, importing.into, importing.names_hosts, &importing.imported, error)))
         return NULL;
     import_report_gaps(arena, &importing.imported);
     const char *text = write_checked(arena, importing.imported.cluster, error);

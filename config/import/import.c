@@ -41,7 +41,10 @@ const char *import_names(struct arena *arena, const struct strings *names)
 
 const char *import_line(struct arena *arena, struct place place)
 {
-    return text_format(arena, "%s:%u", place.source->path, place.line);
+    if (!place.source)
+        return "this machine";
+    return place.line ? text_format(arena, "%s:%u", place.source->path, place.line)
+                      : place.source->path;
 }
 
 static bool read_number(const char **text, const char *end, uint32_t *number)

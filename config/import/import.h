@@ -31,7 +31,7 @@ void import_notice(struct arena *arena, struct imported *imported, const char *f
 const char **import_sorted(struct arena *arena, const struct strings *names);
 // For a message: a folded list, or the start of a long one and how many names it has.
 const char *import_names(struct arena *arena, const struct strings *names);
-// "slurm.conf:12".
+// "slurm.conf:12"; "this machine" for what came from no file.
 const char *import_line(struct arena *arena, struct place place);
 
 struct map import_name_set(struct arena *arena, const struct strings *names);

@@ -232,9 +232,22 @@ static bool read_query_row(struct host_facts *facts, const struct csv *csv, cons
     return true;
 }
 
+// A pasted command lists the columns too, and must not be taken for the header.
+static const struct source *without_commands(struct arena *arena, const struct source *source)
+{
+    if (!strstr(source->text, "--query"))
+        return source;
+    char *text = text_copy(arena, source->text, source->size);
+    for (char *at = text; (at = strstr(at, "--query"));)
+        for (*at = '$'; *++at && *at != '\n';)
+            *at = ' ';
+    struct source blanked = {source->path, text, source->size};
+    return COPY_ARRAY(arena, &blanked, 1);
+}
+
 static bool read_query(struct host_facts *facts, const struct source *source)
 {
-    struct csv csv = csv_open(facts->arena, source);
+    struct csv csv = csv_open(facts->arena, without_commands(facts->arena, source));
     if (!csv_find_header(&csv, is_column))
         return true;
     size_t columns[COLUMN_COUNT + 1], width = csv.fields.count;

@@ -6,6 +6,7 @@
 #include "base/units.h"
 #include "config/import/slurm_model.h"
 
+#define LONGEST_LIST 4096 // of Gres or Features, which each host's description repeats
 #define MOST_CPUS 1000000
 #define MOST_MEMORY ((uint64_t)1 << 40) // MiB
 
@@ -77,6 +78,12 @@ const struct slurm_node *slurm_node_read(struct arena *arena,
     uint64_t numbers[SLURM_KEY_COUNT] = {0};
     if (!read_numbers(&lookup, numbers, error))
         return NULL;
+    for (enum slurm_key key = SLURM_GRES; key <= SLURM_FEATURES; key++) {
+        if (strnlen(text_of(&lookup, key), LONGEST_LIST + 1) > LONGEST_LIST) {
+            error_at(error, place_of(&lookup, key), "this is past the limit of 4,096 characters");
+            return NULL;
+        }
+    }
     uint64_t threads = cpus_by_layout(numbers);
     struct slurm_node node = {
         .cpus = numbers[SLURM_CPUS] ? numbers[SLURM_CPUS] : threads,

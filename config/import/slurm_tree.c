@@ -316,7 +316,7 @@ static bool count_levels(const struct topology *topology, uint32_t *levels, stru
 {
     const struct unit *units = topology->units.items, *tallest = NULL;
     bool several_roots = false;
-    for (const struct unit *unit = units; unit < units + topology->units.count; unit++) {
+    LIST_EACH (unit, &topology->units) {
         if (!unit->has_hosts)
             continue;
         const struct unit *root = unit;
