@@ -67,20 +67,18 @@ void checks_load(struct store *store, int64_t placement, struct device_checks *c
         LIST_ADD(store->arena, checks, check_at(store, query));
 }
 
-static void add_measurements(struct store *store, sqlite3_stmt *row, struct measurements *list)
+static void add_measurements(struct store *store, sqlite3_stmt *row, const char *test,
+                             struct measurements *list)
 {
     struct device_check check = check_at(store, row);
-    struct measurement measurement = {sql_integer_at(row, 6), sql_integer_at(row, 7) / SECOND,
-                                      check.device, .finding.test = "device"};
-    if (!check.findings.count) {
-        measurement.finding.result = verdict_names[check.verdict];
-        measurement.finding.detail = check.reason;
-        LIST_ADD(store->arena, list, measurement);
-    }
-    LIST_EACH (finding, &check.findings) {
-        measurement.finding = *finding;
-        LIST_ADD(store->arena, list, measurement);
-    }
+    if (!check.findings.count)
+        LIST_ADD(store->arena, &check.findings,
+                 (struct finding){"device", verdict_names[check.verdict], .detail = check.reason});
+    for (size_t i = check.findings.count; i--;)
+        if (!test || text_equal(check.findings.items[i].test, test))
+            LIST_ADD(store->arena, list,
+                     (struct measurement){sql_integer_at(row, 6), sql_integer_at(row, 7) / SECOND,
+                                          check.device, check.findings.items[i]});
 }
 
 bool store_read_measurements(struct store *store, struct device_ref device, uint32_t checks,
@@ -94,11 +92,11 @@ bool store_read_measurements(struct store *store, struct device_ref device, uint
         sql_text(device.uuid), sql_text(device.host), sql_integer(device.physical),
         sql_integer(checks));
     while (sql_next(store, query))
-        add_measurements(store, query, measurements);
+        add_measurements(store, query, NULL, measurements);
     return sql_succeeded(store, error);
 }
 
-bool store_list_measurements(struct store *store, const struct filter *filter,
+bool store_list_measurements(struct store *store, const struct filter *filter, const char *test,
                              struct measurements *measurements, struct error *error)
 {
     *measurements = (struct measurements){0};
@@ -112,6 +110,6 @@ bool store_list_measurements(struct store *store, const struct filter *filter,
                   sql_text(filter->user));
     while (!filter_is_met(filter, measurements->count) && sql_next(store, query))
         if (device_filter_admits(&filter->devices, sql_peek_device(store, query, 1)))
-            add_measurements(store, query, measurements);
+            add_measurements(store, query, test, measurements);
     return sql_succeeded(store, error);
 }

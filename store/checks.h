@@ -23,6 +23,6 @@ struct measurements {
 // The findings of a device's latest `checks` checks, the newest first.
 bool store_read_measurements(struct store *store, struct device_ref device, uint32_t checks,
                              struct measurements *measurements, struct error *error);
-// The newest check first.
-bool store_list_measurements(struct store *store, const struct filter *filter,
+// The newest first; of one `test`, or with NULL of all.
+bool store_list_measurements(struct store *store, const struct filter *filter, const char *test,
                              struct measurements *measurements, struct error *error);

@@ -47,3 +47,26 @@ bool store_locate_gpu(struct store *store, struct device_ref *gpu, struct error 
     }
     return sql_succeeded(store, error);
 }
+
+bool store_find_unseen_hosts(struct store *store, const struct strings *hosts,
+                             struct strings *unseen, struct error *error)
+{
+    struct map indices = {0};
+    for (uint32_t i = 0; i < hosts->count; i++)
+        map_add(store->arena, &indices, hosts->items[i], strlen(hosts->items[i]), i);
+    bool *seen = NEW_ARRAY(store->arena, bool, hosts->count);
+    sqlite3_stmt *query = sql_query(store, "SELECT name FROM host ORDER BY id DESC", NULL, 0);
+    for (size_t left = indices.count; left && sql_next(store, query);) {
+        const char *name = sql_peek_text(store, query, 0);
+        uint32_t index = name ? map_find(&indices, name, strlen(name)) : MAP_ABSENT;
+        if (index != MAP_ABSENT && !seen[index]) {
+            seen[index] = true;
+            left--;
+        }
+    }
+    *unseen = (struct strings){0};
+    for (size_t i = 0; i < hosts->count; i++)
+        if (!seen[i])
+            LIST_ADD(store->arena, unseen, hosts->items[i]);
+    return sql_succeeded(store, error);
+}

@@ -19,7 +19,8 @@ struct filter {
     const char *name, *user; // NULL for any
     int64_t since, until;    // in seconds, both included
     struct device_filter devices;
-    size_t limit; // only the newest so many; 0 for all
+    bool only_good_runs; // those that exited 0
+    size_t limit;        // only the newest so many; 0 for all
 };
 
 // The year 9999.
@@ -31,3 +32,6 @@ bool filter_is_met(const struct filter *filter, size_t count);
 
 // Fills in the host and index that a GPU given by its UUID was last recorded under, if any.
 bool store_locate_gpu(struct store *store, struct device_ref *gpu, struct error *error);
+// Those of `hosts` that the store has no record of.
+bool store_find_unseen_hosts(struct store *store, const struct strings *hosts,
+                             struct strings *unseen, struct error *error);

@@ -15,12 +15,13 @@
 static sqlite3_stmt *query_placements(struct store *store, const struct filter *filter)
 {
     bool timed = filter->since || filter->until != END_OF_TIME;
-    const char *text =
-        text_format(store->arena,
-                    SELECT_ENTRIES " WHERE%s created_at <= ?2 AND coalesce(ended_at, ?2) >= ?1%s%s"
-                                   " ORDER BY p.id DESC",
-                    timed ? HELD_IN_PERIOD : "", filter->name ? " AND p.name = ?3" : "",
-                    filter->user ? " AND p.user = ?4" : "");
+    const char *text = text_format(
+        store->arena,
+        SELECT_ENTRIES " WHERE%s created_at <= ?2 AND coalesce(ended_at, ?2) >= ?1%s%s%s"
+                       " ORDER BY p.id DESC",
+        timed ? HELD_IN_PERIOD : "", filter->name ? " AND p.name = ?3" : "",
+        filter->user ? " AND p.user = ?4" : "",
+        filter->only_good_runs ? " AND exit_status = 0" : "");
     return SQL_QUERY(store, text, sql_integer(filter->since * SECOND),
                      sql_integer((filter->until + 1) * SECOND - 1), sql_text(filter->name),
                      sql_text(filter->user));
@@ -41,6 +42,20 @@ bool store_list_placements(struct store *store, const struct filter *filter,
         if (!entry.ended_at || entry.ended_at >= filter->since)
             LIST_ADD(store->arena, entries, entry);
     }
+    return sql_succeeded(store, error);
+}
+
+bool store_read_failed_devices(struct store *store, int64_t id, struct device_refs *devices,
+                               struct error *error)
+{
+    *devices = (struct device_refs){0};
+    sqlite3_stmt *query =
+        SQL_QUERY(store,
+                  "SELECT host, uuid, physical FROM placement CROSS JOIN assignments WHERE id = ?1"
+                  " AND placement_id = ?1 AND instr(device, first_failed_task || '/') = 1",
+                  sql_integer(id));
+    while (sql_next(store, query))
+        LIST_ADD(store->arena, devices, sql_device_at(store, query, 0));
     return sql_succeeded(store, error);
 }
 

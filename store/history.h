@@ -12,6 +12,14 @@ struct entries {
 bool store_list_placements(struct store *store, const struct filter *filter,
                            struct entries *entries, struct error *error);
 
+struct device_refs {
+    LIST_FIELDS(struct device_ref);
+};
+
+// The devices of the task that failed first in a placement's run; none if no task failed.
+bool store_read_failed_devices(struct store *store, int64_t id, struct device_refs *devices,
+                               struct error *error);
+
 struct held_gpu {
     const char *uuid;
     int32_t physical;

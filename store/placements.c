@@ -110,18 +110,34 @@ bool store_find(struct store *store, const char *ref, struct entry *entry, struc
 
 bool store_read_roster(struct store *store, int64_t id, struct roster *roster, struct error *error)
 {
-    seats_read_roster(store, id, roster);
+    return store_read_roster_into(store, store->arena, id, roster, error);
+}
+
+bool store_read_roster_into(struct store *store, struct arena *arena, int64_t id,
+                            struct roster *roster, struct error *error)
+{
+    seats_read_roster(store, arena, id, roster);
     return sql_succeeded(store, error);
 }
 
 bool store_read_text(struct store *store, int64_t id, const char **text, struct error *error)
 {
+    uint32_t known = map_find(&store->text_ids, &id, sizeof id);
+    if (known != MAP_ABSENT) {
+        *text = store->texts.items[known];
+        return true;
+    }
     sqlite3_stmt *query =
         SQL_QUERY(store, "SELECT text FROM document WHERE id = ?", sql_integer(id));
     *text = sql_next(store, query) ? sql_text_at(store, query, 0) : NULL;
     if (!*text)
         sql_damaged(store, "a placement's request or cluster");
-    return sql_succeeded(store, error);
+    if (!sql_succeeded(store, error))
+        return false;
+    map_add(store->arena, &store->text_ids, COPY_ARRAY(store->arena, &id, 1), sizeof id,
+            (uint32_t)store->texts.count);
+    LIST_ADD(store->arena, &store->texts, *text);
+    return true;
 }
 
 bool store_read_origin(struct store *store, int64_t id, struct origin *origin, struct error *error)
@@ -159,7 +175,7 @@ bool store_load(struct store *store, int64_t id, const struct request *request,
 
     struct roster before = {0};
     if (entry.replaced_id)
-        seats_read_roster(store, entry.replaced_id, &before);
+        seats_read_roster(store, store->arena, entry.replaced_id, &before);
     if (!sql_succeeded(store, error))
         return false;
     if (entry.replaced_id) {

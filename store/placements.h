@@ -61,6 +61,9 @@ struct entry {
 // with STATUS_INPUT.
 bool store_find(struct store *store, const char *ref, struct entry *entry, struct error *error);
 bool store_read_roster(struct store *store, int64_t id, struct roster *roster, struct error *error);
+// For reading many, each into an arena that is soon freed.
+bool store_read_roster_into(struct store *store, struct arena *arena, int64_t id,
+                            struct roster *roster, struct error *error);
 bool store_read_text(struct store *store, int64_t id, const char **text, struct error *error);
 bool store_read_origin(struct store *store, int64_t id, struct origin *origin, struct error *error);
 // Fills in all of `placement`, given the request and cluster that were built from its origin. Of

@@ -241,20 +241,20 @@ static struct device_ref device_on(const struct stored_host *host, int32_t physi
     return (struct device_ref){host->name, has_uuid ? host->uuids[physical] : NULL, physical};
 }
 
-static struct stored_host *read_host_block(struct store *store, int64_t first)
+static struct stored_host *read_host_block(struct store *store, struct arena *arena, int64_t first)
 {
-    struct stored_host *block = NEW_ARRAY(store->arena, struct stored_host, HOSTS_AT_ONCE);
+    struct stored_host *block = NEW_ARRAY(arena, struct stored_host, HOSTS_AT_ONCE);
     sqlite3_stmt *query = SQL_QUERY(store, SELECT_HOSTS " WHERE id BETWEEN ? AND ?",
                                     sql_integer(first), sql_integer(first + HOSTS_AT_ONCE - 1));
     while (sql_next(store, query))
         block[(uint64_t)sql_integer_at(query, 0) % HOSTS_AT_ONCE] =
-            unpack_host(store, store->arena, query);
+            unpack_host(store, arena, query);
     return block;
 }
 
-void seats_read_roster(struct store *store, int64_t placement, struct roster *roster)
+void seats_read_roster(struct store *store, struct arena *arena, int64_t placement,
+                       struct roster *roster)
 {
-    struct arena *arena = store->arena;
     LIST(struct stored_host *) blocks = {0};
     *roster = (struct roster){0};
     sqlite3_stmt *query = SQL_QUERY(store, SELECT_ROWS, sql_integer(placement));
@@ -273,7 +273,7 @@ void seats_read_roster(struct store *store, int64_t placement, struct roster *ro
                 LIST_ADD(arena, &blocks, NULL);
             if (!blocks.items[block])
                 blocks.items[block] =
-                    read_host_block(store, row.site << HOST_BITS | block * HOSTS_AT_ONCE);
+                    read_host_block(store, arena, row.site << HOST_BITS | block * HOSTS_AT_ONCE);
             const struct stored_host *host = &blocks.items[block][index % HOSTS_AT_ONCE];
             if (!host->name)
                 sql_damaged(store, "a placement's host");

@@ -8,7 +8,8 @@
 int64_t seats_find_site(struct store *store, const struct cluster *cluster, int64_t document);
 void seats_write(struct store *store, int64_t placement, int64_t site, const struct plan *plan);
 
-void seats_read_roster(struct store *store, int64_t placement, struct roster *roster);
+void seats_read_roster(struct store *store, struct arena *arena, int64_t placement,
+                       struct roster *roster);
 // Fills in the devices of a plan of the placement's own request and cluster.
 void seats_read_plan(struct store *store, int64_t placement, struct plan *plan);
 

@@ -37,6 +37,9 @@ struct store {
     struct map allocations;    // whether each has ended, as Slurm said at `allocations_asked_at`
     int64_t allocations_asked_at;
 
+    struct strings texts; // those that store_read_text has read
+    struct map text_ids;
+
     int64_t reservation;    // this store's id in `hold`, once it has its lock; else 0
     bool usage_is_current;  // no lapse or reopening since store_read_usage
     unsigned usage_version; // of the file, at store_read_usage

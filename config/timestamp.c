@@ -1,0 +1,252 @@
+#include "config/timestamp.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <time.h>
+
+#include "base/units.h"
+
+enum { DAY = 24 * 60 * 60, LAST_YEAR = 9999 };
+
+// A date and a time of day, as on a wall clock.
+struct reading {
+    struct tm clock;
+    bool has_date, has_time, has_offset;
+    long offset; // seconds ahead of UTC
+};
+
+static bool suggest_forms(struct error *error)
+{
+    return error_help(error,
+                      "write it as \"2027-01-02 03:00\", 2027-01-02T03:00:00Z or \"2h ago\"");
+}
+
+static const char *skip_spaces(const char *at)
+{
+    while (isspace((unsigned char)*at))
+        at++;
+    return at;
+}
+
+static bool take_word(const char **at, const char *word)
+{
+    size_t length = strlen(word);
+    if (strncasecmp(*at, word, length) || isalpha((unsigned char)(*at)[length]))
+        return false;
+    *at = skip_spaces(*at + length);
+    return true;
+}
+
+static void set_date(struct reading *reading, const struct tm *date)
+{
+    reading->clock.tm_year = date->tm_year;
+    reading->clock.tm_mon = date->tm_mon;
+    reading->clock.tm_mday = date->tm_mday;
+}
+
+// Today's date where the reading was taken, or that of some days before.
+static void set_recent_date(struct reading *reading, int64_t now, int days_back)
+{
+    struct tm date = {0};
+    if (reading->has_offset)
+        gmtime_r(&(time_t){now + reading->offset}, &date);
+    else
+        localtime_r(&(time_t){now}, &date);
+    date.tm_mday -= days_back;
+    timegm(&date);
+    set_date(reading, &date);
+}
+
+// The year has four digits and the month is first after it or is a word, so none can be misread.
+static bool take_date(const char **at, struct reading *reading)
+{
+    static const char *const formats[] = {"%Y-%m-%d", "%Y/%m/%d", "%d %b %Y", "%b %d %Y",
+                                          "%b %d, %Y"};
+    for (size_t i = 0; i < COUNT_OF(formats); i++) {
+        struct tm date = {0};
+        const char *end = strptime(*at, formats[i], &date);
+        if (!end || isdigit((unsigned char)*end) || date.tm_year < 1970 - 1900)
+            continue;
+        set_date(reading, &date);
+        *at = skip_spaces(end + (toupper((unsigned char)*end) == 'T' || *end == ','));
+        return true;
+    }
+    return false;
+}
+
+static bool take_time(const char **at, struct reading *reading)
+{
+    static const char *const formats[] = {"%I:%M:%S %p", "%I:%M %p", "%I %p", "%H:%M:%S", "%H:%M"};
+    for (size_t i = 0; i < COUNT_OF(formats); i++) {
+        struct tm time = {0};
+        const char *end = strptime(*at, formats[i], &time);
+        if (!end || isdigit((unsigned char)*end))
+            continue;
+        if (!strcmp(formats[i], "%H:%M:%S") && (*end == '.' || *end == ','))
+            end += 1 + strspn(end + 1, "0123456789");
+        reading->clock.tm_hour = time.tm_hour;
+        reading->clock.tm_min = time.tm_min;
+        reading->clock.tm_sec = MIN(time.tm_sec, 59);
+        *at = skip_spaces(end);
+        return true;
+    }
+    return false;
+}
+
+static bool take_offset(const char **at, struct reading *reading)
+{
+    bool named = take_word(at, "Z") || take_word(at, "UTC") || take_word(at, "GMT");
+    struct tm zone = {0};
+    const char *end = **at == '+' || **at == '-' ? strptime(*at, "%z", &zone) : NULL;
+    if (!end || labs(zone.tm_gmtoff) >= DAY)
+        return named;
+    reading->offset = zone.tm_gmtoff;
+    *at = skip_spaces(end);
+    return true;
+}
+
+static long local_offset(int64_t moment)
+{
+    struct tm local = {0};
+    localtime_r(&(time_t){moment}, &local);
+    return local.tm_gmtoff;
+}
+
+// A wall clock's reading, counted as if it were UTC, happened under the offset from before any
+// change of the clocks or under the one after: once, twice or never.
+static size_t find_moments(const struct reading *reading, int64_t wall, int64_t moments[2])
+{
+    if (reading->has_offset) {
+        moments[0] = wall - reading->offset;
+        return 1;
+    }
+    long before = local_offset(wall - DAY), after = local_offset(wall + DAY);
+    size_t count = 0;
+    moments[0] = wall - before;
+    if (local_offset(wall - before) == before)
+        count++;
+    if (after != before && local_offset(wall - after) == after)
+        moments[count++] = wall - after;
+    return count;
+}
+
+static const char *offset_text(struct arena *arena, int64_t offset)
+{
+    int minutes = (int)llabs(offset) / 60;
+    return text_format(arena, "%c%02d:%02d", offset < 0 ? '-' : '+', minutes / 60, minutes % 60);
+}
+
+static bool resolve(const char *text, const struct reading *reading, struct period *period,
+                    struct error *error)
+{
+    struct tm clock = reading->clock;
+    int64_t wall = timegm(&clock), moments[2];
+    if (clock.tm_mday != reading->clock.tm_mday)
+        return error_fail(error, STATUS_INPUT, "\"%s\" is a day that its month does not have",
+                          text);
+    size_t count = find_moments(reading, wall, moments);
+    *period = (struct period){moments[0], moments[0]};
+    if (!reading->has_time) {
+        find_moments(reading, wall + DAY, moments);
+        period->last = moments[0] - 1;
+        return true;
+    }
+    if (count == 1)
+        return true;
+    if (count == 0) {
+        error_fail(error, STATUS_INPUT, "\"%s\" never happened here: the clocks skipped it", text);
+        return error_help(error, "give a time after the change, or add Z for UTC");
+    }
+    error_fail(error, STATUS_INPUT,
+               "\"%s\" is ambiguous: the clocks went back, and showed it twice", text);
+    return error_help(error, "add %s for the first time, or %s for the second",
+                      offset_text(error->arena, wall - moments[0]),
+                      offset_text(error->arena, wall - moments[1]));
+}
+
+static bool explain(const char *text, const struct reading *reading, const char *rest,
+                    struct error *error)
+{
+    static const char digits[] = "0123456789";
+    const char *start = skip_spaces(text);
+    size_t first = strspn(start, digits);
+    if (reading->has_time && !reading->has_offset && isalpha((unsigned char)*rest)) {
+        error_fail(error, STATUS_INPUT, "\"%s\" is ambiguous: zones share names like \"%s\"", text,
+                   rest);
+        return error_help(error,
+                          "give an offset such as -06:00, Z for UTC, or none for local time");
+    }
+    if (first && first <= 2 && start[first] && strchr("/-.", start[first]) &&
+        isdigit((unsigned char)start[first + 1]))
+        error_fail(error, STATUS_INPUT,
+                   "\"%s\" is ambiguous: day and month could be in either order", text);
+    else if (first && !start[first])
+        error_fail(error, STATUS_INPUT, "\"%s\" is ambiguous: it could be a date or a count", text);
+    else
+        error_fail(error, STATUS_INPUT, "\"%s\" is not a time", text);
+    return suggest_forms(error);
+}
+
+// "2h ago" or just "2h", since all that can be asked about is past.
+static bool parse_ago(const char *text, int64_t now, struct period *period, struct arena *arena)
+{
+    size_t length = strlen(text);
+    while (length && isspace((unsigned char)text[length - 1]))
+        length--;
+    if (length > 3 && !strncasecmp(text + length - 3, "ago", 3))
+        length -= 3;
+    char *duration = text_copy(arena, text, length);
+    struct error ignored = {.arena = arena};
+    int64_t seconds;
+    if (!duration[strspn(duration, "0123456789 ")] ||
+        !units_parse_duration(duration, (struct place){0}, &seconds, &ignored))
+        return false;
+    period->first = period->last = now - MIN(seconds, now);
+    return true;
+}
+
+static bool parse_seconds(const char *text, struct period *period, struct error *error)
+{
+    uint64_t seconds, most = (uint64_t)timegm(&(struct tm){.tm_year = LAST_YEAR - 1900});
+    if (!units_parse_count(text, (struct place){0}, 0, most, &seconds, error))
+        return false;
+    period->first = period->last = (int64_t)seconds;
+    return true;
+}
+
+bool timestamp_parse(const char *text, int64_t now, struct period *period, struct error *error)
+{
+    tzset();
+    const char *at = skip_spaces(text);
+    if (*at == '@')
+        return parse_seconds(at + 1, period, error);
+    const char *after_now = at;
+    if (take_word(&after_now, "now") && !*after_now) {
+        *period = (struct period){now, now};
+        return true;
+    }
+    if (parse_ago(at, now, period, error->arena))
+        return true;
+
+    struct reading reading = {0};
+    int days_back = take_word(&at, "yesterday") ? 1 : take_word(&at, "today") ? 0 : -1;
+    reading.has_date = days_back < 0 && take_date(&at, &reading);
+    reading.has_time = take_time(&at, &reading);
+    // After a bare date, "-03" is likelier to be a slip than an offset.
+    reading.has_offset =
+        (reading.has_time || isalpha((unsigned char)*at)) && take_offset(&at, &reading);
+    if (*at || !(reading.has_date || reading.has_time || days_back >= 0))
+        return explain(text, &reading, at, error);
+
+    if (!reading.has_date)
+        set_recent_date(&reading, now, MAX(days_back, 0));
+    if (!resolve(text, &reading, period, error))
+        return false;
+    if (reading.has_date || days_back >= 0 || period->first <= now)
+        return true;
+    // A time of day alone is the last time that the clock showed it.
+    set_recent_date(&reading, now, 1);
+    return resolve(text, &reading, period, error);
+}

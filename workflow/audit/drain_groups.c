@@ -1,0 +1,37 @@
+#include "workflow/audit/drain_groups.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/hostlist.h"
+
+static const char *gpu_suffix(struct arena *arena, struct device_ref device)
+{
+    if (device.physical == NO_GPU)
+        return "";
+    return device.physical == UNKNOWN_GPU ? text_format(arena, ":%s", device.uuid)
+                                          : text_format(arena, ":%d", device.physical);
+}
+
+struct drain_groups drain_groups(struct arena *arena, const struct drains *drains)
+{
+    struct drain_groups groups = {0};
+    LIST(struct strings) hosts = {0};
+    struct map keys = {0};
+    LIST_EACH (drain, drains) {
+        const char *key = text_format(arena, "%" PRId64 " %s %s\n%s", drain->since, drain->user,
+                                      gpu_suffix(arena, drain->device), drain->reason);
+        uint32_t next = (uint32_t)groups.count,
+                 index = map_add(arena, &keys, key, strlen(key), next);
+        if (index == next) {
+            LIST_ADD(arena, &groups, (struct drain_group){.first = drain});
+            LIST_ADD(arena, &hosts, (struct strings){0});
+        }
+        LIST_ADD(arena, &hosts.items[index], drain->device.host);
+    }
+    for (size_t i = 0; i < groups.count; i++)
+        groups.items[i].devices = text_format(
+            arena, "%s%s", hostlist_fold(arena, hosts.items[i].items, hosts.items[i].count),
+            gpu_suffix(arena, groups.items[i].first->device));
+    return groups;
+}
