@@ -128,7 +128,7 @@ bool audit_drain(const struct context *context, const struct strings *targets, c
         error_fail(error, STATUS_INPUT, "a drain needs a reason");
         return error_help(error, "add one for whoever finds it later, such as --reason \"Xid 79\"");
     }
-    struct change change = {context, context_store(context)};
+    struct change change = {.context = context, .store = context_store(context)};
     bool drained = read_targets(&change, targets, error) && drain_all(&change, reason, error);
     store_close(change.store);
     if (drained)
@@ -180,7 +180,7 @@ static bool resume_all(struct change *change, struct error *error)
 
 bool audit_resume(const struct context *context, const struct strings *targets, struct error *error)
 {
-    struct change change = {context, context_store(context)};
+    struct change change = {.context = context, .store = context_store(context)};
     bool resumed = read_targets(&change, targets, error) && resume_all(&change, error);
     store_close(change.store);
     if (resumed)
