@@ -143,9 +143,10 @@ static bool resolve(const char *text, const struct reading *reading, struct peri
 {
     struct tm clock = reading->clock;
     int64_t wall = timegm(&clock), moments[2];
-    if (clock.tm_mday != reading->clock.tm_mday)
-        return error_fail(error, STATUS_INPUT, "\"%s\" is a day that its month does not have",
-                          text);
+    if (clock.tm_mday != reading->clock.tm_mday) {
+        error_fail(error, STATUS_INPUT, "\"%s\" is a day that its month does not have", text);
+        return suggest_forms(error);
+    }
     size_t count = find_moments(reading, wall, moments);
     *period = (struct period){moments[0], moments[0]};
     if (!reading->has_time) {

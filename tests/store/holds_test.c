@@ -1,0 +1,418 @@
+#include <signal.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "store/drains.h"
+#include "store/history.h"
+#include "tests/support/ledger.h"
+
+#define PAIR "hosts: [{names: 'a,b', cpus: 8, memory: 64GiB, gpus: {count: 2, memory: 80GiB}}]"
+#define NAMED "hosts: [{names: a, gpus: {count: 2, uuids: [GPU-x, GPU-y]}}]"
+#define PARTITIONED                                                            \
+    "hosts: [{names: a, gpus: {count: 4, uuids: [GPU-x, GPU-y, MIG-1, MIG-2]," \
+    " mig_parent: [null, null, 1, 1]}}]"
+#define ONE "name: one\njobs: [{name: j}]"
+#define TWO "name: two\njobs: [{name: j, tasks: 2}]"
+#define BRIEF "name: brief\nhold: 60s\njobs: [{name: j}]"
+
+static int64_t hold(struct scratch *scratch, struct store *store, const char *request,
+                    const char *cluster, const char *seats)
+{
+    struct draft draft = ledger_draft(scratch, request, cluster, seats);
+    return ledger_record(store, &draft);
+}
+
+static int64_t start_run(struct scratch *scratch, struct store *store, const char *request,
+                         bool stands)
+{
+    struct draft draft = ledger_draft(scratch, request, PAIR, "a:0");
+    draft.recording.stands = stands;
+    draft.recording.run_token = "token";
+    return ledger_record(store, &draft);
+}
+
+#define assert_taken(store, cluster, wanted) \
+    assert_string_equal(ledger_taken(*state, store, cluster), wanted)
+
+static void reading_makes_no_file(void **state)
+{
+    struct store *store = ledger_open(*state, "ann", NULL);
+    assert_taken(store, PAIR, "");
+    assert_null(scratch_read(*state, "placements.db"));
+    hold(*state, store, ONE, PAIR, "b:1");
+    assert_taken(store, PAIR, "b:1=1000");
+    store_close(store);
+}
+
+static void shares_memory_and_cpus_add_up(void **state)
+{
+    struct scratch *scratch = *state;
+    struct store *store = ledger_open(scratch, "ann", NULL);
+    hold(scratch, store,
+         "name: p\njobs: [{name: j, replicas: 2, share: 0.25, memory: 1GiB, cpus: 1.5}]", PAIR,
+         "a:1 a:1");
+    int64_t id = hold(scratch, store,
+                      "name: q\njobs: [{name: j, share: 0.1},"
+                      " {name: ps, device: cpu, host_memory: 2GiB}]",
+                      PAIR, "a:1 a:cpu");
+    struct usage *usage = usage_new(scratch->arena, ledger_cluster(scratch, PAIR));
+    READ(store_read_usage, store, usage, 0);
+    assert_int_equal(usage_gpu(usage, 0, 1).share, 600);
+    assert_int_equal(usage_gpu(usage, 0, 1).memory, UINT64_C(10) << 30);
+    assert_int_equal(usage_gpu(usage, 0, 1).holder, id);
+    assert_int_equal(usage->hosts[0].taken.cpus, 3000);
+    assert_int_equal(usage->hosts[0].taken.memory, UINT64_C(2) << 30);
+
+    usage = usage_new(scratch->arena, usage->cluster);
+    READ(store_read_usage, store, usage, id);
+    assert_int_equal(usage_gpu(usage, 0, 1).share, 500);
+    store_close(store);
+}
+
+static void a_share_takes_memory_that_its_own_cluster_did_not_state(void **state)
+{
+    struct scratch *scratch = *state;
+    struct store *store = ledger_open(scratch, "ann", NULL);
+    hold(scratch, store, "name: p\njobs: [{name: j, share: 0.5}]", NAMED, "a:0");
+    struct usage *usage = usage_new(scratch->arena, ledger_cluster(scratch, PAIR));
+    READ(store_read_usage, store, usage, 0);
+    assert_int_equal(usage_gpu(usage, 0, 0).memory, UINT64_C(40) << 30);
+    store_close(store);
+}
+
+static void holds_follow_the_gpu(void **state)
+{
+    struct store *store = ledger_open(*state, "ann", NULL);
+    hold(*state, store, ONE, NAMED, "a:1");
+    assert_taken(store, PAIR, "a:1=1000");
+    assert_taken(store, "hosts: [{names: z, gpus: {count: 2, uuids: [GPU-y, GPU-x]}}]", "z:0=1000");
+    assert_taken(store, "hosts: [{names: a, gpus: {count: 2, uuids: [GPU-x, GPU-new]}}]", "");
+    assert_taken(store, "hosts: [{names: a, gpus: {count: 1}}]", "");
+    hold(*state, store, ONE, PAIR, "a:0");
+    assert_taken(store, NAMED, "a:0=1000");
+    store_close(store);
+}
+
+static void a_gpu_and_its_mig_instances_exclude_each_other(void **state)
+{
+    struct store *store = ledger_open(*state, "ann", NULL);
+    hold(*state, store, ONE, PARTITIONED, "a:3");
+    assert_taken(store, PARTITIONED, "a:3=1000");
+    assert_taken(store, NAMED, "a:1=1000");
+    assert_taken(store, PAIR, "a:1=1000");
+    assert_taken(store, "hosts: [{names: a, gpus: {count: 4}}]", "a:1=1000");
+    // As in a container that was given only the other instance.
+    assert_taken(
+        store,
+        "hosts: [{names: a, gpus: {count: 2, uuids: [GPU-y, MIG-1], mig_parent: [null, 0]}}]", "");
+    hold(*state, store, ONE, PAIR, "a:1");
+    assert_taken(store, PARTITIONED, "a:1=1000 a:2=1000 a:3=1000");
+    store_close(store);
+}
+
+static void a_name_replaces_only_its_own_users_plan(void **state)
+{
+    struct store *ann = ledger_open(*state, "ann", NULL), *bob = ledger_open(*state, "bob", NULL);
+    hold(*state, ann, ONE, PAIR, "a:0");
+    hold(*state, bob, ONE, PAIR, "a:1");
+    hold(*state, ann, ONE, PAIR, "b:0");
+    assert_taken(ann, PAIR, "a:1=1000 b:0=1000");
+    assert_string_equal(ledger_entry(ann, "1").end_reason, "replaced");
+    assert_int_equal(ledger_entry(ann, "one").replaced_id, 1);
+    assert_int_equal(ledger_entry(bob, "one").id, 2);
+    store_close(ann);
+    store_close(bob);
+}
+
+static void a_hold_expires_for_readers_and_then_for_good(void **state)
+{
+    struct store *store = ledger_open(*state, "ann", NULL), *bob = ledger_open(*state, "bob", NULL);
+    hold(*state, store, BRIEF, PAIR, "a:0");
+    ledger_world.milliseconds += 59999;
+    assert_taken(store, PAIR, "a:0=1000");
+    ledger_world.milliseconds += 1;
+    assert_taken(store, PAIR, "");
+    struct standing standing;
+    READ(store_find_standing, store, "brief", &standing);
+    assert_int_equal(standing.id, 0);
+    assert_int_equal(ledger_entry(store, "1").ended_at, LEDGER_EPOCH + 60);
+
+    ledger_world.milliseconds += 5000;
+    hold(*state, bob, ONE, PAIR, "b:0");
+    assert_string_equal(scratch_sql(*state, "SELECT at, user FROM events WHERE kind = 'expired'"),
+                        "2027-01-02T03:01:00Z|ann\n");
+    store_close(store);
+    store_close(bob);
+}
+
+static void the_view_shows_an_expiry_that_nobody_has_recorded(void **state)
+{
+    struct store *store = ledger_open(*state, "ann", NULL);
+    ledger_world.milliseconds = 1000;
+    hold(*state, store, BRIEF, PAIR, "a:0");
+    assert_string_equal(scratch_sql(*state, "SELECT ended_at, end_reason FROM placements"),
+                        "1970-01-01T00:01:01Z|expired\n");
+    store_close(store);
+}
+
+static void live_processes_keep_a_hold(void **state)
+{
+    struct scratch *scratch = *state;
+    struct store *store = ledger_open(scratch, "ann", NULL);
+    int64_t id = start_run(scratch, store, BRIEF, true);
+    ledger_world.milliseconds += 100000;
+    assert_taken(store, PAIR, "a:0=1000");
+
+    struct draft next = ledger_draft(scratch, BRIEF, PAIR, "b:0");
+    struct error error = {.arena = scratch->arena};
+    SUCCEED(store_begin_writing, store);
+    assert_false(store_record(store, &next.placement, &next.recording, &error));
+    assert_contains(error.message, "live processes");
+    store_rollback(store);
+
+    WRITE(store_finish_run, store, id, 0, NULL);
+    assert_string_equal(ledger_entry(store, "1").end_reason, "expired");
+    assert_int_equal(ledger_entry(store, "1").ended_at, LEDGER_EPOCH + 100);
+    store_close(store);
+}
+
+static void a_run_ends_its_placement_unless_that_stands(void **state)
+{
+    struct store *store = ledger_open(*state, "ann", NULL);
+    WRITE(store_finish_run, store, start_run(*state, store, ONE, false), 3,
+          "/job:j/replica:0/task:0");
+    assert_taken(store, PAIR, "");
+    WRITE(store_finish_run, store, start_run(*state, store, ONE, true), 0, NULL);
+    assert_taken(store, PAIR, "a:0=1000");
+    assert_false(ledger_entry(store, "2").running);
+    assert_string_equal(
+        scratch_sql(*state, "SELECT end_reason, exit_status, first_failed_task FROM placements"),
+        "finished|3|/job:j/replica:0/task:0\n|0|\n");
+    store_close(store);
+}
+
+static void a_run_that_died_holds_nothing_unless_it_stands(void **state)
+{
+    struct store *store = ledger_open(*state, "ann", NULL);
+    start_run(*state, store, ONE, false);
+    ledger_world.dead_run = "token";
+    assert_taken(store, PAIR, "");
+    start_run(*state, store, ONE, true);
+    assert_taken(store, PAIR, "a:0=1000");
+    assert_false(ledger_entry(store, "2").running);
+    hold(*state, store, ONE, PAIR, "b:0");
+    assert_string_equal(scratch_sql(*state, "SELECT end_reason FROM placements"),
+                        "abandoned\nreplaced\n\n");
+    store_close(store);
+}
+
+static bool answers_for_run(struct store *store)
+{
+    SUCCEED(store_begin_reading, store);
+    bool answers = store_answers_for_run(store, "token");
+    SUCCEED(store_commit, store);
+    return answers;
+}
+
+static void a_run_that_was_released_by_force_is_remembered_until_it_ends(void **state)
+{
+    struct store *store = ledger_open(*state, "ann", NULL);
+    int64_t id = start_run(*state, store, ONE, true);
+    WRITE(store_end, store, id, "released", NULL);
+    assert_taken(store, PAIR, "");
+    assert_true(answers_for_run(store));
+    assert_int_equal(hold(*state, store, ONE, PAIR, "a:0"), 2);
+    assert_int_equal(ledger_entry(store, "2").replaced_id, 0);
+    WRITE(store_finish_run, store, id, 1, NULL);
+    assert_false(answers_for_run(store));
+    assert_string_equal(ledger_entry(store, "1").end_reason, "released");
+    assert_int_equal(ledger_entry(store, "1").exit_status, 1);
+    store_close(store);
+}
+
+static void names_and_holds_belong_to_their_allocation(void **state)
+{
+    struct store *first = ledger_open(*state, "ann", "41"),
+                 *second = ledger_open(*state, "ann", "42");
+    struct store *outside = ledger_open(*state, "ann", NULL);
+    hold(*state, first, ONE, PAIR, "a:0");
+    assert_taken(second, PAIR, "");
+    hold(*state, second, ONE, PAIR, "a:1");
+    assert_int_equal(ledger_entry(first, "one").id, 1);
+    assert_int_equal(ledger_world.slurm_calls, 0);
+
+    ledger_world.ended_allocation = "41";
+    hold(*state, outside, TWO, PAIR, "b:0 b:1");
+    assert_taken(outside, PAIR, "a:1=1000 b:0=1000 b:1=1000");
+    assert_int_equal(ledger_world.slurm_calls, 1);
+    assert_int_equal(ledger_entry(second, "two").id, 3);
+    assert_string_equal(scratch_sql(*state, "SELECT slurm_job_id, end_reason FROM placements"),
+                        "41|allocation_ended\n42|\n|\n");
+
+    ledger_world.ended_allocation = "42";
+    ledger_world.milliseconds += 60000;
+    assert_taken(outside, PAIR, "b:0=1000 b:1=1000");
+    store_close(first);
+    store_close(second);
+    store_close(outside);
+}
+
+static void a_hold_ends_with_its_allocations_time_limit(void **state)
+{
+    struct scratch *scratch = *state;
+    struct store_setup setup = ledger_setup_for(scratch, "ann");
+    setup.allocation = "41";
+    setup.allocation_ends_at = LEDGER_EPOCH + 30;
+    struct store *store = store_new(scratch->arena, &setup);
+    hold(scratch, store, BRIEF, PAIR, "a:0");
+    assert_int_equal(ledger_entry(store, "1").expires_at, LEDGER_EPOCH + 30);
+    store_close(store);
+}
+
+static void a_reservation_keeps_others_off_while_the_old_placement_stands(void **state)
+{
+    struct store *ann = ledger_open(*state, "ann", NULL), *bob = ledger_open(*state, "bob", NULL);
+    hold(*state, ann, TWO, PAIR, "a:0 a:1");
+    struct draft first = ledger_draft(*state, TWO, PAIR, "a:0 b:0");
+    struct draft second = ledger_draft(*state, TWO, PAIR, "a:0 b:1");
+    WRITE(store_reserve, ann, &first.placement.plan, NULL);
+    assert_taken(bob, PAIR, "a:0=1000 a:1=1000 b:0=1000");
+    assert_taken(ann, PAIR, "a:0=1000 a:1=1000");
+    WRITE(store_reserve, ann, &second.placement.plan, NULL);
+    assert_taken(bob, PAIR, "a:0=1000 a:1=1000 b:1=1000");
+    assert_string_equal(scratch_sql(*state, "SELECT id FROM placements"), "1\n");
+    assert_int_equal(ledger_record(ann, &second), 2);
+    assert_taken(bob, PAIR, "a:0=1000 b:1=1000");
+    store_close(ann);
+    store_close(bob);
+}
+
+static void a_reservation_dies_with_its_process(void **state)
+{
+    struct draft draft = ledger_draft(*state, ONE, PAIR, "b:1");
+    int ready[2];
+    assert_int_equal(pipe(ready), 0);
+    pid_t child = fork();
+    if (!child) {
+        struct store *store = ledger_open(*state, "ann", NULL);
+        WRITE(store_reserve, store, &draft.placement.plan, "token");
+        close(ready[1]);
+        sleep(120);
+        _exit(1);
+    }
+    close(ready[1]);
+    assert_int_equal(read(ready[0], &(char){0}, 1), 0);
+    close(ready[0]);
+
+    struct store *store = ledger_open(*state, "bob", NULL);
+    const char *before = ledger_taken(*state, store, PAIR);
+    kill(child, SIGKILL);
+    waitpid(child, NULL, 0);
+    assert_string_equal(before, "b:1=1000");
+    assert_taken(store, PAIR, "");
+    hold(*state, store, ONE, PAIR, "a:0");
+    assert_string_equal(scratch_sql(*state, "SELECT id FROM hold"), "1\n");
+    store_close(store);
+}
+
+static bool has_changed(struct store *store)
+{
+    SUCCEED(store_begin_writing, store);
+    bool changed = store_changed(store);
+    store_rollback(store);
+    return changed;
+}
+
+static void a_planner_learns_of_writes_since_it_read(void **state)
+{
+    struct store *ann = ledger_open(*state, "ann", NULL), *bob = ledger_open(*state, "bob", NULL);
+    assert_taken(ann, PAIR, "");
+    hold(*state, bob, ONE, PAIR, "a:0");
+    assert_true(has_changed(ann));
+    assert_taken(ann, PAIR, "a:0=1000");
+    assert_false(has_changed(ann));
+    hold(*state, bob, ONE, PAIR, "a:1");
+    assert_true(has_changed(ann));
+    store_close(ann);
+    store_close(bob);
+}
+
+static size_t resume(struct store *store, struct device_ref device)
+{
+    struct drains lifted = {0};
+    WRITE(store_resume, store, device, &lifted);
+    return lifted.count;
+}
+
+static void drains_follow_the_gpu(void **state)
+{
+    struct store *store = ledger_open(*state, "ann", NULL);
+    WRITE(store_drain, store, (struct device_ref){"a", "GPU-y", 1}, "bad memory");
+    assert_taken(store, PAIR, "a:1=drained");
+    assert_taken(store, PARTITIONED, "a:1=drained a:2=drained a:3=drained");
+    assert_taken(store, "hosts: [{names: a, gpus: {count: 2, uuids: [GPU-x, GPU-new]}}]", "");
+    assert_int_equal(resume(store, (struct device_ref){"a", "GPU-new", 1}), 0);
+    assert_int_equal(resume(store, (struct device_ref){"a", NULL, 1}), 1);
+
+    WRITE(store_drain, store, (struct device_ref){"a", "GPU-x", UNKNOWN_GPU}, "fan");
+    WRITE(store_drain, store, (struct device_ref){"b", NULL, NO_GPU}, "power");
+    assert_taken(store, NAMED, "a:0=drained");
+    assert_taken(store, PAIR, "b:0=drained b:1=drained");
+    assert_int_equal(resume(store, (struct device_ref){"b", NULL, 0}), 0);
+    assert_int_equal(resume(store, (struct device_ref){"a", NULL, NO_GPU}), 1);
+    assert_taken(store, NAMED, "");
+    store_close(store);
+}
+
+static void the_mix_counts_new_jobs_and_stays_bounded(void **state)
+{
+    struct scratch *scratch = *state;
+    struct store *store = ledger_open(scratch, "ann", NULL);
+    const char *job = "jobs: [{name: j, share: 0.5, cpus: 2, model: [A100, H100]}]";
+    for (const char *name = "pqq"; *name; name++)
+        hold(scratch, store, text_format(scratch->arena, "name: %c\n%s", *name, job), PAIR, "a:0");
+    struct demand_mix mix;
+    READ(store_read_mix, store, &mix);
+    assert_int_equal(mix.count, 1);
+    assert_int_equal(mix.items[0].jobs, 2);
+    assert_int_equal(mix.items[0].demand.share, 500);
+    assert_int_equal(mix.items[0].demand.cpus, 2000);
+    assert_string_equal(mix.items[0].demand.models.items[1], "H100");
+
+    struct text many = {.arena = scratch->arena};
+    text_add_string(&many, "name: many\njobs:\n");
+    for (int i = 1; i <= 600; i++)
+        text_add_format(&many, "- {name: j%d, cpus: %d}\n", i, i);
+    hold(scratch, store, text_string(&many), PAIR, NULL);
+    READ(store_read_mix, store, &mix);
+    assert_int_equal(mix.count, 512);
+    LIST_EACH (seen, &mix)
+        assert_int_equal(seen->demand.models.count, 0);
+    store_close(store);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        LEDGER_TEST(reading_makes_no_file),
+        LEDGER_TEST(shares_memory_and_cpus_add_up),
+        LEDGER_TEST(a_share_takes_memory_that_its_own_cluster_did_not_state),
+        LEDGER_TEST(holds_follow_the_gpu),
+        LEDGER_TEST(a_gpu_and_its_mig_instances_exclude_each_other),
+        LEDGER_TEST(a_name_replaces_only_its_own_users_plan),
+        LEDGER_TEST(a_hold_expires_for_readers_and_then_for_good),
+        LEDGER_TEST(the_view_shows_an_expiry_that_nobody_has_recorded),
+        LEDGER_TEST(live_processes_keep_a_hold),
+        LEDGER_TEST(a_run_ends_its_placement_unless_that_stands),
+        LEDGER_TEST(a_run_that_died_holds_nothing_unless_it_stands),
+        LEDGER_TEST(a_run_that_was_released_by_force_is_remembered_until_it_ends),
+        LEDGER_TEST(names_and_holds_belong_to_their_allocation),
+        LEDGER_TEST(a_hold_ends_with_its_allocations_time_limit),
+        LEDGER_TEST(a_reservation_keeps_others_off_while_the_old_placement_stands),
+        LEDGER_TEST(a_reservation_dies_with_its_process),
+        LEDGER_TEST(a_planner_learns_of_writes_since_it_read),
+        LEDGER_TEST(drains_follow_the_gpu),
+        LEDGER_TEST(the_mix_counts_new_jobs_and_stays_bounded),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

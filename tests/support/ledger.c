@@ -1,0 +1,133 @@
+#include "tests/support/ledger.h"
+
+#include <stdlib.h>
+
+#include "config/cluster.h"
+#include "config/request.h"
+
+struct ledger_world ledger_world;
+
+int ledger_setup(void **state)
+{
+    ledger_world = (struct ledger_world){.milliseconds = LEDGER_EPOCH * 1000};
+    return scratch_setup(state);
+}
+
+static int64_t read_clock(void)
+{
+    return ledger_world.milliseconds;
+}
+
+static bool run_lives(const char *token)
+{
+    return !text_equal(token, ledger_world.dead_run);
+}
+
+static void find_ended_allocations(const struct strings *ids, bool *ended)
+{
+    ledger_world.slurm_calls++;
+    for (size_t i = 0; i < ids->count; i++)
+        ended[i] = text_equal(ids->items[i], ledger_world.ended_allocation);
+}
+
+struct store_setup ledger_setup_for(struct scratch *scratch, const char *user)
+{
+    return (struct store_setup){.path = scratch->store,
+                                .user = user,
+                                .machine = "login",
+                                .clock = read_clock,
+                                .run_lives = run_lives,
+                                .find_ended_allocations = find_ended_allocations};
+}
+
+struct store *ledger_open(struct scratch *scratch, const char *user, const char *allocation)
+{
+    struct store_setup setup = ledger_setup_for(scratch, user);
+    setup.allocation = allocation;
+    return store_new(scratch->arena, &setup);
+}
+
+static const struct source *source_of(struct scratch *scratch, const char *text)
+{
+    struct source *source = NEW(scratch->arena, struct source);
+    *source = (struct source){"test.yaml", text, strlen(text)};
+    return source;
+}
+
+const struct cluster *ledger_cluster(struct scratch *scratch, const char *yaml)
+{
+    struct error error = {.arena = scratch->arena};
+    const struct cluster *cluster =
+        cluster_read(scratch->arena, source_of(scratch, yaml), "login", &error);
+    if (!cluster)
+        fail_msg("%s", error.message);
+    return cluster;
+}
+
+static struct device take_seat(struct scratch *scratch, const struct cluster *cluster,
+                               const char **seats)
+{
+    size_t length = strcspn(*seats, ":");
+    const char *gpu = *seats + length + 1;
+    uint32_t host = cluster_find_host(cluster, text_copy(scratch->arena, *seats, length));
+    assert_int_not_equal(host, NO_HOST);
+    *seats += strcspn(*seats, " ");
+    *seats += strspn(*seats, " ");
+    if (*gpu == 'c')
+        return (struct device){host, NO_GPU, 0};
+    uint16_t index = (uint16_t)strtoul(gpu, NULL, 10);
+    return (struct device){host, (int16_t)index, index};
+}
+
+struct draft ledger_draft(struct scratch *scratch, const char *request, const char *cluster,
+                          const char *seats)
+{
+    struct error error = {.arena = scratch->arena};
+    const struct request_file *file =
+        request_read(scratch->arena, source_of(scratch, request), &error);
+    if (!file) {
+        fail_msg("%s", error.message);
+        abort();
+    }
+    struct plan plan = plan_new(scratch->arena, &file->request, ledger_cluster(scratch, cluster));
+    for (size_t j = 0; seats && j < file->request.jobs.count; j++) {
+        const struct job *job = &file->request.jobs.items[j];
+        for (uint32_t i = 0; i < job->replicas * job->ranks; i++)
+            plan.jobs[j].devices[i] = take_seat(scratch, plan.cluster, &seats);
+    }
+    return (struct draft){{.plan = plan},
+                          {.origin = {.request = request, cluster}, .stands = true}};
+}
+
+int64_t ledger_record(struct store *store, struct draft *draft)
+{
+    WRITE(store_record, store, &draft->placement, &draft->recording);
+    return draft->placement.id;
+}
+
+const char *ledger_taken(struct scratch *scratch, struct store *store, const char *yaml)
+{
+    const struct cluster *cluster = ledger_cluster(scratch, yaml);
+    struct usage *usage = usage_new(scratch->arena, cluster);
+    READ(store_read_usage, store, usage, 0);
+    struct strings taken = {0};
+    for (uint32_t host = 0; host < cluster->hosts.count; host++) {
+        for (uint32_t gpu = 0; gpu < cluster_kind(cluster, host)->gpus->count; gpu++) {
+            struct gpu_use use = usage_gpu(usage, host, gpu);
+            const char *state =
+                use.block ? "drained" : text_format(scratch->arena, "%u", use.share);
+            if (use.block || use.share)
+                LIST_ADD(scratch->arena, &taken,
+                         text_format(scratch->arena, "%s:%u=%s", cluster->hosts.items[host].name,
+                                     gpu, state));
+        }
+    }
+    return text_join(scratch->arena, &taken, " ");
+}
+
+struct entry ledger_entry(struct store *store, const char *ref)
+{
+    struct entry entry;
+    READ(store_find, store, ref, &entry);
+    return entry;
+}
