@@ -179,10 +179,11 @@ static void live_processes_keep_a_hold(void **state)
 static void a_run_ends_its_placement_unless_that_stands(void **state)
 {
     struct store *store = ledger_open(*state, "ann", NULL);
-    WRITE(store_finish_run, store, start_run(*state, store, ONE, false), 3,
-          "/job:j/replica:0/task:0");
+    int64_t id = start_run(*state, store, ONE, false);
+    WRITE(store_finish_run, store, id, 3, "/job:j/replica:0/task:0");
     assert_taken(store, PAIR, "");
-    WRITE(store_finish_run, store, start_run(*state, store, ONE, true), 0, NULL);
+    id = start_run(*state, store, ONE, true);
+    WRITE(store_finish_run, store, id, 0, NULL);
     assert_taken(store, PAIR, "a:0=1000");
     assert_false(ledger_entry(store, "2").running);
     assert_string_equal(

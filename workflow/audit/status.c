@@ -212,8 +212,9 @@ static void add_rows(const struct context *context, struct rows *rows, const str
             cell_styled(cell_text(line->state), out_of_service ? STYLE_BAD : STYLE_PLAIN),
             line->id || line->gpu_shares ? cell_real((double)line->gpu_shares / WHOLE_GPU)
                                          : cell_null(),
-            cell_text(devices && form == FORM_TABLE ? terminal_fit(arena, devices, WIDEST_DEVICES)
-                                                    : devices),
+            cell_text(devices && form == FORM_TABLE
+                          ? terminal_fit_list(arena, devices, WIDEST_DEVICES)
+                          : devices),
             cell_time(line->since),
             cell_text(line->since ? units_duration(arena, age) : NULL),
             cell_time(line->expires_at),
