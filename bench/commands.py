@@ -60,7 +60,8 @@ class Inputs:
         racks = (f'- {{names: "{names}", at: {place_of(first)}}}' for first, names in self.racks())
         self.write("cluster.yaml", top, racks)
         different = (
-            f"- {{names: {host_name(h)}, at: {place_of(h)}, cpus: {64 + h}, labels: {{serial: s{h}}},"
+            f"- {{names: {host_name(h)}, at: {place_of(h)}, cpus: {64 + h},"
+            f" labels: {{serial: s{h}}},"
             f" gpus: {{count: 8, model: {MODELS[h % 5]}, memory: {40000 + h}MiB, nvlink: all}}}}"
             for h in range(self.hosts)
         )
@@ -94,6 +95,9 @@ class Inputs:
         )
         request("rules", f"- {{name: w, tasks: {len(many)}}}\nrules:", rules)
         request("mistyped", (f"- {{name: job{i}}}" for i in many), "- {name: last, taks: 2}")
+        self.write("here.yaml", "hosts: [{names: localhost, gpus: {count: 0}}]")
+        local = f"- {{name: w, tasks: {max(1, self.scale // 10)}, command: ['true']}}"
+        request("local", local, cluster="here")
         trace = (f"j{i},{2 ** (i % 4)},{i / self.scale},{20 + i % 60}" for i in many)
         self.write("trace.csv", "name,gpus,submit,duration", trace)
 
@@ -113,9 +117,10 @@ class Inputs:
         self.write("nodes.json", json.dumps({"kind": "List", "items": items}))
 
     def write_stores(self) -> None:
-        """held.db has the mesh as placement 1, and after it a tenth as many small ones as scale."""
+        """In held.db the mesh is placement 1, and up to 100 small placements follow it."""
+        self.run("plan local.yaml --no-check", "local.db")
         self.run("plan mesh.yaml --no-check", "held.db")
-        for i in range(1 + self.scale // 10):
+        for i in range(max(1, self.scale // 10)):
             self.write("one.yaml", f"name: one{i}\ncluster: cluster.yaml\njobs: [{{name: w}}]")
             self.run("plan one.yaml --no-check", "held.db")
         self.copy_store("held.db", "drained.db")
@@ -178,7 +183,8 @@ def cases() -> Iterator[Case]:
     for kind in EXPORTS:
         yield Case(f"`export --to {kind}`", f"export mesh --to {kind}", "held.db")
     yield Case("`export --to env -o json`", "export mesh --to env -o json", "held.db")
-    yield Case("`check`, no device on this machine", "check mesh", "held.db")
+    yield Case("`run`, 100 local CPU tasks", "run local.yaml")
+    yield Case("`check`, 100 local CPU tasks", "check local", "local.db")
     yield Case("`release`", "release mesh", "held.db")
     yield Case("`drain`, half the hosts", "drain HALF --reason test", "held.db")
     yield Case("`resume`, half the hosts", "resume HALF", "drained.db")
@@ -206,7 +212,7 @@ def main() -> None:
             rows.append([case.title, *times, large.peak_mib, *growth])
             steep += [case.title] if max(growth) > WORST_GROWTH else []
     print_table(
-        "Whole processes. Large is 16,000 hosts and 64,000 ranks, or the count that the row names;\n"
+        "Whole processes. Large is 16,000 hosts and 64,000 ranks, or the count in the row;\n"
         "usual is a tenth of that, and small a thousandth. Growth is large over usual.",
         ["Command", "Small ms", "Usual ms", "Large ms", "Large MiB", "CPU growth", "MiB growth"],
         rows,

@@ -40,17 +40,22 @@ static struct cell physical_of(struct device_ref device)
     return device.host ? cell_integer_unless(device.physical, NO_GPU) : cell_null();
 }
 
-static void write_csv(struct arena *arena, const struct terminal *terminal, const struct moves *moves)
+static void write_csv(struct arena *arena, const struct terminal *terminal,
+                      const struct moves *moves)
 {
     static const struct column columns[] = {
-        {.name = "job"}, {.name = "replica"}, {.name = "rank"}, {.name = "from_host"}, {.name = "from_physical"}, {.name = "from_uuid"}, {.name = "to_host"}, {.name = "to_physical"}, {.name = "to_uuid"}, {0},
+        {.name = "job"},           {.name = "replica"},
+        {.name = "rank"},          {.name = "from_host"},
+        {.name = "from_physical"}, {.name = "from_uuid"},
+        {.name = "to_host"},       {.name = "to_physical"},
+        {.name = "to_uuid"},       {0},
     };
     struct rows *rows = rows_begin(arena, terminal, FORM_CSV, &(struct sheet){.columns = columns});
     LIST_EACH (move, moves) {
         const struct cell cells[] = {
-            cell_text(move->job), cell_integer(move->replica), cell_integer(move->rank),
-            cell_text(move->from.host), physical_of(move->from), cell_text(move->from.uuid),
-            cell_text(move->to.host), physical_of(move->to), cell_text(move->to.uuid),
+            cell_text(move->job),       cell_integer(move->replica), cell_integer(move->rank),
+            cell_text(move->from.host), physical_of(move->from),     cell_text(move->from.uuid),
+            cell_text(move->to.host),   physical_of(move->to),       cell_text(move->to.uuid),
         };
         rows_add(rows, cells);
     }
@@ -66,7 +71,8 @@ void report_moves(struct arena *arena, const struct terminal *terminal, enum for
         write_csv(arena, terminal, moves);
     } else {
         struct screen screen = screen_blank(arena, terminal);
-        const char *heading = text_format(arena, "from placement %lld to %lld", (long long)before_id, (long long)after_id);
+        const char *heading = text_format(arena, "from placement %lld to %lld",
+                                          (long long)before_id, (long long)after_id);
         screen_print_moves(&screen, heading, moves, ROWS_SCREEN);
     }
 }

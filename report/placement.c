@@ -32,7 +32,8 @@ void report_placement_caveats(const struct terminal *terminal, const struct plac
     arena_free(&scratch);
 }
 
-void report_rank(const struct terminal *terminal, enum form form, const struct placement *placement, const char *job, uint32_t rank)
+void report_rank(const struct terminal *terminal, enum form form, const struct placement *placement,
+                 const char *job, uint32_t rank)
 {
     struct arena scratch = {0};
     placement_write_rank(&scratch, terminal, form, placement, job, rank);

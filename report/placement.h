@@ -26,4 +26,5 @@ void report_placement(const struct terminal *terminal, enum form form,
 void report_placement_caveats(const struct terminal *terminal, const struct placement *placement);
 
 // The assignment of one rank in each replica of a job, or with NULL of every job. Not as HTML.
-void report_rank(const struct terminal *terminal, enum form form, const struct placement *placement, const char *job, uint32_t rank);
+void report_rank(const struct terminal *terminal, enum form form, const struct placement *placement,
+                 const char *job, uint32_t rank);

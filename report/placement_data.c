@@ -43,10 +43,13 @@ struct assignments {
     struct text name;
 };
 
-static struct assignments assignments_begin(struct arena *arena, struct rows *rows, const struct placement *placement)
+static struct assignments assignments_begin(struct arena *arena, struct rows *rows,
+                                            const struct placement *placement)
 {
     struct survey survey = survey_take(arena, &placement->plan, NULL);
-    return (struct assignments){rows, &placement->plan, survey, survey_verdicts(arena, &survey, &placement->checks), .name.arena = arena};
+    return (struct assignments){rows, &placement->plan, survey,
+                                survey_verdicts(arena, &survey, &placement->checks),
+                                .name.arena = arena};
 }
 
 // Adds the ranks from `first` up to `end` of each replica of a job.
@@ -88,7 +91,8 @@ static void add_ranks(struct assignments *list, size_t j, uint32_t first, uint32
     }
 }
 
-static void add_assignments(struct arena *arena, struct rows *rows, const struct placement *placement)
+static void add_assignments(struct arena *arena, struct rows *rows,
+                            const struct placement *placement)
 {
     struct assignments list = assignments_begin(arena, rows, placement);
     for (size_t j = 0; j < placement->plan.request->jobs.count; j++)
@@ -230,11 +234,13 @@ void placement_write_csv(struct arena *arena, FILE *file, const struct placement
                     placement);
 }
 
-void placement_write_rank(struct arena *arena, const struct terminal *terminal, enum form form, const struct placement *placement, const char *job, uint32_t rank)
+void placement_write_rank(struct arena *arena, const struct terminal *terminal, enum form form,
+                          const struct placement *placement, const char *job, uint32_t rank)
 {
     const struct request *request = placement->plan.request;
     const struct sheet sheet = {.columns = assignment_columns};
-    struct assignments list = assignments_begin(arena, rows_begin(arena, terminal, form, &sheet), placement);
+    struct assignments list =
+        assignments_begin(arena, rows_begin(arena, terminal, form, &sheet), placement);
     for (size_t j = 0; j < request->jobs.count; j++)
         if (!job || text_equal(job, request->jobs.items[j].name))
             add_ranks(&list, j, rank, rank + 1);

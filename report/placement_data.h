@@ -6,7 +6,8 @@
 
 void placement_write_json(struct arena *arena, FILE *file, const struct placement *placement);
 void placement_write_csv(struct arena *arena, FILE *file, const struct placement *placement);
-void placement_write_rank(struct arena *arena, const struct terminal *terminal, enum form form, const struct placement *placement, const char *job, uint32_t rank);
+void placement_write_rank(struct arena *arena, const struct terminal *terminal, enum form form,
+                          const struct placement *placement, const char *job, uint32_t rank);
 
 // The JSON's members before "assignments", and those after it.
 void placement_put_identity(struct json_writer *json, const struct placement *placement);

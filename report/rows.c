@@ -195,8 +195,8 @@ static void print_table(struct rows *rows)
     LIST_EACH (row, &rows->table)
         print_table_row(rows, *row, row == rows->table.items && sheet->label ? sheet->label : "");
     if (rows->skipped) {
-        terminal_print(&rows->terminal, STYLE_DIM, "%*s… and %s more; %s",
-                       (int)sheet->indent, "", units_count(rows->arena, rows->skipped),
+        terminal_print(&rows->terminal, STYLE_DIM, "%*s… and %s more; %s", (int)sheet->indent, "",
+                       units_count(rows->arena, rows->skipped),
                        sheet->more ? sheet->more : "-o csv lists all");
         fputc('\n', rows->terminal.file);
     }

@@ -108,7 +108,5 @@ const char *terminal_fit_list(struct arena *arena, const char *list, size_t widt
     if (!comma)
         return terminal_fit(arena, list, width);
     bool in_brackets = comma[strcspn(comma, "[]")] == ']';
-    return text_format(arena, "%.*s,…%s", (int)(comma - list), list,
-                       in_brackets ? "]" : "");
+    return text_format(arena, "%.*s,…%s", (int)(comma - list), list, in_brackets ? "]" : "");
 }
-

@@ -6,6 +6,7 @@ const MOST_CHILDREN = 64; // of a section or a tile; more are split into runs
 const RUN_LENGTH = 32;
 const MOST_SLOTS_UNFOLDED = 1200;
 const MOST_TILES_AT_FIRST = 600;
+const SIZES = Object.entries({ tiny: 150, small: 10000, large: 40000, huge: Infinity });
 
 function runsOf(items) {
   const starts = Array.from(
@@ -28,9 +29,7 @@ class ClusterMap {
     this.observer = new IntersectionObserver((entries) => this.noteSight(entries), {
       rootMargin: "200px",
     });
-    container.classList.add(
-      model.slotCount > 40000 ? "huge" : model.slotCount > 10000 ? "large" : "small",
-    );
+    container.classList.add(SIZES.find(([, mostSlots]) => model.slotCount <= mostSlots)[0]);
     container.append(this.build(this.nodeOf(model.domains[0])));
   }
 

@@ -4,19 +4,18 @@
 #include "report/placement_data.h"
 #include "report/summary/summary.h"
 
-// Defines `name` as the text of the files, which mk/report.mk makes prerequisites of this one.
-#define EMBED(name, files)                                                      \
-    __asm__(".pushsection .rodata\n" #name ":\n" files ".byte 0\n.popsection"); \
-    extern const char name[] __attribute__((visibility("hidden")))
+// mk/report.mk makes these files prerequisites of this one.
 #define PAGE_FILE(name) ".incbin \"report/page/" name "\"\n"
-
-// NOLINTBEGIN(bugprone-macro-parentheses)
-EMBED(page_style, PAGE_FILE("page.css"));
-EMBED(page_body, PAGE_FILE("body.html"));
-EMBED(page_script,
-      PAGE_FILE("model.js") PAGE_FILE("search.js") PAGE_FILE("widgets.js") PAGE_FILE("map.js")
-          PAGE_FILE("panels.js") PAGE_FILE("details.js") PAGE_FILE("main.js"));
-// NOLINTEND(bugprone-macro-parentheses)
+// clang-format off
+__asm__(".pushsection .rodata\n"
+        "page_style:\n" PAGE_FILE("page.css") ".byte 0\n"
+        "page_body:\n" PAGE_FILE("body.html") ".byte 0\n"
+        "page_script:\n"
+        PAGE_FILE("model.js") PAGE_FILE("search.js") PAGE_FILE("widgets.js") PAGE_FILE("map.js")
+        PAGE_FILE("panels.js") PAGE_FILE("details.js") PAGE_FILE("main.js") ".byte 0\n"
+        ".popsection");
+// clang-format on
+__attribute__((visibility("hidden"))) extern const char page_style[], page_body[], page_script[];
 
 static void put_row(struct json_writer *json, const int64_t *numbers, size_t count)
 {

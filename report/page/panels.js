@@ -56,7 +56,7 @@ function fillHeader(model) {
 
 function hopsPanel({ data, jobs }) {
   const levels = [...data.levels].reverse();
-  const tiers = ["NVLink", "host", ...levels, "cluster"];
+  const tiers = ["on NVLink", ...["host", ...levels, "cluster"].map((name) => `in ${name}`)];
   const countsOf = (axis) => [
     axis.nvlink,
     axis.host,
@@ -79,7 +79,11 @@ function hopsPanel({ data, jobs }) {
     return element(
       "div",
       bar,
-      aside(parts.map(({ count, tier }) => `${number(count)}\u00a0${tier}`).join(", ")),
+      aside(
+        parts
+          .map(({ count, tier }) => `${number(count)} ${tier}`.replaceAll(" ", "\u00a0"))
+          .join(", "),
+      ),
     );
   };
   const section = panel("Hops and cost by axis", data.hops, (axis) => [

@@ -74,9 +74,10 @@ static const char *why_unchecked(const struct screen *screen, const uint8_t *ver
         if (check->verdict == VERDICT_UNCHECKED && check->reason)
             return text_format(screen->arena, " (%s)", check->reason);
     if (local != NO_HOST)
-    for (uint32_t slot = survey->first_slot[local]; slot < survey->first_slot[local + 1]; slot++)
-        if (survey->states[slot] == SLOT_PLANNED && verdicts[slot] == VERDICT_UNCHECKED)
-            return "";
+        for (uint32_t slot = survey->first_slot[local]; slot < survey->first_slot[local + 1];
+             slot++)
+            if (survey->states[slot] == SLOT_PLANNED && verdicts[slot] == VERDICT_UNCHECKED)
+                return "";
     return " (on other hosts)";
 }
 

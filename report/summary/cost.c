@@ -20,7 +20,8 @@ static void keep_costliest(struct plan_hops *axes, size_t most)
         for (size_t k = 1; k < kept; k++)
             cheapest = axes->items[k].cost <= axes->items[cheapest].cost ? k : cheapest;
         kept--;
-        memmove(&axes->items[cheapest], &axes->items[cheapest + 1], (kept - cheapest) * sizeof *axes->items);
+        memmove(&axes->items[cheapest], &axes->items[cheapest + 1],
+                (kept - cheapest) * sizeof *axes->items);
     }
     axes->count = kept;
 }

@@ -19,8 +19,10 @@ static bool continues(const struct move *first, const struct move *move)
 {
     const struct move *last = move - 1;
     bool next_rank = move->replica == last->replica && move->rank == last->rank + 1;
-    bool next_replica = move->replica == last->replica + 1 && !move->rank && !first->rank && change_of(move) != MOVED;
-    return (next_rank || next_replica) && change_of(move) == change_of(last) && text_equal(move->job, last->job);
+    bool next_replica = move->replica == last->replica + 1 && !move->rank && !first->rank &&
+                        change_of(move) != MOVED;
+    return (next_rank || next_replica) && change_of(move) == change_of(last) &&
+           text_equal(move->job, last->job);
 }
 
 // "gpu07:0-3", or only the hosts if there are several.
@@ -51,7 +53,8 @@ static void print_total(const struct screen *screen, const char *heading, const 
     LIST_EACH (move, moves)
         counts[change_of(move)]++;
     struct text text = {.arena = screen->arena};
-    text_add_format(&text, "%s moved", counts[MOVED] ? screen_count(screen, counts[MOVED], "rank") : "no rank");
+    text_add_format(&text, "%s moved",
+                    counts[MOVED] ? screen_count(screen, counts[MOVED], "rank") : "no rank");
     if (counts[ADDED])
         text_add_format(&text, ", %s new", units_count(screen->arena, counts[ADDED]));
     if (counts[REMOVED])
@@ -59,7 +62,8 @@ static void print_total(const struct screen *screen, const char *heading, const 
     screen_paragraph(screen, STYLE_BOLD, "Moves", "%s: %s", heading, text.bytes);
 }
 
-void screen_print_moves(const struct screen *screen, const char *heading, const struct moves *moves, size_t lines)
+void screen_print_moves(const struct screen *screen, const char *heading, const struct moves *moves,
+                        size_t lines)
 {
     print_total(screen, heading, moves);
     bool replicated = false;
@@ -77,7 +81,9 @@ void screen_print_moves(const struct screen *screen, const char *heading, const 
         }
         const struct cell cells[] = {
             cell_text(first->job),
-            cell_text(replicated ? screen_range(screen, first->replica, moves->items[end - 1].replica) : NULL),
+            cell_text(replicated
+                          ? screen_range(screen, first->replica, moves->items[end - 1].replica)
+                          : NULL),
             cell_text(screen_range(screen, first->rank, moves->items[end - 1].rank)),
             end_of(screen, first, end - start, true),
             end_of(screen, first, end - start, false),

@@ -101,7 +101,7 @@ static const char *logical_ids(const struct screen *screen, const struct device 
 }
 
 static struct strings hosts_of(const struct screen *screen, const struct device *devices,
-                            struct stretch stretch)
+                               struct stretch stretch)
 {
     const struct cluster *cluster = screen->plan->cluster;
     uint32_t count = stretch.end - stretch.start;
@@ -151,17 +151,19 @@ static void add_row(const struct screen *screen, struct table *table, size_t j,
     const char *ranks = first % job->ranks && first / job->ranks < last / job->ranks
                             ? "the rest"
                             : screen_range(screen, first % job->ranks, last % job->ranks);
-    struct row row = {.hosts = hosts_of(screen, devices, stretch), .cells = {
-        cell_styled(cell_text(first ? NULL : job->name), screen_job_style(j)),
-        cell_text(job->replicas > 1 ? screen_range(screen, first / job->ranks, last / job->ranks)
-                                    : NULL),
-        cell_text(ranks),
-        cell_null(),
-        stretch.step ? cell_text(step_ids(screen, devices, stretch.step, false))
-                     : cell_styled(cell_text("various"), STYLE_DIM),
-        cell_text(logical_ids(screen, devices, stretch)),
-        cell_text(model_of(screen, job, devices, stretch.end - first)),
-    }};
+    struct row row = {.hosts = hosts_of(screen, devices, stretch),
+                      .cells = {
+                          cell_styled(cell_text(first ? NULL : job->name), screen_job_style(j)),
+                          cell_text(job->replicas > 1 ? screen_range(screen, first / job->ranks,
+                                                                     last / job->ranks)
+                                                      : NULL),
+                          cell_text(ranks),
+                          cell_null(),
+                          stretch.step ? cell_text(step_ids(screen, devices, stretch.step, false))
+                                       : cell_styled(cell_text("various"), STYLE_DIM),
+                          cell_text(logical_ids(screen, devices, stretch)),
+                          cell_text(model_of(screen, job, devices, stretch.end - first)),
+                      }};
     LIST_ADD(screen->arena, table, row);
 }
 
@@ -242,7 +244,8 @@ void screen_print_ranks(const struct screen *screen, size_t lines)
 
     print_totals(screen);
     size_t room = room_for_hosts(screen, &table);
-    struct rows *rows = screen_table(screen, (struct sheet){columns, lines, .more = "-o csv lists every job"});
+    struct rows *rows =
+        screen_table(screen, (struct sheet){columns, lines, .more = "-o csv lists every job"});
     LIST_EACH (row, &table) {
         row->cells[HOSTS] = cell_text(host_list(screen->arena, &row->hosts, room));
         rows_add(rows, row->cells);

@@ -43,7 +43,8 @@ static inline enum style screen_job_style(size_t job)
 void screen_print_ranks(const struct screen *screen, size_t lines);
 void screen_print_map(const struct screen *screen, size_t lines);
 void screen_print_cost(const struct screen *screen, size_t lines);
-void screen_print_moves(const struct screen *screen, const char *heading, const struct moves *moves, size_t lines);
+void screen_print_moves(const struct screen *screen, const char *heading, const struct moves *moves,
+                        size_t lines);
 void screen_print_relaxations(const struct screen *screen, size_t lines);
 void screen_print_checks(const struct screen *screen, size_t lines);
 // How many devices failed, were busy or ran slowly.

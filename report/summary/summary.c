@@ -10,8 +10,10 @@ struct allowance {
     size_t ranks, map, axes, moves, relaxations, notices, troubles;
 };
 
-static const struct allowance roomy = {.ranks = 6, .map = 6, .axes = 7, .moves = 5, .relaxations = 6, .notices = 4, .troubles = 4};
-static const struct allowance crowded = {.ranks = 4, .map = 3, .axes = 3, .moves = 3, .relaxations = 4, .notices = 2, .troubles = 2};
+static const struct allowance roomy = {
+    .ranks = 6, .map = 6, .axes = 7, .moves = 5, .relaxations = 6, .notices = 4, .troubles = 4};
+static const struct allowance crowded = {
+    .ranks = 4, .map = 3, .axes = 3, .moves = 3, .relaxations = 4, .notices = 2, .troubles = 2};
 
 enum { MOST_CAVEATS_IN_ROOMY = 8, ROOMY_HEIGHT = 32, WIDEST_NAME = 40 };
 
@@ -90,7 +92,9 @@ static void print_tensors(const struct screen *screen)
 static void print_replacement(const struct screen *screen, size_t lines)
 {
     const struct placement *placement = screen->placement;
-    const char *heading = text_format(screen->arena, "%s placement %lld", placement->id ? "replaces" : "would replace", (long long)placement->replaced_id);
+    const char *heading = text_format(screen->arena, "%s placement %lld",
+                                      placement->id ? "replaces" : "would replace",
+                                      (long long)placement->replaced_id);
     if (placement->replaced_id)
         screen_print_moves(screen, heading, &placement->moves, lines);
 }

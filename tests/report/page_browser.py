@@ -39,7 +39,11 @@ class Page(unittest.TestCase):
         self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
 
     def tearDown(self):
-        for trouble in ("Runtime.exceptionThrown", "Log.entryAdded", "Page.javascriptDialogOpening"):
+        for trouble in (
+            "Runtime.exceptionThrown",
+            "Log.entryAdded",
+            "Page.javascriptDialogOpening",
+        ):
             self.assertEqual(self.browser.seen(trouble), [])
         self.assertEqual(len(self.browser.seen("Network.requestWillBeSent")), 1)
 
@@ -80,7 +84,9 @@ class Page(unittest.TestCase):
 
     def test_every_rank_is_drawn_on_its_gpu(self):
         plan = self.plan(cluster(4, 3), trainer(2, 4, 8))
-        drawn = self.each(".host", "[...node.querySelectorAll('.name, .device')].map(n => n.innerText)")
+        drawn = self.each(
+            ".host", "[...node.querySelectorAll('.name, .device')].map(n => n.innerText)"
+        )
         hosts = {name: cells for name, *cells in drawn}
         self.assertEqual(sum(bool(cell) for cells in hosts.values() for cell in cells), 64)
         for each in plan["assignments"]:
@@ -106,10 +112,14 @@ class Page(unittest.TestCase):
         self.browser.type("#search", "a=0")
         self.assertEqual(self.lit(), [0, 2, 5])
         self.browser.type("#search", "5")
-        self.assertEqual(self.each(".groups td:first-child", "node.innerText"), ["a 0", "b 1", "d0 0", "all 5"])
+        self.assertEqual(
+            self.each(".groups td:first-child", "node.innerText"), ["a 0", "b 1", "d0 0", "all 5"]
+        )
 
     def test_search(self):
-        plan = self.plan(cluster(4, 3), trainer(2, 4, 8), {"name": "eval", "replicas": 2, "tasks": 2})
+        plan = self.plan(
+            cluster(4, 3), trainer(2, 4, 8), {"name": "eval", "replicas": 2, "tasks": 2}
+        )
         rank = plan["assignments"][20]
         for query, heading in [
             ("20", "trainer rank 20"),
@@ -153,7 +163,11 @@ class Page(unittest.TestCase):
         self.assertIn("check: passed", self.text("#details"))
 
     def test_names_stay_text(self):
-        job = {"name": "w", "tasks": 2, "tensors": [{"name": MARKUP, "shape": [4], "dtype": "int8"}]}
+        job = {
+            "name": "w",
+            "tasks": 2,
+            "tensors": [{"name": MARKUP, "shape": [4], "dtype": "int8"}],
+        }
         on = cluster(2, 1, model=MARKUP, rack_name="<img src=x>{}")
         on["defaults"]["gpus"]["memory"] = "1GiB"
         self.plan(on, job, name=MARKUP)

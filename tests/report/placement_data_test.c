@@ -59,9 +59,9 @@ static void one_rank_is_listed_for_each_replica(void **state)
     const struct placement *placement = &mixed_scene(capture->arena)->placement;
     report_rank(&capture->terminal, FORM_TABLE, placement, NULL, 1);
     assert_string_equal(capture_take(capture),
-        "JOB  REPLICA  TASK  RANK  HOST  TYPE  PHYSICAL  UUID   CHECK\n"
-        "w          0     0     1  n0    GPU          1         failed\n"
-        "w          1     0     1  n1    GPU          5  GPU-5  unchecked\n");
+                        "JOB  REPLICA  TASK  RANK  HOST  TYPE  PHYSICAL  UUID   CHECK\n"
+                        "w          0     0     1  n0    GPU          1         failed\n"
+                        "w          1     0     1  n1    GPU          5  GPU-5  unchecked\n");
     report_rank(&capture->terminal, FORM_CSV, placement, "ps", 0);
     assert_contains(capture_take(capture), "check\nps,0,0,0,n1,");
 }
@@ -72,13 +72,14 @@ static void moves_take_each_form(void **state)
     struct moves moves = {0};
     LIST_ADD(capture->arena, &moves, (struct move){"w", 0, 3, {"n0", "GPU-a", 3}, {"n1", NULL, 0}});
     for (uint32_t i = 2; i < 6; i++)
-        LIST_ADD(capture->arena, &moves, (struct move){"w", i / 2, i % 2, .from = {"n2", NULL, (int32_t)i}});
+        LIST_ADD(capture->arena, &moves,
+                 (struct move){"w", i / 2, i % 2, .from = {"n2", NULL, (int32_t)i}});
     report_moves(capture->arena, &capture->terminal, FORM_TABLE, &moves, 3, 7);
     assert_string_equal(capture_take(capture),
-        "Moves    from placement 3 to 7: 1 rank moved, 4 gone\n"
-        "         JOB  REPLICA  RANKS  FROM    TO\n"
-        "         w    0        3      n0:3    n1:0\n"
-        "         w    1-2      0-1    n2:2-5  gone\n");
+                        "Moves    from placement 3 to 7: 1 rank moved, 4 gone\n"
+                        "         JOB  REPLICA  RANKS  FROM    TO\n"
+                        "         w    0        3      n0:3    n1:0\n"
+                        "         w    1-2      0-1    n2:2-5  gone\n");
     report_moves(capture->arena, &capture->terminal, FORM_CSV, &moves, 3, 7);
     assert_contains(capture_take(capture), "to_uuid\nw,0,3,n0,3,GPU-a,n1,0,\nw,1,0,n2,2,,,,\n");
     report_moves(capture->arena, &capture->terminal, FORM_JSON, &(struct moves){0}, 3, 3);
