@@ -38,7 +38,7 @@ static void print_trouble(const struct screen *screen, const struct device_check
     else
         text_add_format(&text, "%s:%d ", check->device.host, check->device.physical);
     text_add_string(&text, check->verdict == VERDICT_FAILED ? "failed"
-                           : check->verdict == VERDICT_BUSY ? "was busy"
+                           : check->verdict == VERDICT_BUSY ? "was unavailable"
                                                             : "is slow");
     text_add_string(&text, is_planned(screen, check) ? "" : " and was replaced");
     const char *separator = ": ";

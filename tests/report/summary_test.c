@@ -251,7 +251,7 @@ static void slow_and_replaced_devices_are_named(void **state)
                     "Checks   2 devices passed, 1 unchecked (on other hosts)\n"
                     "         n0:1 is slow: bandwidth 1510 GB/s (its peers reach 3000)\n"
                     "         n0:2 failed and was replaced: 3 words read back wrong\n"
-                    "         n0:3 was busy and was replaced: pid 12 is on it\n");
+                    "         n0:3 was unavailable and was replaced: pid 12 is on it\n");
 }
 
 static void add_move(struct scene *scene, uint32_t rank, const char *from, const char *to)
