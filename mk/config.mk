@@ -6,3 +6,8 @@ bench-parse: $(BUILD)/bench/parse
 
 bench-limits: bench-tools
 	@python3 bench/limits.py $(PROGRAM)
+
+lint: lint-schemas
+lint-schemas:
+	@scripts/install-packages python3-jsonschema python3-yaml
+	@scripts/check-schemas
