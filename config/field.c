@@ -23,9 +23,10 @@ bool node_check_typing(const struct yaml_node *node, struct error *error)
     static const struct {
         const char *character, *cause;
     } marks[] = {
-        {"\u201c", "curly quotes"},       {"\u201d", "curly quotes"},
-        {"\u2018", "curly quotes"},       {"\u201e", "curly quotes"},
-        {"\u200b", "a zero-width space"}, {"\ufeff", "a byte order mark"},
+        {"\u201c", "curly quotes"},          {"\u201d", "curly quotes"},
+        {"\u2018", "curly quotes"},          {"\u201e", "curly quotes"},
+        {"\u200b", "a zero-width space"},    {"\ufeff", "a byte order mark"},
+        {":\u00a0", "a non-breaking space"},
     };
     const char *text = node->text, *cause = NULL;
     if (!node->plain || !strpbrk(text, "\xc2\xe2\xef"))

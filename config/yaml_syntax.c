@@ -96,6 +96,12 @@ bool yaml_syntax_error(const yaml_parser_t *parser, const struct source *source,
         error_other(error, yaml_place(source, parser->context_mark, parser->context_mark),
                     "the bracket opens here");
 
-    const char *hint = hint_from_line(line);
+    // A key with this after it is read as text, which fails only at a later line.
+    const char *hint = hint_from_line(line), *glued = strstr(source->text, ":\u00a0");
+    struct place place = glued ? source_place(source, glued + 1 - source->text, 2) : error->place;
+    if (!hint && place.line < error->place.line) {
+        error_other(error, place, "this is a non-breaking space");
+        hint = "type it again as a plain space";
+    }
     return error_help(error, "%s", hint ? hint : hint_from_problem(problem, context, line));
 }

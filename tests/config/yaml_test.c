@@ -77,6 +77,7 @@ static void mistakes_get_their_cause(void **state)
         {"a:\n\tb: 1", "2:1: invalid YAML"},
         {"a:\n  - b: 1\n\tc: 1", "indent with spaces"},
         {"a:\n  b: 1\n\u00a0\u00a0c:\u00a01\n", "non-breaking space"},
+        {"a:\u00a01\nb: 2", "1:3: this is a non-breaking space"},
         {"a: \u201cb: c\u201d", "curly quotes"},
         {"{names: gpu[01-04]}", "quote it: \"gpu[01-04]\""},
         {"hosts: *", "quote it: \"*\""},
