@@ -347,10 +347,11 @@ void report_simulation_notices(struct arena *arena, const struct terminal *termi
         size_t others = simulation->fates[FATE_NEVER_FITS] - 1;
         error_at(&warning, (struct place){trace->source, simulation->misfit->line, 1, 0},
                  "\"%s\" could never fit this cluster, and was dropped", simulation->misfit->name);
-        error_note(&warning, "%s", simulation->misfit_reason);
+        if (simulation->misfit_reason)
+            error_note(&warning, "%s", simulation->misfit_reason);
         if (others)
-            error_note(&warning, "so %s %s more; -o csv lists them", others == 1 ? "was" : "were",
-                       units_count(arena, others));
+            error_note(&warning, "%s more job%s could never fit either; -o csv lists all",
+                       units_count(arena, others), text_plural(others));
         report_warning(terminal, &warning);
     }
     if (simulation->fates[FATE_WAITING])

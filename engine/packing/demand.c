@@ -22,9 +22,10 @@ struct demands demands_of_plan(struct arena *arena, const struct plan *plan)
     return demands;
 }
 
-const struct request *demand_request(struct arena *arena, const struct demand *demand)
+const struct request *demand_request(struct arena *arena, const char *name,
+                                     const struct demand *demand)
 {
-    struct job job = job_plain(arena, "job", demand->tasks, MAX(demand->gpus, 1));
+    struct job job = job_plain(arena, name, demand->tasks, MAX(demand->gpus, 1));
     job.constraint.device.type = (struct name_word){demand->gpus ? "GPU" : "CPU", 3};
     job.share = demand->share == WHOLE_GPU ? 0 : demand->share;
     job.memory = demand->memory;

@@ -30,16 +30,6 @@ struct supply {
     double open_hosts; // in use, but with whole GPUs free
 };
 
-uint32_t hole_size(struct gpu_use use, uint64_t memory)
-{
-    if (use.block || use.share >= WHOLE_GPU || (memory && use.memory >= memory))
-        return 0;
-    uint32_t size = (WHOLE_GPU - use.share) / (WHOLE_GPU / WHOLE);
-    if (memory && use.memory)
-        size = MIN(size, (uint32_t)((double)(memory - use.memory) * WHOLE / (double)memory));
-    return size;
-}
-
 bool host_is_untouched(const struct usage *usage, uint32_t host)
 {
     const struct host_use *use = &usage->hosts[host];

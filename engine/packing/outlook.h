@@ -48,7 +48,15 @@ void outlook_form(struct outlook *outlook, const struct sightings *sightings,
                   const struct catalog *catalog, const struct usage *usage);
 
 // The size of the hole in a GPU that has this much memory, and is used so.
-uint32_t hole_size(struct gpu_use use, uint64_t memory);
+static inline uint32_t hole_size(struct gpu_use use, uint64_t memory)
+{
+    if (use.block || use.share >= WHOLE_GPU || (memory && use.memory >= memory))
+        return 0;
+    uint32_t size = (WHOLE_GPU - use.share) / (WHOLE_GPU / WHOLE);
+    if (memory && use.memory)
+        size = MIN(size, (uint32_t)((double)(memory - use.memory) * WHOLE / (double)memory));
+    return size;
+}
 
 // How many of the gang's tasks could start on a host.
 static inline uint32_t gang_places(const struct gang *gang, const struct build *build,

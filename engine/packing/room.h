@@ -20,7 +20,8 @@ struct demands {
 // What a placed request asked for: one demand for each job that holds devices of its own.
 struct demands demands_of_plan(struct arena *arena, const struct plan *plan);
 // A request of one job that asks for just this.
-const struct request *demand_request(struct arena *arena, const struct demand *demand);
+const struct request *demand_request(struct arena *arena, const char *name,
+                                     const struct demand *demand);
 
 struct room;
 

@@ -55,7 +55,7 @@ static const struct problem *problem_of(struct replay *replay, uint32_t index, s
         replay->problem_era++;
     }
     const struct request *request =
-        demand_request(&replay->problems, &replay->trace->sizes.items[index]);
+        demand_request(&replay->problems, "job", &replay->trace->sizes.items[index]);
     size->problem = problem_new(&replay->problems, request, replay->result->cluster, error);
     size->problem_era = replay->problem_era;
     return size->problem;
@@ -66,11 +66,25 @@ static bool solve_in(struct replay *replay, const struct world *world, uint32_t 
                      struct plan *plan, struct error *error)
 {
     const struct problem *problem = problem_of(replay, size, error);
-    struct solve_input input = {.problem = problem,
-                                .usage = world->usage,
-                                .room = world->room,
-                                .explain = world == &replay->empty && !replay->result->misfit};
+    struct solve_input input = {.problem = problem, .usage = world->usage, .room = world->room};
     return problem && solve(&replay->scratch, &input, plan, error);
+}
+
+static void explain_misfit(struct replay *replay, const struct trace_job *job)
+{
+    struct arena *arena = &replay->scratch;
+    struct error error = {.arena = replay->arena};
+    const struct request *request =
+        demand_request(arena, job->name, &replay->trace->sizes.items[job->size]);
+    struct solve_input input = {.problem =
+                                    problem_new(arena, request, replay->result->cluster, &error),
+                                .usage = replay->empty.usage,
+                                .room = replay->empty.room,
+                                .explain = true};
+    if (input.problem)
+        solve(arena, &input, &(struct plan){0}, &error);
+    replay->result->misfit = job;
+    replay->result->misfit_reason = error.message;
 }
 
 static bool could_ever_fit(struct replay *replay, const struct trace_job *job)
@@ -81,10 +95,8 @@ static bool could_ever_fit(struct replay *replay, const struct trace_job *job)
         struct error error = {.arena = &replay->scratch};
         bool fits = solve_in(replay, &replay->empty, job->size, &plan, &error);
         size->fit = fits ? FIT_POSSIBLE : FIT_NEVER;
-        if (!fits && !replay->result->misfit) {
-            replay->result->misfit = job;
-            replay->result->misfit_reason = text_format(replay->arena, "%s", error.message);
-        }
+        if (!fits && !replay->result->misfit)
+            explain_misfit(replay, job);
         arena_free(&replay->scratch);
     }
     return size->fit == FIT_POSSIBLE;
@@ -144,7 +156,7 @@ static void finish(struct replay *replay, uint32_t index)
     uint32_t size = replay->trace->jobs.items[index].size;
     const struct demand *demand = &replay->trace->sizes.items[size];
     struct job_plan held = {.devices = (struct device *)replay->result->jobs[index].devices};
-    struct plan plan = {demand_request(&replay->scratch, demand), replay->result->cluster,
+    struct plan plan = {demand_request(&replay->scratch, "job", demand), replay->result->cluster,
                         .jobs = &held};
     plan_release(&plan, replay->live.usage);
     announce_change(replay, &plan);

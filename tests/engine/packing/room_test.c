@@ -55,7 +55,7 @@ static struct strings model(struct site *site, const char *name)
 static const struct problem *problem_of(struct site *site, struct demand demand)
 {
     demand.tasks = 1;
-    return problem_new(&site->arena, demand_request(&site->arena, &demand), site->cluster,
+    return problem_new(&site->arena, demand_request(&site->arena, "job", &demand), site->cluster,
                        &(struct error){.arena = &site->arena});
 }
 
