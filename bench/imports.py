@@ -19,7 +19,8 @@ def host(number: int) -> str:
 def topology(hosts: int) -> str:
     leaves = hosts // LEAF
     lines = [
-        f"SwitchName=leaf{i} Nodes=gpu[{i * LEAF:05}-{(i + 1) * LEAF - 1:05}]" for i in range(leaves)
+        f"SwitchName=leaf{i} Nodes=gpu[{i * LEAF:05}-{(i + 1) * LEAF - 1:05}]"
+        for i in range(leaves)
     ]
     for i in range(leaves // SPINE):
         lines.append(f"SwitchName=spine{i} Switches=leaf[{i * SPINE}-{(i + 1) * SPINE - 1}]")

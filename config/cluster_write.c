@@ -226,25 +226,15 @@ static const struct {
 } host_keys[] = {
     {"cpus", NULL}, {"memory", NULL}, {"visible", NULL}, {"labels", "{}"}, {"gpus", NULL}};
 
-// Whether the reader would assume this list: every GPU that has no instances, in order. A GPU that
-// is in MIG mode with no instance is `partitioned` too, but the file shows that only by hiding it.
-static bool is_usual_order(const struct gpu_set *set, struct gpu_list visible)
-{
-    bool has_instances[MAX_GPUS] = {0};
-    for (uint32_t i = 0; i < set->count; i++)
-        if (set->gpus[i].mig_parent != NO_GPU)
-            has_instances[set->gpus[i].mig_parent] = true;
-    uint32_t at = 0;
-    for (uint32_t i = 0; i < set->count; i++)
-        if (!has_instances[i] && (at == visible.count || visible.physical[at++] != i))
-            return false;
-    return true;
-}
-
+// NULL if every GPU is visible, in its own order. So a GPU in MIG mode is always seen to be hidden,
+// even one with no instance to show that it is.
 static const char *visible_value(struct arena *arena, const struct host_kind *kind)
 {
     struct gpu_list visible = kind->visible;
-    if (is_usual_order(kind->gpus, visible))
+    uint32_t in_order = 0;
+    while (in_order < visible.count && visible.physical[in_order] == in_order)
+        in_order++;
+    if (in_order == kind->gpus->count)
         return NULL;
     struct strings indices = {0};
     for (uint32_t i = 0; i < visible.count; i++)

@@ -111,10 +111,13 @@ static const char *after_gpu_label(const char *line)
 
 static bool read_listed_gpu(struct host_facts *facts, char *line, struct place place, uint32_t gpu)
 {
-    const char *uuid;
+    const char *uuid = NULL;
     if (strtoul(line + 4, NULL, 10) != gpu || gpu == MAX_GPUS)
         return fail_index(facts, place, gpu);
-    if (!split_uuid(facts, line, place, &uuid))
+    // PyTorch's collect_env, which is often pasted with the matrix, strips the UUIDs.
+    bool stripped = facts->matrix.place.source == place.source &&
+                    !facts->gpus[0][FACT_UUID].value && !strchr(line, '(');
+    if (!stripped && !split_uuid(facts, line, place, &uuid))
         return false;
     const char *model = words_between(facts->arena, after_gpu_label(line), strchr(line, '\0'));
     return state_fact(facts, gpu, FACT_MODEL, (struct stated){model, place}) &&

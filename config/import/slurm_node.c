@@ -175,7 +175,7 @@ const struct slurm_node *slurm_node_join(struct arena *arena, const char *host,
     joined.reserved_cpus = MAX(a->reserved_cpus, b->reserved_cpus);
     joined.reserved_memory = MAX(a->reserved_memory, b->reserved_memory);
     joined.features = strlen(a->features) < strlen(b->features) ? b->features : a->features;
-    return memcmp(&joined, a, sizeof joined) == 0 ? a : COPY_ARRAY(arena, &joined, 1);
+    return COPY_ARRAY(arena, &joined, 1);
 }
 
 void slurm_node_describe(struct arena *arena, const struct slurm_node *node, struct host_kind *kind)

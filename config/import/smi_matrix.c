@@ -16,16 +16,15 @@ enum { MOST_DEVICES = 2 * MAX_GPUS };
 // The length of a style such as "[4m", with its escape in any form that pasting leaves.
 static size_t style_length(const char *text)
 {
-    static const char *const escapes[] = {"\x1b",         "^[",  "\\e",     "\\033",
-                                          "\\x1b",        "ESC", "\\u001b", "\xe2\x90\x9b",
-                                          "\xef\xbf\xbd", ""};
-    for (size_t i = 0; i < COUNT_OF(escapes); i++) {
-        size_t length = strlen(escapes[i]);
-        if (strncmp(text, escapes[i], length) != 0 || text[length] != '[')
+    static const char *const starts[] = {
+        "[",      "\x1b[", "^[[",      "\\e[",          "\\033[",
+        "\\x1b[", "ESC[",  "\\u001b[", "\xe2\x90\x9b[", "\xef\xbf\xbd["};
+    for (size_t i = 0; i < COUNT_OF(starts); i++) {
+        if (strncmp(text, starts[i], strlen(starts[i])) != 0)
             continue;
-        length += 1 + strspn(text + length + 1, "0123456789;");
-        if (text[length] == 'm')
-            return length + 1;
+        const char *codes = text + strlen(starts[i]), *end = codes + strspn(codes, "0123456789;");
+        if (*end == 'm' && (end > codes || codes > text + 1))
+            return (size_t)(end + 1 - text);
     }
     return 0;
 }

@@ -77,13 +77,11 @@ static void an_import_fills_in_a_cluster(void **state)
         {"MIG instances that Slurm counted",
          {MIG, HOST("gpus: {count: 3}")},
          INTO,
-         .parts = {"[null, null, 0, 0]"},
-         .absent = "visible"},
+         .parts = {"[null, null, 0, 0]", "visible: \"1,2,3\""}},
         {"a matrix keeps MIG instances",
          {PAIR, HOST("gpus: {count: 3, mig_parent: [null, null, 0]}")},
          INTO,
-         .parts = {"[null, null, 0]", "- NV4 X SYS"},
-         .absent = "visible"},
+         .parts = {"[null, null, 0]", "- NV4 X SYS", "visible: \"1,2\""}},
         {"a topology gives levels",
          {"SwitchName=s Nodes=n1\n", "hosts: [{names: 'n[1-2]', gpus: {count: 1}}]"},
          "slurm a --into b",
@@ -93,6 +91,13 @@ static void an_import_fills_in_a_cluster(void **state)
          "slurm a --into b",
          "hosts:\n  - names: n2\n    cpus: 4\n    gpus: {count: 0}\n",
          .notices = {"added: n2", "left out: n1"}},
+    };
+    CHECK_IMPORTS(*state, cases);
+}
+
+static void a_contradiction_names_both_lines(void **state)
+{
+    static const struct import_case cases[] = {
         {"counts differ",
          {PAIR, "defaults:\n  gpus: {count: 8}\nhosts: [{names: n1}]"},
          INTO,
@@ -162,6 +167,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(an_import_fills_in_a_cluster),
+        SCRATCH_TEST(a_contradiction_names_both_lines),
         SCRATCH_TEST(options_are_checked),
         SCRATCH_TEST(standard_input_is_read),
     };

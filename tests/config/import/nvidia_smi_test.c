@@ -83,6 +83,11 @@ static void outputs_join(void **state)
          {"name, memory.total [MiB]\nNVIDIA GB10, [N/A]\n"},
          "nvidia-smi a",
          .parts = {"{count: 1, model: NVIDIA GB10}"}},
+        {"a bug report",
+         {"GPU models and configuration:\nGPU 0: A100\nGPU 1: A100\nGPU 2: L4\n\nGPU "
+          "Topology:\n" MATRIX},
+         "nvidia-smi a",
+         .parts = {"model: [A100, A100, L4]"}},
         {"no matrix", {LISTING}, "nvidia-smi a", .notices = {"NVLink or GPU memory", "topo -m"}},
         {"several hosts share no UUID",
          {LISTING},
