@@ -1,8 +1,5 @@
 #include "report/tasks.h"
 
-#include <ctype.h>
-#include <string.h>
-
 // Successive placements start far enough apart for the worlds of any usual host.
 enum { PORTS_BETWEEN_PLACEMENTS = 67 };
 
@@ -179,12 +176,4 @@ const char *task_name(struct arena *arena, const struct tasks *tasks, const stru
     struct text name = {.arena = arena};
     task_add_name(&name, tasks, task);
     return text_string(&name);
-}
-
-bool host_name_is_plain(const char *name)
-{
-    for (const char *at = name; *at; at++)
-        if (!isalnum((unsigned char)*at) && (at == name || !strchr("-_.", *at)))
-            return false;
-    return true;
 }

@@ -76,5 +76,3 @@ const char *task_name(struct arena *arena, const struct tasks *tasks, const stru
 
 // text_add_format(text, "%ju", number), at a tenth of the cost.
 void text_add_number(struct text *text, uint64_t number);
-// Whether a name can go, unquoted, into a launcher's host file or command line.
-bool host_name_is_plain(const char *name);

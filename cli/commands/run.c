@@ -1,8 +1,10 @@
-#include "workflow/launch/run.h"
+#include <string.h>
+
 #include "base/units.h"
 #include "cli/plan_options.h"
 #include "report/placement.h"
 #include "workflow/launch/referee.h"
+#include "workflow/launch/run.h"
 
 static bool read_request(const struct invocation *invocation, struct run_options *options,
                          struct error *error)
@@ -58,6 +60,15 @@ static bool show_placement(void *context, const struct placement *placement,
     return output_flush(error);
 }
 
+// The user typed options, and has no file to look at or to add a key to.
+static void hide_made_up_request(struct error *error, const struct source *request)
+{
+    if (error->place.source == request)
+        error->place = (struct place){0};
+    if (error->help && strstr(error->help, "soft_placement"))
+        error->help = NULL;
+}
+
 static bool run(struct invocation *invocation, struct error *error)
 {
     struct run_options options = {.plan = plan_options_of(invocation),
@@ -65,9 +76,14 @@ static bool run(struct invocation *invocation, struct error *error)
                                   .on_placed = show_placement,
                                   .context = invocation};
     struct context *context = invocation_context(invocation, error);
-    return context && read_request(invocation, &options, error) &&
-           read_wait(invocation, &options.wait_seconds, error) &&
-           run_request(context, &options, &invocation->exit_status, error);
+    if (!context || !read_request(invocation, &options, error) ||
+        !read_wait(invocation, &options.wait_seconds, error))
+        return false;
+    if (run_request(context, &options, &invocation->exit_status, error))
+        return true;
+    if (options.bare)
+        hide_made_up_request(error, options.plan.request_source);
+    return false;
 }
 
 const struct command run_command = {

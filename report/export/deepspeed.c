@@ -73,8 +73,7 @@ static void put_variables(struct exporter *exporter)
 
 bool export_deepspeed(struct exporter *exporter, struct error *error)
 {
-    if (!exporter_require_one_world(exporter, error) ||
-        !exporter_require_plain_hosts(exporter, error) || !require_expressible(exporter, error))
+    if (!exporter_require_one_world(exporter, error) || !require_expressible(exporter, error))
         return false;
     struct text include = include_list(exporter);
     if (include.length + sizeof "--include=" > LONGEST_VARIABLE) {

@@ -5,9 +5,6 @@
 
 enum { OUTPUT_BLOCK = 1 << 16 };
 
-#define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
-#define DIGITS "0123456789"
-
 void exporter_put_word(struct exporter *exporter, const char *text)
 {
     exporter_put(exporter, escape_shell(&exporter->scratch, text));
@@ -88,17 +85,16 @@ bool exporter_require_one_world(const struct exporter *exporter, struct error *e
     return true;
 }
 
-bool exporter_require_plain_hosts(const struct exporter *exporter, struct error *error)
+bool exporter_require_commands(const struct exporter *exporter, struct error *error)
 {
-    for (const struct task *task = exporter->first; task < exporter->end; task++) {
-        const char *host = task_host(&exporter->tasks, task);
-        if ((task > exporter->first && task->host == task[-1].host) || host_name_is_plain(host))
-            continue;
-        error_fail(error, STATUS_INPUT, "--to %s has no way to quote the host name \"%s\"",
-                   exporter->options->kind, host);
-        return error_help(error, "name hosts with letters, digits, \"-\", \"_\" and \".\", or use "
-                                 "--to env");
-    }
+    for (uint32_t job = exporter->first->job; job <= exporter->end[-1].job; job++)
+        LIST_EACH (word, exporter->tasks.commands[job])
+            if (text_equal(*word, "<withheld>")) {
+                error_fail(error, STATUS_INPUT,
+                           "part of job %s's command is a value under `env`, so was not stored",
+                           exporter->tasks.request->jobs.items[job].name);
+                return error_help(error, "give the command after --");
+            }
     return true;
 }
 
@@ -150,31 +146,20 @@ static bool choose_tasks(struct exporter *exporter, struct error *error)
     return true;
 }
 
-static bool is_shell_name(const char *name)
-{
-    return *name && !strchr(DIGITS, *name) && !name[strspn(name, LETTERS DIGITS "_")];
-}
-
-static bool note_user_variables(struct exporter *exporter, const char *source, struct error *error)
+static void note_user_variables(struct exporter *exporter, const char *source)
 {
     struct map seen = {0};
     struct strings all = {0};
     for (uint32_t job = exporter->first->job; job <= exporter->end[-1].job; job++) {
         struct strings names = variables_of_user(
             exporter->arena, &exporter->tasks.request->jobs.items[job], exporter->tasks.framework);
-        LIST_EACH (name, &names) {
-            if (!is_shell_name(*name)) {
-                error_fail(error, STATUS_INPUT, "a shell cannot set the variable \"%s\"", *name);
-                return error_help(error, "`dpengine run` can");
-            }
+        LIST_EACH (name, &names)
             if (map_add(exporter->arena, &seen, *name, strlen(*name), all.count) == all.count)
                 LIST_ADD(exporter->arena, &all, *name);
-        }
     }
     if (all.count)
         exporter_notice(exporter, "values under `env` are never stored: set %s %s",
                         text_join(exporter->arena, &all, ", "), source);
-    return true;
 }
 
 static const struct kind {
@@ -206,10 +191,11 @@ bool export_write(struct arena *arena, FILE *file, const struct placement *place
     enum framework framework =
         kind->has_framework ? kind->framework : placement->plan.request->framework;
 
-    bool ok = tasks_list(arena, placement, framework, &options->command, &exporter.tasks, error) &&
-              choose_tasks(&exporter, error) &&
-              note_user_variables(&exporter, kind->variable_source, error) &&
-              kind->write(&exporter, error);
+    if (!tasks_list(arena, placement, framework, &options->command, &exporter.tasks, error) ||
+        !choose_tasks(&exporter, error))
+        return false;
+    note_user_variables(&exporter, kind->variable_source);
+    bool ok = kind->write(&exporter, error);
     if (ok)
         flush(&exporter);
     arena_free(&exporter.scratch);

@@ -6,8 +6,7 @@
 
 bool export_slurm(struct exporter *exporter, struct error *error)
 {
-    if (!exporter_require_plain_hosts(exporter, error))
-        return false;
+    (void)error;
     for (const struct task *task = exporter->first;
          task < exporter->end && exporter_continue(exporter); task++) {
         exporter_put(exporter, task_host(&exporter->tasks, task));
@@ -27,8 +26,7 @@ bool export_slurm(struct exporter *exporter, struct error *error)
 // afresh.
 bool export_mpi(struct exporter *exporter, struct error *error)
 {
-    if (!exporter_require_plain_hosts(exporter, error))
-        return false;
+    (void)error;
     for (const struct task *task = exporter->first;
          task < exporter->end && exporter_continue(exporter); task++) {
         exporter_put(exporter, "rank ");

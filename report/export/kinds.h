@@ -1,4 +1,5 @@
-// What the kinds of export share.
+// What the kinds of export share. The names of hosts, jobs and variables need no quoting anywhere,
+// since the files that they come from allow only letters, digits, "_", "-" and ".".
 #pragma once
 
 #include "report/environment.h"
@@ -44,5 +45,5 @@ void exporter_notice(struct exporter *exporter, const char *format, ...) PRINTF_
 bool exporter_suggest_run(const struct exporter *exporter, struct error *error);
 // Fails unless the tasks are one whole world, with each host's ranks consecutive.
 bool exporter_require_one_world(const struct exporter *exporter, struct error *error);
-// Fails unless every host's name can be written in a file that has no way to quote.
-bool exporter_require_plain_hosts(const struct exporter *exporter, struct error *error);
+// Fails if a job's command is not as the user wrote it.
+bool exporter_require_commands(const struct exporter *exporter, struct error *error);

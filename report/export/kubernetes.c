@@ -279,7 +279,8 @@ bool export_kubernetes(struct exporter *exporter, struct error *error)
     exporter->environment.in_container = true;
     exporter->environment.add_address = add_address;
     exporter->environment.context = &manifests;
-    if (!require_expressible(exporter, error) || !environment_fits(&exporter->environment, error))
+    if (!require_expressible(exporter, error) || !exporter_require_commands(exporter, error) ||
+        !environment_fits(&exporter->environment, error))
         return false;
     put_preface(&manifests);
     for (const struct task *task = exporter->first;

@@ -65,7 +65,8 @@ static void put_host(struct exporter *exporter, const struct task *task)
 
 bool export_torchrun(struct exporter *exporter, struct error *error)
 {
-    if (!exporter_require_one_world(exporter, error) || !require_expressible(exporter, error))
+    if (!exporter_require_one_world(exporter, error) || !require_expressible(exporter, error) ||
+        !exporter_require_commands(exporter, error))
         return false;
     text_add_format(
         &exporter->out,

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "cuda/child.h"
-#include "report/tasks.h"
 #include "workflow/context.h"
 #include "workflow/launch/channel.h"
 
@@ -251,8 +250,6 @@ struct fleet *fleet_open(struct arena *arena, enum reach reach, struct fleet_hos
     for (size_t i = 0; i < count; i++)
         if (reach == REACH_MPIRUN && is_this_host(this_host, hosts[i].name))
             fleet->direct_host = i;
-        else if (!host_name_is_plain(hosts[i].name))
-            hosts[i].silence = text_format(arena, "%s takes no such name", launcher_name(reach));
     if (!launcher_timeout(&fleet->timeout, error) || !start_agents(fleet, lasting, error))
         return NULL;
 

@@ -9,7 +9,7 @@ struct launcher {
 };
 
 const char *launcher_name(enum reach reach);
-// Fails if the launcher is not installed. The hosts' names must be plain. With REACH_NONE, it is
+// Fails if the launcher is not installed. With REACH_NONE, it is
 // the agent itself, for one host.
 bool launcher_prepare(struct arena *arena, enum reach reach, const struct strings *hosts,
                       struct launcher *launcher, struct error *error);

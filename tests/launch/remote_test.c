@@ -1,0 +1,292 @@
+// Runs and checks on several hosts, through the doubles in tests/launchers.
+#include "tests/launch/fixtures.h"
+#include "workflow/launch/slurm_job.h"
+#include "workflow/launch/wire.h"
+
+#define THREE_HOSTS "cluster: {hosts: [{names: 'n[0-2]', gpus: {count: 2}}]}\n"
+#define ONE_EACH "device: cpu, max_tasks_per_host: 1"
+
+static void write_request(struct scratch *scratch, const char *rest)
+{
+    scratch_write(scratch, "job.yaml", text_format(scratch->arena, "name: job\n%s\n", rest));
+}
+
+static void tasks_start_on_their_hosts_with_what_export_says(void **state)
+{
+    struct scratch *scratch = *state;
+    scratch_setenv(scratch, "NCCL_DEBUG", "INFO");
+    write_request(
+        scratch, THREE_HOSTS
+        "framework: tensorflow\n"
+        "jobs:\n"
+        "- {name: w, tasks: 3, env: {TOKEN: \"a b\\n%|\"}, command: 'env >$DPENGINE_JOB$RANK'}\n"
+        "- {name: ps, device: cpu, hosts: n2, command: 'env >ps0'}");
+    assert_status(DPENGINE(scratch, "run", "job.yaml", "--no-check"), 0);
+    json_t *tasks = DPENGINE_JSON(scratch, "export", "job", "--to", "env", "-o", "json"), *value;
+    assert_int_equal(json_array_size(tasks), 4);
+    for (size_t i = 0; i < 4; i++) {
+        json_t *task = json_array_get(tasks, i);
+        const char *name,
+            *got = scratch_read(
+                scratch, text_format(scratch->arena, "%s%zu", json_text_at(task, "job"), i % 3));
+        assert_contains(got,
+                        text_format(scratch->arena, "TEST_HOST=%s\n", json_text_at(task, "host")));
+        json_object_foreach(json_at(task, "env"), name,
+                            value) if (!strstr(name, "PORT") &&
+                                       !strstr(name, "TF_")) // a port in use moves them all
+            assert_contains(got,
+                            text_format(scratch->arena, "%s=%s\n", name, json_string_value(value)));
+        assert_null(strstr(got, "OMPI_"));
+    }
+    assert_contains(scratch_read(scratch, "w2"), "\"task\":{\"type\":\"w\",\"index\":2}}\n");
+    assert_contains(scratch_read(scratch, "w2"), "TOKEN=a b\n%|\n");
+    assert_null(strstr(scratch_read(scratch, "ps0"), "TOKEN"));
+}
+
+static void plan_contacts_nobody_and_run_checks_every_host(void **state)
+{
+    struct scratch *scratch = *state;
+    write_request(scratch,
+                  THREE_HOSTS "jobs: [{name: w, tasks: 2, " ONE_EACH ", command: [seq, '20000']}]");
+    json_t *plan = DPENGINE_JSON(scratch, "plan", "job.yaml", "-o", "json");
+    assert_string_equal(json_text_at(plan, "assignments.1.check"), "unchecked");
+    assert_null(scratch_read(scratch, "launches"));
+
+    struct outcome outcome = DPENGINE(scratch, "run", "job.yaml");
+    assert_status(outcome, 0);
+    scratch_write(scratch, "lines", outcome.out);
+    assert_string_equal(shell(scratch, "sort -u lines | grep -c '^\\[w:[01]\\] [0-9]*$'").out,
+                        "40000\n");
+    assert_string_equal(
+        scratch_sql(scratch, "select distinct host from checks where result = 'passed' order by 1"),
+        "n0\nn1\n");
+}
+
+static void a_host_that_does_not_answer_is_named_and_routed_around(void **state)
+{
+    struct scratch *scratch = *state;
+    write_request(scratch, THREE_HOSTS "jobs: [{name: w, tasks: 2, " ONE_EACH
+                                       ", command: 'echo $TEST_HOST'}]");
+    scratch_write(scratch, "n1.dead", "");
+    for (int checked = 0; checked <= 1; checked++) {
+        struct outcome outcome =
+            DPENGINE(scratch, "run", "job.yaml", checked ? "--fresh" : "--no-check");
+        assert_status(outcome, 0);
+        assert_contains(outcome.err, "did not answer: mpirun said: cannot connect to n1");
+        assert_contains(outcome.out, "] n0\n");
+        assert_contains(outcome.out, "] n2\n");
+    }
+    scratch_write(scratch, "n2.dead", "");
+    assert_status(DPENGINE(scratch, "run", "job.yaml"), 125);
+    assert_string_equal(
+        scratch_sql(scratch, "select count(*) from placements where ended_at is null"), "0\n");
+}
+
+static void a_hung_host_is_given_up_on(void **state)
+{
+    struct scratch *scratch = *state;
+    write_request(scratch, THREE_HOSTS "jobs: [{name: w, hosts: n0, command: 'true'}]");
+    scratch_write(scratch, "bin/mpirun",
+                  "#!/bin/sh\n[ \"$*\" = \"${*%agent*}\" ] || exec sleep 600\n");
+    assert_status(shell(scratch, "chmod +x bin/mpirun"), 0);
+    scratch_setenv(scratch, "PATH",
+                   text_format(scratch->arena, "%s/bin:/usr/bin:/bin", scratch->folder));
+    scratch_setenv(scratch, "DPENGINE_HOST_TIMEOUT", "1s");
+    struct outcome outcome = DPENGINE(scratch, "run", "job.yaml", "--no-check");
+    assert_status(outcome, 125);
+    assert_contains(outcome.err, "n0 did not answer: nothing came within 1 s");
+}
+
+static void a_launcher_that_does_not_work_blames_no_host(void **state)
+{
+    struct scratch *scratch = *state;
+    write_request(scratch, THREE_HOSTS "jobs: [{name: w, command: 'true'}]");
+    scratch_write(scratch, "n0.dead", "");
+    scratch_write(scratch, "localhost.dead", "");
+    struct outcome outcome = DPENGINE(scratch, "run", "job.yaml", "--no-check");
+    assert_status(outcome, 125);
+    assert_contains(outcome.err, "mpirun starts nothing, even on this machine");
+
+    scratch_setenv(scratch, "PATH", scratch->folder);
+    outcome = DPENGINE(scratch, "run", "job.yaml", "--no-check");
+    assert_status(outcome, 125);
+    assert_contains(outcome.err, "mpirun, which is not in PATH");
+}
+
+static void failures_and_signals_cross_hosts(void **state)
+{
+    struct scratch *scratch = *state;
+    write_request(scratch, "cluster: {hosts: [{names: 'localhost,n1', gpus: {count: 0}}]}\n"
+                           "jobs: [{name: w, tasks: 2, " ONE_EACH
+                           ", command: 'trap \"[ $RANK = 0 ] || exit 5\" USR1; "
+                           "echo up$RANK; " UNTIL("never") "'}]");
+    struct process run = DPENGINE_START(scratch, "run", "job.yaml", "--no-check");
+    scratch_await(scratch, run.out_path, "up0");
+    scratch_await(scratch, run.out_path, "up1");
+    kill(run.pid, SIGUSR1);
+    struct outcome outcome = program_wait(scratch, run);
+    assert_status(outcome, 5);
+    assert_contains(outcome.err, "task:1 failed on n1 with status 5; stopping 1 other task");
+    assert_string_equal(scratch_read(scratch, "launches"), "n1\n");
+}
+
+static void a_gpu_claimed_on_another_host_is_passed_over(void **state)
+{
+    struct scratch *scratch = *state;
+    scratch_write(scratch, "n0.env", "export DPENGINE_CLAIMS_DIR=$PWD/n0\n");
+    scratch_write(scratch, "n0/folder", "");
+    write_request(scratch, THREE_HOSTS "jobs: [{name: w, hosts: n0, command: '" HOLD "'}]");
+    struct process first = DPENGINE_START(scratch, "run", "job.yaml", "--no-check", "--db", "a.db");
+    scratch_await(scratch, first.out_path, "got 0.");
+    struct process second =
+        DPENGINE_START(scratch, "run", "job.yaml", "--no-check", "--db", "b.db");
+    scratch_await(scratch, second.out_path, "got 1.");
+    assert_contains(scratch_read(scratch, second.err_path), "GPU 0 is claimed by");
+    scratch_write(scratch, "end", "");
+    assert_status(program_wait(scratch, first), 0);
+    assert_status(program_wait(scratch, second), 0);
+}
+
+static void enter_allocation(struct scratch *scratch, const char *id)
+{
+    scratch_setenv(scratch, "SLURM_JOB_ID", id);
+    scratch_setenv(scratch, "SLURM_JOB_NODELIST", "n[0-3]");
+    scratch_write(
+        scratch, "scontrol.job",
+        text_format(
+            scratch->arena,
+            "JobId=%s JobName=x\n   JobState=RUNNING Reason=None\n   StartTime=1 EndTime=Unknown\n"
+            "     Nodes=n[0-2] CPU_IDs=0-3 Mem=0 GRES=gpu:2(IDX:1,3)\n"
+            "     Nodes=n3 CPU_IDs=0 Mem=0 GRES=\n",
+            id));
+    struct text nodes = {.arena = scratch->arena};
+    for (int i = 0; i < 4; i++)
+        text_add_format(
+            &nodes, "NodeName=n%d CoresPerSocket=8\n   CPUTot=8\n   Gres=gpu:4\n   State=MIXED\n\n",
+            i);
+    scratch_write(scratch, "scontrol.nodes", nodes.bytes);
+    scratch_write(scratch, "scontrol.topology",
+                  "SwitchName=even Level=0 LinkSpeed=1 Nodes=n[0,2]\nSwitchName=odd Level=0 "
+                  "LinkSpeed=1 Nodes=n[1,3]\n"
+                  "SwitchName=top Level=1 LinkSpeed=1 Nodes=n[0-3] Switches=even,odd\n");
+}
+
+static void an_allocation_is_the_cluster(void **state)
+{
+    struct scratch *scratch = *state;
+    enter_allocation(scratch, "41");
+    write_request(scratch, "jobs: [{name: w, device: gpu, tasks: 4, command: 'echo "
+                           "$SLURM_PROCID/$SLURM_NTASKS $TEST_HOST $CUDA_VISIBLE_DEVICES'}]");
+    struct outcome outcome = DPENGINE(scratch, "run", "job.yaml", "--no-check");
+    assert_status(outcome, 0);
+    assert_contains(outcome.out, "[w:1] 1/4 n0 1,3\n");
+    assert_contains(outcome.out, "[w:3] 3/4 n2 1,3\n");
+    assert_string_equal(scratch_sql(scratch, "select slurm_job_id from placements"), "41\n");
+
+    write_request(scratch, "jobs: [{name: w, device: gpu, tasks: 7}]");
+    assert_status(DPENGINE(scratch, "plan", "job.yaml", "--no-check"), 3);
+    write_request(scratch, "jobs: [{name: w, device: gpu, tasks: 2}]");
+    assert_status(DPENGINE(scratch, "plan", "job.yaml"), 4);
+}
+
+static void plan_checks_an_allocation_and_its_holds_end_with_it(void **state)
+{
+    struct scratch *scratch = *state;
+    enter_allocation(scratch, "41");
+    scratch_write(scratch, "n2.dead", "");
+    write_request(scratch, "jobs: [{name: w, tasks: 3, " ONE_EACH "}]");
+    struct outcome outcome = DPENGINE(scratch, "plan", "job.yaml", "-o", "csv");
+    assert_status(outcome, 0);
+    assert_contains(outcome.err, "n2 did not answer");
+    assert_string_equal(
+        scratch_sql(scratch, "select distinct host from checks where result = 'passed' order by 1"),
+        "n0\nn1\nn3\n");
+
+    scratch_setenv(scratch, "SLURM_JOB_ID", NULL);
+    const char *const listings[] = {NULL, "4\n41\n", "4\n410\n"};
+    for (size_t i = 0; i < COUNT_OF(listings); i++) {
+        if (listings[i])
+            scratch_write(scratch, "squeue.jobs", listings[i]);
+        assert_status(DPENGINE(scratch, "status"), 0);
+        assert_string_equal(scratch_sql(scratch, "select ended_at is null from placements"),
+                            i < 2 ? "1\n" : "0\n");
+    }
+}
+
+static void a_stale_or_absent_slurm_is_told_apart(void **state)
+{
+    struct scratch *scratch = *state;
+    enter_allocation(scratch, "41");
+    scratch_write(scratch, "scontrol.job", "JobId=41\n   JobState=COMPLETED\n");
+    struct outcome outcome = DPENGINE(scratch, "run", "--gpus", "0", "--", "true");
+    assert_status(outcome, 125);
+    assert_contains(outcome.err, "Slurm job 41 is not running");
+
+    scratch_setenv(scratch, "PATH", scratch->folder);
+    outcome = DPENGINE(scratch, "run", "--gpus", "0", "--", "/bin/true");
+    assert_status(outcome, 0);
+    assert_contains(outcome.err, "this machine alone");
+}
+
+static void scontrol_tells_what_a_job_has(void **state)
+{
+    struct arena *arena = ((struct scratch *)*state)->arena;
+    struct error error = {.arena = arena};
+    struct slurm_job job;
+    assert_true(
+        slurm_job_parse(arena,
+                        "JobId=8 ArrayJobId=7\n   JobState=PENDING\n     Nodes=x CPU_IDs=0\n\n"
+                        "JobId=7 ArrayJobId=7\n   JobState=RUNNING\n   StartTime=1 EndTime=99\n"
+                        "   NumNodes=2\n     Nodes=n[0,2] CPU_IDs=0-3,8 Mem=512 "
+                        "GRES=gpu:a:2(IDX:0,3),mps:50(IDX:1),gpu:b:2(IDX:4-5)\n",
+                        "7", &job, &error));
+    assert_true(job.running && job.ends_at == 99 && job.shares.count == 1);
+    const struct slurm_share *share = job.shares.items;
+    assert_true(share->hosts.count == 2 && share->cpus == 5000 && share->memory == 512 << 20);
+    assert_int_equal(share->gpus.count, 4);
+    assert_memory_equal(share->gpus.items, "\0\3\4\5", 4);
+}
+
+static void messages_of_two_hosts_survive_being_interleaved(void **state)
+{
+    struct arena *arena = ((struct scratch *)*state)->arena;
+    char bytes[1000];
+    for (size_t i = 0; i < sizeof bytes; i++)
+        bytes[i] = (char)i;
+    struct text lines[2] = {{.arena = arena}, {.arena = arena}};
+    for (uint32_t host = 0; host < 2; host++)
+        wire_add(&lines[host], &(struct message){host, VERB_OUTPUT, 9, bytes, sizeof bytes}, true);
+
+    struct wire_reader reader = {.input.arena = arena};
+    struct message message;
+    wire_receive(&reader, "a banner\n", 9);
+    for (size_t at = 0; at < lines[0].length; at += WIRE_FRAME)
+        for (int host = 0; host < 2; host++)
+            wire_receive(&reader, lines[host].bytes + at, WIRE_FRAME);
+    assert_true(wire_next(&reader, &message) && message.verb == VERB_NOISE);
+    for (uint32_t host = 0; host < 2; host++) {
+        assert_true(wire_next(&reader, &message) && message.host == host &&
+                    message.length == sizeof bytes);
+        assert_memory_equal(message.bytes, bytes, sizeof bytes);
+    }
+    assert_false(wire_next(&reader, &message));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        BOX_TEST(tasks_start_on_their_hosts_with_what_export_says),
+        BOX_TEST(plan_contacts_nobody_and_run_checks_every_host),
+        BOX_TEST(a_host_that_does_not_answer_is_named_and_routed_around),
+        BOX_TEST(a_hung_host_is_given_up_on),
+        BOX_TEST(a_launcher_that_does_not_work_blames_no_host),
+        BOX_TEST(failures_and_signals_cross_hosts),
+        BOX_TEST(a_gpu_claimed_on_another_host_is_passed_over),
+        BOX_TEST(an_allocation_is_the_cluster),
+        BOX_TEST(plan_checks_an_allocation_and_its_holds_end_with_it),
+        BOX_TEST(a_stale_or_absent_slurm_is_told_apart),
+        BOX_TEST(scontrol_tells_what_a_job_has),
+        BOX_TEST(messages_of_two_hosts_survive_being_interleaved),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
