@@ -96,10 +96,15 @@ bool field_require(struct field field, struct error *error)
     return error_help(error, "add `%s: ...`", field.name);
 }
 
+static const char *describe(struct field field, struct arena *arena)
+{
+    return text_format(arena, "%s`%s`", field.inner ? "an entry of " : "", field.name);
+}
+
 static bool expect(struct field field, enum node_kind kind, struct error *error)
 {
     return field.node->kind == kind ||
-           yaml_expect(field.node, kind, text_format(error->arena, "`%s`", field.name), error);
+           yaml_expect(field.node, kind, describe(field, error->arena), error);
 }
 
 bool field_mapping(struct field field, const struct yaml_pair **pairs, uint32_t *count,
@@ -129,11 +134,11 @@ bool field_text(struct field field, const char **text, struct error *error)
 bool field_word(struct field field, const char **word, struct error *error)
 {
     if (field.node && node_is_blank(field.node)) {
-        error_at(error, field.node->place, "`%s` has no value", field.name);
+        error_at(error, field.node->place, "%s has no value", describe(field, error->arena));
         return error_help(error, "give it one, or remove it");
     }
     if (yaml_text(field.node) && field.node->count > LONGEST_WORD) {
-        error_at(error, field.node->place, "`%s` is too long", field.name);
+        error_at(error, field.node->place, "%s is too long", describe(field, error->arena));
         return error_help(error, "the limit is %d bytes", LONGEST_WORD);
     }
     return field_text(field, word, error);

@@ -7,10 +7,11 @@
 
 #define LONGEST_WORD 1024
 
-// The field as if it had another value, such as one of its list's items.
+// A part of the field's value, such as one of its list's items.
 static inline struct field field_with(struct field field, const struct yaml_node *node)
 {
     field.node = node;
+    field.inner = true;
     return field;
 }
 

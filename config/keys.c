@@ -25,7 +25,8 @@ static const struct {
     {&job_key_set, "cpus_per_task", "cpus"},    {&job_key_set, "gpu_memory", "memory"},
     {&job_key_set, "environment", "env"},       {&job_key_set, "cmd", "command"},
     {&mesh_key_set, "dim_names", "axes"},       {&cluster_key_set, "nodes", "hosts"},
-    {&host_key_set, "hostname", "names"},       {&gpus_key_set, "type", "model"},
+    {&host_key_set, "hostname", "names"},       {&host_key_set, "name", "names"},
+    {&request_key_set, "job", "jobs"},          {&gpus_key_set, "type", "model"},
 };
 
 bool key_is_extension(const char *key)
@@ -41,12 +42,12 @@ static size_t find_key(const struct key_set *set, const char *key)
     return at;
 }
 
-static const char *key_meant(const struct key_set *set, const char *typed)
+static const char *synonym_of(const struct key_set *set, const char *typed)
 {
     for (size_t i = 0; i < COUNT_OF(synonyms); i++)
         if (synonyms[i].set == set && strcasecmp(synonyms[i].typed, typed) == 0)
             return synonyms[i].meant;
-    return text_closest(typed, set->keys, set->count);
+    return NULL;
 }
 
 static bool unknown_key(const struct key_set *set, const struct yaml_node *key, struct error *error)
@@ -67,7 +68,9 @@ static bool unknown_key(const struct key_set *set, const struct yaml_node *key, 
             LIST_ADD(error->arena, &owners, (*other)->noun);
     if (owners.count)
         error_note(error, "it is a key of %s", text_join(error->arena, &owners, " and of "));
-    const char *meant = key_meant(set, key->text);
+    const char *meant = synonym_of(set, key->text);
+    if (!meant && !owners.count)
+        meant = text_closest(key->text, set->keys, set->count);
     if (meant)
         return error_help(error, "did you mean \"%s\"?", meant);
     return error_help(error, "%sthe keys of %s are %s",

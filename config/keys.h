@@ -51,6 +51,7 @@ struct field {
     const struct yaml_node *owner; // the mapping
     const struct yaml_node *key;   // NULL if the key is not there
     const struct yaml_node *node;  // NULL also if its value is written `null`
+    bool inner;                    // `node` is a part of the value
 };
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
