@@ -27,7 +27,12 @@ static struct gpu_process read_process(struct arena *arena, const json_t *messag
 {
     struct gpu_process process = {.pid = message_integer(message, "pid"),
                                   .memory = message_integer(message, "memory")};
-    process.name = sysfs_line(arena, text_format(arena, "/proc/%d/comm", process.pid));
+    char *name = sysfs_line(arena, text_format(arena, "/proc/%d/comm", process.pid));
+    // A process may call itself anything, and the kernel may cut a character in two.
+    for (char *letter = name; letter && *letter; letter++)
+        if (*letter < ' ' || *letter > '~')
+            *letter = '?';
+    process.name = name;
     struct stat status;
     if (stat(text_format(arena, "/proc/%d", process.pid), &status) == 0) {
         const struct passwd *user = getpwuid(status.st_uid);
@@ -137,4 +142,25 @@ const struct machine *machine_discover(struct arena *arena, struct error *error)
                                 : text_format(arena, "while %s, the worker %s", answer.step,
                                               child_outcome(arena, &worker)));
     return NULL;
+}
+
+struct cluster *machine_cluster(struct arena *arena, const struct machine *machine,
+                                const char *name)
+{
+    struct cluster *cluster = cluster_new(arena);
+    uint32_t kind = cluster_add_kind(arena, cluster, machine->kind);
+    cluster_add_host(arena, cluster, (struct host){name, kind, ROOT_DOMAIN});
+    cluster->local_host = 0;
+    return cluster;
+}
+
+const char *gpu_process_text(struct arena *arena, const struct gpu_process *process)
+{
+    struct text text = {.arena = arena};
+    text_add_format(&text, "it is in use by process %d", process->pid);
+    if (process->name)
+        text_add_format(&text, " (%s)", process->name);
+    if (process->user)
+        text_add_format(&text, " of %s", process->user);
+    return text_string(&text);
 }

@@ -36,5 +36,10 @@ struct machine {
 // a deadline, so only the dpengine program may call this. A driver that is present but does not
 // work fails with STATUS_SYSTEM.
 const struct machine *machine_discover(struct arena *arena, struct error *error);
+// A cluster whose one host, the local one, is the machine.
+struct cluster *machine_cluster(struct arena *arena, const struct machine *machine,
+                                const char *name);
+// "it is in use by process 4242 (python) of ada".
+const char *gpu_process_text(struct arena *arena, const struct gpu_process *process);
 // Fails with STATUS_SYSTEM, saying so.
 bool driver_is_broken(struct error *error, const char *problem);

@@ -62,19 +62,6 @@ static const char *mismatch(struct arena *arena, const struct machine *machine,
     return NULL;
 }
 
-static const char *occupant(struct arena *arena, const struct gpu_process *process)
-{
-    if (!process->name || !process->user)
-        return text_format(arena, "process %d is using it", process->pid);
-    // A process may call itself anything, and findings must be UTF-8.
-    char *name = text_format(arena, "%s", process->name);
-    for (char *letter = name; *letter; letter++)
-        if (*letter < ' ' || *letter > '~')
-            *letter = '?';
-    return text_format(arena, "%s's %s (process %d) is using it", process->user, name,
-                       process->pid);
-}
-
 static bool refuse(struct inspection *inspection, uint32_t target, struct finding finding)
 {
     check_add_finding(inspection->arena, &inspection->checks[target], finding);
@@ -98,7 +85,7 @@ bool inspect_identify(struct inspection *inspection, uint32_t target)
 
     bool occupied = state->processes.count > 0 && (found->share >= WHOLE_GPU || work->in_use);
     if (occupied && !work->in_use && !work->processes_are_known && !found->done) {
-        const char *who = occupant(inspection->arena, &state->processes.items[0]);
+        const char *who = gpu_process_text(inspection->arena, &state->processes.items[0]);
         return refuse(inspection, target, (struct finding){"start", "busy", .detail = who});
     }
     found->uuid = machine->kind.gpus->gpus[physical].uuid;

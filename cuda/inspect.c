@@ -127,8 +127,10 @@ static bool test_devices(struct inspection *inspection, struct round *round, str
 
 bool check_is_of_another_gpu(const struct device_check *check)
 {
-    return check->verdict == VERDICT_FAILED &&
-           text_equal(check->findings.items[0].test, TEST_IDENTITY);
+    LIST_EACH (finding, &check->findings)
+        if (text_equal(finding->test, TEST_IDENTITY))
+            return text_equal(finding->result, "failed");
+    return false;
 }
 
 bool inspect_host(struct inspection *inspection, struct error *error)
@@ -147,6 +149,8 @@ bool inspect_host(struct inspection *inspection, struct error *error)
     for (uint32_t i = 0; i < count; i++) {
         const struct target *target = &work->targets.items[i];
         bool is_gpu = target->physical != NO_GPU;
+        if (target->done && !target->passed)
+            continue;
         if (is_gpu && !inspection->machine &&
             !(inspection->machine = machine_discover(arena, error)))
             return false;

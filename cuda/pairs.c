@@ -19,7 +19,8 @@ static bool can_copy(const struct inspection *inspection, uint32_t target)
 {
     const struct target *found = &inspection->found[target];
     const struct device_check *check = &inspection->checks[target];
-    bool passed = found->done ? check->findings.count == 0 : check->verdict == VERDICT_PASSED;
+    bool passed = found->done ? found->passed && check->findings.count == 0
+                              : check->verdict == VERDICT_PASSED;
     return found->physical != NO_GPU && passed && !found->in_use &&
            inspection->machine->kind.gpus->gpus[inspection->physical[target]].mig_parent == NO_GPU;
 }

@@ -18,7 +18,7 @@ static char *read_small_file(struct arena *arena, const char *path)
     return size < 0 ? NULL : text_copy(arena, buffer, size);
 }
 
-const char *sysfs_line(struct arena *arena, const char *path)
+char *sysfs_line(struct arena *arena, const char *path)
 {
     char *text = read_small_file(arena, path);
     return strsep(&text, "\n");

@@ -4,7 +4,7 @@
 #include "engine/cluster.h"
 
 // The first line of a small file; NULL if it cannot be read.
-const char *sysfs_line(struct arena *arena, const char *path);
+char *sysfs_line(struct arena *arena, const char *path);
 
 // Lowers the CPUs and memory of `kind` to the limits of this process's control groups.
 void sysfs_apply_limits(struct arena *arena, const char *root, struct host_kind *kind);

@@ -20,11 +20,12 @@ static json_t *target_message(const struct target *target)
     json_t *shards = json_array();
     LIST_EACH (shard, &target->shards)
         json_array_append_new(shards, shard_message(shard));
-    return json_pack("{si ss* ss* sI si sI sI so sb si sb}", "physical", target->physical, "uuid",
-                     target->uuid, "model", target->model, "size", (json_int_t)target->size,
+    return json_pack("{si ss* ss* sI si sI sI so sb sb si sb}", "physical", target->physical,
+                     "uuid", target->uuid, "model", target->model, "size", (json_int_t)target->size,
                      "share", (int)target->share, "claimed", (json_int_t)target->claimed, "asked",
-                     (json_int_t)target->asked, "shards", shards, "done", target->done,
-                     "nvml_index", (int)target->nvml_index, "in_use", target->in_use);
+                     (json_int_t)target->asked, "shards", shards, "done", target->done, "passed",
+                     target->passed, "nvml_index", (int)target->nvml_index, "in_use",
+                     target->in_use);
 }
 
 const char *work_text(struct arena *arena, const struct host_work *work)
@@ -78,6 +79,7 @@ static bool read_target(struct arena *arena, const json_t *message, struct targe
         .claimed = message_integer(message, "claimed"),
         .asked = message_integer(message, "asked"),
         .done = message_flag(message, "done"),
+        .passed = message_flag(message, "passed"),
         .nvml_index = message_integer(message, "nvml_index"),
         .in_use = message_flag(message, "in_use"),
     };

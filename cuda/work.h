@@ -15,7 +15,8 @@ struct target {
     uint64_t claimed; // the memory that is held; 0 if not known
     uint64_t asked;   // the memory that must be there to allocate
     LIST(struct shard_view) shards;
-    bool done; // it has passed already, and is here as a neighbour
+    bool done;   // it is not to be tested
+    bool passed; // but has passed before, and so serves as a neighbour
 
     // Known only on the host itself.
     uint32_t nvml_index;

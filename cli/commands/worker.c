@@ -34,7 +34,7 @@ static bool run(struct invocation *invocation, struct error *error)
 
 const struct command worker_command = {
     .name = "worker",
-    .summary = "Call the GPU driver on behalf of another dpengine",
+    .summary = "call the GPU driver on behalf of another dpengine",
     .operands = "TASK",
     .first_operand_choices = "discover|host|device|pairs",
     .options = (const struct option_spec[]){{0}},

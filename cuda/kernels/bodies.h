@@ -101,6 +101,7 @@ PORTABLE void verify_body(const struct kernel_task *task, struct position at)
 {
     struct stretch stretch = block_stretch(task, at);
     struct mistakes mistakes = no_mistakes();
+    stretch.downwards = false; // both looks must give a thread the same cells
     bool whole = stretch.cells.size == BLOCK_CELLS;
     if (!whole || !all_right(task, stretch, at)) {
         for (uint32_t step = at.thread; step < stretch.cells.size; step += at.threads) {

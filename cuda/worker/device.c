@@ -33,8 +33,8 @@ struct finding rate_finding(struct arena *arena, const char *test, double bytes_
     finding.unit = "GB/s";
     if (bytes_per_second < least * peak) {
         finding.result = "slow";
-        finding.detail = text_format(arena, "%g GB/s is %.0f%% of its peak of %.0f GB/s",
-                                     finding.value, 100 * bytes_per_second / peak, peak / 1e9);
+        finding.detail = text_format(arena, "%.0f%% of its peak of %.0f GB/s",
+                                     100 * bytes_per_second / peak, peak / 1e9);
     }
     return finding;
 }

@@ -138,6 +138,7 @@ static void mark_done(struct drafting *drafting, const struct device_checks *don
         uint32_t index = work ? target_index(work, device.physical) : 0;
         if (work && index < work->targets.count) {
             work->targets.items[index].done = true;
+            work->targets.items[index].passed = done->items[i].verdict == VERDICT_PASSED;
             work->targets.items[index].shards.count = 0;
         }
     }

@@ -100,10 +100,9 @@ static bool mark_if_slow(struct arena *arena, struct finding *finding, double le
     if (finding->value >= least * mark)
         return false;
     finding->result = "slow";
-    finding->detail = text_format(arena, "%s%s%g %s is %.0f%% of %s %g %s",
-                                  finding->detail ? finding->detail : "",
-                                  finding->detail ? ": " : "", finding->value, finding->unit,
-                                  100 * finding->value / mark, whose, mark, finding->unit);
+    finding->detail = text_format(
+        arena, "%s%s%.0f%% of %s %g %s", finding->detail ? finding->detail : "",
+        finding->detail ? ": " : "", 100 * finding->value / mark, whose, mark, finding->unit);
     return true;
 }
 

@@ -1,0 +1,180 @@
+#include "report/checks.h"
+
+#include "base/units.h"
+#include "report/escape.h"
+#include "report/rows.h"
+
+// From worst to best.
+enum standing { FAILED, SLOW, BUSY, UNCHECKED, PASSED, STANDINGS };
+
+static const struct {
+    const char *word;
+    enum style style;
+} standings[] = {{"failed", STYLE_BAD},
+                 {"slow", STYLE_WARNING},
+                 {"busy", STYLE_WARNING},
+                 {"unchecked", STYLE_DIM},
+                 {"passed", STYLE_GOOD}};
+
+static const enum standing verdicts[] = {[VERDICT_UNCHECKED] = UNCHECKED,
+                                         [VERDICT_PASSED] = PASSED,
+                                         [VERDICT_FAILED] = FAILED,
+                                         [VERDICT_BUSY] = BUSY};
+
+static enum standing standing_of(const struct device_check *check)
+{
+    LIST_EACH (finding, &check->findings)
+        if (check->verdict == VERDICT_PASSED && text_equal(finding->result, "slow"))
+            return SLOW;
+    return verdicts[check->verdict];
+}
+
+static void write_findings(struct arena *arena, const struct terminal *terminal, enum form form,
+                           const struct device_checks *checks)
+{
+    static const struct column columns[] = {{.name = "host"},   {.name = "physical"},
+                                            {.name = "uuid"},   {.name = "verdict"},
+                                            {.name = "test"},   {.name = "result"},
+                                            {.name = "value"},  {.name = "unit"},
+                                            {.name = "detail"}, {0}};
+    struct rows *rows = rows_begin(arena, terminal, form, &(struct sheet){.columns = columns});
+    LIST_EACH (check, checks)
+        LIST_EACH (finding, &check->findings)
+            rows_add(rows, (struct cell[]){
+                               cell_text(check->device.host),
+                               cell_integer_unless(check->device.physical, NO_GPU),
+                               cell_text(check->device.uuid),
+                               cell_text(standings[verdicts[check->verdict]].word),
+                               cell_text(finding->test),
+                               cell_text(finding->result),
+                               finding->unit ? cell_real(finding->value) : cell_null(),
+                               cell_text(finding->unit),
+                               cell_text(finding->detail),
+                           });
+    rows_end(rows);
+}
+
+// The test's lowest figure, or NULL.
+static const struct finding *figure(const struct device_check *check, const char *test)
+{
+    const struct finding *lowest = NULL;
+    LIST_EACH (finding, &check->findings)
+        if (text_equal(finding->test, test) && finding->unit &&
+            (!lowest || finding->value < lowest->value))
+            lowest = finding;
+    return lowest;
+}
+
+static struct cell rate_cell(struct arena *arena, const struct finding *finding)
+{
+    if (!finding)
+        return cell_null();
+    const char *text = text_format(
+        arena, "%s %s", units_count(arena, (uint64_t)(finding->value + 0.5)), finding->unit);
+    return cell_styled(cell_text(text),
+                       text_equal(finding->result, "slow") ? STYLE_WARNING : STYLE_PLAIN);
+}
+
+static const char *device_name(struct arena *arena, struct device_ref device)
+{
+    return device.physical == NO_GPU ? text_format(arena, "%s CPU", device.host)
+                                     : text_format(arena, "%s:%d", device.host, device.physical);
+}
+
+struct ranking {
+    LIST(const struct device_check *) checks;
+    size_t counts[STANDINGS];
+};
+
+static void write_devices(struct arena *arena, const struct terminal *terminal,
+                          const struct ranking *ranking)
+{
+    static const struct column columns[] = {{.name = "device"},
+                                            {.name = "result"},
+                                            {.name = "tested", .right = true},
+                                            {.name = "memory", .right = true},
+                                            {.name = "from host", .right = true},
+                                            {.name = "to host", .right = true},
+                                            {.name = "to peers", .right = true},
+                                            {0}};
+    struct rows *rows =
+        rows_begin(arena, terminal, FORM_TABLE, &(struct sheet){.columns = columns});
+    for (size_t i = 0; i < ranking->checks.count; i++) {
+        const struct device_check *check = ranking->checks.items[i];
+        const struct finding *tested = figure(check, "memory"),
+                             *nvlink = figure(check, "nvlink-copy");
+        enum standing standing = standing_of(check);
+        rows_add(rows,
+                 (struct cell[]){
+                     cell_text(device_name(arena, check->device)),
+                     cell_styled(cell_text(standings[standing].word), standings[standing].style),
+                     cell_text(tested ? units_size(arena, (uint64_t)tested->value) : NULL),
+                     rate_cell(arena, figure(check, "memory-bandwidth")),
+                     rate_cell(arena, figure(check, "copy-from-host")),
+                     rate_cell(arena, figure(check, "copy-to-host")),
+                     rate_cell(arena, nvlink ? nvlink : figure(check, "peer-copy")),
+                 });
+    }
+    rows_end(rows);
+}
+
+static void write_notes(struct arena *arena, const struct terminal *terminal,
+                        const struct ranking *ranking)
+{
+    size_t lines = 0;
+    for (size_t i = 0; i < ranking->checks.count; i++) {
+        const struct device_check *check = ranking->checks.items[i];
+        LIST_EACH (finding, &check->findings) {
+            if (text_equal(finding->result, "passed") || lines++ >= ROWS_SCREEN)
+                continue;
+            const char *line =
+                text_format(arena, "%s %s (%s): %s", device_name(arena, check->device),
+                            finding->result, finding->test, finding->detail ? finding->detail : "");
+            terminal_print(terminal, STYLE_PLAIN, "%s%s\n", lines == 1 ? "\n" : "",
+                           escape_terminal(arena, line));
+        }
+    }
+    if (lines > ROWS_SCREEN)
+        terminal_print(terminal, STYLE_DIM, "… and %zu more\n", lines - ROWS_SCREEN);
+}
+
+static void write_totals(struct arena *arena, const struct terminal *terminal,
+                         const struct ranking *ranking)
+{
+    struct strings parts = {0};
+    for (int standing = 0; standing < STANDINGS; standing++)
+        if (ranking->counts[standing] > 0)
+            LIST_ADD(arena, &parts,
+                     text_format(arena, "%s %s", units_count(arena, ranking->counts[standing]),
+                                 standing == SLOW ? "passed but slow" : standings[standing].word));
+    terminal_print(terminal, ranking->counts[FAILED] ? STYLE_BAD : STYLE_BOLD, "\n%s.",
+                   text_join(arena, &parts, ", "));
+    terminal_write(terminal, STYLE_PLAIN,
+                   ranking->counts[FAILED] ? " What failed is drained, until `dpengine resume`.\n"
+                                           : "\n");
+}
+
+void report_checks(struct arena *arena, const struct terminal *terminal, enum form form,
+                   const struct device_checks *checks)
+{
+    if (form != FORM_TABLE) {
+        write_findings(arena, terminal, form, checks);
+        return;
+    }
+    if (checks->count == 0) {
+        terminal_write(terminal, STYLE_PLAIN, "None of the devices can be reached from here.\n");
+        return;
+    }
+    struct ranking ranking = {0};
+    for (enum standing standing = 0; standing < STANDINGS; standing++) {
+        LIST_EACH (check, checks) {
+            if (standing_of(check) != standing)
+                continue;
+            LIST_ADD(arena, &ranking.checks, check);
+            ranking.counts[standing]++;
+        }
+    }
+    write_devices(arena, terminal, &ranking);
+    write_notes(arena, terminal, &ranking);
+    write_totals(arena, terminal, &ranking);
+}
