@@ -260,7 +260,7 @@ void outlook_form(struct outlook *outlook, const struct sightings *sightings,
     // IEEE 754 fixes the result of a square root, so it is the same everywhere.
     outlook->caution = 1 / sqrt(MIN(mix.jobs, supply.holes[WHOLE]));
 
-    outlook->untouched = outlook->caution / 2 + supply.open_hosts * open_host_premium;
+    outlook->untouched = outlook->caution + supply.open_hosts * open_host_premium;
 
     holes_appraise(mix.shares, supply.holes, outlook->holes);
     for (uint32_t size = 0; size <= WHOLE; size++)

@@ -4,12 +4,11 @@
 #include "engine/packing/outlook.h"
 
 // The premiums on keeping things whole, in parts of the outlook's caution. An untouched host has
-// half of it. Two whole GPUs also count for 1 to 128, doubling with each step that they are nearer.
+// all of it. Two whole GPUs also count for 1 to 128, doubling with each step that they are nearer.
 enum {
     COHESION_UNIT = 4096,
-    COHESION_LINKED = 4096, // each whole GPU of an island after the first
-
-    COHESION_DOMAIN = 1024, // an untouched rack, or any other level
+    COHESION_LINKED = 8192, // each whole GPU of an island after the first
+    COHESION_DOMAIN = 2048, // an untouched rack, or any other level
 };
 
 struct stock {

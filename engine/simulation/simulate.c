@@ -87,24 +87,26 @@ static void explain_misfit(struct replay *replay, const struct trace_job *job)
     replay->result->misfit_reason = error.message;
 }
 
+static uint64_t capacity_of(const struct demand *demand)
+{
+    return (uint64_t)demand->tasks * demand->gpus * demand->share;
+}
+
 static bool could_ever_fit(struct replay *replay, const struct trace_job *job)
 {
     struct size *size = &replay->sizes[job->size];
     if (size->fit == FIT_UNKNOWN) {
         struct plan plan;
         struct error error = {.arena = &replay->scratch};
-        bool fits = solve_in(replay, &replay->empty, job->size, &plan, &error);
+        bool fits = capacity_of(&replay->trace->sizes.items[job->size]) <=
+                        replay->result->gpus * WHOLE_GPU &&
+                    solve_in(replay, &replay->empty, job->size, &plan, &error);
         size->fit = fits ? FIT_POSSIBLE : FIT_NEVER;
         if (!fits && !replay->result->misfit)
             explain_misfit(replay, job);
         arena_free(&replay->scratch);
     }
     return size->fit == FIT_POSSIBLE;
-}
-
-static uint64_t capacity_of(const struct demand *demand)
-{
-    return (uint64_t)demand->tasks * demand->gpus * demand->share;
 }
 
 static void announce_change(struct replay *replay, const struct plan *plan)

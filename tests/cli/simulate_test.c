@@ -140,6 +140,38 @@ static void every_job_may_have_a_size_of_its_own(void **state)
     assert_int_equal(json_integer_at(result, "jobs.4999.start"), 4999 / 8);
 }
 
+static void the_sample_trace_runs(void **state)
+{
+    json_t *result = DPENGINE_JSON(
+        *state, "simulate", source_path(*state, "samples/traces/two-days.csv"), "--cluster",
+        source_path(*state, "samples/clusters/mixed.yaml"), "-o", "json");
+    assert_int_equal(json_integer_at(result, "outcomes.placed"), 80);
+}
+
+static const char *plan_one(struct scratch *scratch, const char *name, const char *keys)
+{
+    scratch_write(scratch, "job.yaml",
+                  text_format(scratch->arena, "{name: %s, cluster: c.yaml, jobs: [{name: j, %s}]}",
+                              name, keys));
+    return json_text_at(DPENGINE_JSON(scratch, "plan", "job.yaml", "-o", "json"),
+                        "assignments.0.host");
+}
+
+static void plan_learns_from_the_store_and_its_past_replays(void **state)
+{
+    scratch_write(*state, "c.yaml",
+                  "hosts: [{names: a, gpus: {count: 4, model: A100}}, {names: t, gpus: {count: 4, "
+                  "model: T4}}]");
+    assert_string_equal(plan_one(*state, "first", "model: A100"), "a");
+    assert_string_equal(plan_one(*state, "second", "share: 0.5"), "t");
+
+    scratch_write(*state, "t.csv", DPENGINE(*state, "history", "--trace").out);
+    json_t *result =
+        DPENGINE_JSON(*state, "simulate", "t.csv", "--cluster", "c.yaml", "-o", "json");
+    assert_string_equal(json_text_at(result, "jobs.1.assignments.0.host"), "t");
+    assert_float_equal(json_number_value(json_at(result, "gpu_allocation")), 1.5 / 8, 1e-6);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -153,6 +185,8 @@ int main(void)
         SCRATCH_TEST(a_learnt_mix_fills_the_cluster),
         SCRATCH_TEST(later_jobs_change_no_earlier_placement),
         SCRATCH_TEST(every_job_may_have_a_size_of_its_own),
+        SCRATCH_TEST(the_sample_trace_runs),
+        SCRATCH_TEST(plan_learns_from_the_store_and_its_past_replays),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

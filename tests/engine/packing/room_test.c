@@ -238,6 +238,31 @@ static struct demand random_demand(struct site *site, struct random *random)
     return demand;
 }
 
+static int64_t loss_of(struct site *site, const struct plan *plan)
+{
+    uint32_t host = plan->jobs[0].devices[0].host;
+    int64_t before = room_host_worth(site->room, host);
+    plan_hold(plan, site->usage, 0);
+    int64_t after = room_host_worth(site->room, host);
+    plan_release(plan, site->usage);
+    return before - after;
+}
+
+static void check_no_gpu_loses_less(struct site *site, const struct plan *plan, struct plan *other)
+{
+    int64_t loss = loss_of(site, plan), rounding = 2;
+    for (uint32_t host = 0; host < site->cluster->hosts.count; host++) {
+        const struct gpu_list *visible = &cluster_kind(site->cluster, host)->visible;
+        for (uint16_t logical = 0; logical < visible->count; logical++) {
+            struct device device = {host, visible->physical[logical], logical};
+            other->jobs[0].devices[0] = device;
+            if (problem_gpu_suits(other, 0, 0, cluster_gpu(site->cluster, device)) &&
+                plan_fits(other, site->usage))
+                assert_true(loss <= loss_of(site, other) + rounding);
+        }
+    }
+}
+
 static void check_against_every_choice(struct site *site, const struct problem *problem,
                                        const struct plan *plan, enum room_answer answer)
 {
@@ -253,6 +278,8 @@ static void check_against_every_choice(struct site *site, const struct problem *
         return;
     assert_true(plan_fits(plan, site->usage));
     assert_int_equal(cost_of_plan(plan), least);
+    if (problem->request->jobs.items[0].ranks == 1)
+        check_no_gpu_loses_less(site, plan, &other);
     const struct device *devices = plan->jobs[0].devices;
     for (uint32_t rank = 0; rank < problem->request->jobs.items[0].ranks; rank++) {
         assert_true(problem_gpu_suits(plan, 0, rank, cluster_gpu(site->cluster, devices[rank])));
@@ -275,7 +302,9 @@ static void answers_agree_with_trying_everything(void **state)
                "- {names: 'none[1-2]', at: {rack: r1}, gpus: {count: 3, model: B}}\n"
                "- {names: uneven, at: {rack: r1}, gpus: {count: 3, model: B, links: [X PIX SYS, "
                "PIX X SYS, SYS SYS X]}}\n");
+    // One in each rack, since a host's worth leaves out the premium on an untouched rack.
     usage_block(site->usage, (struct device){0, 1, 0}, BLOCK_DRAINED);
+    usage_block(site->usage, (struct device){3, 0, 0}, BLOCK_BUSY);
     struct random random = {1};
     struct plan held[24] = {0};
     size_t answers[3] = {0};
