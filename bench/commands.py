@@ -15,7 +15,7 @@ WORST_GROWTH = 12  # of CPU time or memory, for ten times the input
 RACK, POD = 32, 512
 H100S = "{count: 8, model: H100, memory: 80GiB, nvlink: all}"
 MODELS = ("A100", "H100", "H200", "L40S", "B200")
-EXPORTS = ("env", "torchrun", "tf-config", "slurm", "mpi", "deepspeed", "kubernetes")
+EXPORTS = ("env", "torchrun", "slurm", "mpi", "deepspeed", "kubernetes")
 
 
 @dataclass(frozen=True)
@@ -83,6 +83,7 @@ class Inputs:
         request("replicas", f"- {{name: server, replicas: {100 * self.scale}, device: gpu}}")
         request("shares", f"- {{name: server, replicas: {100 * self.scale}, share: 0.25}}")
         request("cpus", f"- {{name: w, tasks: {100 * self.scale}, device: cpu, cpus: 16}}")
+        request("tf", f"- {{name: worker, tasks: {4 * self.scale}, devices_per_task: 8}}")
         request("spread", f"- {{name: s, replicas: {len(many)}, tasks: 4, spread: host}}")
         request(
             "relaxed",
@@ -118,6 +119,7 @@ class Inputs:
 
     def write_stores(self) -> None:
         """In held.db the mesh is placement 1, and up to 100 small placements follow it."""
+        self.run("plan tf.yaml --no-check", "tf.db")
         self.run("plan local.yaml --no-check", "local.db")
         self.run("plan mesh.yaml --no-check", "held.db")
         for i in range(max(1, self.scale // 10)):
@@ -178,10 +180,11 @@ def cases() -> Iterator[Case]:
     yield from in_forms("diff 1 mesh", "table json csv", "repaired.db")
     yield from in_forms("status", "table json csv", "repaired.db")
     yield from in_forms("history", "table json csv", "repaired.db")
-    for query in ("--host n00001 --gpu 3", "--usage", "--common 1 mesh"):
+    for query in ("--host n00001 --gpu 3", "--usage", "--events", "--common 1 mesh"):
         yield Case(f"`history {query}`", f"history {query}", "repaired.db")
     for kind in EXPORTS:
         yield Case(f"`export --to {kind}`", f"export mesh --to {kind}", "held.db")
+    yield Case("`export --to tf-config`, 4,000 tasks", "export tf --to tf-config", "tf.db")
     yield Case("`export --to env -o json`", "export mesh --to env -o json", "held.db")
     yield Case("`run`, 100 local CPU tasks", "run local.yaml")
     yield Case("`check`, 100 local CPU tasks", "check local", "local.db")

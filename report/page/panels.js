@@ -43,9 +43,9 @@ function fillHeader(model) {
   );
 
   const caveats = [
-    ...relaxed.map(({ job, rule, asked, got, why }) => [
+    ...relaxed.map(({ job, asked, got, why }) => [
       "Relaxed",
-      `${job ?? "the request"}, ${rule}: asked for ${asked}, got ${got}: ${why}`,
+      `${job} asked for “${asked}” and got ${got}; ${why}`,
     ]),
     ...notices.map((notice) => ["Note", notice]),
   ];

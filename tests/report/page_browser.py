@@ -151,7 +151,7 @@ class Page(unittest.TestCase):
         self.plan(on, job, soft_placement=True)
         self.assertEqual(len(self.each(".device.held", "1")), 3)
         self.assertEqual(len(self.each(".device.drained", "1")), 1)
-        self.assertIn("Relaxed w, within", self.text("#caveats"))
+        self.assertIn("Relaxed w asked for “within: host”", self.text("#caveats"))
         self.assertIn(f"w rank 0\t{lost['host']}:{lost['physical']} → ", self.text("#panels"))
         self.browser.point("document.querySelector('.device.held')")
         self.assertIn("held by placement 1", self.text("#details"))

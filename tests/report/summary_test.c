@@ -198,10 +198,11 @@ static void cost_is_set_beside_host_order(void **state)
                     "         dp       2            2    64           2\n");
 }
 
-static void relax(struct scene *scene, const char *job, const char *rule, const char *why)
+static void relax(struct scene *scene, const char *job, const char *rule, const char *got,
+                  const char *why)
 {
     LIST_ADD(scene->arena, &scene->placement.plan.relaxed,
-             (struct relaxation){job, rule, "rack", "pod", why});
+             (struct relaxation){job, rule, "within: rack", got, why});
 }
 
 static void no_relaxation_goes_uncounted(void **state)
@@ -214,16 +215,19 @@ static void no_relaxation_goes_uncounted(void **state)
     assert_string_equal(capture_take(capture), "");
 
     for (int i = 0; i < 1000; i++)
-        relax(scene, text_format(capture->arena, "job%d", i), "within", "no rack has room");
+        relax(scene, text_format(capture->arena, "job%d", 999 - i), "within", "a pod",
+              text_format(capture->arena, "why %d", i));
     for (int i = 0; i < 105; i++)
-        relax(scene, "a", i < 25 ? "device" : "spread", text_format(capture->arena, "why %d", i));
+        relax(scene, "a", i < 25 ? "device" : "spread", text_format(capture->arena, "%d", i), "so");
     const char *summary = summary_of(capture, scene);
     report_placement_caveats(&capture->terminal, &scene->placement);
     const char *caveats = capture_take(capture);
     assert_contains(summary, caveats);
-    assert_contains(caveats, "Relaxed  job[0-999] (1,000 jobs), within: asked for rack, got pod: "
-                             "no rack has room\n");
-    assert_contains(caveats, "why 4\n         … and 20 more of device, 80 more of spread; -o json");
+    assert_contains(caveats,
+                    "Relaxed  job[0-999] (1,000 jobs) asked for \"within: rack\" and got a pod; "
+                    "for one, why 0\n");
+    assert_contains(caveats,
+                    "got 4; so\n         … and 20 more of device, 80 more of spread; -o json");
 }
 
 static struct device_check *add_check(struct scene *scene, int32_t physical, enum verdict verdict,
@@ -291,7 +295,7 @@ static void everything_at_once_stays_short_and_inert(void **state)
     scene->cluster->kinds.items[0].gpus->gpus[0].model = "\a";
     scene->placement.replaced_id = 6;
     for (uint32_t i = 0; i < 100; i++) {
-        relax(scene, "a", "within", text_format(capture->arena, "\033[%um", i));
+        relax(scene, "a", "within", text_format(capture->arena, "\033[%um", i), "\a");
         LIST_ADD(capture->arena, &plan->notices, "\033]0;title\a");
         add_check(scene, (int32_t)i % 8, VERDICT_FAILED, "\033[H");
         add_move(scene, 2 * i, "n9", "n1");
