@@ -3,15 +3,10 @@
 #include <string.h>
 #include <strings.h>
 
-extern const struct command plan_command __attribute__((weak)), run_command __attribute__((weak)),
-    check_command __attribute__((weak)), export_command __attribute__((weak)),
-    status_command __attribute__((weak)), history_command __attribute__((weak)),
-    show_command __attribute__((weak)), diff_command __attribute__((weak)),
-    release_command __attribute__((weak)), drain_command __attribute__((weak)),
-    resume_command __attribute__((weak)), import_command __attribute__((weak)),
-    simulate_command __attribute__((weak)), name_command __attribute__((weak)),
-    worker_command __attribute__((weak)), agent_command __attribute__((weak)),
-    generate_command __attribute__((weak));
+extern const struct command plan_command, run_command, check_command, export_command,
+    status_command, history_command, show_command, diff_command, release_command, drain_command,
+    resume_command, import_command, simulate_command, name_command, worker_command, agent_command,
+    generate_command;
 
 static const struct command *const table[] = {
     &plan_command,    &run_command,      &check_command,    &export_command,  &status_command,
@@ -34,7 +29,7 @@ struct commands commands_for_users(struct arena *arena)
 {
     struct commands commands = {0};
     for (size_t i = 0; i < COUNT_OF(table); i++)
-        if (table[i] && !table[i]->hidden)
+        if (!table[i]->hidden)
             LIST_ADD(arena, &commands, table[i]);
     return commands;
 }
@@ -55,7 +50,7 @@ static const char *likely_meant(struct arena *arena, const char *typed)
 const struct command *commands_find(const char *name, struct error *error)
 {
     for (size_t i = 0; i < COUNT_OF(table); i++)
-        if (table[i] && text_equal(table[i]->name, name))
+        if (text_equal(table[i]->name, name))
             return table[i];
 
     const char *meant = likely_meant(error->arena, name);
