@@ -133,7 +133,9 @@ bool field_text(struct field field, const char **text, struct error *error)
 
 bool field_word(struct field field, const char **word, struct error *error)
 {
-    if (field.node && node_is_blank(field.node)) {
+    if (!field.node)
+        return true;
+    if (node_is_blank(field.node)) {
         error_at(error, field.node->place, "%s has no value", describe(field, error->arena));
         return error_help(error, "give it one, or remove it");
     }

@@ -1,10 +1,10 @@
 #include "config/request.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/units.h"
 #include "config/request/parts.h"
+#include "config/source.h"
 
 static bool read_name(struct field field, const char **name, struct error *error)
 {
@@ -19,9 +19,8 @@ static bool read_name(struct field field, const char **name, struct error *error
 
 static const char *resolve_path(struct arena *arena, const char *request_path, const char *path)
 {
-    const char *home = getenv("HOME"), *slash = strrchr(request_path, '/');
-    if (home && strncmp(path, "~/", 2) == 0)
-        return text_format(arena, "%s%s", home, path + 1);
+    const char *slash = strrchr(request_path, '/');
+    path = path_expand_home(arena, path);
     bool piped = strcmp(request_path, "/dev/stdin") == 0 || strstr(request_path, "/dev/fd/") ||
                  strstr(request_path, "/proc/self/fd/");
     if (slash && !piped && *path != '/')

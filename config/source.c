@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <iconv.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -125,9 +126,16 @@ static bool read_bytes(int file, const char *path, struct text *bytes, struct er
     return too_large(path, error);
 }
 
+const char *path_expand_home(struct arena *arena, const char *path)
+{
+    const char *home = strncmp(path, "~/", 2) == 0 ? getenv("HOME") : NULL;
+    return home ? text_format(arena, "%s%s", home, path + 1) : path;
+}
+
 const struct source *source_read(struct arena *arena, const char *path, struct error *error)
 {
     bool standard_input = strcmp(path, "-") == 0;
+    path = path_expand_home(arena, path);
     int file = standard_input ? STDIN_FILENO : open(path, O_RDONLY | O_CLOEXEC);
     if (file < 0) {
         cannot_read(path, error);

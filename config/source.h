@@ -13,5 +13,8 @@ const struct source *source_read(struct arena *arena, const char *path, struct e
 const struct source *source_from_bytes(struct arena *arena, const char *path, const void *bytes,
                                        size_t size, struct error *error);
 
+// Replaces a leading "~/", which no shell does inside a file or after "--option=".
+const char *path_expand_home(struct arena *arena, const char *path);
+
 // The place of `length` bytes at `offset`. It reads the text up to there, so is for errors only.
 struct place source_place(const struct source *source, size_t offset, size_t length);

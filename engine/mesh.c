@@ -26,11 +26,6 @@ uint32_t mesh_position(const struct mesh *mesh, uint32_t rank)
     return NOT_IN_MESH;
 }
 
-bool mesh_contains(const struct mesh *mesh, uint32_t rank)
-{
-    return mesh_position(mesh, rank) != NOT_IN_MESH;
-}
-
 struct axis *mesh_find_axis(const struct mesh *mesh, const char *name)
 {
     for (uint32_t i = 0; i < mesh->axis_count; i++)

@@ -54,7 +54,6 @@ static inline uint32_t mesh_rank_at(const struct mesh *mesh, uint32_t position)
 
 // The row-major position of a rank, in linear time; NOT_IN_MESH if the mesh lacks it.
 uint32_t mesh_position(const struct mesh *mesh, uint32_t rank);
-bool mesh_contains(const struct mesh *mesh, uint32_t rank);
 // The axis of that name or else number: "0" is the outermost, "-1" the innermost. NULL if none.
 struct axis *mesh_find_axis(const struct mesh *mesh, const char *name);
 // "[dp 4, tp 8]".
@@ -62,7 +61,8 @@ const char *mesh_text(struct arena *arena, const struct mesh *mesh);
 
 // The same shape and the same ids in the same order, whatever the axes are called.
 bool mesh_equal(const struct mesh *a, const struct mesh *b);
-// One axis over all the meshes' ranks, sorted. Here and below, a NULL mesh is passed over.
+// One axis over all the meshes' ranks, sorted; it has `ids` only if there is a gap. Here and below,
+// a NULL mesh is passed over.
 struct mesh mesh_merge(struct arena *arena, const struct mesh *const *meshes, size_t count);
 // The mesh that can stand for both: of the same ranks, the one with more axes, and then `a`; else
 // the one that has all the other's ranks; else NULL.

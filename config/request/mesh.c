@@ -231,7 +231,7 @@ bool read_meshes(struct arena *arena, struct field meshes, struct job *job, uint
             return false;
     }
     struct mesh merged = mesh_merge(arena, all, count);
-    if (!mesh_contains(&merged, 0) || merged.ids)
+    if (merged.ids)
         return missing_rank(&merged, meshes.key->place, error);
     *ranks = merged.size;
     return true;

@@ -1,5 +1,6 @@
 #include "config/source.h"
 
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "tests/support/program.h"
@@ -59,6 +60,8 @@ static void files_and_pipes_are_read_whole(void **state)
     const char *path = scratch_write(scratch, "d\u00e9j\u00e0 vu/a b.yaml", text);
     assert_string_equal(source_read(scratch->arena, path, &error)->text, text);
     assert_int_equal(source_read(scratch->arena, scratch_write(scratch, "e", ""), &error)->size, 0);
+    setenv("HOME", scratch->folder, true);
+    assert_non_null(source_read(scratch->arena, "~/e", &error));
 
     int ends[2];
     assert_int_equal(pipe(ends), 0);

@@ -33,10 +33,10 @@ static void a_mesh_describes_itself(void **state)
     assert_null(mesh_find_axis(mesh, "2"));
     assert_null(mesh_find_axis(mesh, "-3"));
 
-    assert_true(mesh_contains(mesh, 9) && !mesh_contains(mesh, 2));
+    assert_int_equal(mesh_position(mesh, 2), NOT_IN_MESH);
     assert_int_equal(mesh_position(mesh, 1), 3);
     const struct mesh *plain = mesh_of(state, "dp 3 tp 2", NULL);
-    assert_true(mesh_contains(plain, 0) && !mesh_contains(plain, 6));
+    assert_true(mesh_position(plain, 0) == 0 && mesh_position(plain, 6) == NOT_IN_MESH);
 }
 
 static void equality_is_shape_and_ordered_ids(void **state)
