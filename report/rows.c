@@ -82,6 +82,7 @@ struct rows *rows_begin_in(struct json_writer *json, const char *key, const stru
     struct rows *rows =
         rows_new(json->pending.arena, FORM_JSON, &(struct sheet){.columns = columns});
     rows->json = json;
+    rows->terminal.file = json->file;
     json_open_list(json, key, JSON_LINES);
     return rows;
 }
@@ -128,6 +129,8 @@ static void spell_row(const struct rows *rows, const struct cell *cells, struct 
 
 void rows_add(struct rows *rows, const struct cell *cells)
 {
+    if (ferror_unlocked(rows->terminal.file))
+        return; // nobody will read the rest
     if (rows->form == FORM_JSON) {
         spell_row(rows, cells, json_start_member(rows->json, NULL));
     } else if (rows->form == FORM_CSV) {
@@ -141,24 +144,27 @@ void rows_add(struct rows *rows, const struct cell *cells)
     }
 }
 
-// Takes a column at a time from the widest text until the table fits.
+static size_t table_width(const struct rows *rows, size_t widest_text)
+{
+    size_t width = rows->sheet.indent;
+    LIST_EACH (field, &rows->fields)
+        if (field->filled)
+            width += (field->shrinks ? MIN(field->width, widest_text) : field->width) + COLUMN_GAP;
+    return width - MIN(width, COLUMN_GAP);
+}
+
 static void fit_columns(struct rows *rows)
 {
-    size_t total = rows->sheet.indent;
-    LIST_EACH (field, &rows->fields) {
-        field->width = MIN(field->width, WIDEST_COLUMN);
-        total += field->filled ? field->width + COLUMN_GAP : 0;
-    }
-    for (; rows->terminal.width && total > rows->terminal.width + COLUMN_GAP; total--) {
-        struct field *widest = NULL;
-        LIST_EACH (field, &rows->fields) {
-            if (field->shrinks && field->width >= (widest ? widest->width : NARROWEST_COLUMN + 1))
-                widest = field;
-        }
-        if (!widest)
-            return;
-        widest->width--;
-    }
+    size_t room = rows->terminal.width ? rows->terminal.width : SIZE_MAX, widest = WIDEST_COLUMN;
+    LIST_EACH (field, &rows->fields)
+        if (rows->sheet.columns[field->cell].dispensable &&
+            table_width(rows, NARROWEST_COLUMN) > room)
+            field->filled = false;
+    while (widest > NARROWEST_COLUMN && table_width(rows, widest) > room)
+        widest--;
+    LIST_EACH (field, &rows->fields)
+        if (field->shrinks)
+            field->width = MIN(field->width, widest);
 }
 
 static void print_table_row(const struct rows *rows, const struct cell *cells, const char *label)

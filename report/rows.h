@@ -14,7 +14,8 @@ struct column {
     const char *name;    // the JSON key and CSV heading
     const char *heading; // in a table; by default the name in capitals
     enum column_use use;
-    bool right; // aligns text to the right in a table, as numbers always are
+    bool right;       // aligns text to the right in a table, as numbers always are
+    bool dispensable; // left out of a table that cannot otherwise fit
 };
 
 enum { ROWS_SCREEN = 20, COLUMN_GAP = 2 };

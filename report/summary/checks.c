@@ -46,9 +46,11 @@ static void print_trouble(const struct screen *screen, const struct device_check
         text_add_format(&text, ": %s", check->reason);
         separator = "; ";
     }
+    const char *last_test = NULL; // one that ran against each peer is told of once
     LIST_EACH (finding, &check->findings) {
-        if (!is_slow(finding))
+        if (!is_slow(finding) || text_equal(finding->test, last_test))
             continue;
+        last_test = finding->test;
         text_add_format(&text, "%s%s", separator, finding->test);
         if (finding->unit) {
             struct cell value = cell_real(finding->value);

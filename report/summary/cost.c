@@ -48,7 +48,7 @@ static size_t name_columns(const struct cluster *cluster, struct column *columns
     size_t count = 0;
     columns[count++] = (struct column){.name = "job"};
     columns[count++] = (struct column){.name = "axis"};
-    columns[count++] = (struct column){.name = "size", .right = true};
+    columns[count++] = (struct column){.name = "size", .right = true, .dispensable = true};
     columns[count++] = (struct column){.name = "nvlink", .right = true};
     columns[count++] = (struct column){.name = "host", .right = true};
     for (size_t level = cluster->levels.count; level-- > 0;)
@@ -56,7 +56,7 @@ static size_t name_columns(const struct cluster *cluster, struct column *columns
     columns[count++] = (struct column){.name = "cluster", .right = true};
     size_t tiers = count - COLUMNS_BEFORE_TIERS;
     columns[count++] = (struct column){.name = "cost", .right = true};
-    columns[count++] = (struct column){.name = "host_order", .right = true};
+    columns[count++] = (struct column){.name = "host_order", .right = true, .dispensable = true};
     columns[count] = (struct column){0};
     return tiers;
 }

@@ -4,27 +4,27 @@
 #include "report/escape.h"
 #include "report/summary/screen.h"
 
-// The most lines of each part's list. They are fewer on a short terminal, and when there is much to
-// warn of.
-struct allowance {
-    size_t ranks, map, axes, moves, relaxations, notices, troubles;
+// The most lines of each list. The picture of the plan shrinks on a short terminal or to make room
+// for caveats, and the caveats only when there are very many.
+struct picture_lines {
+    size_t ranks, map, axes;
 };
 
-static const struct allowance roomy = {
-    .ranks = 6, .map = 6, .axes = 7, .moves = 5, .relaxations = 6, .notices = 4, .troubles = 4};
-static const struct allowance crowded = {
-    .ranks = 4, .map = 3, .axes = 3, .moves = 3, .relaxations = 4, .notices = 2, .troubles = 2};
+struct caveat_lines {
+    size_t moves, troubles, relaxations, notices;
+};
 
-enum { MOST_CAVEATS_IN_ROOMY = 8, ROOMY_HEIGHT = 32, WIDEST_NAME = 40 };
+static const struct picture_lines full_picture = {6, 6, 7}, small_picture = {4, 3, 3};
+static const struct caveat_lines full_caveats = {5, 4, 6, 4}, few_caveats = {3, 2, 4, 2};
 
-static const struct allowance *allowance_for(const struct screen *screen)
+enum { TALL_TERMINAL = 32, SOME_CAVEATS = 6, MANY_CAVEATS = 12, WIDEST_NAME = 40 };
+
+static size_t count_caveat_lines(const struct screen *screen)
 {
-    size_t caveats = MIN(screen->plan->relaxed.count, roomy.relaxations) +
-                     MIN(screen->plan->notices.count, roomy.notices) +
-                     MIN(screen->placement->moves.count, roomy.moves) +
-                     MIN(screen_count_troubles(screen), roomy.troubles);
-    uint32_t height = screen->terminal->height;
-    return caveats > MOST_CAVEATS_IN_ROOMY || (height && height < ROOMY_HEIGHT) ? &crowded : &roomy;
+    return MIN(screen->placement->moves.count, full_caveats.moves) +
+           MIN(screen_count_troubles(screen), full_caveats.troubles) +
+           MIN(screen->plan->relaxed.count, full_caveats.relaxations) +
+           MIN(screen->plan->notices.count, full_caveats.notices);
 }
 
 static const char *time_text(struct arena *arena, int64_t seconds)
@@ -47,7 +47,7 @@ const char *summary_standing(struct arena *arena, const struct placement_view *v
         return "dry run, nothing is recorded or held";
     struct text text = {.arena = arena};
     text_add_format(&text, "placement %lld", (long long)placement->id);
-    if (placement->user)
+    if (placement->user && !view->plan_arguments.count) // who has just planned it knows
         text_add_format(&text, " by %s", placement->user);
     if (has_ended(view))
         text_add_format(&text, ", ended %s (%s)", time_text(arena, placement->ended_at),
@@ -182,11 +182,14 @@ void summary_print(struct arena *arena, const struct terminal *terminal,
                    const struct placement_view *view)
 {
     struct screen screen = screen_new(arena, terminal, view);
-    const struct allowance *lines = allowance_for(&screen);
+    size_t caveats = count_caveat_lines(&screen);
+    bool cramped = caveats > SOME_CAVEATS || (terminal->height && terminal->height < TALL_TERMINAL);
+    const struct picture_lines *picture = cramped ? &small_picture : &full_picture;
+    const struct caveat_lines *lines = caveats > MANY_CAVEATS ? &few_caveats : &full_caveats;
     print_heading(&screen, view);
-    screen_print_ranks(&screen, lines->ranks);
-    screen_print_map(&screen, lines->map);
-    screen_print_cost(&screen, lines->axes);
+    screen_print_ranks(&screen, picture->ranks);
+    screen_print_map(&screen, picture->map);
+    screen_print_cost(&screen, picture->axes);
     print_tensors(&screen);
     print_replacement(&screen, lines->moves);
     screen_print_checks(&screen, lines->troubles);
@@ -199,9 +202,9 @@ void summary_print_caveats(struct arena *arena, const struct terminal *terminal,
                            const struct placement_view *view)
 {
     struct screen screen = screen_new(arena, terminal, view);
-    print_replacement(&screen, roomy.moves);
+    print_replacement(&screen, full_caveats.moves);
     if (screen_count_troubles(&screen))
-        screen_print_checks(&screen, roomy.troubles);
-    screen_print_relaxations(&screen, roomy.relaxations);
-    print_notices(&screen, roomy.notices);
+        screen_print_checks(&screen, full_caveats.troubles);
+    screen_print_relaxations(&screen, full_caveats.relaxations);
+    print_notices(&screen, full_caveats.notices);
 }

@@ -80,6 +80,19 @@ static void the_widest_text_gives_way_to_the_terminal(void **state)
     assert_contains(capture_take(capture), "\nshort  a reason th…  123456789012345\n");
 }
 
+static void a_dispensable_column_goes_if_that_is_not_enough(void **state)
+{
+    struct capture *capture = *state;
+    static const struct column two[] = {{.name = "a", .dispensable = true}, {.name = "b"}, {0}};
+    for (capture->terminal.width = 9; capture->terminal.width <= 10; capture->terminal.width++) {
+        struct rows *rows = rows_begin(capture->arena, &capture->terminal, FORM_TABLE,
+                                       &(struct sheet){.columns = two});
+        rows_add(rows, (struct cell[]){cell_integer(1234), cell_integer(5678)});
+        rows_end(rows);
+    }
+    assert_string_equal(capture_take(capture), "   B\n5678\n   A     B\n1234  5678\n");
+}
+
 static void json_nests_in_either_layout(void **state)
 {
     struct capture *capture = *state;
@@ -102,6 +115,7 @@ int main(void)
         CAPTURE_TEST(no_rows_is_still_valid_output),
         CAPTURE_TEST(only_a_table_stops_at_a_screen),
         CAPTURE_TEST(the_widest_text_gives_way_to_the_terminal),
+        CAPTURE_TEST(a_dispensable_column_goes_if_that_is_not_enough),
         CAPTURE_TEST(json_nests_in_either_layout),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
