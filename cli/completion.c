@@ -5,9 +5,13 @@
 #include "cli/commands.h"
 #include "cli/options.h"
 
-static bool names_file(const char *placeholder)
+// The names that are held, as a pipeline. Other users choose them, so only plain words get through.
+#define HELD_NAMES \
+    "status -o csv 2>/dev/null | sed -nE 's/^[0-9]+,([[:alnum:]_][[:alnum:]_.-]*),.*/\\1/p'"
+
+static bool names_placement(const char *placeholder)
 {
-    return placeholder && (strstr(placeholder, "FILE") || strstr(placeholder, "TRACE"));
+    return placeholder && strstr(placeholder, "REF");
 }
 
 static const char *choice_words(struct arena *arena, const char *choices)
@@ -16,10 +20,12 @@ static const char *choice_words(struct arena *arena, const char *choices)
     return text_join(arena, &list, " ");
 }
 
-// What the script's `offer` is to hold: words, or `@file`.
+// What the script's `offer` is to hold: words, `@file` or `@held`.
 static const char *bash_offer(struct arena *arena, const char *choices, const char *placeholder)
 {
-    return choices ? choice_words(arena, choices) : names_file(placeholder) ? "@file" : "";
+    if (choices)
+        return choice_words(arena, choices);
+    return options_names_file(placeholder) ? "@file" : names_placement(placeholder) ? "@held" : "";
 }
 
 static const char bash_start[] =
@@ -39,6 +45,7 @@ static const char bash_start[] =
 
 static const char bash_end[] = "    esac\n"
                                "    [[ $word == -* ]] && offer=\"$options --help\"\n"
+                               "    [[ $offer == @held ]] && offer=$(\"$1\" " HELD_NAMES ")\n"
                                "    if [[ $offer == @file ]]; then\n"
                                "        compopt -o default\n"
                                "    else\n"
@@ -96,7 +103,9 @@ static const char *zsh_action(struct arena *arena, const char *choices, const ch
 {
     if (choices)
         return text_format(arena, "(%s)", choice_words(arena, choices));
-    return names_file(placeholder) ? "_files" : " ";
+    return options_names_file(placeholder) ? "_files"
+           : names_placement(placeholder)  ? "_dpengine_held"
+                                           : " ";
 }
 
 static void print_zsh_option(struct arena *arena, FILE *out, const struct option_spec *option)
@@ -126,6 +135,8 @@ static void print_zsh_command(struct arena *arena, FILE *out, const struct comma
 }
 
 static const char zsh_middle[] = ")\n"
+                                 "local program=$words[1]\n"
+                                 "_dpengine_held() { compadd -- $($program " HELD_NAMES ") }\n"
                                  "if ((CURRENT == 2)) || [[ $words[2] == help ]]; then\n"
                                  "    _describe command commands\n"
                                  "    return\n"

@@ -35,6 +35,8 @@ static const struct term variables[] = {
      "`$XDG_STATE_HOME/dpengine/placements.db`, which is under `~/.local/state` by default."},
     {"DPENGINE_CLAIMS_DIR",
      "Where runs claim this machine's GPUs, whichever store they use. The default is `/dev/shm`."},
+    {"DPENGINE_HOST_TIMEOUT",
+     "How long another host may take to answer, such as `5m`. The default is a minute."},
     {"CUDA_VISIBLE_DEVICES", "Which of this machine's GPUs may be used, and in which order."},
     {"CUDA_DEVICE_ORDER", "What the indices in `CUDA_VISIBLE_DEVICES` mean, as it does for CUDA."},
     {"SLURM_JOB_ID", "Inside a Slurm allocation, the default cluster is that allocation, and "

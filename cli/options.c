@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "cli/help.h"
+#include "report/unicode.h"
 
 // What getopt_long returns: a long option is FIRST_LONG plus its index.
 enum { OPERAND = 1, HELP = 'h', NO_ARGUMENT = ':', UNKNOWN = '?', FIRST_LONG = 256 };
@@ -73,6 +74,25 @@ static bool choose(const char *subject, const char *choices, const char **value,
     return error_help(error, "the choices are %s", all);
 }
 
+bool options_names_file(const char *placeholder)
+{
+    return placeholder && (strstr(placeholder, "FILE") || strstr(placeholder, "TRACE"));
+}
+
+// A file's name may be any bytes. Other text may be stored, and printed as JSON.
+static bool check_encoding(const char *placeholder, const char *text, struct error *error)
+{
+    if (options_names_file(placeholder))
+        return true;
+    for (const char *at = text; *at; at += unicode_first(at).length) {
+        if (unicode_first(at).code == UNICODE_INVALID) {
+            error_fail(error, STATUS_INPUT, "\"%s\" is not UTF-8", text);
+            return error_help(error, "set the terminal to UTF-8, or save the script in it");
+        }
+    }
+    return true;
+}
+
 static bool fail_without_value(const struct option_spec *option, struct error *error)
 {
     error_fail(error, STATUS_INPUT, "--%s needs a value", option->name);
@@ -86,6 +106,8 @@ static bool set_option(struct invocation *invocation, const struct option_spec *
     // An empty value is most often a shell variable that was not set.
     if (value && !*value)
         return fail_without_value(option, error);
+    if (value && !check_encoding(option->argument, value, error))
+        return false;
     const char *subject = text_format(invocation->arena, "--%s", option->name);
     if (value && option->choices && !choose(subject, option->choices, &value, error))
         return false;
@@ -131,14 +153,27 @@ static bool fail_unknown_option(const struct invocation *invocation, const char 
     return error_help(error, "`dpengine %s --help` lists its options", command->name);
 }
 
+static bool add_operand(struct invocation *invocation, const char *word, struct error *error)
+{
+    enum { FIRST_DASH = 0x2010, LAST_DASH = 0x2015, MINUS_SIGN = 0x2212 };
+    struct character first = unicode_first(word);
+    if ((first.code >= FIRST_DASH && first.code <= LAST_DASH) || first.code == MINUS_SIGN) {
+        const char *name = word + first.length;
+        name += strspn(name, "-");
+        error_fail(error, STATUS_INPUT, "\"%s\" begins with a typographic dash", word);
+        return error_help(error, "type it with hyphens: %s%s", strlen(name) == 1 ? "-" : "--",
+                          name);
+    }
+    LIST_ADD(invocation->arena, &invocation->operands, word);
+    return check_encoding(invocation->command->operands, word, error);
+}
+
 // `word` is the argument that getopt_long found `code` in.
 static bool take_option(struct invocation *invocation, int code, const char *word,
                         struct error *error)
 {
-    if (code == OPERAND) {
-        LIST_ADD(invocation->arena, &invocation->operands, optarg);
-        return true;
-    }
+    if (code == OPERAND)
+        return add_operand(invocation, optarg, error);
     bool refused = code == UNKNOWN || code == NO_ARGUMENT;
     const struct option_spec *option = option_of_code(invocation->command, refused ? optopt : code);
     if (!option)
@@ -150,9 +185,10 @@ static bool take_option(struct invocation *invocation, int code, const char *wor
         return error_help(error, "write --%s alone, or leave it out", option->name);
     }
     // In `--db --dry-run` the value was forgotten, and going on would hold devices.
-    if (optarg && optarg != word && !strchr(word, '=') && strncmp(optarg, "--", 2) == 0)
+    if (optarg && !strchr(word, '=') && strncmp(optarg, "--", 2) == 0)
         return fail_without_value(option, error);
-    return set_option(invocation, option, optarg, error);
+    bool short_with_equals = optarg == word + 2 && *optarg == '=';
+    return set_option(invocation, option, short_with_equals ? optarg + 1 : optarg, error);
 }
 
 static bool check_operands(struct invocation *invocation, struct error *error)

@@ -1,5 +1,6 @@
 #include "workflow/context.h"
 
+#include <ctype.h>
 #include <pwd.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -9,6 +10,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "config/source.h"
 #include "report/error.h"
 
 #define SHARED_FOLDER "/var/lib/dpengine"
@@ -20,12 +22,34 @@ static const char *variable(const char *name)
     return value && *value ? value : NULL;
 }
 
+// A path that is not the one meant would be a second store, which gives the same GPUs out again.
+static bool name_store(struct context *context, const char *setting, const char *typed,
+                       struct error *error)
+{
+    const char *path = context->store_path = path_expand_home(context->arena, typed);
+    if (text_equal(path, "-") || text_equal(path, ":memory:")) {
+        error_fail(error, STATUS_INPUT, "%s is \"%s\", but the store has to be a file", setting,
+                   path);
+        return error_help(error, "name a file; --dry-run plans without recording");
+    }
+    if (*path == '~') {
+        error_fail(error, STATUS_INPUT, "%s is \"%s\", which no shell has expanded", setting, path);
+        return error_help(error, "write the whole path");
+    }
+    if (isspace((unsigned char)path[0]) || isspace((unsigned char)path[strlen(path) - 1])) {
+        error_fail(error, STATUS_INPUT, "%s has a space or a line end around it: \"%s\"", setting,
+                   path);
+        return error_help(error, "remove it; a script that was saved with CRLF line ends adds one");
+    }
+    return true;
+}
+
 static bool find_store(struct context *context, const char *option, const struct passwd *account,
                        struct error *error)
 {
-    context->store_path = option ? option : variable("DPENGINE_DB");
-    if (context->store_path)
-        return true;
+    const char *typed = option ? option : variable("DPENGINE_DB");
+    if (typed)
+        return name_store(context, option ? "--db" : "DPENGINE_DB", typed, error);
 
     struct stat shared;
     if (stat(SHARED_FOLDER, &shared) == 0 && S_ISDIR(shared.st_mode)) {

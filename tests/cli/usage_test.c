@@ -62,6 +62,12 @@ static void slips_get_a_suggestion(void **state)
         {{"plan", "a", "--db", "--dry-run"}, "--db needs a value"},
         {{"plan", "a", "--dry-run=no"}, "--dry-run takes no value"},
         {{"plan", "a", "--db=x", "--db=y"}, "--db is given twice"},
+        {{"plan", "a", "\u2014dry-run"}, "type it with hyphens: --dry-run"},
+        {{"plan", "a", "-o=jsno"}, "does not take \"jsno\""},
+        {{"drain", "n1", "--reason", "caf\xe9"}, "is not UTF-8"},
+        {{"status", "--db", "x.db\r"}, "CRLF"},
+        {{"status", "--db=~bob/x.db"}, "no shell has expanded"},
+        {{"status", "--db", ":memory:"}, "has to be a file"},
         {{"plan"}, "for example, `dpengine plan job.yaml`"},
         {{"plan", "a", "b"}, "unexpected argument \"b\""},
         {{"run", "--gpus=1", "python", "train.py"}, "put `--` before"},
@@ -130,9 +136,16 @@ static void bash_completes(void **state)
 {
     struct scratch *scratch = *state;
     scratch_write(scratch, "completion", DPENGINE(scratch, "generate", "bash").out);
+    static const char *const names[] = {"llama", "$(echo hostile)"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        const char *request = text_format(
+            scratch->arena, "{name: '%s', cluster: {hosts: [{names: n}]}, jobs: [{name: w}]}",
+            names[i]);
+        assert_status(DPENGINE(scratch, "plan", scratch_write(scratch, "job.yaml", request)), 0);
+    }
     static const char script[] = ". ./completion; compopt() { echo files; }\n"
                                  "COMP_WORDS=(dpengine \"$@\") COMP_CWORD=$#\n"
-                                 "_dpengine dpengine \"${COMP_WORDS[-1]}\" \"${COMP_WORDS[-2]}\"\n"
+                                 "_dpengine \"$0\" \"${COMP_WORDS[-1]}\" \"${COMP_WORDS[-2]}\"\n"
                                  "echo -n ${COMPREPLY[*]}";
     static const struct {
         const char *words[4], *wanted;
@@ -144,12 +157,12 @@ static void bash_completes(void **state)
         {{"plan", ""}, "files\n"},
         {{"import", "k"}, "kubernetes"},
         {{"export", "7", "--to", "t"}, "torchrun tf-config"},
-        {{"show", "x"}, ""},
+        {{"release", ""}, "llama"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         const char *const *words = cases[i].words;
         const char *const *arguments =
-            ARGUMENTS("-c", script, "bash", words[0], words[1], words[2], words[3]);
+            ARGUMENTS("-c", script, scratch->program, words[0], words[1], words[2], words[3]);
         struct outcome outcome =
             program_run(scratch, (struct start){.program = "bash", .arguments = arguments});
         assert_string_equal(outcome.err, "");

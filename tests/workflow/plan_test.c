@@ -262,7 +262,7 @@ static void the_store_is_the_first_that_is_named(void **state)
 {
     struct scratch *scratch = *state;
     const char *path = request(scratch, "a", 1);
-    assert_status(DPENGINE(scratch, "plan", path, "--db", "né w/option.db"), 0);
+    assert_status(DPENGINE(scratch, "plan", path, "--db=~/né w/option.db"), 0);
     assert_non_null(scratch_read(scratch, "né w/option.db"));
     assert_null(scratch_read(scratch, scratch->store));
     if (access("/var/lib/dpengine", F_OK) == 0)
