@@ -5,7 +5,7 @@
 #include "base/sort.h"
 #include "engine/solver/replica.h"
 
-enum { SEARCH_STEPS = 20000 };
+enum { SEARCH_STEPS = 20000, MOST_ROUNDS = 3 };
 
 struct repair {
     struct state *state;
@@ -269,14 +269,26 @@ static void fill_gaps(struct repair *repair)
     }
 }
 
-static bool complete(struct repair *repair)
+static bool is_complete(const struct state *state, const struct former *former)
 {
-    uint32_t count, *ranks = list_missing(repair, &count);
-    for (uint32_t i = 0; i < count; i++)
-        if (!state_is_placed(repair->state, seat_of(repair, ranks[i])) &&
-            !move_block_around(repair, ranks[i]))
+    for (uint32_t rank = 0; rank < former->crew->ranks; rank++)
+        if (!state_is_placed(state, (struct seat){former->crew, former->replica, rank}))
             return false;
     return true;
+}
+
+// Where blocks do not nest, moving one can leave a gap in another, which takes another round.
+static bool complete(struct repair *repair)
+{
+    for (int round = 0; round < MOST_ROUNDS && !is_complete(repair->state, repair->former);
+         round++) {
+        uint32_t count, *ranks = list_missing(repair, &count);
+        for (uint32_t i = 0; i < count; i++)
+            if (!state_is_placed(repair->state, seat_of(repair, ranks[i])) &&
+                !move_block_around(repair, ranks[i]))
+                return false;
+    }
+    return is_complete(repair->state, repair->former);
 }
 
 // Completes the widest blocks, short of the whole replica, around special ranks that had to move.
@@ -303,14 +315,6 @@ static bool place_special(struct repair *repair)
         if (wanted[ranks[i]])
             ranks[count++] = ranks[i];
     return fill(repair, ranks, count);
-}
-
-static bool is_complete(const struct state *state, const struct former *former)
-{
-    for (uint32_t rank = 0; rank < former->crew->ranks; rank++)
-        if (!state_is_placed(state, (struct seat){former->crew, former->replica, rank}))
-            return false;
-    return true;
 }
 
 enum phase { PLACE_SPECIAL, KEEP, FILL_GAPS, COMPLETE };

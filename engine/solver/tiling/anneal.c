@@ -1,13 +1,10 @@
 #include "engine/solver/tiling/anneal.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "base/random.h"
 
 #define NO_PIECE UINT32_MAX
 
-enum { STAGES = 24 };
+enum { STAGES = 24, FEWEST_SWEEPS = 2, MOST_SWEEPS = 40, MOVES_WHEN_SMALL = 40000 };
 
 // A host's code has a field for its place under each switch, outermost highest, so that the highest
 // bit in which two codes differ tells the distance.
@@ -138,10 +135,12 @@ static float try_move(struct annealer *annealer, uint32_t piece, float temperatu
     return change;
 }
 
-static double knob(const char *name, double value)
+// Tiles of a single grid are close to the best already, so there it only smooths their edges.
+static uint32_t sweeps_per_stage(const struct pieces *pieces)
 {
-    const char *s = getenv(name);
-    return s ? atof(s) : value;
+    uint32_t sweeps =
+        MIN(MAX(MOVES_WHEN_SMALL / STAGES / pieces->count, FEWEST_SWEEPS), MOST_SWEEPS);
+    return pieces->grid_count == 1 ? sweeps : 4 * sweeps;
 }
 
 bool anneal(const struct sites *sites, uint32_t *host_of, double cost)
@@ -154,8 +153,8 @@ bool anneal(const struct sites *sites, uint32_t *host_of, double cost)
     bool improved = false;
     if (cost > 0 && encode_hosts(&scratch, &annealer, sites)) {
         make_slots(&scratch, &annealer, sites, host_of);
-        uint32_t sweeps = knob("SW", 4);
-        double hottest = knob("T0", 0.05) * cost / pieces->count;
+        uint32_t sweeps = sweeps_per_stage(pieces);
+        double hottest = cost / pieces->count / 8;
         for (int stage = STAGES - 1; stage >= 0; stage--) {
             for (uint32_t sweep = 0; sweep < sweeps; sweep++)
                 for (uint32_t piece = 0; piece < pieces->count; piece++)

@@ -178,6 +178,15 @@ static struct rack_sizes measure_racks(struct arena *arena, const struct sites *
     return sizes;
 }
 
+static void try_choosier(struct mapper *mapper, struct rack_sizes sizes, uint32_t unit,
+                         uint32_t *racks)
+{
+    uint32_t floors[] = {0, sizes.enough, (sizes.enough + sizes.twice_enough) / 2,
+                         sizes.twice_enough};
+    for (size_t i = 0; i < 2 * COUNT_OF(floors); i++)
+        try_recipe(mapper, (struct recipe){unit, floors[i / 2], .fewest_racks = i % 2}, racks);
+}
+
 static void try_recipes(struct arena *arena, struct mapper *mapper, struct rack_sizes sizes,
                         uint32_t *racks)
 {
@@ -195,11 +204,9 @@ static void try_recipes(struct arena *arena, struct mapper *mapper, struct rack_
     if (sizes.smallest == sizes.largest)
         return;
 
+    try_choosier(mapper, sizes, mapper->best.rack_unit, racks);
+    try_choosier(mapper, sizes, 1, racks);
     struct recipe recipe = mapper->best;
-    uint32_t floors[] = {sizes.enough, (sizes.enough + sizes.twice_enough) / 2, sizes.twice_enough};
-    for (size_t i = 0; i < COUNT_OF(floors); i++)
-        try_recipe(mapper, (struct recipe){recipe.rack_unit, floors[i], false, false}, racks);
-    recipe = mapper->best;
     recipe.large_parts = true;
     if (!pieces->is_ring)
         try_recipe(mapper, recipe, racks);

@@ -111,10 +111,9 @@ static double guess_parts(const struct sites *sites, uint32_t depth, const struc
     return cost;
 }
 
-uint64_t sites_follow(struct sites *sites, struct recipe recipe)
+// From the racks up.
+static void sum_liked(struct sites *sites)
 {
-    sites->recipe = recipe;
-    uint64_t hash = recipe.large_parts;
     for (uint32_t depth = sites->host_depth - 1; depth != UINT32_MAX; depth--) {
         bool is_rack = depth + 1 == sites->host_depth;
         if (!is_rack)
@@ -123,17 +122,64 @@ uint64_t sites_follow(struct sites *sites, struct recipe recipe)
             uint64_t liked = 0;
             for (uint32_t i = 0; i < site->child_count && !is_rack; i++)
                 liked += sites->at[depth + 1].items[site->first_child + i].liked;
-            if (is_rack)
-                site->liked = site->slots < recipe.smallest_rack
-                                  ? 0
-                                  : round_down(site->slots, recipe.rack_unit);
-            else
-                site->liked =
-                    recipe.fill_pods ? site->slots : round_down(liked, sites->pieces->unit[depth]);
+            if (!is_rack)
+                site->liked = sites->recipe.fill_pods
+                                  ? site->slots
+                                  : round_down(liked, sites->pieces->unit[depth]);
             site->full_parts = depth ? guess_parts(sites, depth, site, site->liked) : 0;
-            hash = mix_bits(hash ^ site->liked);
         }
     }
+}
+
+// Adds a key for each rack under the fewest children that hold `count` pieces, and so on down.
+static void list_racks(const struct sites *sites, uint32_t depth, const struct site *site,
+                       uint32_t count, uint64_t *keys, size_t *used)
+{
+    bool of_racks = depth + 2 == sites->host_depth;
+    for (uint32_t i = 0; i < site->child_count && (count || of_racks); i++) {
+        uint32_t index = sites->by_size[depth + 1][site->first_child + i];
+        const struct site *child = &sites->at[depth + 1].items[index];
+        if (of_racks)
+            keys[(*used)++] = size_key(child->liked, child->open, index);
+        else
+            list_racks(sites, depth + 1, child, MIN(count, child->liked), keys, used);
+        count -= MIN(count, child->liked);
+    }
+}
+
+static void keep_fewest_racks(struct sites *sites)
+{
+    struct arena scratch = {0};
+    struct site *racks = sites->at[sites->host_depth - 1].items;
+    size_t count = sites->at[sites->host_depth - 1].count, used = 0;
+    uint64_t *keys = NEW_ARRAY(&scratch, uint64_t, count);
+    bool *kept = NEW_ARRAY(&scratch, bool, count);
+    list_racks(sites, 0, sites->at[0].items, sites->pieces->count, keys, &used);
+    sort_keys(keys, used);
+    for (size_t i = 0, held = 0; i < used && held < sites->pieces->count; i++) {
+        kept[sort_key_index(keys[i])] = true;
+        held += racks[sort_key_index(keys[i])].liked;
+    }
+    for (size_t i = 0; i < count; i++)
+        racks[i].liked = kept[i] ? racks[i].liked : 0;
+    arena_free(&scratch);
+}
+
+uint64_t sites_follow(struct sites *sites, struct recipe recipe)
+{
+    sites->recipe = recipe;
+    LIST_EACH (rack, &sites->at[sites->host_depth - 1])
+        rack->liked =
+            rack->slots < recipe.smallest_rack ? 0 : round_down(rack->slots, recipe.rack_unit);
+    sum_liked(sites);
+    if (recipe.fewest_racks && sites->host_depth > 2) {
+        keep_fewest_racks(sites);
+        sum_liked(sites);
+    }
+    uint64_t hash = recipe.large_parts;
+    for (uint32_t depth = 0; depth < sites->host_depth; depth++)
+        LIST_EACH (site, &sites->at[depth])
+            hash = mix_bits(hash ^ site->liked) + 1;
     return hash;
 }
 

@@ -25,6 +25,7 @@ struct recipe {
     uint32_t rack_unit;     // racks take multiples of this many pieces
     uint32_t smallest_rack; // racks with fewer slots are left alone
     bool fill_pods;         // break those two before taking another domain above the rack
+    bool fewest_racks;      // of the fewest pods that will do, use only the largest racks
     bool large_parts;       // prefer domains whose parts are large, over the tightest fit
 };
 

@@ -1,0 +1,159 @@
+// The solver beside an exhaustive search, on seeded random cases.
+#include <stdio.h>
+
+#include "tests/support/oracle.h"
+#include "tests/support/random_case.h"
+
+struct census {
+    uint64_t placed, refused, gave_up;
+};
+
+static void check(bool holds, const struct random_case *made, const char *what)
+{
+    if (holds)
+        return;
+    fprintf(stderr, "%s\n", made->text);
+    fail_msg("%s (cost %llu)", what, (unsigned long long)made->solving.plan.cost);
+}
+
+static struct oracle *oracle_for(const struct random_case *made)
+{
+    return oracle_new(made->solving.error->arena, made->solving.problem, made->solving.usage);
+}
+
+static bool solve_validly(struct random_case *made, struct census *census)
+{
+    bool placed = solving_run(&made->solving);
+    if (placed)
+        check(oracle_judge(oracle_for(made), &made->solving.plan) == made->solving.plan.cost, made,
+              "the plan is invalid, or misstates its cost");
+    *(placed                                           ? &census->placed
+      : strstr(made->solving.error->message, "budget") ? &census->gave_up
+                                                       : &census->refused) += 1;
+    return placed;
+}
+
+static void is_optimal(struct random_case *made, struct census *census)
+{
+    uint64_t cost = solve_validly(made, census) ? made->solving.plan.cost : UINT64_MAX;
+    check(oracle_least_cost(oracle_for(made), cost, NULL, 0) == cost, made,
+          "the oracle found a better plan");
+}
+
+static struct census for_seeds(uint64_t first, uint64_t usual, struct case_limits limits,
+                               void (*test)(struct random_case *, struct census *))
+{
+    struct census census = {0};
+    for (uint64_t seed = first; seed < first + random_case_count(usual); seed++) {
+        struct arena arena = {0};
+        struct error error = {.arena = &arena};
+        struct random_case made = random_case_new(&error, seed, limits);
+        if (made.readable)
+            test(&made, &census);
+        arena_free(&arena);
+    }
+    print_message("%llu placed, %llu refused, %llu out of budget\n",
+                  (unsigned long long)census.placed, (unsigned long long)census.refused,
+                  (unsigned long long)census.gave_up);
+    assert_true(census.placed > random_case_count(usual) / 4);
+    return census;
+}
+
+static void small_cases_are_solved_exactly(void **state)
+{
+    (void)state;
+    struct census census = for_seeds(0, 600, (struct case_limits){6, 10, 5}, is_optimal);
+    assert_true(census.refused > 0);
+    assert_int_equal(census.gave_up, 0);
+}
+
+static void eight_ranks_on_sixteen_gpus_are_solved_exactly(void **state)
+{
+    (void)state;
+    assert_int_equal(for_seeds(1000000, 60, (struct case_limits){8, 16, 8}, is_optimal).gave_up, 0);
+}
+
+static void moves_fewest(struct random_case *made, struct census *census)
+{
+    struct solving *solving = &made->solving;
+    if (!solving_run(solving))
+        return;
+    struct plan before = solving->plan;
+    solving_replace(solving);
+    check(solving_run(solving) && solving_moves(solving) == 0, made,
+          "a rank moved though nothing was lost");
+
+    usage_block(solving->usage, before.jobs[0].devices[0], BLOCK_DRAINED);
+    if (!solve_validly(made, census)) {
+        check(oracle_least_cost(oracle_for(made), UINT64_MAX, NULL, 0) == UINT64_MAX, made,
+              "the oracle found a plan");
+        return;
+    }
+    uint32_t moves = (uint32_t)solving_moves(solving);
+    check(oracle_least_cost(oracle_for(made), UINT64_MAX, &before, moves - 1) == UINT64_MAX, made,
+          "the oracle moved fewer");
+    check(oracle_least_cost(oracle_for(made), solving->plan.cost, &before, moves) ==
+              solving->plan.cost,
+          made, "the oracle moved as few for less");
+}
+
+static void small_repairs_move_the_fewest_and_then_cost_least(void **state)
+{
+    (void)state;
+    for_seeds(2000000, 400, (struct case_limits){6, 12, 5}, moves_fewest);
+}
+
+// With all but a plan's own GPUs gone, and no hint of where it was, one exists but greed will not
+// find it.
+static void is_never_called_impossible(struct random_case *made, struct census *census)
+{
+    struct solving *solving = &made->solving;
+    if (!solve_validly(made, &(struct census){0}))
+        return;
+    struct usage *with_plan = usage_copy(solving->error->arena, solving->usage);
+    plan_hold(&solving->plan, with_plan, 0);
+    solving_replace(solving);
+    check(solve_validly(made, &(struct census){0}) && solving_moves(solving) == 0, made,
+          "a rank moved though nothing was lost");
+    for (uint32_t host = 0; host < solving->cluster->hosts.count; host++)
+        for (int16_t gpu = 0; gpu < (int16_t)cluster_kind(solving->cluster, host)->gpus->count;
+             gpu++)
+            if (usage_gpu(with_plan, host, gpu).share == usage_gpu(solving->usage, host, gpu).share)
+                usage_block(solving->usage, (struct device){host, gpu, 0}, BLOCK_DRAINED);
+    solving->previous = NULL;
+    uint64_t refused = census->refused;
+    solve_validly(made, census);
+    check(census->refused == refused, made, "it was refused though a plan exists");
+}
+
+static void large_plans_are_valid_and_refusals_true(void **state)
+{
+    (void)state;
+    for_seeds(3000000, 60, (struct case_limits){24, 80, 8}, is_never_called_impossible);
+    for_seeds(4000000, 30, (struct case_limits){96, 400, 8}, is_never_called_impossible);
+}
+
+static void the_oracle_can_fail(void **state)
+{
+    struct solving solving =
+        solving_new(*state, "hosts: [{names: a, gpus: {count: 4, nvlink: [[2, 3]]}}]");
+    const struct plan *plan = solving_plan(&solving, "jobs: [{name: j, tasks: 2}]");
+    struct oracle *oracle = oracle_new(solving.error->arena, solving.problem, solving.usage);
+    assert_int_equal(oracle_least_cost(oracle, UINT64_MAX, NULL, 0), 1);
+    plan->jobs[0].devices[0] = (struct device){0, 0, 0};
+    assert_int_equal(oracle_judge(oracle, plan), 8);
+    plan->jobs[0].devices[1] = plan->jobs[0].devices[0];
+    assert_int_equal(oracle_judge(oracle, plan), UINT64_MAX);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        READING_TEST(the_oracle_can_fail),
+        cmocka_unit_test(small_cases_are_solved_exactly),
+        cmocka_unit_test(eight_ranks_on_sixteen_gpus_are_solved_exactly),
+        cmocka_unit_test(small_repairs_move_the_fewest_and_then_cost_least),
+        cmocka_unit_test(large_plans_are_valid_and_refusals_true),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

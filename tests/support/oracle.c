@@ -1,0 +1,320 @@
+#include "tests/support/oracle.h"
+
+// One rank of any job, and its relations to the ranks before it.
+struct rank {
+    uint32_t job, replica, number;
+    uint32_t *together, *apart; // for each earlier rank, a bit for each scope
+    uint64_t *ring_traffic;
+    uint64_t later_traffic; // on rings, that the ranks after it close
+    uint32_t owner;         // the rank whose device it must have, or itself
+};
+
+struct oracle {
+    const struct problem *problem;
+    const struct cluster *cluster;
+    const struct job *jobs;
+    const struct usage *usage;
+    struct rank *ranks;
+    uint32_t count, *first_of_job;
+    struct device *devices;
+    const struct plan *previous;
+    uint64_t least;
+    bool all_on_gpus;
+};
+
+static uint32_t index_of(const struct oracle *oracle, uint32_t job, uint32_t replica,
+                         uint32_t number)
+{
+    return oracle->first_of_job[job] + replica * oracle->jobs[job].ranks + number;
+}
+
+static uint32_t scope_bit(const struct oracle *oracle, struct domain_rule rule)
+{
+    return rule.name ? 1U << scope_of(oracle->cluster, rule) : 0;
+}
+
+// The one axis on which two ranks of a mesh differ, with how far apart they are; or NULL.
+static const struct axis *shared_axis(const struct mesh *mesh, uint32_t a, uint32_t b,
+                                      uint32_t *apart)
+{
+    uint32_t p = mesh_position(mesh, a), q = mesh_position(mesh, b), differing = 0;
+    const struct axis *found = NULL;
+    for (uint32_t i = mesh->axis_count; i-- > 0 && p != NOT_IN_MESH && q != NOT_IN_MESH;) {
+        uint32_t size = mesh->axes[i].size;
+        if (p % size != q % size) {
+            found = &mesh->axes[i];
+            *apart = MAX(p % size, q % size) - MIN(p % size, q % size);
+            differing++;
+        }
+        p /= size;
+        q /= size;
+    }
+    return differing == 1 ? found : NULL;
+}
+
+static void relate(struct oracle *oracle, uint32_t later, uint32_t earlier)
+{
+    struct rank *a = &oracle->ranks[later], *b = &oracle->ranks[earlier];
+    const struct job *job = &oracle->jobs[a->job];
+    a->together[earlier] = scope_bit(oracle, oracle->problem->request->within);
+    if (a->job == b->job && a->replica != b->replica)
+        a->apart[earlier] = scope_bit(oracle, job->spread);
+    if (a->replica != b->replica)
+        return;
+    for (uint32_t j = 0; j < oracle->problem->request->jobs.count; j++) {
+        uint32_t near = oracle->jobs[j].near;
+        if (near != NO_JOB && a->replica < oracle->jobs[j].replicas &&
+            (a->job == j || a->job == near) && (b->job == j || b->job == near))
+            a->together[earlier] |= scope_bit(oracle, oracle->jobs[j].near_within);
+    }
+    if (a->job != b->job)
+        return;
+    a->together[earlier] |= scope_bit(oracle, job->within);
+    if (a->number / job->devices_per_task == b->number / job->devices_per_task)
+        a->together[earlier] |= 1U << SCOPE_HOST;
+    LIST_EACH (mesh, &job->meshes) {
+        uint32_t apart = 0;
+        const struct axis *axis = shared_axis(mesh, a->number, b->number, &apart);
+        a->together[earlier] |= axis ? scope_bit(oracle, axis->within) : 0;
+        if (axis && !(axis->all_to_all && axis->size > 2) &&
+            (apart == 1 || apart == axis->size - 1))
+            a->ring_traffic[earlier] += axis->traffic;
+    }
+}
+
+struct oracle *oracle_new(struct arena *arena, const struct problem *problem,
+                          const struct usage *usage)
+{
+    const struct request *request = problem->request;
+    struct oracle *oracle = NEW(arena, struct oracle);
+    *oracle =
+        (struct oracle){problem, problem->cluster, request->jobs.items, usage, .all_on_gpus = true};
+    oracle->first_of_job = NEW_ARRAY(arena, uint32_t, request->jobs.count);
+    LIST(struct rank) ranks = {0};
+    for (int guests = 0; guests <= 1; guests++) {
+        for (uint32_t j = 0; j < request->jobs.count; j++) {
+            const struct job *job = &oracle->jobs[j];
+            if ((job->colocate_with != NO_JOB) != guests)
+                continue;
+            oracle->first_of_job[j] = (uint32_t)ranks.count;
+            for (uint32_t i = 0; i < job->replicas * job->ranks; i++) {
+                struct rank rank = {j,
+                                    i / job->ranks,
+                                    i % job->ranks,
+                                    NEW_ARRAY(arena, uint32_t, ranks.count),
+                                    NEW_ARRAY(arena, uint32_t, ranks.count),
+                                    NEW_ARRAY(arena, uint64_t, ranks.count),
+                                    0,
+                                    index_of(oracle, guests ? job->colocate_with : j,
+                                             i / job->ranks, i % job->ranks)};
+                oracle->all_on_gpus &=
+                    !problem_class(problem, j, rank.replica, rank.number)->on_cpu;
+                LIST_ADD(arena, &ranks, rank);
+            }
+        }
+    }
+    oracle->ranks = ranks.items;
+    oracle->count = (uint32_t)ranks.count;
+    oracle->devices = NEW_ARRAY(arena, struct device, ranks.count);
+    uint64_t later = 0;
+    for (uint32_t a = oracle->count; a-- > 0;) {
+        oracle->ranks[a].later_traffic = later;
+        for (uint32_t b = 0; b < a; b++) {
+            relate(oracle, a, b);
+            later += oracle->ranks[a].ring_traffic[b];
+        }
+    }
+    return oracle;
+}
+
+static bool same_device(struct device a, struct device b)
+{
+    return a.host == b.host && a.physical == b.physical;
+}
+
+static bool relations_hold(const struct oracle *oracle, uint32_t index)
+{
+    const struct rank *rank = &oracle->ranks[index];
+    struct device device = oracle->devices[index];
+    for (uint32_t other = 0; other < index; other++) {
+        if (rank->job == oracle->ranks[other].job &&
+            rank->replica == oracle->ranks[other].replica && device.physical != NO_GPU &&
+            same_device(device, oracle->devices[other]))
+            return false;
+        for (uint32_t bits = rank->together[other] | rank->apart[other]; bits; bits &= bits - 1) {
+            uint32_t scope = (uint32_t)__builtin_ctz(bits);
+            bool same = scope_domain(oracle->cluster, scope, device) ==
+                        scope_domain(oracle->cluster, scope, oracle->devices[other]);
+            if ((same ? rank->apart[other] : rank->together[other]) >> scope & 1)
+                return false;
+        }
+    }
+    return same_device(device, oracle->devices[rank->owner]);
+}
+
+static bool host_has_room(const struct oracle *oracle, uint32_t index)
+{
+    uint32_t host = oracle->devices[index].host, own = oracle->ranks[index].job, tasks = 0;
+    struct host_claim taken = oracle->usage->hosts[host].taken;
+    for (uint32_t i = 0; i <= index; i++) {
+        const struct job *job = &oracle->jobs[oracle->ranks[i].job];
+        if (oracle->devices[i].host != host || oracle->ranks[i].number % job->devices_per_task)
+            continue;
+        taken.cpus += job->cpus;
+        taken.memory += job->host_memory;
+        tasks += oracle->ranks[i].job == own;
+    }
+    const struct host_kind *kind = cluster_kind(oracle->cluster, host);
+    return !oracle->usage->hosts[host].block && taken.cpus <= kind->cpus &&
+           taken.memory <= kind->memory &&
+           (!oracle->jobs[own].max_tasks_per_host || tasks <= oracle->jobs[own].max_tasks_per_host);
+}
+
+// Of one owner and its guests, as far as they are placed.
+static uint64_t memory_of(const struct oracle *oracle, uint32_t owner, uint32_t last,
+                          const struct gpu *gpu)
+{
+    uint64_t together = 0, largest = 0;
+    for (uint32_t i = owner; i <= last; i++) {
+        const struct job *job = &oracle->jobs[oracle->ranks[i].job];
+        uint64_t memory = oracle->ranks[i].owner != owner ? 0
+                          : job->memory                   ? job->memory
+                                                          : gpu->memory * job->share / WHOLE_GPU;
+        together += job->time_shared ? 0 : memory;
+        largest = MAX(largest, memory);
+    }
+    return MAX(together, largest);
+}
+
+static bool gpu_has_room(const struct oracle *oracle, uint32_t index)
+{
+    struct device device = oracle->devices[index];
+    const struct gpu *gpu = cluster_gpu(oracle->cluster, device);
+    const struct job *own = &oracle->jobs[oracle->ranks[index].job];
+    struct gpu_use use = usage_gpu(oracle->usage, device.host, device.physical);
+    for (uint32_t i = 0; i <= index; i++) {
+        const struct job *job = &oracle->jobs[oracle->ranks[i].job];
+        if (oracle->ranks[i].owner == i && same_device(device, oracle->devices[i])) {
+            use.share += job->share ? job->share : WHOLE_GPU;
+            use.memory += memory_of(oracle, i, index, gpu);
+        }
+    }
+    bool model = !own->models.count;
+    LIST_EACH (wanted, &own->models)
+        model |= gpu_model_matches(*wanted, gpu->model);
+    return model && !use.block && use.share <= WHOLE_GPU && use.memory <= gpu->memory;
+}
+
+// Given that the ranks before it are.
+static bool is_valid(const struct oracle *oracle, uint32_t index)
+{
+    const struct rank *rank = &oracle->ranks[index];
+    struct device device = oracle->devices[index];
+    const struct task_class *class =
+        problem_class(oracle->problem, rank->job, rank->replica, rank->number);
+    struct gpu_list usable =
+        oracle->problem->usable[oracle->cluster->hosts.items[device.host].kind];
+    if (class->on_cpu != (device.physical == NO_GPU) || !host_set_has(&class->hosts, device.host))
+        return false;
+    if (!class->on_cpu &&
+        (device.logical >= usable.count || usable.physical[device.logical] != device.physical ||
+         (class->pinned_id != ANY_GPU && class->pinned_id != device.logical) ||
+         !gpu_has_room(oracle, index)))
+        return false;
+    return relations_hold(oracle, index) && host_has_room(oracle, index);
+}
+
+static uint64_t ring_cost(const struct oracle *oracle, uint32_t index)
+{
+    uint64_t cost = 0;
+    for (uint32_t other = 0; other < index; other++)
+        if (oracle->ranks[index].ring_traffic[other])
+            cost +=
+                oracle->ranks[index].ring_traffic[other] *
+                cluster_distance(oracle->cluster, oracle->devices[index], oracle->devices[other]);
+    return cost;
+}
+
+static uint64_t group_cost(const struct oracle *oracle, const struct device *devices,
+                           const struct mesh *mesh, uint32_t axis)
+{
+    struct mesh_groups groups = mesh_groups(mesh, axis);
+    uint64_t cost = 0;
+    for (uint32_t group = 0;
+         group < groups.count && mesh->axes[axis].all_to_all && groups.length > 2; group++) {
+        uint64_t sum = 0;
+        for (uint32_t a = 0; a < groups.length; a++)
+            for (uint32_t b = 0; b < a; b++)
+                sum +=
+                    cluster_distance(oracle->cluster, devices[mesh_group_rank(&groups, group, a)],
+                                     devices[mesh_group_rank(&groups, group, b)]);
+        cost += mesh->axes[axis].traffic * 2 * sum / (groups.length - 1);
+    }
+    return cost;
+}
+
+// Of the replica that this rank completes, if it does.
+static uint64_t all_to_all_cost(const struct oracle *oracle, uint32_t index)
+{
+    const struct rank *rank = &oracle->ranks[index];
+    uint64_t cost = 0;
+    LIST_EACH (mesh, &oracle->jobs[rank->job].meshes)
+        for (uint32_t axis = 0;
+             axis < mesh->axis_count && rank->number + 1 == oracle->jobs[rank->job].ranks; axis++)
+            cost += group_cost(oracle, oracle->devices + index - rank->number, mesh, axis);
+    return cost;
+}
+
+static struct device device_in(const struct oracle *oracle, const struct plan *plan, uint32_t index)
+{
+    const struct rank *rank = &oracle->ranks[index];
+    return plan->jobs[rank->job]
+        .devices[rank->replica * oracle->jobs[rank->job].ranks + rank->number];
+}
+
+uint64_t oracle_judge(struct oracle *oracle, const struct plan *plan)
+{
+    uint64_t cost = 0;
+    for (uint32_t index = 0; index < oracle->count; index++) {
+        oracle->devices[index] = device_in(oracle, plan, index);
+        if (!is_valid(oracle, index))
+            return UINT64_MAX;
+        cost += ring_cost(oracle, index) + all_to_all_cost(oracle, index);
+    }
+    return cost;
+}
+
+static void try_all(struct oracle *oracle, uint32_t index, uint64_t cost, uint32_t moves)
+{
+    if (index == oracle->count) {
+        oracle->least = cost;
+        return;
+    }
+    for (uint32_t host = 0; host < oracle->cluster->hosts.count; host++) {
+        struct gpu_list usable = oracle->problem->usable[oracle->cluster->hosts.items[host].kind];
+        for (uint32_t i = 0; i <= usable.count; i++) {
+            struct device device = oracle->devices[index] =
+                i < usable.count ? (struct device){host, usable.physical[i], (uint16_t)i}
+                                 : (struct device){host, NO_GPU, 0};
+            uint32_t moved = oracle->previous &&
+                             !same_device(device, device_in(oracle, oracle->previous, index));
+            uint64_t more = cost + ring_cost(oracle, index);
+            if (moved > moves ||
+                more + oracle->all_on_gpus * oracle->ranks[index].later_traffic >= oracle->least ||
+                !is_valid(oracle, index))
+                continue;
+            more += all_to_all_cost(oracle, index);
+            if (more < oracle->least)
+                try_all(oracle, index + 1, more, moves - moved);
+        }
+    }
+}
+
+uint64_t oracle_least_cost(struct oracle *oracle, uint64_t limit, const struct plan *previous,
+                           uint32_t moves)
+{
+    oracle->least = limit;
+    oracle->previous = previous;
+    try_all(oracle, 0, 0, moves);
+    return oracle->least;
+}
