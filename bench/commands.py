@@ -1,12 +1,12 @@
 """Times every command and output form on a small, a usual and a ten times larger input."""
 
 import argparse
-import json
 import shutil
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+import imports
 from measure import Timing, measure, output, print_table, scratch
 
 SCALES = {"small": 1, "usual": 100, "large": 1000}
@@ -20,7 +20,7 @@ EXPORTS = ("env", "torchrun", "slurm", "mpi", "deepspeed", "kubernetes")
 
 @dataclass(frozen=True)
 class Case:
-    """`command` is split at spaces, and a word with a dot names a file that `Inputs` wrote."""
+    """`command` is split at spaces, and a word with a dot or a star names files that `Inputs` wrote."""
 
     title: str
     command: str
@@ -83,6 +83,10 @@ class Inputs:
         request("replicas", f"- {{name: server, replicas: {100 * self.scale}, device: gpu}}")
         request("shares", f"- {{name: server, replicas: {100 * self.scale}, share: 0.25}}")
         request("cpus", f"- {{name: w, tasks: {100 * self.scale}, device: cpu, cpus: 16}}")
+        experts = f"shape: [2, {32 * self.scale}], axes: [dp, ep], all_to_all: [ep]"
+        request("experts", f"- {{name: moe, mesh: {{{experts}}}}}")
+        guests = (f"- {{name: job{i}, tasks: 8, colocate_with: base}}" for i in many)
+        request("colocated", "- {name: base, tasks: 8}", guests)
         request("tf", f"- {{name: worker, tasks: {4 * self.scale}, devices_per_task: 8}}")
         request("spread", f"- {{name: s, replicas: {len(many)}, tasks: 4, spread: host}}")
         request(
@@ -103,22 +107,18 @@ class Inputs:
         self.write("trace.csv", "name,gpus,submit,duration", trace)
 
     def write_imports(self) -> None:
-        hosts = range(self.hosts)
-        nodes = (f"NodeName={host_name(h)} CPUs={64 + h % 7} Gres=gpu:h100:8" for h in hosts)
-        self.write("slurm.conf", nodes)
-        self.write(
-            "topology.conf",
-            (f"SwitchName=r{first // RACK} Nodes={names}" for first, names in self.racks()),
-            f"SwitchName=top Switches=r[0-{(self.hosts - 1) // RACK}]",
-        )
-        status = {"allocatable": {"cpu": "96", "memory": "1Ti", "nvidia.com/gpu": "8"}}
-        items = [
-            {"kind": "Node", "metadata": {"name": host_name(h)}, "status": status} for h in hosts
-        ]
-        self.write("nodes.json", json.dumps({"kind": "List", "items": items}))
+        for kind, files in {
+            "slurm": imports.slurm_lines(self.hosts),
+            "kubernetes": imports.kubernetes_json(self.hosts // 4),
+            "hwloc": imports.hwloc(self.scale),
+            "nvidia-smi": imports.matrix(self.hosts),
+        }.items():
+            (self.folder / kind).mkdir()
+            imports.save(self.folder / kind, files)
 
     def write_stores(self) -> None:
         """In held.db the mesh is placement 1, and up to 100 small placements follow it."""
+        self.run("plan jobs.yaml --no-check", "jobs.db")
         self.run("plan tf.yaml --no-check", "tf.db")
         self.run("plan local.yaml --no-check", "local.db")
         self.run("plan mesh.yaml --no-check", "held.db")
@@ -139,7 +139,10 @@ class Inputs:
     def words(self, command: str) -> list[str | Path]:
         command = command.replace("HALF", f"n[00000-{self.hosts // 2:05}]")
         command = command.replace("NAMES", " ".join(["/job:a/task:1", "gpu"] * self.scale))
-        return [self.program, *(self.folder / w if "." in w else w for w in command.split())]
+        words: list[str | Path] = [self.program]
+        for word in command.split():
+            words += sorted(self.folder.glob(word)) if "." in word or "*" in word else [word]
+        return words
 
     def environment(self, store: str) -> dict[str, str]:
         return {"DPENGINE_DB": str(self.folder / store), "DPENGINE_CLAIMS_DIR": str(self.folder)}
@@ -171,12 +174,16 @@ def cases() -> Iterator[Case]:
     yield Case("`plan`, every host different", "plan on-different.yaml")
     yield Case("`plan`, a rule for each of 10,000 tasks", "plan rules.yaml")
     yield Case("`plan`, 10,000 jobs", "plan jobs.yaml")
+    yield Case("`plan`, 10,000 jobs, again", "plan jobs.yaml", "jobs.db")
+    yield Case("`plan`, 10,000 colocated jobs", "plan colocated.yaml")
+    yield Case("`plan`, all-to-all groups of 32,000", "plan experts.yaml")
     yield Case("`plan`, 10,000 jobs, all relaxed", "plan relaxed.yaml")
     yield Case("`plan`, 100,000 replicas", "plan replicas.yaml")
     yield Case("`plan`, 100,000 replicas that share GPUs", "plan shares.yaml")
     yield Case("`plan`, 10,000 replicas spread out", "plan spread.yaml")
     yield Case("`plan`, 100,000 CPU tasks", "plan cpus.yaml")
     yield from in_forms("show mesh", "table json csv html", "repaired.db")
+    yield from in_forms("show jobs", "table html", "jobs.db")
     yield from in_forms("diff 1 mesh", "table json csv", "repaired.db")
     yield from in_forms("status", "table json csv", "repaired.db")
     yield from in_forms("history", "table json csv", "repaired.db")
@@ -191,8 +198,11 @@ def cases() -> Iterator[Case]:
     yield Case("`release`", "release mesh", "held.db")
     yield Case("`drain`, half the hosts", "drain HALF --reason test", "held.db")
     yield Case("`resume`, half the hosts", "resume HALF", "drained.db")
-    yield Case("`import slurm`", "import slurm slurm.conf topology.conf")
-    yield Case("`import kubernetes`", "import kubernetes nodes.json")
+    yield Case("`import slurm`", "import slurm slurm/*")
+    yield Case("`import kubernetes`, 4,000 hosts", "import kubernetes kubernetes/*")
+    yield Case("`import hwloc`, 1,000 hosts", "import hwloc hwloc/*")
+    into = "--into cluster.yaml --hosts HALF"
+    yield Case("`import nvidia-smi --into`", f"import nvidia-smi nvidia-smi/* {into}")
     yield from in_forms("simulate trace.csv --cluster cluster.yaml", "table json csv")
     yield Case("`name`, 2,000 names", "name NAMES")
 
