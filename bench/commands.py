@@ -1,6 +1,7 @@
 """Times every command and output form on a small, a usual and a ten times larger input."""
 
 import argparse
+import json
 import shutil
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -107,9 +108,10 @@ class Inputs:
         self.write("trace.csv", "name,gpus,submit,duration", trace)
 
     def write_imports(self) -> None:
+        nodes = [imports.kubernetes_node(host) for host in range(2 * self.scale)]
         for kind, files in {
             "slurm": imports.slurm_lines(self.hosts),
-            "kubernetes": imports.kubernetes_json(self.hosts // 4),
+            "kubernetes": {"nodes.json": json.dumps({"kind": "List", "items": nodes})},
             "hwloc": imports.hwloc(self.scale),
             "nvidia-smi": imports.matrix(self.hosts),
         }.items():
@@ -198,8 +200,8 @@ def cases() -> Iterator[Case]:
     yield Case("`release`", "release mesh", "held.db")
     yield Case("`drain`, half the hosts", "drain HALF --reason test", "held.db")
     yield Case("`resume`, half the hosts", "resume HALF", "drained.db")
-    yield Case("`import slurm`", "import slurm slurm/*")
-    yield Case("`import kubernetes`, 4,000 hosts", "import kubernetes kubernetes/*")
+    yield Case("`import slurm`", "import slurm slurm/slurm.conf slurm/gres.conf")
+    yield Case("`import kubernetes`, 2,000 hosts", "import kubernetes kubernetes/*")
     yield Case("`import hwloc`, 1,000 hosts", "import hwloc hwloc/*")
     into = "--into cluster.yaml --hosts HALF"
     yield Case("`import nvidia-smi --into`", f"import nvidia-smi nvidia-smi/* {into}")
