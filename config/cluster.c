@@ -306,7 +306,7 @@ static bool read_levels(struct cluster_reader *reader, struct field levels)
     for (uint32_t i = 0; i < field_length(levels); i++) {
         struct field item = field_item(levels, i);
         const char *name = "";
-        if (!field_word(item, &name, error))
+        if (!field_list_word(item, &name, error))
             return false;
         if (node_is(item.node, "host") || node_is(item.node, "nvlink")) {
             error_at(error, item.node->place, "\"%s\" cannot be a level's name", name);

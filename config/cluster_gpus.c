@@ -33,7 +33,7 @@ static bool check_one_each(const struct gpus_reader *reader, struct field field)
 
 static bool read_model(struct gpus_reader *reader, struct field field, struct gpu *gpu)
 {
-    return field_word(field, &gpu->model, reader->error);
+    return field_list_word(field, &gpu->model, reader->error);
 }
 
 static bool read_memory(struct gpus_reader *reader, struct field field, struct gpu *gpu)

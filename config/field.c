@@ -146,6 +146,16 @@ bool field_word(struct field field, const char **word, struct error *error)
     return field_text(field, word, error);
 }
 
+bool field_list_word(struct field field, const char **word, struct error *error)
+{
+    if (!field_word(field, word, error))
+        return false;
+    if (!field.node || !field.node->plain || !strchr(*word, ','))
+        return true;
+    error_at(error, field.node->place, "`%s` is a single value with a comma in it", field.name);
+    return error_help(error, "write a list as [%s], or quote the one value", *word);
+}
+
 bool field_choice(struct field field, const char *const *choices, size_t count, size_t *choice,
                   struct error *error)
 {

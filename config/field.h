@@ -28,6 +28,8 @@ bool field_mapping(struct field field, const struct yaml_pair **pairs, uint32_t 
 bool field_text(struct field field, const char **text, struct error *error);
 // A name or the like: neither empty nor longer than LONGEST_WORD.
 bool field_word(struct field field, const char **word, struct error *error);
+// A word where a list may stand, so that a comma in it suggests forgotten brackets.
+bool field_list_word(struct field field, const char **word, struct error *error);
 // The index of one of the choices, written in any letter case.
 bool field_choice(struct field field, const char *const *choices, size_t count, size_t *choice,
                   struct error *error);

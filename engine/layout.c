@@ -19,14 +19,6 @@ uint64_t layout_element_count(const struct layout *layout)
     return count;
 }
 
-uint64_t layout_offset(const struct layout *layout, uint64_t index)
-{
-    uint64_t offset = 0;
-    for (uint32_t i = layout->dimensions; i-- > 0; index /= layout->sizes[i])
-        offset += index % layout->sizes[i] * layout->strides[i];
-    return offset;
-}
-
 bool layout_collapse(struct layout *layout, int *kept)
 {
     if (*kept < LAYOUT_KEEP_NONE || *kept >= (int)layout->dimensions)

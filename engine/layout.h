@@ -14,8 +14,6 @@ struct layout {
 
 struct layout layout_row_major(const uint64_t *shape, uint32_t dimensions);
 uint64_t layout_element_count(const struct layout *layout);
-// Where the view's element `index`, counted in row-major order, lies in the array.
-uint64_t layout_offset(const struct layout *layout, uint64_t index);
 // Drops dimensions of size 1 and merges contiguous neighbours. Dimension `*kept` stays as it is,
 // and `*kept` becomes its new index. Fails, changing nothing, if there is no such dimension.
 // A single element collapses to one dimension of size 1 and stride 1, and `*kept` to 0.

@@ -153,6 +153,8 @@ static void bad_clusters_are_refused(void **state)
         {"levels: [pod, rack]\nhosts: [{names: a, at: {rack: r}}]", "the host's pod is not given"},
         {"levels: [rack]\nhosts: [{names: a, at: {rak: r}}]", "no level \"rak\"; help: did you"},
         {"levels: [rack]\nhosts: [{names: a, at: {rack: r, Rack: s}}]", "given twice"},
+        {"levels: pod, rack", "write a list as [pod, rack]"},
+        {"defaults:\n gpus:\n  count: 2\n  model: A100, T4", "write a list as [A100, T4]"},
         {"levels: [rack, Rack]", "given twice"},
         {"levels: [rack, host]", "cannot be a level's name"},
         {"levels: [a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q]", "16 levels"},

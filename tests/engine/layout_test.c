@@ -2,6 +2,7 @@
 
 #include "base/arena.h"
 #include "base/random.h"
+#include "tests/support/layout.h"
 #include "tests/support/test.h"
 
 enum { NONE = LAYOUT_KEEP_NONE };

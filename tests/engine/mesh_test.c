@@ -1,6 +1,7 @@
 // Meshes, and the tensors that are sharded over them.
 #include "engine/tensor.h"
 
+#include "tests/support/layout.h"
 #include "tests/support/reading.h"
 
 #define IDS(...) ((const uint32_t[]){__VA_ARGS__})
