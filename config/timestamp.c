@@ -8,12 +8,14 @@
 
 #include "base/units.h"
 
+enum { SECOND = 1000 }; // in milliseconds
 enum { DAY = 24 * 60 * 60, LAST_YEAR = 9999 };
 
 // A date and a time of day, as on a wall clock.
 struct reading {
     struct tm clock;
-    bool has_date, has_time, has_offset;
+    bool has_date, has_time, has_fraction, has_offset;
+    int milliseconds;
     long offset; // seconds ahead of UTC
 };
 
@@ -76,6 +78,15 @@ static bool take_date(const char **at, struct reading *reading)
     return false;
 }
 
+static const char *take_fraction(const char *at, struct reading *reading)
+{
+    for (int worth = SECOND / 10; isdigit((unsigned char)*at); worth /= 10) {
+        reading->milliseconds += worth * (*at++ - '0');
+        reading->has_fraction = true;
+    }
+    return at;
+}
+
 static bool take_time(const char **at, struct reading *reading)
 {
     static const char *const formats[] = {"%I:%M:%S %p", "%I:%M %p", "%I %p", "%H:%M:%S", "%H:%M"};
@@ -85,7 +96,7 @@ static bool take_time(const char **at, struct reading *reading)
         if (!end || isdigit((unsigned char)*end))
             continue;
         if (!strcmp(formats[i], "%H:%M:%S") && (*end == '.' || *end == ','))
-            end += 1 + strspn(end + 1, "0123456789");
+            end = take_fraction(end + 1, reading);
         reading->clock.tm_hour = time.tm_hour;
         reading->clock.tm_min = time.tm_min;
         reading->clock.tm_sec = MIN(time.tm_sec, 59);
@@ -148,10 +159,11 @@ static bool resolve(const char *text, const struct reading *reading, struct peri
         return suggest_forms(error);
     }
     size_t count = find_moments(reading, wall, moments);
-    *period = (struct period){moments[0], moments[0]};
+    period->first = moments[0] * SECOND + reading->milliseconds;
+    period->last = period->first + (reading->has_fraction ? 0 : SECOND - 1);
     if (!reading->has_time) {
         find_moments(reading, wall + DAY, moments);
-        period->last = moments[0] - 1;
+        period->last = moments[0] * SECOND - 1;
         return true;
     }
     if (count == 1)
@@ -204,7 +216,7 @@ static bool parse_ago(const char *text, int64_t now, struct period *period, stru
     if (!duration[strspn(duration, "0123456789 ")] ||
         !units_parse_duration(duration, (struct place){0}, &seconds, &ignored))
         return false;
-    period->first = period->last = now - MIN(seconds, now);
+    period->first = period->last = seconds > now / SECOND ? 0 : now - seconds * SECOND;
     return true;
 }
 
@@ -213,7 +225,7 @@ static bool parse_seconds(const char *text, struct period *period, struct error 
     uint64_t seconds, most = (uint64_t)timegm(&(struct tm){.tm_year = LAST_YEAR - 1900});
     if (!units_parse_count(text, (struct place){0}, 0, most, &seconds, error))
         return false;
-    period->first = period->last = (int64_t)seconds;
+    *period = (struct period){(int64_t)seconds * SECOND, ((int64_t)seconds + 1) * SECOND - 1};
     return true;
 }
 
@@ -242,12 +254,12 @@ bool timestamp_parse(const char *text, int64_t now, struct period *period, struc
         return explain(text, &reading, at, error);
 
     if (!reading.has_date)
-        set_recent_date(&reading, now, MAX(days_back, 0));
+        set_recent_date(&reading, now / SECOND, MAX(days_back, 0));
     if (!resolve(text, &reading, period, error))
         return false;
     if (reading.has_date || days_back >= 0 || period->first <= now)
         return true;
     // A time of day alone is the last time that the clock showed it.
-    set_recent_date(&reading, now, 1);
+    set_recent_date(&reading, now / SECOND, 1);
     return resolve(text, &reading, period, error);
 }

@@ -102,7 +102,7 @@ bool store_list_measurements(struct store *store, const struct filter *filter, c
     *measurements = (struct measurements){0};
     sqlite3_stmt *query =
         SQL_QUERY(store,
-                  SELECT_CHECKS " WHERE at / 1000 BETWEEN ?1 AND ?2 AND (?3 IS NULL AND ?4 IS NULL"
+                  SELECT_CHECKS " WHERE at BETWEEN ?1 AND ?2 AND (?3 IS NULL AND ?4 IS NULL"
                                 " OR EXISTS (SELECT 1 FROM placement p WHERE p.id = placement AND"
                                 " name = coalesce(?3, name) AND user = coalesce(?4, user)))"
                                 " ORDER BY id DESC",

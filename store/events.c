@@ -38,7 +38,7 @@ bool store_list_events(struct store *store, const struct filter *filter, struct 
     sqlite3_stmt *query =
         SQL_QUERY(store,
                   "SELECT host, uuid, physical, kind, placement, name, detail, at, user FROM event"
-                  " WHERE at / 1000 BETWEEN ?1 AND ?2 AND (?3 IS NULL OR name = ?3)"
+                  " WHERE at BETWEEN ?1 AND ?2 AND (?3 IS NULL OR name = ?3)"
                   " AND (?4 IS NULL OR user = ?4) ORDER BY id DESC",
                   sql_integer(filter->since), sql_integer(filter->until), sql_text(filter->name),
                   sql_text(filter->user));

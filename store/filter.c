@@ -2,7 +2,8 @@
 
 #include <string.h>
 
-#include "store/private/seats.h"
+#include "engine/roster.h"
+#include "store/private/hosts.h"
 
 bool device_filter_is_set(const struct device_filter *filter)
 {
@@ -43,7 +44,7 @@ bool store_locate_gpu(struct store *store, struct device_ref *gpu, struct error 
         gpu->host = sql_text_at(store, query, 0);
         gpu->physical = (int32_t)sql_integer_at(query, 1);
     } else {
-        seats_locate(store, gpu->uuid, gpu);
+        hosts_locate(store, gpu);
     }
     return sql_succeeded(store, error);
 }

@@ -17,20 +17,21 @@ bool device_filter_admits(const struct device_filter *filter, struct device_ref 
 
 struct filter {
     const char *name, *user; // NULL for any
-    int64_t since, until;    // in seconds, both included
+    int64_t since, until;    // in milliseconds, both included
     struct device_filter devices;
     bool only_good_runs; // those that exited 0
     size_t limit;        // only the newest so many; 0 for all
 };
 
 // The year 9999.
-#define END_OF_TIME 253402300799
+#define END_OF_TIME 253402300799999
 #define FILTER_ALL ((struct filter){.until = END_OF_TIME, .devices.gpu.physical = NO_GPU})
 
 // Whether so many rows are all that the filter asks for.
 bool filter_is_met(const struct filter *filter, size_t count);
 
-// Fills in the host and index that a GPU given by its UUID was last recorded under, if any.
+// Fills in the host and index that a GPU given by its UUID was last recorded under, if any. A
+// unique start of a recorded UUID is made whole.
 bool store_locate_gpu(struct store *store, struct device_ref *gpu, struct error *error);
 // Those of `hosts` that the store has no record of.
 bool store_find_unseen_hosts(struct store *store, const struct strings *hosts,

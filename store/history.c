@@ -5,7 +5,7 @@
 #include "store/private/entry.h"
 #include "store/private/holding.h"
 #include "store/private/lapses.h"
-#include "store/private/seats.h"
+#include "store/private/search.h"
 
 // A placement of span n lasted under 2^n, so if it was held at ?1 it began no earlier than that.
 #define HELD_IN_PERIOD                                                                   \
@@ -14,7 +14,7 @@
 
 static sqlite3_stmt *query_placements(struct store *store, const struct filter *filter)
 {
-    bool timed = filter->since || filter->until != END_OF_TIME;
+    bool timed = filter->since > 0 || filter->until < END_OF_TIME;
     const char *text = text_format(
         store->arena,
         SELECT_ENTRIES " WHERE%s created_at <= ?2 AND coalesce(ended_at, ?2) >= ?1%s%s%s"
@@ -22,25 +22,24 @@ static sqlite3_stmt *query_placements(struct store *store, const struct filter *
         timed ? HELD_IN_PERIOD : "", filter->name ? " AND p.name = ?3" : "",
         filter->user ? " AND p.user = ?4" : "",
         filter->only_good_runs ? " AND exit_status = 0" : "");
-    return SQL_QUERY(store, text, sql_integer(filter->since * SECOND),
-                     sql_integer((filter->until + 1) * SECOND - 1), sql_text(filter->name),
-                     sql_text(filter->user));
+    return SQL_QUERY(store, text, sql_integer(filter->since), sql_integer(filter->until),
+                     sql_text(filter->name), sql_text(filter->user));
 }
 
 bool store_list_placements(struct store *store, const struct filter *filter,
                            struct entries *entries, struct error *error)
 {
     *entries = (struct entries){0};
-    struct seat_search *search =
-        device_filter_is_set(&filter->devices) ? seats_search(store, &filter->devices) : NULL;
+    struct search *search =
+        device_filter_is_set(&filter->devices) ? search_new(store, &filter->devices) : NULL;
     sqlite3_stmt *query = query_placements(store, filter);
     while (!filter_is_met(filter, entries->count) && sql_next(store, query)) {
         if (search &&
-            !seats_match(search, sql_integer_at(query, 0), sql_integer_at(query, ENTRY_SITE)))
+            !search_matches(search, sql_integer_at(query, 0), sql_integer_at(query, ENTRY_SITE)))
             continue;
-        struct entry entry = entry_at(store, query);
-        if (!entry.ended_at || entry.ended_at >= filter->since)
-            LIST_ADD(store->arena, entries, entry);
+        struct lapse lapse = lapse_of(store, sql_integer_at(query, 0));
+        if (!lapse.end_reason || lapse.ended_at >= filter->since)
+            LIST_ADD(store->arena, entries, entry_at(store, query));
     }
     return sql_succeeded(store, error);
 }

@@ -19,9 +19,9 @@ struct entry entry_at(struct store *store, sqlite3_stmt *query)
         .name = sql_text_at(store, query, 2),
         .user = sql_text_at(store, query, 3),
         .allocation = sql_text_at(store, query, 4),
-        .created_at = sql_integer_at(query, 5) / SECOND,
+        .created_ms = sql_integer_at(query, 5),
         .expires_at = sql_integer_at(query, 6) / SECOND,
-        .ended_at = sql_integer_at(query, 7) / SECOND,
+        .ended_ms = sql_integer_at(query, 7),
         .end_reason = sql_text_at(store, query, 8),
         .cost = (uint64_t)sql_integer_at(query, 9),
         .ranks = (uint32_t)sql_integer_at(query, 10),
@@ -40,10 +40,12 @@ struct entry entry_at(struct store *store, sqlite3_stmt *query)
     };
     struct lapse lapse = lapse_of(store, entry.id);
     entry.running &= !lapse.run_is_over;
-    if (lapse.end_reason && !entry.ended_at) {
-        entry.ended_at = lapse.ended_at / SECOND;
+    if (lapse.end_reason && !entry.ended_ms) {
+        entry.ended_ms = lapse.ended_at;
         entry.end_reason = lapse.end_reason;
     }
+    entry.created_at = entry.created_ms / SECOND;
+    entry.ended_at = entry.ended_ms / SECOND;
     return entry;
 }
 

@@ -44,6 +44,7 @@ struct entry {
     int64_t id, replaced_id;
     const char *name, *user, *allocation;
     int64_t created_at, expires_at, ended_at;
+    int64_t created_ms, ended_ms; // the same, to the millisecond
     const char *end_reason;
     uint64_t cost;
     uint32_t ranks, hosts;

@@ -30,7 +30,8 @@ static int64_t expiry_of(const struct store *store, const struct request *reques
 {
     int64_t asked = 0, limit = store->setup.allocation_ends_at * SECOND;
     if (request->hold_seconds)
-        asked = store->now + MIN(request->hold_seconds, END_OF_TIME - store_now(store)) * SECOND;
+        asked =
+            store->now + MIN(request->hold_seconds, (END_OF_TIME - store->now) / SECOND) * SECOND;
     return asked && limit ? MIN(asked, limit) : MAX(asked, limit);
 }
 
@@ -41,7 +42,7 @@ static int64_t insert_placement(struct store *store, const struct plan *plan,
     int64_t request_text = find_or_add_document(store, recording->origin.request);
     int64_t cluster_text = find_or_add_document(store, recording->origin.cluster);
     int64_t site =
-        seats_find_site(store, plan->cluster, cluster_text ? cluster_text : request_text);
+        hosts_find_site(store, plan->cluster, cluster_text ? cluster_text : request_text);
     struct holding holding = holding_of_plan(store->arena, plan);
     int64_t ranks = 0;
     for (size_t j = 0; j < request->jobs.count; j++)

@@ -24,6 +24,11 @@ const char *store_path(const struct store *store)
     return store->setup.path;
 }
 
+int64_t store_clock(const struct store *store)
+{
+    return store->setup.clock();
+}
+
 int64_t store_now(const struct store *store)
 {
     return store->now / SECOND;

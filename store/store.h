@@ -47,5 +47,7 @@ bool store_commit(struct store *store, struct error *error);
 void store_rollback(struct store *store);
 
 const char *store_path(const struct store *store);
+// Milliseconds since 1970. It needs no transaction.
+int64_t store_clock(const struct store *store);
 // When the transaction began, in seconds: the time of all that it records.
 int64_t store_now(const struct store *store);

@@ -1,11 +1,12 @@
-// Which device each rank had: the `site`, `host` and `seats` tables.
+// Which device each rank had: the `seats` table.
 #pragma once
 
 #include "engine/roster.h"
-#include "store/private/sql.h"
+#include "store/private/hosts.h"
 
-// Returns the site, which is found or made from the id of the text that describes the cluster.
-int64_t seats_find_site(struct store *store, const struct cluster *cluster, int64_t document);
+enum { ROW_RANKS = 256 };
+
+// Lists the hosts too.
 void seats_write(struct store *store, int64_t placement, int64_t site, const struct plan *plan);
 
 void seats_read_roster(struct store *store, struct arena *arena, int64_t placement,
@@ -13,11 +14,15 @@ void seats_read_roster(struct store *store, struct arena *arena, int64_t placeme
 // Fills in the devices of a plan of the placement's own request and cluster.
 void seats_read_plan(struct store *store, int64_t placement, struct plan *plan);
 
-// Finds the placements that used certain devices.
-struct seat_search;
-struct device_filter;
+// A row of `seats`, unpacked. Its devices' hosts are indices in its site.
+struct seats_row {
+    const char *job; // valid until the next row
+    uint32_t replicas, ranks, start, count;
+    int64_t site;
+    struct device devices[ROW_RANKS];
+};
 
-struct seat_search *seats_search(struct store *store, const struct device_filter *filter);
-bool seats_match(struct seat_search *search, int64_t placement, int64_t site);
-// The host and index that a GPU was last recorded under; false if it never was.
-bool seats_locate(struct store *store, const char *uuid, struct device_ref *device);
+// A placement's rows, leaving out most of those that have no host in a range of ids.
+sqlite3_stmt *seats_near(struct store *store, int64_t placement, int64_t first_host,
+                         int64_t last_host);
+bool seats_next(struct store *store, sqlite3_stmt *query, struct seats_row *row);

@@ -37,8 +37,12 @@ void sql_check(struct store *store, int result)
 {
     if (store->failure || result == SQLITE_OK || result == SQLITE_ROW || result == SQLITE_DONE)
         return;
+    // SQLite does not keep the cause of a failed commit. Its look for a journal leaves ENOENT.
+    int cause = errno == ENOENT ? 0 : errno, kept = sqlite3_system_errno(store->db);
+    if (result == SQLITE_IOERR_DIR_FSYNC && cause == EINVAL)
+        return; // committed, on a file system that has no such thing as syncing a folder
     store->failure = result;
-    store->failure_errno = sqlite3_system_errno(store->db);
+    store->failure_errno = kept ? kept : cause;
     const char *text = store->db ? sqlite3_errmsg(store->db) : sqlite3_errstr(result);
     store->failure_text = text_copy(store->arena, text, strlen(text));
 }
@@ -185,6 +189,9 @@ static bool explain_system_call(const struct store *store, struct error *error)
 {
     error_fail(error, STATUS_SYSTEM, "cannot use the store \"%s\": %s", store->setup.path,
                store->failure_errno ? strerror(store->failure_errno) : store->failure_text);
+    if (store->failure == SQLITE_IOERR_DIR_FSYNC)
+        error_note(error,
+                   "the change was made, but may not outlast a power cut; see `dpengine status`");
     if (store->failure_errno == ENOLCK || store->failure_errno == ENOSYS)
         error_help(error, "its file system must have locks: on Lustre, mount with `-o flock`");
     return false;
@@ -193,12 +200,14 @@ static bool explain_system_call(const struct store *store, struct error *error)
 bool sql_succeeded(const struct store *store, struct error *error)
 {
     const char *path = store->setup.path;
-    switch (store->failure & 0xff) {
+    switch (store->failure == SQLITE_IOERR_NOMEM ? SQLITE_NOMEM : store->failure & 0xff) {
     case SQLITE_OK:
         return true;
     case SQLITE_FULL:
         error_fail(error, STATUS_SYSTEM, "cannot write the store \"%s\": the disk is full", path);
         return error_help(error, "free some space there, or name another store with --db FILE");
+    case SQLITE_NOMEM:
+        return error_fail(error, STATUS_SYSTEM, "out of memory");
     case SQLITE_READONLY:
         return explain_read_only(store, error);
     case SQLITE_IOERR:

@@ -4,9 +4,12 @@
 
 #include "tests/support/test.h"
 
-enum { MINUTE = 60, HOUR = 3600, DAY = 24 * HOUR };
+#define SECOND INT64_C(1000)
+#define MINUTE (60 * SECOND)
+#define HOUR (60 * MINUTE)
+#define DAY (24 * HOUR)
 // 2027-01-02T03:00:00Z.
-#define THEN INT64_C(1798858800)
+#define THEN (1798858800 * SECOND)
 #define NOW (THEN + 5 * HOUR)
 // Five hours behind UTC, and four in summer.
 #define NEW_YORK "EST5EDT,M3.2.0,M11.1.0"
@@ -18,33 +21,33 @@ static void times_are_read_as_typed(void **state)
         const char *zone, *text;
         int64_t first, length;
     } cases[] = {
-        {"UTC0", "2027-01-02 03:00", THEN, 0},
-        {"UTC0", " 2027-1-2  3:00 ", THEN, 0},
-        {"UTC0", "2027/01/02 03:00:07", THEN + 7, 0},
-        {"UTC0", "2 Jan 2027 3am", THEN, 0},
-        {"UTC0", "January 2, 2027, 3:30 PM", THEN + 12 * HOUR + 30 * MINUTE, 0},
+        {"UTC0", "2027-01-02 03:00", THEN, SECOND - 1},
+        {"UTC0", " 2027-1-2  3:00 ", THEN, SECOND - 1},
+        {"UTC0", "2027/01/02 03:00:07", THEN + 7 * SECOND, SECOND - 1},
+        {"UTC0", "2 Jan 2027 3am", THEN, SECOND - 1},
+        {"UTC0", "January 2, 2027, 3:30 PM", THEN + 12 * HOUR + 30 * MINUTE, SECOND - 1},
         {"UTC0", "2027-01-02", THEN - 3 * HOUR, DAY - 1},
-        {"UTC0", "03:00", THEN, 0},
-        {"UTC0", "23:00", THEN - 4 * HOUR, 0},
-        {"UTC0", "Yesterday 03:00", THEN - DAY, 0},
+        {"UTC0", "03:00", THEN, SECOND - 1},
+        {"UTC0", "23:00", THEN - 4 * HOUR, SECOND - 1},
+        {"UTC0", "Yesterday 03:00", THEN - DAY, SECOND - 1},
         {"UTC0", "today", THEN - 3 * HOUR, DAY - 1},
         {"UTC0", "now", NOW, 0},
         {"UTC0", "2h ago", NOW - 2 * HOUR, 0},
         {"UTC0", "3 days AGO", NOW - 3 * DAY, 0},
         {"UTC0", "1h30m", NOW - 90 * MINUTE, 0},
-        {"UTC0", "@1798858800", THEN, 0},
-        {NEW_YORK, "2027-01-02 03:00", THEN + 5 * HOUR, 0},
-        {NEW_YORK, "2027-01-02T03:00:00Z", THEN, 0},
-        {NEW_YORK, "2027-01-02t03:00:00.250z", THEN, 0},
-        {NEW_YORK, "2027-01-02 03:00:00Z", THEN, 0},
-        {NEW_YORK, "2027-01-02 03:00 UTC", THEN, 0},
-        {NEW_YORK, "2027-01-02T08:30+05:30", THEN, 0},
-        {NEW_YORK, "2027-01-01 19:00 -0800", THEN, 0},
-        {NEW_YORK, "2027-01-02 04:00 +01", THEN, 0},
+        {"UTC0", "@1798858800", THEN, SECOND - 1},
+        {NEW_YORK, "2027-01-02 03:00", THEN + 5 * HOUR, SECOND - 1},
+        {NEW_YORK, "2027-01-02T03:00:00Z", THEN, SECOND - 1},
+        {NEW_YORK, "2027-01-02t03:00:00.250z", THEN + 250, 0},
+        {NEW_YORK, "2027-01-02 03:00:00Z", THEN, SECOND - 1},
+        {NEW_YORK, "2027-01-02 03:00 UTC", THEN, SECOND - 1},
+        {NEW_YORK, "2027-01-02T08:30+05:30", THEN, SECOND - 1},
+        {NEW_YORK, "2027-01-01 19:00 -0800", THEN, SECOND - 1},
+        {NEW_YORK, "2027-01-02 04:00 +01", THEN, SECOND - 1},
         {NEW_YORK, "2027-01-02 UTC", THEN - 3 * HOUR, DAY - 1},
         {NEW_YORK, "2027-03-14", THEN + 71 * DAY + 2 * HOUR, 23 * HOUR - 1},
-        {NEW_YORK, "2027-03-14 03:00", THEN + 71 * DAY + 4 * HOUR, 0},
-        {NEW_YORK, "2026-11-01 01:30-05:00", THEN - 62 * DAY + 210 * MINUTE, 0},
+        {NEW_YORK, "2027-03-14 03:00", THEN + 71 * DAY + 4 * HOUR, SECOND - 1},
+        {NEW_YORK, "2026-11-01 01:30-05:00", THEN - 62 * DAY + 210 * MINUTE, SECOND - 1},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct arena arena = {0};
@@ -54,7 +57,7 @@ static void times_are_read_as_typed(void **state)
         if (!timestamp_parse(cases[i].text, NOW, &period, &error))
             fail_msg("%s", error.message);
         if (period.first != cases[i].first || period.last != period.first + cases[i].length)
-            fail_msg("\"%s\" is out by %lld s", cases[i].text,
+            fail_msg("\"%s\" is out by %lld ms", cases[i].text,
                      (long long)(period.first - cases[i].first));
         arena_free(&arena);
     }

@@ -13,7 +13,7 @@ static void check_round_trip(int64_t moment, struct error *error)
     if (moment < 0 || parts.tm_year > 9999 - 1900)
         return;
     strftime(text, sizeof text, "%FT%TZ", &parts);
-    FUZZ_CHECK(timestamp_parse(text, 0, &again, error) && again.first == moment);
+    FUZZ_CHECK(timestamp_parse(text, 0, &again, error) && again.first == moment * 1000);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -22,9 +22,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct arena arena = {0};
     struct error error = {.arena = &arena};
     struct period period;
-    if (timestamp_parse(text_copy(&arena, (const char *)data, size), 1798858800, &period, &error)) {
+    if (timestamp_parse(text_copy(&arena, (const char *)data, size), 1798858800000, &period,
+                        &error)) {
         FUZZ_CHECK(period.first <= period.last);
-        check_round_trip(period.first, &error);
+        check_round_trip(period.first / 1000, &error);
     } else {
         fuzz_check_refusal(&error);
     }

@@ -202,9 +202,8 @@ struct lived {
 static bool oracle_admits(const struct lived *lived, const struct filter *filter, uint32_t host)
 {
     int32_t gpu = filter->devices.gpu.physical;
-    return lived->start / 1000 <= filter->until &&
-           (!lived->end || lived->end / 1000 >= filter->since) && lived->seat.host == host &&
-           (gpu == NO_GPU || gpu == lived->seat.physical);
+    return lived->start <= filter->until && (!lived->end || lived->end >= filter->since) &&
+           lived->seat.host == host && (gpu == NO_GPU || gpu == lived->seat.physical);
 }
 
 static void who_held_it_then_agrees_with_a_plain_search(void **state)
@@ -233,8 +232,9 @@ static void who_held_it_then_agrees_with_a_plain_search(void **state)
     for (int question = 0; question < 200; question++) {
         struct filter filter = FILTER_ALL;
         uint32_t host = random_below(&random, 2);
-        filter.since = LEDGER_EPOCH + random_below(&random, 130);
-        filter.until = filter.since + (question % 2 ? 0 : random_below(&random, 20));
+        filter.since = question % 5 ? LEDGER_EPOCH * 1000 + random_below(&random, 130000)
+                                    : lives[question / 2].end;
+        filter.until = filter.since + (question % 2 ? 0 : random_below(&random, 20000));
         filter.devices.gpu.physical = (int32_t)random_below(&random, 3) - 1;
         map_add(scratch->arena, &filter.devices.hosts, host ? "b" : "a", 1, 0);
         struct entries entries;

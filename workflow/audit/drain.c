@@ -71,16 +71,15 @@ static bool tell_of_strangers(struct change *change, const struct target *target
 static bool tell_of_holders(struct change *change, const struct target *target, struct error *error)
 {
     struct filter filter = FILTER_ALL;
-    filter.since = store_now(change->store);
+    filter.since = END_OF_TIME; // so only those that have not ended
     filter.devices = selection_devices(change->context->arena, target);
     struct entries entries;
     if (!store_list_placements(change->store, &filter, &entries, error))
         return false;
     LIST_EACH (entry, &entries)
-        if (!entry->ended_at)
-            ADD_NOTICE(
-                change, "placement %" PRId64 " (%s, of %s) stays on what is drained until it %s",
-                entry->id, entry->name, entry->user, entry->running ? "ends" : "is planned again");
+        ADD_NOTICE(change, "placement %" PRId64 " (%s, of %s) stays on what is drained until it %s",
+                   entry->id, entry->name, entry->user,
+                   entry->running ? "ends" : "is planned again");
     return true;
 }
 

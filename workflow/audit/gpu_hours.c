@@ -6,10 +6,12 @@
 #include "store/history.h"
 #include "workflow/audit/selection.h"
 
+enum { HOUR = 3600 * 1000 };
+
 struct account {
     const char *user;
     int64_t placements;
-    double gpu_seconds;
+    double gpu_hours;
 };
 
 struct accounts {
@@ -27,11 +29,11 @@ static struct accounts add_up(struct arena *arena, const struct entries *entries
         uint32_t index = map_add(arena, &users, entry->user, strlen(entry->user), next);
         if (index == next)
             LIST_ADD(arena, &accounts, (struct account){.user = entry->user});
-        int64_t start = MAX(entry->created_at, filter->since);
-        int64_t end = MIN(entry->ended_at ? entry->ended_at : now, filter->until);
+        int64_t start = MAX(entry->created_ms, filter->since);
+        int64_t end = MIN(entry->ended_ms ? entry->ended_ms : now, filter->until);
         accounts.items[index].placements++;
-        accounts.items[index].gpu_seconds +=
-            (double)MAX(end - start, 0) * (double)entry->gpu_shares / WHOLE_GPU;
+        accounts.items[index].gpu_hours +=
+            (double)MAX(end - start, 0) * (double)entry->gpu_shares / WHOLE_GPU / HOUR;
     }
     return accounts;
 }
@@ -39,8 +41,8 @@ static struct accounts add_up(struct arena *arena, const struct entries *entries
 static int compare_accounts(const void *left, const void *right)
 {
     const struct account *a = left, *b = right;
-    if (a->gpu_seconds != b->gpu_seconds)
-        return a->gpu_seconds > b->gpu_seconds ? -1 : 1;
+    if (a->gpu_hours != b->gpu_hours)
+        return a->gpu_hours > b->gpu_hours ? -1 : 1;
     return strcmp(a->user, b->user);
 }
 
@@ -56,7 +58,7 @@ bool audit_usage(const struct context *context, const struct history_options *op
     if (!read)
         return false;
 
-    struct accounts accounts = add_up(context->arena, &entries, &filter, context->now);
+    struct accounts accounts = add_up(context->arena, &entries, &filter, store_clock(store));
     if (accounts.count)
         qsort(accounts.items, accounts.count, sizeof *accounts.items, compare_accounts);
 
@@ -66,7 +68,7 @@ bool audit_usage(const struct context *context, const struct history_options *op
     struct rows *rows = rows_begin(context->arena, &terminal, options->form,
                                    &(struct sheet){columns, .empty = "No placements."});
     LIST_EACH (account, &accounts) {
-        double hours = round(account->gpu_seconds / 3600 * 1e6) / 1e6;
+        double hours = round(account->gpu_hours * 1e6) / 1e6;
         rows_add(rows, (struct cell[]){cell_text(account->user), cell_integer(account->placements),
                                        cell_real(hours)});
     }

@@ -39,7 +39,7 @@ static bool read_gpu(struct arena *arena, const char *text, struct device_ref *g
         return true;
     }
     error_fail(error, STATUS_INPUT, "\"%s\" is not one GPU's index or UUID", text);
-    return error_help(error, "give an index from 0 to %d or a whole UUID, as `nvidia-smi -L` shows",
+    return error_help(error, "give an index from 0 to %d or a UUID, as `nvidia-smi -L` shows",
                       MAX_GPUS - 1);
 }
 
@@ -82,8 +82,8 @@ static bool read_devices(const struct context *context, const struct history_opt
            (!gpu || read_gpu(context->arena, gpu, &target->gpu, error));
 }
 
-static bool read_times(const struct context *context, const struct history_options *options,
-                       struct filter *filter, struct error *error)
+static bool read_times(const struct history_options *options, int64_t now, struct filter *filter,
+                       struct error *error)
 {
     if (options->at && (options->since || options->until)) {
         error_fail(error, STATUS_INPUT, "--at cannot go with --since or --until");
@@ -92,8 +92,8 @@ static bool read_times(const struct context *context, const struct history_optio
     const char *since = options->at ? options->at : options->since;
     const char *until = options->at ? options->at : options->until;
     struct period from = {0}, to = {.last = END_OF_TIME};
-    if ((since && !timestamp_parse(since, context->now, &from, error)) ||
-        (until && !timestamp_parse(until, context->now, &to, error)))
+    if ((since && !timestamp_parse(since, now, &from, error)) ||
+        (until && !timestamp_parse(until, now, &to, error)))
         return false;
     if (from.first > to.last) {
         error_fail(error, STATUS_INPUT, "--since %s is later than --until %s", since, until);
@@ -110,7 +110,7 @@ bool selection_begin(const struct context *context, const struct history_options
     *filter = (struct filter){.name = options->name, .user = options->user};
     uint64_t limit = 0;
     struct target target;
-    if (!read_times(context, options, filter, error) ||
+    if (!read_times(options, store_clock(store), filter, error) ||
         !read_devices(context, options, &target, error) ||
         (options->limit &&
          !units_parse_count(options->limit, (struct place){0}, 1, UINT32_MAX, &limit, error)) ||

@@ -1,0 +1,35 @@
+// The names and UUIDs that ranks' numbers stand for: the `site` and `host` tables.
+#pragma once
+
+#include "store/private/sql.h"
+
+enum { HOST_BITS = 20, HOST_MASK = (1 << HOST_BITS) - 1, HOSTS_AT_ONCE = 32 };
+
+static inline int64_t host_id(int64_t site, uint32_t index)
+{
+    return (int64_t)((uint64_t)site << HOST_BITS | index);
+}
+
+// The site is found or made from the id of the text that describes the cluster.
+int64_t hosts_find_site(struct store *store, const struct cluster *cluster, int64_t document);
+// Lists each block of HOSTS_AT_ONCE that is used, unless it is listed already.
+void hosts_write(struct store *store, int64_t site, const struct cluster *cluster,
+                 const bool *block_is_used);
+
+struct stored_host {
+    const char *name;
+    const char **uuids;
+    uint32_t uuid_count;
+};
+
+// A query whose rows hosts_unpack reads.
+#define SELECT_HOSTS "SELECT id, name, uuid_width, uuids FROM host"
+
+struct stored_host hosts_unpack(struct store *store, struct arena *arena, sqlite3_stmt *query);
+// HOSTS_AT_ONCE from the id `first`. One that is not listed has no name.
+struct stored_host *hosts_read_block(struct store *store, struct arena *arena, int64_t first);
+struct device_ref hosts_device(const struct stored_host *host, int32_t physical);
+
+// Finds where a GPU was last recorded, given its UUID or a start of it that fits no other, and
+// otherwise leaves it as it is.
+void hosts_locate(struct store *store, struct device_ref *gpu);
