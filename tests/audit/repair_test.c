@@ -81,7 +81,7 @@ static void ranks_move_to_the_nearest_spare(void **state)
     drain(*state, "n0050");
     json_t *moves = replan(*state, job);
     assert_int_equal(json_array_size(moves), 8);
-    assert_string_equal(json_text_at(moves, "0.to_host"), "n0064");
+    assert_string_equal(json_text_at(moves, "0.to.host"), "n0064");
 }
 
 static void a_lost_gpu_moves_its_rank_or_else_only_its_group(void **state)
@@ -109,7 +109,7 @@ static void a_group_that_must_share_a_rack_moves_whole(void **state)
     drain(*state, lost);
     json_t *moves = replan(*state, job);
     assert_int_equal(json_array_size(moves), 256);
-    assert_int_equal(rack_of(json_text_at(moves, "0.from_host")), rack_of(lost));
+    assert_int_equal(rack_of(json_text_at(moves, "0.from.host")), rack_of(lost));
 }
 
 static void growing_and_shrinking_keep_the_ranks_that_remain(void **state)

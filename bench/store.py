@@ -1,0 +1,112 @@
+"""Times commands on a new store and on one with a long history, and measures the store's size.
+
+Usage: store.py PROGRAM STORE_FILL
+"""
+
+import sqlite3
+import sys
+from contextlib import closing
+from pathlib import Path
+
+from measure import Command, measure, output, print_table, scratch
+
+SAMPLES = Path(__file__).resolve().parent.parent / "samples"
+CLUSTER = SAMPLES / "clusters" / "h100-24576.yaml"
+LARGE = SAMPLES / "megatron-3d.yaml"
+LARGE_RANKS = 16_384
+
+
+def query(store: Path, sql: str) -> str:
+    with closing(sqlite3.connect(store)) as connection:
+        return str(connection.execute(sql).fetchone()[0])
+
+
+def verdict(met: bool) -> str:
+    return "met" if met else "MISSED"
+
+
+def long_history(program: str, fill: str, folder: Path) -> None:
+    new, old, small = folder / "new.db", folder / "old.db", folder / "small.yaml"
+    small.write_text(f"name: small\ncluster: '{CLUSTER}'\njobs: [{{name: j, tasks: 8}}]\n")
+    output([fill, old, CLUSTER])
+    placements = int(query(old, "SELECT count(*) FROM placements"))
+    ranks = int(query(old, "SELECT sum(ranks) FROM placements"))
+
+    gpu = ["--gpu", "h100-1500:3"]
+    commands: list[tuple[str, Command, bool]] = [
+        ("plan, 8 GPUs", ["plan", small, "--fresh"], True),
+        ("status", ["status"], True),
+        ("who held this GPU then", ["history", *gpu, "--at", "2026-07-01T03:00Z"], True),
+        ("history", ["history"], False),
+        ("history of one GPU, all of it", ["history", *gpu, "-o", "csv"], False),
+        ("history --usage", ["history", "--usage"], False),
+        ("history --common", ["history", "--common", "1", "2"], False),
+        ("history --trace", ["history", "--trace"], False),
+    ]
+    rows = []
+    for title, words, has_target in commands:
+        runs = 21 if has_target else 3
+        before, after = (measure([program, *words, "--db", db], runs=runs) for db in (new, old))
+        met = verdict(after.wall_ms <= max(2 * before.wall_ms, 10)) if has_target else ""
+        rows.append([title, before.wall_ms, after.wall_ms, after.cpu_ms, after.peak_mib, met])
+    print_table(
+        f"With {placements:,} past placements and {ranks:,} assignments"
+        f" ({old.stat().st_size / 2**20:.0f} MiB); target: twice a new store's time, or 10 ms",
+        ["Command", "New store, ms", "Old store, ms", "CPU ms", "Peak MiB", "Target"],
+        rows,
+    )
+
+
+def replanning(program: str, folder: Path) -> None:
+    store = folder / "repair.db"
+    plan: Command = [program, "plan", LARGE, "--db", store]
+
+    def lose_host() -> None:
+        output([program, "resume", "h100-[0001-3072]", "--db", store])
+        output([*plan, "--fresh"])
+        host = query(
+            store,
+            "SELECT host FROM assignments"
+            " WHERE placement_id = (SELECT max(id) FROM placements) AND rank = 317",
+        )
+        output([program, "drain", host, "--reason", "lost", "--db", store])
+
+    output(plan)
+    first = measure(plan, before=lambda: output([program, "release", "megatron-3d", "--db", store]))
+    timings = {"nothing lost": measure(plan), "one host lost": measure(plan, before=lose_host)}
+    print_table(
+        f"Planning {LARGE_RANKS:,} ranks again; target: twice the first plan's time",
+        ["Plan", "ms", "CPU ms", "Target"],
+        [["first", first.wall_ms, first.cpu_ms, ""]]
+        + [
+            [title, timing.wall_ms, timing.cpu_ms, verdict(timing.wall_ms <= 2 * first.wall_ms)]
+            for title, timing in timings.items()
+        ],
+    )
+
+
+def size(program: str, folder: Path) -> None:
+    store = folder / "size.db"
+    rows = []
+    for count in range(1, 21):
+        output([program, "plan", LARGE, "--db", store])
+        each = store.stat().st_size / (count * LARGE_RANKS)
+        if count in (1, 20):
+            rows.append([count, store.stat().st_size // 1024, each, verdict(each < 20)])
+    print_table(
+        f"The whole file, with placements of {LARGE_RANKS:,} ranks; target: under 20 bytes a rank",
+        ["Placements", "KiB", "Bytes a rank", "Target"],
+        rows,
+    )
+
+
+def main() -> None:
+    program, fill = sys.argv[1:]
+    with scratch(program) as folder:
+        long_history(program, fill, folder)
+        replanning(program, folder)
+        size(program, folder)
+
+
+if __name__ == "__main__":
+    main()
