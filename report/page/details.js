@@ -1,14 +1,13 @@
 // What is said of the device or rank that is pointed at.
 
 // Lines about the device itself, whoever is on it.
-function describeSlot(model, slot) {
+function describeSlot(model, slot, ...groups) {
   const { host, physical, model: gpuModel, uuid } = model.slot(slot);
   const place = [
     host.domain.path,
     `${host.name} ${physical === null ? "CPU" : `GPU ${physical}`}`,
     gpuModel,
   ];
-  const check = model.checks.get(slot);
   const share =
     model.shares[slot] && model.shares[slot] < 1000 ? `${model.shares[slot] / 1000} of it is ` : "";
   const state = model.states[slot];
@@ -17,12 +16,23 @@ function describeSlot(model, slot) {
     uuid && element("p.muted", element("code", uuid)),
     model.holders[slot] > 0 && element("p", `${share}held by placement ${model.holders[slot]}`),
     state > HELD && element("p", state === BUSY ? "in use by another process" : "drained"),
-    check &&
-      element(
-        isTroubled(check) ? "p.bad" : "p",
-        `check: ${check.result}${check.reason ? `, ${check.reason}` : ""}`,
-      ),
-    check && element("p.muted", element("small", check.tests.map(testText).join("; "))),
+    ...groups,
+    ...describeCheck(model.checks.get(slot)),
+  ];
+}
+
+function describeCheck(check) {
+  if (!check) return [];
+  const remark = check.reason ?? (isTroubled(check) ? "but slow" : "");
+  const row = (test) =>
+    element(
+      test.result === "passed" ? "tr.muted" : "tr",
+      element("td", test.test),
+      element("td", [test.result, evidence(test)].filter(Boolean).join(": ")),
+    );
+  return [
+    element(isTroubled(check) ? "p.bad" : "p", `check: ${check.result}${remark && `, ${remark}`}`),
+    element("table.tests", ...check.tests.map(row)),
   ];
 }
 
@@ -53,8 +63,7 @@ function describeSeat(model, seat, groups) {
         `/job:${job.name}/replica:${replica}/task:${task}/device:${type}:${model.logicalOfSeat[seat]}`,
       ),
     ),
-    ...describeSlot(model, slot),
-    element("table.groups", ...groups.map(groupRow)),
+    ...describeSlot(model, slot, element("table.groups", ...groups.map(groupRow))),
     sharers.length > 0 && shared,
   ];
 }

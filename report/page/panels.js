@@ -105,8 +105,9 @@ function hopsPanel({ data, jobs }) {
   return section;
 }
 
-function testText({ test, result, value, unit, detail }) {
-  return `${test} ${result}${value === null ? "" : `, ${Number(value.toPrecision(4))} ${unit}`}${detail ? ` (${detail})` : ""}`;
+function evidence({ value, unit, detail }) {
+  const rounded = value >= 1000 ? Math.round(value) : Number(value?.toPrecision(4));
+  return [value !== null && `${number(rounded)} ${unit}`, detail].filter(Boolean).join(", ");
 }
 
 function checksPanel(model) {
@@ -124,7 +125,12 @@ function checksPanel(model) {
       check.result === "passed" ? "slow" : check.result,
       planned.has(model.findSlot(check)) ? "" : ", replaced",
       ": ",
-      [check.reason, ...check.tests.filter((test) => test.result === "slow").map(testText)]
+      [
+        check.reason,
+        ...check.tests
+          .filter((test) => test.result === "slow")
+          .map((test) => `${test.test} ${evidence(test)}`),
+      ]
         .filter(Boolean)
         .join("; "),
     ].join("");

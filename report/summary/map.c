@@ -20,6 +20,9 @@ static const struct mark {
     [SLOT_PLANNED] = {"█", STYLE_SERIES, "this plan"},
 };
 
+// On a host with GPUs, where the plan takes only the CPU.
+static const struct mark cpu_mark = {"c", STYLE_SERIES, "CPU ranks"};
+
 // Part of the map's order of hosts, or of the slots.
 struct slice {
     uint32_t start, count;
@@ -41,6 +44,7 @@ struct drawing {
     uint8_t *style_of_slot; // of the first job on it
     struct text run;        // marks of one style, not yet printed
     enum style run_style;
+    bool drew_cpu_mark;
 };
 
 static void order_hosts(struct drawing *drawing)
@@ -88,6 +92,13 @@ static struct slice slots_of(const struct drawing *drawing, uint32_t host)
     return gpus ? (struct slice){first[0] + 1, gpus} : (struct slice){first[0], 1};
 }
 
+static bool has_cpu_beside_gpus(const struct drawing *drawing, uint32_t host)
+{
+    const struct survey *survey = &drawing->screen->survey;
+    uint32_t cpu = survey->first_slot[host];
+    return survey->states[cpu] == SLOT_PLANNED && slots_of(drawing, host).start != cpu;
+}
+
 static const char *label_of(const struct drawing *drawing, const struct grid *grid,
                             struct slice block)
 {
@@ -103,8 +114,10 @@ static const char *label_of(const struct drawing *drawing, const struct grid *gr
 
 static size_t marks_of(const struct drawing *drawing, const struct grid *grid, struct slice block)
 {
-    return grid->hosts_per_mark ? (block.count - 1) / grid->hosts_per_mark + 1
-                                : slots_of(drawing, drawing->order[block.start]).count;
+    uint32_t host = drawing->order[block.start];
+    return grid->hosts_per_mark
+               ? (block.count - 1) / grid->hosts_per_mark + 1
+               : slots_of(drawing, host).count + has_cpu_beside_gpus(drawing, host);
 }
 
 static size_t blocks_per_line(const struct drawing *drawing, const struct grid *grid)
@@ -200,6 +213,7 @@ static void end_run(struct drawing *drawing)
 struct tally {
     uint32_t in[SLOT_STATES], all;
     enum style planned_style;
+    bool cpu_planned;
 };
 
 static void count_slots(const struct drawing *drawing, struct slice slots, struct tally *tally)
@@ -213,6 +227,15 @@ static void count_slots(const struct drawing *drawing, struct slice slots, struc
     tally->all += slots.count;
 }
 
+static void count_cpu(const struct drawing *drawing, uint32_t host, struct tally *tally)
+{
+    if (!has_cpu_beside_gpus(drawing, host))
+        return;
+    tally->cpu_planned = true;
+    if (drawing->style_of_slot && !tally->planned_style)
+        tally->planned_style = drawing->style_of_slot[drawing->screen->survey.first_slot[host]];
+}
+
 // The plan's part shows as a height, however small. Otherwise the commonest state shows.
 static void add_mark(struct drawing *drawing, const struct tally *tally)
 {
@@ -224,6 +247,9 @@ static void add_mark(struct drawing *drawing, const struct tally *tally)
     if (tally->in[SLOT_PLANNED]) {
         uint64_t eighths = (uint64_t)tally->in[SLOT_PLANNED] * COUNT_OF(heights) / tally->all;
         mark = (struct mark){heights[MAX(eighths, 1) - 1], tally->planned_style, NULL};
+    } else if (tally->cpu_planned) {
+        mark = (struct mark){cpu_mark.glyph, tally->planned_style, NULL};
+        drawing->drew_cpu_mark = true;
     }
     if (mark.style != drawing->run_style)
         end_run(drawing);
@@ -237,10 +263,15 @@ static void print_marks(struct drawing *drawing, const struct grid *grid, struct
     for (uint32_t mark = 0; mark < marks_of(drawing, grid, block); mark++) {
         struct tally tally = {0};
         uint32_t first = mark * grid->hosts_per_mark;
-        if (!grid->hosts_per_mark)
-            count_slots(drawing, (struct slice){slots_of(drawing, *hosts).start + mark, 1}, &tally);
-        for (uint32_t i = first; i < MIN(first + grid->hosts_per_mark, block.count); i++)
+        struct slice gpus = slots_of(drawing, *hosts);
+        if (!grid->hosts_per_mark && mark < gpus.count)
+            count_slots(drawing, (struct slice){gpus.start + mark, 1}, &tally);
+        else if (!grid->hosts_per_mark)
+            count_cpu(drawing, *hosts, &tally);
+        for (uint32_t i = first; i < MIN(first + grid->hosts_per_mark, block.count); i++) {
             count_slots(drawing, slots_of(drawing, hosts[i]), &tally);
+            count_cpu(drawing, hosts[i], &tally);
+        }
         add_mark(drawing, &tally);
     }
     end_run(drawing);
@@ -266,26 +297,33 @@ static void print_grid(struct drawing *drawing, const struct grid *grid)
     }
 }
 
-static void print_legend(const struct screen *screen, const struct tally *gpus)
+// Returns how much of the line is then used.
+static size_t print_key(const struct screen *screen, struct mark mark, const char *meaning,
+                        size_t used)
 {
-    static const enum slot_state order[] = {SLOT_PLANNED, SLOT_HELD, SLOT_DRAINED, SLOT_HIDDEN,
-                                            SLOT_FREE};
-    screen_label(screen, STYLE_PLAIN, "");
+    size_t width = 2 + strlen(meaning);
+    if (used && used + BLOCK_GAP + width > screen->width) {
+        fputc('\n', screen->terminal->file);
+        used = 0;
+    }
+    fprintf(screen->terminal->file, "%*s", used ? BLOCK_GAP : LABEL_WIDTH, "");
+    terminal_write(screen->terminal, mark.style, mark.glyph);
+    terminal_print(screen->terminal, STYLE_DIM, " %s", meaning);
+    return used ? used + BLOCK_GAP + width : width;
+}
+
+static void print_legend(const struct drawing *drawing, const struct tally *gpus)
+{
+    const struct screen *screen = drawing->screen;
     size_t used = 0;
-    for (size_t i = 0; i < COUNT_OF(order); i++) {
-        const struct mark *mark = &marks[order[i]];
-        if (!gpus->in[order[i]])
-            continue;
-        const char *text = text_format(screen->arena, " %s %s", mark->meaning,
-                                       units_count(screen->arena, gpus->in[order[i]]));
-        if (used && used + BLOCK_GAP + 1 + strlen(text) > screen->width) {
-            fprintf(screen->terminal->file, "\n%*s", LABEL_WIDTH, "");
-            used = 0;
-        }
-        fprintf(screen->terminal->file, "%*s", used ? BLOCK_GAP : 0, "");
-        terminal_write(screen->terminal, mark->style, mark->glyph);
-        terminal_write(screen->terminal, STYLE_DIM, text);
-        used += (used ? BLOCK_GAP : 0) + 1 + strlen(text);
+    for (size_t state = SLOT_STATES; state-- > 0;) {
+        const char *count = units_count(screen->arena, gpus->in[state]);
+        if (gpus->in[state])
+            used =
+                print_key(screen, marks[state],
+                          text_format(screen->arena, "%s %s", marks[state].meaning, count), used);
+        if (state == SLOT_PLANNED && drawing->drew_cpu_mark)
+            used = print_key(screen, cpu_mark, cpu_mark.meaning, used);
     }
     fputc('\n', screen->terminal->file);
 }
@@ -311,5 +349,5 @@ void screen_print_map(const struct screen *screen, size_t lines)
                      screen_extent(screen, drawing.order, cluster->hosts.count), scale);
     print_grid(&drawing, &grid);
     if (gpus.all)
-        print_legend(screen, &gpus);
+        print_legend(&drawing, &gpus);
 }
