@@ -4,6 +4,7 @@
 demo: $(PROGRAM)
 	@rm -f $(BUILD)/demo.db $(BUILD)/demo.db-journal
 	$(PROGRAM) plan samples/this-machine.yaml --db $(BUILD)/demo.db
+	@echo; echo 'Until `make install`, type $(PROGRAM) for dpengine. samples/ has more to try.'
 
 # What benchmarks that use bench/measure.py need.
 bench-tools: $(PROGRAM)

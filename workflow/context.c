@@ -1,6 +1,7 @@
 #include "workflow/context.h"
 
 #include <ctype.h>
+#include <errno.h>
 #include <pwd.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -75,7 +76,13 @@ static bool find_store(struct context *context, const char *option, const struct
 
 struct context *context_new(struct arena *arena, const char *store_option, struct error *error)
 {
+    // Holds belong to a name, so a directory service that is down must not turn it into a number.
+    errno = 0;
     const struct passwd *account = getpwuid(getuid());
+    if (!account && errno && errno != ENOENT && errno != ESRCH) {
+        error_fail(error, STATUS_SYSTEM, "cannot look up your user name: %s", strerror(errno));
+        return NULL;
+    }
     struct context *context = NEW(arena, struct context);
     context->arena = arena;
     context->user = account ? text_format(arena, "%s", account->pw_name)

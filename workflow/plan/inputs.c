@@ -32,10 +32,7 @@ static bool discover(const struct context *context, struct site *site, struct in
     const struct machine *machine = machine_discover(arena, error);
     if (!machine)
         return false;
-    *site = (struct site){cluster_new(arena), .unwritten = true};
-    uint32_t kind = cluster_add_kind(arena, site->cluster, machine->kind);
-    cluster_add_host(arena, site->cluster, (struct host){context->host, kind, ROOT_DOMAIN});
-    site->cluster->local_host = 0;
+    *site = (struct site){machine_cluster(arena, machine, context->host), .unwritten = true};
     inputs->machine = machine->kind.gpus->count ? machine : NULL;
     return narrow_to_visible(arena, site, inputs, &machine->cuda_order, error);
 }

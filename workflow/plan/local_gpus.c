@@ -95,17 +95,6 @@ bool local_gpus_in_use(const struct usage *held, const struct machine *machine, 
     return false;
 }
 
-static const char *describe_process(struct arena *arena, const struct gpu_process *process)
-{
-    struct text text = {.arena = arena};
-    text_add_format(&text, "it is in use by process %d", process->pid);
-    if (process->name)
-        text_add_format(&text, " (%s)", process->name);
-    if (process->user)
-        text_add_format(&text, " of %s", process->user);
-    return text_string(&text);
-}
-
 // NULL if nothing stands in the way.
 static const char *obstacle(const struct usage *usage, const struct machine *machine,
                             uint32_t physical, const struct usage *own, const char *user)
@@ -120,7 +109,7 @@ static const char *obstacle(const struct usage *usage, const struct machine *mac
         return "it is split into MIG instances, which the cluster file does not list";
     LIST_EACH (process, &state->processes)
         if (!is_held(usage, device) && !(is_held(own, device) && may_belong_to(process, user)))
-            return describe_process(usage->arena, process);
+            return gpu_process_text(usage->arena, process);
     return NULL;
 }
 
