@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "cli/options.h"
 
@@ -22,7 +23,8 @@ struct context *invocation_context(const struct invocation *invocation, struct e
 bool output_flush(struct error *error)
 {
     // If an earlier write failed and nothing is left to flush, errno is still that write's.
-    if (fflush(stdout) == 0 && !ferror(stdout))
+    // NFS tells of a full disk only when a descriptor is closed.
+    if (fflush(stdout) == 0 && !ferror(stdout) && close(dup(STDOUT_FILENO)) == 0)
         return true;
     return error_fail(error, STATUS_SYSTEM, "cannot write the output: %s", strerror(errno));
 }

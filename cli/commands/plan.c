@@ -21,27 +21,29 @@ static struct strings words_to_record(struct arena *arena, const struct plan_opt
     return words;
 }
 
-static bool print(const struct invocation *invocation, const struct context *context,
-                  const struct placement_view *view, struct error *error)
+// Forms other than the summary go to a file or a program, unread. This comes before them, so that
+// it has been said even if the output is interrupted.
+static void tell_the_essentials(const struct context *context, const struct placement *placement,
+                                enum form form)
 {
-    enum form form = form_named(invocation_option(invocation, "output"));
-    struct terminal terminal = terminal_open(stdout);
-    report_placement(&terminal, form, view);
-    if (!output_flush(error))
-        return false;
-    if (form == FORM_TABLE)
-        return true;
-
-    // The other forms go to a file or a program, unread.
-    const struct placement *placement = view->placement;
-    terminal = terminal_open(stderr);
-    report_placement_caveats(&terminal, placement);
     if (placement->id && placement->replaced_id)
         context_notice(context, "placement %" PRId64 " replaces %" PRId64, placement->id,
                        placement->replaced_id);
     else if (placement->id && form != FORM_JSON)
         context_notice(context, "recorded as placement %" PRId64, placement->id);
-    return true;
+    struct terminal terminal = terminal_open(stderr);
+    report_placement_caveats(&terminal, placement);
+}
+
+static bool print(const struct invocation *invocation, const struct context *context,
+                  const struct placement_view *view, struct error *error)
+{
+    enum form form = form_named(invocation_option(invocation, "output"));
+    if (form != FORM_TABLE)
+        tell_the_essentials(context, view->placement, form);
+    struct terminal terminal = terminal_open(stdout);
+    report_placement(&terminal, form, view);
+    return output_flush(error);
 }
 
 static bool run(struct invocation *invocation, struct error *error)
