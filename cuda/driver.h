@@ -27,7 +27,6 @@
     X(CUDA_INVALID_SOURCE, 300, CUDA_ERROR_INVALID_SOURCE)                           \
     X(CUDA_OPERATING_SYSTEM, 304, CUDA_ERROR_OPERATING_SYSTEM)                       \
     X(CUDA_NOT_FOUND, 500, CUDA_ERROR_NOT_FOUND)                                     \
-    X(CUDA_LAUNCH_TIMEOUT, 702, CUDA_ERROR_LAUNCH_TIMEOUT)                           \
     X(CUDA_NOT_PERMITTED, 800, CUDA_ERROR_NOT_PERMITTED)                             \
     X(CUDA_NOT_SUPPORTED, 801, CUDA_ERROR_NOT_SUPPORTED)                             \
     X(CUDA_FIRST_MPS_ERROR, 805, CUDA_ERROR_MPS_CONNECTION_FAILED)                   \

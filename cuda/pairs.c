@@ -1,4 +1,6 @@
 // Copies between GPUs, and which end to blame when one goes wrong.
+#include <string.h>
+
 #include "cuda/inspect.h"
 
 struct bad_pair {
@@ -62,9 +64,10 @@ static void lay_blame(struct pairing *pairing)
                 if (counts[ends[end]] != most)
                     continue;
                 struct finding finding = bad->finding;
-                finding.detail =
-                    text_format(inspection->arena, "with GPU %d, %s",
-                                inspection->found[ends[!end]].physical, finding.detail);
+                if (!strstr(finding.detail, " to GPU "))
+                    finding.detail =
+                        text_format(inspection->arena, "with GPU %d, %s",
+                                    inspection->found[ends[!end]].physical, finding.detail);
                 check_add_finding(inspection->arena, &inspection->checks[ends[end]], finding);
                 bad->explained = true;
             }
@@ -143,6 +146,41 @@ static bool copy_until_trouble(struct pairing *pairing, struct error *error)
     return true;
 }
 
+static void add_pair(struct pairing *pairing, uint32_t a, uint32_t b)
+{
+    struct inspection *inspection = pairing->inspection;
+    if (!can_copy(inspection, a) || !can_copy(inspection, b))
+        return;
+    struct neighbours pair = {.a = a, .b = b};
+    pair.lanes = nvlink_lanes(inspection, pair);
+    LIST_ADD(inspection->arena, &pairing->work.pairs, pair);
+    pairing->total++;
+}
+
+// Where one bad pair is all that speaks against either end, each is tried with a GPU above
+// suspicion.
+static void add_second_opinions(struct pairing *pairing)
+{
+    uint32_t count = pairing->work.targets.count, judge = 0;
+    while (judge < count && (!can_copy(pairing->inspection, judge) || unexplained(pairing, judge)))
+        judge++;
+    LIST_EACH (bad, &pairing->bad) {
+        if (judge < count && unexplained(pairing, bad->pair.a) == 1 &&
+            unexplained(pairing, bad->pair.b) == 1) {
+            add_pair(pairing, bad->pair.a, judge);
+            add_pair(pairing, bad->pair.b, judge);
+        }
+    }
+}
+
+static bool copy_all(struct pairing *pairing, struct error *error)
+{
+    while (pairing->work.pairs.count > 0)
+        if (!copy_until_trouble(pairing, error))
+            return false;
+    return true;
+}
+
 bool inspect_pairs(struct inspection *inspection, double fraction_before, struct error *error)
 {
     const struct host_work *work = inspection->work;
@@ -150,17 +188,13 @@ bool inspect_pairs(struct inspection *inspection, double fraction_before, struct
         inspection,
         .work = {work->host, .targets = {.items = inspection->found, .count = work->targets.count}},
         .fraction_before = fraction_before};
-    for (size_t i = 0; i < work->pairs.count; i++) {
-        struct neighbours pair = work->pairs.items[i];
-        if (can_copy(inspection, pair.a) && can_copy(inspection, pair.b)) {
-            pair.lanes = nvlink_lanes(inspection, pair);
-            LIST_ADD(inspection->arena, &pairing.work.pairs, pair);
-        }
-    }
-    pairing.total = pairing.work.pairs.count;
-    while (pairing.work.pairs.count > 0)
-        if (!copy_until_trouble(&pairing, error))
-            return false;
+    LIST_EACH (pair, &work->pairs)
+        add_pair(&pairing, pair->a, pair->b);
+    if (!copy_all(&pairing, error))
+        return false;
+    add_second_opinions(&pairing);
+    if (!copy_all(&pairing, error))
+        return false;
     lay_blame(&pairing);
     return true;
 }

@@ -27,7 +27,7 @@ static bool compute(struct rig *rig, uint32_t blocks)
     const struct tally *tally = &rig->seen.tally;
     return tally->wrong == 0 ||
            rig_fail(rig, "failed",
-                    "arithmetic: %" PRIu64 " wrong result%s; one is from the %s unit of "
+                    "%" PRIu64 " wrong result%s of arithmetic; one is from the %s unit of "
                     "multiprocessor %" PRIu64,
                     tally->wrong, text_plural(tally->wrong), unit_names[tally->where % UNIT_COUNT],
                     tally->multiprocessor);

@@ -99,7 +99,9 @@ void health_under_load(struct trial *trial)
 {
     const struct nvml *nvml = &trial->nvml;
     unsigned width = 0, best = 0;
-    if (NVML(nvml, pcie_width, trial->handle, &width) == 0 &&
+    // A GPU that is on one chip with the CPU makes no use of its link.
+    if (!rig_attribute(&trial->rig, CUDA_INTEGRATED) &&
+        NVML(nvml, pcie_width, trial->handle, &width) == 0 &&
         NVML(nvml, best_pcie_width, trial->handle, &best) == 0) {
         const char *detail = text_format(trial->arena, "PCIe x%u under load, of x%u", width, best);
         send_finding((struct finding){"pcie-width", width < best ? "slow" : "passed", width,

@@ -223,8 +223,8 @@ bool rig_memory_was_right(struct rig *rig, const char *what)
     if (tally->wrong == 0)
         return true;
     const char *count =
-        text_format(rig->arena, "%s: %s wrong 16-byte word%s", what,
-                    units_count(rig->arena, tally->wrong), text_plural(tally->wrong));
+        text_format(rig->arena, "%s wrong 16-byte word%s in %s",
+                    units_count(rig->arena, tally->wrong), text_plural(tally->wrong), what);
     uint64_t byte = tally->where * sizeof(struct cell);
     if (const_bytes_compare(const_cells_as_bytes(const_cells_of(&tally->expected, 1)),
                             const_cells_as_bytes(const_cells_of(&tally->found, 1))) == 0)

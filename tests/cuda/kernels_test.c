@@ -1,0 +1,160 @@
+// The kernel bodies, with a GPU's threads and with the CPU's one.
+#include <stdlib.h>
+
+#include "base/random.h"
+#include "cuda/kernels/arithmetic.h"
+#include "cuda/kernels/host.h"
+#include "engine/tensor.h"
+#include "tests/support/test.h"
+
+enum { CELLS = 2 * BLOCK_CELLS + 77 };
+
+static struct cell memory[CELLS + 2];
+
+static struct tally launch(enum kernel kernel, struct kernel_task task, uint32_t threads)
+{
+    struct tally tally = {0};
+    task.tally = tallies_of(&tally, 1);
+    uint32_t blocks = MAX((task.memory.size + BLOCK_CELLS - 1) / BLOCK_CELLS, 1);
+    for (uint32_t block = 0; block < blocks; block++)
+        kernel_run_block(kernel, &task, (struct position){.block = block, .threads = threads});
+    assert_int_equal(tally.blocks_finished, blocks);
+    return tally;
+}
+
+static void fill_writes_its_span_and_no_more(void **state)
+{
+    (void)state;
+    for (int variant = 0; variant < 4; variant++) {
+        memset(memory, 0, sizeof memory);
+        struct kernel_task task = {.memory = cells_of(memory + 1, CELLS),
+                                   .first_cell = 100,
+                                   .downwards = variant % 2,
+                                   .pattern = {{1, 2}, {3, 5}}};
+        launch(KERNEL_FILL, task, variant / 2 ? BLOCK_THREADS : 1);
+        for (uint64_t i = 0; i < CELLS; i++)
+            assert_true(memory[i + 1].low == 1 + 3 * (100 + i) &&
+                        memory[i + 1].high == 2 + 5 * (100 + i));
+        assert_int_equal(memory[0].low | memory[CELLS + 1].low, 0);
+    }
+}
+
+static void a_complement_flips_every_bit(void **state)
+{
+    (void)state;
+    struct random random = {1};
+    for (int i = 0; i < 1000; i++) {
+        struct pattern pattern = pattern_scrambled(random_next(&random));
+        struct pattern complement = pattern_complement(pattern);
+        uint64_t number = random_next(&random) >> 28;
+        struct cell a = pattern_cell(&pattern, number), b = pattern_cell(&complement, number);
+        assert_true(a.low == ~b.low && a.high == ~b.high);
+        assert_int_not_equal(a.low, pattern_cell(&pattern, number ^ 1ULL << i % 36).low);
+    }
+}
+
+static void verify_finds_any_one_wrong_bit(void **state)
+{
+    (void)state;
+    struct random random = {2};
+    struct kernel_task task = {.memory = cells_of(memory, CELLS), .pattern = pattern_scrambled(7)};
+    launch(KERNEL_FILL, task, 1);
+    assert_int_equal(launch(KERNEL_VERIFY, task, BLOCK_THREADS).wrong, 0);
+    for (uint32_t bit = 0; bit < 128; bit++) {
+        uint32_t where = bit == 0 ? 0 : bit == 1 ? CELLS - 1 : random_below(&random, CELLS);
+        uint64_t *word = bit < 64 ? &memory[where].low : &memory[where].high;
+        *word ^= 1ULL << bit % 64;
+        task.downwards = random_below(&random, 2);
+        struct tally tally = launch(KERNEL_VERIFY, task, bit % 3 ? BLOCK_THREADS : 1);
+        assert_int_equal(tally.wrong, 1);
+        assert_int_equal(tally.where, where);
+        assert_memory_equal(&tally.found, &memory[where], sizeof(struct cell));
+        *word ^= 1ULL << bit % 64;
+        assert_memory_equal(&tally.expected, &memory[where], sizeof(struct cell));
+    }
+}
+
+static void check_shard(const struct tensor *tensor, struct shard shard)
+{
+    uint32_t size = tensor->element_size;
+    struct kernel_task task = {.seed = 9,
+                               .memory = cells_of(memory, (shard.bytes + 15) / 16),
+                               .shard = {shard.layout, shard.offset, shard.bytes / size, size}};
+    launch(KERNEL_FILL_SHARD, task, BLOCK_THREADS);
+    for (uint64_t i = 0; i < task.shard.elements; i++) {
+        uint64_t bits = element_bits(9, shard.offset + layout_offset(&shard.layout, i));
+        assert_memory_equal((uint8_t *)memory + i * size, &bits, MIN(size, sizeof bits));
+    }
+    assert_int_equal(launch(KERNEL_VERIFY_SHARD, task, 1).wrong, 0);
+    ((uint8_t *)memory)[shard.bytes - 1] ^= 1;
+    assert_int_equal(launch(KERNEL_VERIFY_SHARD, task, BLOCK_THREADS).wrong, 1);
+}
+
+static void shards_are_filled_from_their_place_in_the_whole(void **state)
+{
+    (void)state;
+    struct random random = {3};
+    struct axis axes[] = {{.size = 2}, {.size = 3}};
+    struct mesh mesh = {axes, .axis_count = 2, .size = 6};
+    for (int round = 0; round < 200; round++) {
+        struct tensor tensor = {.element_size = 1 << random_below(&random, 5), .dimensions = 3};
+        uint32_t whole = random_below(&random, 3);
+        for (uint32_t d = 0; d < 3; d++) {
+            tensor.shape[d] = 1 + random_below(&random, 13);
+            tensor.shard_axis[d] = d == whole ? NOT_SHARDED : (int32_t)((d + 2 - whole) % 3);
+        }
+        struct shard shard = tensor_shard(&tensor, &mesh, random_below(&random, 6));
+        if (shard.bytes > 0)
+            check_shard(&tensor, shard);
+    }
+}
+
+static void arithmetic_names_the_unit_that_is_wrong(void **state)
+{
+    (void)state;
+    uint64_t digests[WARP_LANES * UNIT_COUNT];
+    uint8_t visited[1] = {0};
+    struct kernel_task task = {.seed = 5,
+                               .digests = const_words_of(digests, COUNT_OF(digests)),
+                               .visited = bytes_of(visited, 1)};
+    kernel_expect_digests(5, words_of(digests, COUNT_OF(digests)));
+    assert_int_equal(launch(KERNEL_ARITHMETIC, task, BLOCK_THREADS).wrong, 0);
+    assert_true(visited[0]);
+    for (uint32_t unit = 0; unit < UNIT_COUNT; unit++) {
+        digests[7 * UNIT_COUNT + unit] ^= 1;
+        struct tally tally = launch(KERNEL_ARITHMETIC, task, BLOCK_THREADS);
+        assert_int_equal(tally.wrong, BLOCK_THREADS / WARP_LANES);
+        assert_int_equal(tally.where, unit);
+        digests[7 * UNIT_COUNT + unit] ^= 1;
+    }
+}
+
+// If any result were rounded, a sound GPU could disagree with the host.
+static void floating_point_results_are_exact(void **state)
+{
+    (void)state;
+    struct random random = {4};
+    for (int i = 0; i < 20000; i++) {
+        uint64_t bits =
+            i == 0 ? 1ULL << 12 | 1ULL << 24 | ((1ULL << 23) - 1) << 25 : random_next(&random);
+        int64_t small =
+            signed_field(bits, 0, 13) * signed_field(bits, 13, 12) + signed_field(bits, 25, 24);
+        int64_t large = signed_field(bits, 0, 27) * signed_field(bits, 27, 27) +
+                        signed_field(scramble(bits), 0, 53);
+        assert_true(llabs(small) <= 1 << 24 && single_result(bits) == single_bits((float)small));
+        assert_true(llabs(large) <= 1LL << 53 && double_result(bits) == double_bits((double)large));
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(fill_writes_its_span_and_no_more),
+        cmocka_unit_test(a_complement_flips_every_bit),
+        cmocka_unit_test(verify_finds_any_one_wrong_bit),
+        cmocka_unit_test(shards_are_filled_from_their_place_in_the_whole),
+        cmocka_unit_test(arithmetic_names_the_unit_that_is_wrong),
+        cmocka_unit_test(floating_point_results_are_exact),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
