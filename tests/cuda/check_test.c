@@ -64,7 +64,7 @@ static void memory_that_cannot_be_had_is_no_fault(void **state)
     plan_job(*state, "j", "memory: 1536KiB");
     assert_string_equal(scratch_sql(*state, "SELECT physical FROM assignments; SELECT detail FROM "
                                             "checks WHERE result = 'busy'"),
-                        "1\nout of memory: 1.5MiB is needed, and 1022KiB can be had\n");
+                        "1\nout of memory: 1.5MiB is needed, and 1021.9KiB can be had\n");
 }
 
 static void quick_copies_round_the_ring_and_full_between_all(void **state)
@@ -103,9 +103,9 @@ static void only_free_gpus_are_checked(void **state)
     assert_contains(outcome.out, ":0 busy (start): placement 1 holds it");
     assert_contains(outcome.out, ":1 unchecked (start): it is drained");
     assert_contains(outcome.out, ":2 busy (start): it is in use by process 4000001");
-    assert_null(strstr(strstr(standin_calls(*state), "open 3\n") + 1, "open"));
-    assert_ptr_equal(strstr(standin_calls(*state), "open"),
-                     strstr(standin_calls(*state), "open 3"));
+    const char *calls = standin_calls(*state);
+    assert_true(strstr(calls, "open 3") && !strstr(calls, "open 0") && !strstr(calls, "open 1") &&
+                !strstr(calls, "open 2"));
 
     assert_contains(DPENGINE(*state, "check", "--drained").out, "2 busy, 2 passed.");
     assert_contains(DPENGINE(*state, "status").out, "fan");

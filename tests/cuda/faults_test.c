@@ -89,7 +89,7 @@ static void nothing_hangs_for_ever(void **state)
     write_job(scratch, "tasks: 3");
     present_afresh(scratch, "discovery", "nvml-hangs\n");
     struct process discovery = DPENGINE_START(scratch, "plan", "job.yaml");
-    present_afresh(scratch, "peers", "gpus 2 64 switch H100\ngpu 1 peer-hang\n");
+    present_afresh(scratch, "peers", "host 1\ngpus 2 64 switch H100\ngpu 1 peer-hang\n");
     struct process peers = DPENGINE_START(scratch, "check");
     struct process kernel = start_with(scratch, "hang");
 

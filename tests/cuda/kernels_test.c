@@ -74,6 +74,18 @@ static void verify_finds_any_one_wrong_bit(void **state)
     }
 }
 
+// Where a shard's element lies in the whole tensor, from the shapes alone.
+static uint64_t index_in_whole(const struct tensor *tensor, const struct shard *shard,
+                               uint64_t element)
+{
+    uint64_t index = shard->offset, stride = 1;
+    for (uint32_t d = tensor->dimensions; d-- > 0; stride *= tensor->shape[d]) {
+        index += element % shard->shape[d] * stride;
+        element /= shard->shape[d];
+    }
+    return index;
+}
+
 static void check_shard(const struct tensor *tensor, struct shard shard)
 {
     uint32_t size = tensor->element_size;
@@ -82,7 +94,7 @@ static void check_shard(const struct tensor *tensor, struct shard shard)
                                .shard = {shard.layout, shard.offset, shard.bytes / size, size}};
     launch(KERNEL_FILL_SHARD, task, BLOCK_THREADS);
     for (uint64_t i = 0; i < task.shard.elements; i++) {
-        uint64_t bits = element_bits(9, shard.offset + layout_offset(&shard.layout, i));
+        uint64_t bits = element_bits(9, index_in_whole(tensor, &shard, i));
         assert_memory_equal((uint8_t *)memory + i * size, &bits, MIN(size, sizeof bits));
     }
     assert_int_equal(launch(KERNEL_VERIFY_SHARD, task, 1).wrong, 0);

@@ -334,6 +334,13 @@ unsigned cuMemcpyDtoHAsync_v2(void *to, cuda_address from, size_t size, cuda_str
     return transfer(to, resolve(current, from, size), size, PCIE_RATE, FAULT_BAD_DOWNLOAD);
 }
 
+unsigned cuMemcpyDtoDAsync_v2(cuda_address to, cuda_address from, size_t size, cuda_stream stream)
+{
+    (void)stream;
+    return transfer(resolve(current, to, size), resolve(current, from, size), size, MEMORY_RATE / 2,
+                    FAULT_BAD_PEER_COPY);
+}
+
 unsigned cuMemcpyPeerAsync(cuda_address to, cuda_context to_context, cuda_address from,
                            cuda_context from_context, size_t size, cuda_stream stream)
 {

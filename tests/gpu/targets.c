@@ -1,0 +1,215 @@
+// The speed targets, and faults planted in the first GPU's memory. A target binds only on an H100.
+#include <dlfcn.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/units.h"
+#include "cuda/child.h"
+#include "cuda/discover.h"
+#include "cuda/kernels/patterns.h"
+#include "cuda/worker/rig.h"
+#include "cuda/worker/worker.h"
+
+#define TIMED_BYTES (4ULL << 30)
+
+enum { REPEATS = 5, PROGRAM_REPEATS = 3 };
+
+struct bench {
+    struct arena arena;
+    const struct gpu *gpu;
+    struct cuda cuda;
+    struct rig rig;
+    bool failed;
+};
+
+static void judge(struct bench *bench, const char *what, const char *figure, const char *target,
+                  bool met)
+{
+    bool binds = gpu_model_matches("H100", bench->gpu->model) && bench->gpu->mig_parent == NO_GPU;
+    printf("%-44s %-26s %-14s %s\n", what, figure, target,
+           met     ? "met"
+           : binds ? "MISSED"
+                   : "missed");
+    bench->failed |= binds && !met;
+}
+
+static void require(struct bench *bench, bool holds, const char *what)
+{
+    const char *evidence = bench->rig.trouble.text;
+    printf("%s: %s%s%s\n", holds ? "ok" : "FAILED", what, evidence ? ": " : "",
+           evidence ? evidence : "");
+    bench->failed |= !holds;
+    bench->rig.trouble.text = NULL;
+}
+
+static bool open_gpu(struct bench *bench, const char *uuid)
+{
+    struct nvml nvml;
+    return nvml_start(&nvml, &(struct error){.arena = &bench->arena}) &&
+           rig_find_gpu(&bench->arena, &bench->rig, &bench->cuda, uuid) &&
+           rig_open_gpu(&bench->rig);
+}
+
+// The least of a few runs, each of which must print `wanted`.
+static double seconds_of(struct bench *bench, const char *const *arguments, const char *wanted)
+{
+    double least = 1e9;
+    for (int i = 0; i < PROGRAM_REPEATS; i++) {
+        struct child child = {arguments, .deadline_ms = 600000};
+        double start = clock_seconds();
+        children_run(&bench->arena, &child, 1);
+        least = MIN(least, clock_seconds() - start);
+        if (!child_succeeded(&child) || !strstr(text_string(&child.output), wanted)) {
+            printf("%s%s", text_string(&child.output), text_string(&child.errors));
+            require(bench, false, arguments[1]);
+            break;
+        }
+    }
+    return least;
+}
+
+static void time_checks(struct bench *bench)
+{
+    struct arena *arena = &bench->arena;
+    const char *program = getenv("DPENGINE");
+    uint64_t asked = bench->gpu->memory / 8 * 7;
+    FILE *job = fopen("job.yaml", "we");
+    fprintf(job, "name: timed\njobs: [{name: w, device: gpu%s%s}]\n", asked ? ", memory: " : "",
+            asked ? units_exact_size(arena, asked) : "");
+    fclose(job);
+
+    double start =
+        seconds_of(bench, (const char *[]){THIS_PROGRAM, "open", bench->gpu->uuid, NULL}, "");
+    double quick = seconds_of(bench, (const char *[]){program, "check", NULL}, "1 passed");
+    double full =
+        seconds_of(bench, (const char *[]){program, "check", "--level", "full", NULL}, "1 passed");
+    double plan = seconds_of(
+        bench, (const char *[]){program, "plan", "job.yaml", "-o", "csv", NULL}, "passed");
+    printf("%-44s %.2f s\n", "The driver's own start-up", start);
+    judge(bench, "Quick check, beyond that", text_format(arena, "%.2f s", quick - start),
+          "under 1 s", quick - start < 1);
+    judge(bench, text_format(arena, "A checked plan of %s, beyond that", units_size(arena, asked)),
+          text_format(arena, "%.2f s", plan - start), "under 1 s", plan - start < 1);
+    judge(bench, text_format(arena, "Full check of %s", units_size(arena, bench->gpu->memory)),
+          text_format(arena, "%.2f s", full), "under 10 s", full < 10);
+}
+
+// In bytes a second, read and written. KERNEL_COUNT stands for the driver's own copy.
+static double best_rate(struct bench *bench, enum kernel kernel, struct kernel_task task)
+{
+    struct rig *rig = &bench->rig;
+    unsigned (*copy)(cuda_address, cuda_address, size_t, cuda_stream) =
+        dlsym(dlopen(CUDA_LIBRARY, RTLD_LAZY), "cuMemcpyDtoDAsync_v2");
+    cuda_address start = address_of(task.memory.data);
+    uint64_t bytes = cells_size_bytes(task.memory);
+    double best = 0;
+    for (int i = 0; i < REPEATS; i++) {
+        bool ran = rig_begin(rig) &&
+                   (kernel == KERNEL_COUNT
+                        ? rig_call(rig, copy(start + bytes / 2, start, bytes / 2, NULL), "copying")
+                        : rig_launch(rig, kernel, task, 0)) &&
+                   rig_end(rig) && rig_memory_was_right(rig, "memory");
+        if (!ran) {
+            require(bench, false, "a timed run");
+            return 0;
+        }
+        best = MAX(best, (double)bytes / rig->seconds);
+    }
+    return best;
+}
+
+static void time_kernels(struct bench *bench, struct kernel_task task)
+{
+    struct arena *arena = &bench->arena;
+    double copy = best_rate(bench, KERNEL_COUNT, task);
+    printf("%-44s %.0f GB/s\n", "Copy within the GPU, reads plus writes", copy / 1e9);
+    for (int variant = 0; variant < 4; variant++) {
+        enum kernel kernel = variant % 2 ? KERNEL_VERIFY : KERNEL_FILL;
+        task.downwards = variant / 2;
+        double rate = best_rate(bench, kernel, task);
+        judge(bench,
+              text_format(arena, "Kernel %s, %s", kernel_name(kernel),
+                          task.downwards ? "downwards" : "upwards"),
+              text_format(arena, "%.0f GB/s, %.0f%% of that", rate / 1e9, 100 * rate / copy),
+              "at least 90%", rate >= 0.9 * copy);
+    }
+    task.shard =
+        (struct shard_view){{2, {1ULL << 30, 3584}, {28672, 1}}, 0, task.memory.size * 8, 2};
+    for (enum kernel kernel = KERNEL_FILL_SHARD; kernel <= KERNEL_VERIFY_SHARD; kernel++)
+        printf("Kernel %-37s %.0f GB/s\n", kernel_name(kernel),
+               best_rate(bench, kernel, task) / 1e9);
+}
+
+// The host must find in a shard just what its own kernel would have put there.
+static void compare_shards(struct bench *bench, struct kernel_task task)
+{
+    struct rig *rig = &bench->rig, host;
+    rig_open_cpu(&bench->arena, &host);
+    rig_allocate(&host, 1 << 18);
+    bool same = true;
+    for (uint32_t size = 1; size <= 16 && same; size *= 2) {
+        task.memory = cells_first(task.memory, host.chunks.items[0].size);
+        task.shard =
+            (struct shard_view){{3, {7, 41, 57}, {1ULL << 33, 1000, 1}}, 12345, 7 * 41 * 57, size};
+        struct kernel_task on_host = task;
+        on_host.memory = host.chunks.items[0];
+        same = rig_run(rig, KERNEL_FILL_SHARD, task, "a shard") &&
+               !bench->cuda.download(on_host.memory.data, address_of(task.memory.data), host.bytes,
+                                     NULL) &&
+               !bench->cuda.synchronize() &&
+               rig_run(&host, KERNEL_VERIFY_SHARD, on_host, "a shard");
+    }
+    require(bench, same, "the GPU and the host fill shards alike");
+}
+
+static void plant_faults(struct bench *bench, struct kernel_task task)
+{
+    struct rig *rig = &bench->rig;
+    uint64_t where = task.memory.size / 3;
+    struct cell spoilt = pattern_cell(&task.pattern, where);
+    spoilt.high ^= 1ULL << 40;
+    bool planted =
+        rig_run(rig, KERNEL_FILL, task, "memory") &&
+        !bench->cuda.upload(address_of(cells_at(task.memory, where)), &spoilt, sizeof spoilt, NULL);
+    require(bench,
+            planted && !rig_run(rig, KERNEL_VERIFY, task, "memory") && rig->seen.tally.wrong == 1 &&
+                rig->seen.tally.where == where,
+            "one planted bit is found");
+
+    task.memory = cells_first(task.memory, 1);
+    bool stopped = rig_begin(rig) && !(rig_launch(rig, KERNEL_FILL, task, 2) && rig_end(rig));
+    require(bench, stopped && text_equal(rig->trouble.result, "failed"),
+            "a block outside its span fails the check");
+}
+
+int main(int count, char **arguments)
+{
+    static struct bench bench;
+    if (count > 1 && text_equal(arguments[1], "open"))
+        return !open_gpu(&bench, arguments[2]);
+    if (count > 1) {
+        worker_discover(&bench.arena);
+        return 0;
+    }
+    const struct machine *machine =
+        machine_discover(&bench.arena, &(struct error){.arena = &bench.arena});
+    if (!machine || machine->kind.visible.count == 0)
+        return 1;
+    bench.gpu = &machine->kind.gpus->gpus[machine->kind.visible.physical[0]];
+    printf("%s, driver %s\n", bench.gpu->model, machine->driver);
+    setenv("CUDA_VISIBLE_DEVICES", bench.gpu->uuid, 1);
+    time_checks(&bench);
+
+    uint64_t bytes = bench.gpu->memory ? MIN(TIMED_BYTES, bench.gpu->memory / 2) : TIMED_BYTES;
+    if (!open_gpu(&bench, bench.gpu->uuid) || !rig_allocate(&bench.rig, bytes) ||
+        !bench.rig.bytes) {
+        require(&bench, false, "opening the GPU");
+        return 1;
+    }
+    struct kernel_task task = {.memory = bench.rig.chunks.items[0],
+                               .pattern = pattern_scrambled(1)};
+    time_kernels(&bench, task);
+    compare_shards(&bench, task);
+    plant_faults(&bench, task);
+    return bench.failed;
+}
