@@ -18,7 +18,8 @@ bool hostlist_expand(struct arena *arena, const char *list, struct place place,
 // Checks a list as hostlist_expand does, in time linear in its text.
 bool hostlist_count(const char *list, struct place place, size_t *count, struct error *error);
 
-// A short list that expands to exactly these names, in this order.
+// A short list that expands to exactly these names, in this order. Slurm orders an item of three
+// or more brackets differently, so give it plain names where their order matters.
 const char *hostlist_fold(struct arena *arena, const char *const *names, size_t count);
 // "0-3,6", in the order given.
 const char *hostlist_fold_numbers(struct arena *arena, const uint32_t *numbers, size_t count);

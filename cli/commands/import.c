@@ -48,11 +48,11 @@ static bool run(struct invocation *invocation, struct error *error)
 
 const struct command import_command = {
     .name = "import",
-    .summary = "Print a cluster file from this machine, or from another system's description",
+    .summary = "print a cluster file from this machine, or from another system's description",
     .operands = "KIND [FILE...]",
     .first_operand_choices = IMPORT_KINDS,
     .description =
-        "Prints a cluster file that plan accepts as it is. KIND is local (this machine); "
+        "Prints a cluster file that `plan` accepts as it is. KIND is local (this machine); "
         "nvidia-smi (the output of topo -m, -L and --query-gpu as CSV); hwloc (lstopo's XML, one "
         "file a host); slurm (slurm.conf, gres.conf, topology.conf, topology.yaml, or the output "
         "of scontrol, which is asked if no file is given); or kubernetes (kubectl get nodes as "

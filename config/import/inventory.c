@@ -133,17 +133,17 @@ static bool is_uuid(const char *text)
 }
 
 // Holds and drains follow a UUID, so no two GPUs may have the same. Returns why these would.
-static const char *uuid_fault(struct arena *arena, const struct gpu_set *set, size_t host_count)
+static const char *uuid_fault(const struct gpu_set *set, size_t host_count)
 {
-    struct map seen = {0};
     for (uint32_t i = 0; i < set->count; i++) {
         const char *uuid = set->gpus[i].uuid;
         if (uuid && host_count > 1)
             return "they belong to one host, and --hosts names several";
         if (uuid && !is_uuid(uuid))
             return "they have been masked";
-        if (uuid && map_add(arena, &seen, uuid, strlen(uuid), i) != i)
-            return "several GPUs show the same one";
+        for (uint32_t earlier = 0; uuid && earlier < i; earlier++)
+            if (set->gpus[earlier].uuid && strcasecmp(uuid, set->gpus[earlier].uuid) == 0)
+                return "several GPUs show the same one";
     }
     return NULL;
 }
@@ -153,7 +153,7 @@ void inventory_add_alike(struct inventory *inventory, const struct host_descript
 {
     struct arena *arena = inventory->arena;
     struct host_kind kind = description->kind;
-    const char *fault = uuid_fault(arena, kind.gpus, names->count);
+    const char *fault = uuid_fault(kind.gpus, names->count);
     if (fault) {
         struct gpu_set *set = import_copy_gpus(arena, kind.gpus);
         for (uint32_t i = 0; i < set->count; i++)

@@ -40,7 +40,8 @@ static inline void fuzz_check_import(struct arena *arena, bool succeeded, struct
     const struct source *source = source_from_bytes(arena, "result", text, strlen(text), error);
     const struct cluster *cluster = source ? cluster_read(arena, source, NULL, error) : NULL;
     // The reader has the last word on the length of texts, and on UUIDs across hosts.
-    if (!cluster && (strlen(text) > 1024 || strstr(error->message, "uuids")))
+    if (!cluster && (strlen(text) > 1024 ||
+                     (imported->cluster->hosts.count > 1 && strcasestr(error->message, "uuid"))))
         return;
     if (!cluster)
         fprintf(stderr, "%s\n%s", error->message, text);

@@ -96,7 +96,7 @@ static void outputs_join(void **state)
          .absent = "GPU-aa",
          .notices = {"belong to one host"}},
         {"repeated UUIDs",
-         {"GPU 0: A (UUID: GPU-00)\nGPU 1: A (UUID: GPU-00)\n"},
+         {"GPU 0: A (UUID: GPU-0a)\nGPU 1: A (UUID: gpu-0A)\n"},
          "nvidia-smi a",
          .absent = "uuids",
          .notices = {"the same one"}},
