@@ -283,12 +283,14 @@ static size_t fold_range(struct text *text, const struct pattern *pattern, const
     return taken;
 }
 
-static struct strings fold_round(struct arena *arena, const char *const *items, size_t count)
+static struct strings fold_round(struct arena *arena, const char *const *items, size_t count,
+                                 bool ends_only)
 {
     struct strings folded = {0};
     for (size_t i = 0; i < count;) {
         struct pattern pattern;
-        if (i + 1 == count || !find_pattern(items[i], items[i + 1], &pattern)) {
+        if (i + 1 == count || !find_pattern(items[i], items[i + 1], &pattern) ||
+            (ends_only && pattern.suffix[0])) {
             LIST_ADD(arena, &folded, items[i++]);
             continue;
         }
@@ -309,14 +311,20 @@ static struct strings fold_round(struct arena *arena, const char *const *items, 
 const char *hostlist_fold(struct arena *arena, const char *const *names, size_t count)
 {
     struct arena scratch = {0};
-    struct strings items = fold_round(&scratch, names, count);
+    struct strings items = fold_round(&scratch, names, count, false);
     while (items.count > 1 && items.count < count) {
         count = items.count;
-        items = fold_round(&scratch, items.items, count);
+        items = fold_round(&scratch, items.items, count, false);
     }
     const char *list = text_join(arena, &items, ",");
     arena_free(&scratch);
     return list;
+}
+
+const char *hostlist_fold_for_slurm(struct arena *arena, const char *const *names, size_t count)
+{
+    struct strings items = fold_round(arena, names, count, true);
+    return text_join(arena, &items, ",");
 }
 
 const char *hostlist_fold_numbers(struct arena *arena, const uint32_t *numbers, size_t count)

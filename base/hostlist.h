@@ -18,8 +18,10 @@ bool hostlist_expand(struct arena *arena, const char *list, struct place place,
 // Checks a list as hostlist_expand does, in time linear in its text.
 bool hostlist_count(const char *list, struct place place, size_t *count, struct error *error);
 
-// A short list that expands to exactly these names, in this order. Slurm orders an item of three
-// or more brackets differently, so give it plain names where their order matters.
+// A short list that expands to exactly these names, in this order.
 const char *hostlist_fold(struct arena *arena, const char *const *names, size_t count);
+// The same with brackets only at the ends of names, for Slurm's own commands: 22.05 refuses
+// "r[1-2]n5", and expands three brackets in another order.
+const char *hostlist_fold_for_slurm(struct arena *arena, const char *const *names, size_t count);
 // "0-3,6", in the order given.
 const char *hostlist_fold_numbers(struct arena *arena, const uint32_t *numbers, size_t count);

@@ -110,6 +110,9 @@ static void short_lists_fold_to_themselves(void **state)
         assert_true(hostlist_expand(&arena, lists[i], (struct place){0}, &names, &error));
         assert_string_equal(hostlist_fold(&arena, names.items, names.count), lists[i]);
     }
+    const char *const mixed[] = {"r1n5", "r2n5", "r2n6", "r3n5", "r3n6", "g1-ib", "g2-ib"};
+    assert_string_equal(hostlist_fold_for_slurm(&arena, mixed, COUNT_OF(mixed)),
+                        "r1n5,r2n[5-6],r3n[5-6],g1-ib,g2-ib");
     assert_string_equal(hostlist_fold(&arena, NULL, 0), "");
     assert_string_equal(
         hostlist_fold_numbers(&arena, (uint32_t[]){0, 1, 2, 6, 5, UINT32_MAX, 0}, 7),
