@@ -10,6 +10,8 @@ struct device_filter {
     struct device_ref gpu;
 };
 
+// False if it has that host already, in any letter case.
+bool device_filter_add_host(struct arena *arena, struct device_filter *filter, const char *host);
 bool device_filter_is_set(const struct device_filter *filter);
 // Whether a device of this host could be admitted by its index.
 bool device_filter_admits_host(const struct device_filter *filter, const char *host);

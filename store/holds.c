@@ -29,12 +29,17 @@ bool store_find_standing(struct store *store, const char *name, struct standing 
 static unsigned file_version(const struct store *store)
 {
     unsigned version = 0;
-    sqlite3_file_control(store->db, "main", SQLITE_FCNTL_DATA_VERSION, &version);
+    if (store->db)
+        sqlite3_file_control(store->db, "main", SQLITE_FCNTL_DATA_VERSION, &version);
     return version;
 }
 
-static void block_drained(struct usage *usage, struct device_ref drained)
+static void block_drained(struct usage *usage, struct spellings *spellings,
+                          struct device_ref drained)
 {
+    uint32_t host = spellings_find_host(spellings, drained.host);
+    if (host != NO_HOST)
+        drained.host = usage->cluster->hosts.items[host].name;
     // No cluster has a GPU at this index, so it can be found by its UUID alone.
     if (drained.physical == UNKNOWN_GPU)
         drained.physical = MAX_GPUS;
@@ -45,6 +50,7 @@ static void block_drained(struct usage *usage, struct device_ref drained)
 
 bool store_read_usage(struct store *store, struct usage *usage, int64_t except, struct error *error)
 {
+    struct spellings spellings = {.arena = store->arena, .cluster = usage->cluster};
     sqlite3_stmt *query = SQL_QUERY(
         store, "SELECT id, devices FROM hold WHERE " IN_SCOPE " AND id <> ?2 AND id <> ?3",
         sql_text(store->setup.allocation), sql_integer(except), sql_integer(store->reservation));
@@ -53,7 +59,7 @@ bool store_read_usage(struct store *store, struct usage *usage, int64_t except, 
         if (lapse_of(store, id).end_reason)
             continue;
         struct bytes in = bytes_of(sql_peek_blob(store, query, 1));
-        holding_add_to_usage(&in, usage, MAX(id, 0));
+        holding_add_to_usage(&in, usage, &spellings, MAX(id, 0));
         if (in.broken)
             sql_damaged(store, "a hold");
     }
@@ -61,8 +67,8 @@ bool store_read_usage(struct store *store, struct usage *usage, int64_t except, 
     if (!store_read_drains(store, &drains, error))
         return false;
     LIST_EACH (drain, &drains)
-        block_drained(usage, drain->device);
-    store->usage_is_current = true;
+        block_drained(usage, &spellings, drain->device);
+    store->usage_is_current = store->db != NULL;
     store->usage_version = file_version(store);
     return true;
 }

@@ -24,6 +24,11 @@ const char *store_path(const struct store *store)
     return store->setup.path;
 }
 
+bool store_exists(const struct store *store)
+{
+    return store->db != NULL;
+}
+
 int64_t store_clock(const struct store *store)
 {
     return store->setup.clock();
@@ -85,11 +90,10 @@ static bool connect(struct store *store, bool writing, struct error *error)
     if (!file_open(store, writing, error))
         return false;
     const char *path = store->setup.path;
-    store->is_copy = store->file < 0;
+    if (store->file < 0)
+        return true;
     // "./" keeps SQLite from reading a meaning into names such as ":memory:" and "file:x".
-    open_database(store, store->is_copy   ? ":memory:"
-                         : path[0] == '/' ? path
-                                          : text_format(store->arena, "./%s", path));
+    open_database(store, path[0] == '/' ? path : text_format(store->arena, "./%s", path));
     if (sql_succeeded(store, error))
         return true;
     disconnect(store);
@@ -117,13 +121,18 @@ static bool lock_and_survey(struct store *store, bool writing, struct strings *a
     store->failure = SQLITE_OK;
     if (!connect(store, writing, error))
         return false;
+    if (!store->db) {
+        store->now = store->setup.clock();
+        store->lapses.count = 0;
+        return true;
+    }
     sql_script(store, writing ? "BEGIN IMMEDIATE" : "BEGIN");
     int64_t version = sql_first_integer(store, sql_query(store, "PRAGMA user_version", NULL, 0));
     if (!sql_succeeded(store, error) || !schema_is_known(store, version, error))
         return false;
     if (writing)
         file_share_journal(store);
-    if (version < SCHEMA_VERSION && !writing && !store->is_copy)
+    if (version < SCHEMA_VERSION && !writing)
         switch_to_copy(store);
     if (version < SCHEMA_VERSION)
         schema_upgrade(store, version);

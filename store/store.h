@@ -47,6 +47,8 @@ bool store_commit(struct store *store, struct error *error);
 void store_rollback(struct store *store);
 
 const char *store_path(const struct store *store);
+// Whether the transaction found a file.
+bool store_exists(const struct store *store);
 // Milliseconds since 1970. It needs no transaction.
 int64_t store_clock(const struct store *store);
 // When the transaction began, in seconds: the time of all that it records.

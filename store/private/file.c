@@ -56,10 +56,8 @@ static bool create_shared(const struct store *store, mode_t mode, gid_t group)
     if (fchown(file, (uid_t)-1, group) && mode == 0660)
         mode = 0600; // its maker is not in the group, and their own group has no claim
     bool made = !fchmod(file, mode) && (!link(draft, store->setup.path) || errno == EEXIST);
-    int cause = errno;
     close(file);
     unlink(draft);
-    errno = cause;
     return made;
 }
 
@@ -70,9 +68,10 @@ static bool create(const struct store *store)
     if (!make_folders(store->arena, folder_path) || stat(folder_path, &folder))
         return false;
     mode_t mode = store->setup.personal ? 0600 : mode_in(&folder, store->setup.for_everyone);
-    if (mode != 0600)
-        return create_shared(store, mode, folder.st_gid);
-    int file = open(store->setup.path, O_RDONLY | O_CREAT | O_CLOEXEC, mode);
+    if (mode != 0600 && create_shared(store, mode, folder.st_gid))
+        return true;
+    // Where there are no hard links, there are seldom permissions either.
+    int file = open(store->setup.path, O_RDONLY | O_CREAT | O_CLOEXEC, 0600);
     return file >= 0 && !close(file);
 }
 

@@ -44,18 +44,40 @@ static void put_run(struct text *out, const struct gpu_set *set, struct run run,
     }
 }
 
+// As plan_hold does, but without asking whether each claim fits or working it out afresh, which
+// would be most of the time that recording takes.
+static void add_up_job(const struct plan *plan, uint32_t index, struct usage *usage, bool *used)
+{
+    const struct job *job = &plan->request->jobs.items[index];
+    const struct device *devices = plan->jobs[index].devices;
+    uint32_t count = job->replicas * job->ranks;
+    struct host_claim host_claim = plan_host_claim(plan, index);
+    for (uint32_t i = 0; i < count; i += job->devices_per_task) {
+        used[devices[i].host] = true;
+        if (host_claim.cpus || host_claim.memory)
+            usage_take_host(usage, devices[i].host, host_claim, 0);
+    }
+    const struct gpu *last = NULL;
+    struct gpu_claim claim = {0};
+    for (uint32_t i = 0; i < count; i++) {
+        if (devices[i].physical == NO_GPU)
+            continue;
+        const struct gpu *gpu = cluster_gpu(plan->cluster, devices[i]);
+        if (!last || gpu->memory != last->memory || plan->jobs[index].guests.count)
+            claim = plan_gpu_claim(plan, index, i % job->ranks, gpu);
+        last = gpu;
+        usage_take_gpu(usage, devices[i], claim, 0);
+    }
+}
+
 struct holding holding_of_plan(struct arena *arena, const struct plan *plan)
 {
     const struct cluster *cluster = plan->cluster;
     struct arena scratch = {0};
     struct usage *usage = usage_new(&scratch, cluster);
-    plan_hold(plan, usage, 0);
     bool *used = NEW_ARRAY(&scratch, bool, cluster->hosts.count);
-    for (size_t j = 0; j < plan->request->jobs.count; j++) {
-        const struct job *job = &plan->request->jobs.items[j];
-        for (uint32_t i = 0; i < job->replicas * job->ranks; i += job->devices_per_task)
-            used[plan->jobs[j].devices[i].host] = true;
-    }
+    for (uint32_t j = 0; j < plan->request->jobs.count; j++)
+        add_up_job(plan, j, usage, used);
 
     struct holding holding = {0};
     struct text out = {.arena = arena};
@@ -152,15 +174,17 @@ static void take_described_otherwise(struct usage *usage, const char *host,
                  holder);
 }
 
-static void add_host(struct usage *usage, const struct holding_host *held, int64_t holder)
+static void add_host(struct usage *usage, struct spellings *spellings,
+                     const struct holding_host *held, int64_t holder)
 {
     const struct cluster *cluster = usage->cluster;
-    uint32_t named = cluster_find_host(cluster, held->name), host = named;
+    uint32_t named = spellings_find_host(spellings, held->name), host = named;
+    const char *name = named == NO_HOST ? held->name : cluster->hosts.items[named].name;
     for (const struct holding_gpu *gpu = held->gpus; gpu < held->gpus + held->gpu_count; gpu++) {
         struct device device = {named, (int16_t)gpu->physical, 0};
         if (gpu->uuid)
-            device = cluster_find_device(cluster,
-                                         (struct device_ref){held->name, gpu->uuid, gpu->physical});
+            device =
+                cluster_find_device(cluster, (struct device_ref){name, gpu->uuid, gpu->physical});
         else if (named != NO_HOST &&
                  gpu->physical >= (int32_t)cluster_kind(cluster, named)->gpus->count)
             device.host = NO_HOST;
@@ -170,7 +194,7 @@ static void add_host(struct usage *usage, const struct holding_host *held, int64
             (gpu->parent == NO_GPU || found->uuid || found->mig_parent != NO_GPU))
             take(usage, device, gpu->claim, holder);
         else
-            take_described_otherwise(usage, held->name, gpu, holder);
+            take_described_otherwise(usage, name, gpu, holder);
         if (host == NO_HOST)
             host = device.host; // it goes by another name here
     }
@@ -178,9 +202,10 @@ static void add_host(struct usage *usage, const struct holding_host *held, int64
         usage_take_host(usage, host, held->claim, holder);
 }
 
-void holding_add_to_usage(struct bytes *in, struct usage *usage, int64_t holder)
+void holding_add_to_usage(struct bytes *in, struct usage *usage, struct spellings *spellings,
+                          int64_t holder)
 {
     struct holding_host host;
     while (holding_next(in, &host))
-        add_host(usage, &host, holder);
+        add_host(usage, spellings, &host, holder);
 }

@@ -7,6 +7,7 @@
 
 #include "engine/plan.h"
 #include "store/private/bytes.h"
+#include "store/private/spelling.h"
 
 struct holding {
     struct value packed;
@@ -32,4 +33,5 @@ struct holding_host {
 
 // False at the end, or where `in` turns out broken.
 bool holding_next(struct bytes *in, struct holding_host *host);
-void holding_add_to_usage(struct bytes *in, struct usage *usage, int64_t holder);
+void holding_add_to_usage(struct bytes *in, struct usage *usage, struct spellings *spellings,
+                          int64_t holder);

@@ -45,7 +45,8 @@ static const char *const version_1[] = {
     " allocation TEXT, since INT, expires_at INT, stands INT, run_token TEXT, devices BLOB)",
     // `physical` is -1 for the whole host, and -2 where only the UUID is known. `uuid` may be
     // empty.
-    "CREATE TABLE drain(host TEXT, physical INT, uuid TEXT, since INT, user TEXT, reason TEXT,"
+    "CREATE TABLE drain(host TEXT COLLATE NOCASE, physical INT, uuid TEXT, since INT, user TEXT, "
+    "reason TEXT,"
     " PRIMARY KEY(host, physical, uuid)) WITHOUT ROWID",
     "CREATE TABLE demand(shape BLOB PRIMARY KEY, jobs INT, last_placement INT) WITHOUT ROWID",
 

@@ -89,7 +89,7 @@ static sqlite3_stmt *prepare(struct store *store, const char *text)
 sqlite3_stmt *sql_query(struct store *store, const char *text, const struct value *values,
                         size_t count)
 {
-    sqlite3_stmt *query = store->failure ? NULL : prepare(store, text);
+    sqlite3_stmt *query = store->failure || !store->db ? NULL : prepare(store, text);
     // A query that is put together from parts need not use its last values.
     count = MIN(count, (size_t)sqlite3_bind_parameter_count(query));
     for (size_t i = 0; i < count; i++)
@@ -99,7 +99,7 @@ sqlite3_stmt *sql_query(struct store *store, const char *text, const struct valu
 
 bool sql_next(struct store *store, sqlite3_stmt *query)
 {
-    if (store->failure)
+    if (store->failure || !query)
         return false;
     int result = sqlite3_step(query);
     sql_check(store, result);
@@ -115,7 +115,7 @@ int64_t sql_first_integer(struct store *store, sqlite3_stmt *query)
 
 void sql_script(struct store *store, const char *text)
 {
-    if (!store->failure)
+    if (!store->failure && store->db)
         sql_check(store, sqlite3_exec(store->db, text, NULL, NULL, NULL));
 }
 
@@ -179,6 +179,9 @@ static bool explain_read_only(const struct store *store, struct error *error)
         error_fail(error, STATUS_SYSTEM, "the store \"%s\" has an interrupted write to undo", path);
         return error_help(error, "run `dpengine status` as a user who may write it");
     }
+    if (store->failure == SQLITE_READONLY_DBMOVED)
+        return error_fail(error, STATUS_SYSTEM,
+                          "the store \"%s\" was moved or removed while in use", path);
     error_fail(error, STATUS_SYSTEM, "the store \"%s\" is read-only", path);
     if (store->failure == SQLITE_READONLY_DIRECTORY)
         error_note(error, "a write also makes a journal file in the store's folder");

@@ -20,7 +20,7 @@ struct store {
     struct arena *arena;
     struct store_setup setup;
 
-    sqlite3 *db;
+    sqlite3 *db;  // NULL while there is no file, and every query then has no rows
     bool is_copy; // `db` is in memory, and lasts one transaction
     int file;     // our own descriptor, for the header and reservations' locks; or -1
     LIST(sqlite3_stmt *) statements;

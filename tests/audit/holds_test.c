@@ -28,6 +28,7 @@ static const char *status_of(struct scratch *scratch)
 
 static void questions_and_mistakes_make_no_store(void **state)
 {
+    assert_contains(DPENGINE(*state, "status").err, "there is no store at");
     assert_string_equal(DPENGINE(*state, "status").out, "Nothing is held.\n");
     assert_string_equal(DPENGINE(*state, "history", "-o", "json").out, "[]\n");
     assert_status(DPENGINE(*state, "resume", "n1"), 0);

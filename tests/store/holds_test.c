@@ -90,6 +90,7 @@ static void holds_follow_the_gpu(void **state)
     assert_taken(store, "hosts: [{names: a, gpus: {count: 1}}]", "");
     hold(*state, store, ONE, PAIR, "a:0");
     assert_taken(store, NAMED, "a:0=1000");
+    assert_taken(store, "hosts: [{names: A, gpus: {count: 2}}]", "A:0=1000");
     store_close(store);
 }
 
@@ -356,12 +357,13 @@ static void drains_follow_the_gpu(void **state)
     assert_int_equal(resume(store, (struct device_ref){"a", NULL, 1}), 1);
 
     WRITE(store_drain, store, (struct device_ref){"a", "GPU-x", UNKNOWN_GPU}, "fan");
-    WRITE(store_drain, store, (struct device_ref){"b", NULL, NO_GPU}, "power");
+    WRITE(store_drain, store, (struct device_ref){"B", NULL, NO_GPU}, "power");
     assert_taken(store, NAMED, "a:0=drained");
     assert_taken(store, PAIR, "b:0=drained b:1=drained");
     assert_int_equal(resume(store, (struct device_ref){"b", NULL, 0}), 0);
     assert_int_equal(resume(store, (struct device_ref){"a", NULL, NO_GPU}), 1);
     assert_taken(store, NAMED, "");
+    assert_int_equal(resume(store, (struct device_ref){"b", NULL, NO_GPU}), 1);
     store_close(store);
 }
 

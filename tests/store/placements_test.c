@@ -236,7 +236,7 @@ static void who_held_it_then_agrees_with_a_plain_search(void **state)
                                     : lives[question / 2].end;
         filter.until = filter.since + (question % 2 ? 0 : random_below(&random, 20000));
         filter.devices.gpu.physical = (int32_t)random_below(&random, 3) - 1;
-        map_add(scratch->arena, &filter.devices.hosts, host ? "b" : "a", 1, 0);
+        device_filter_add_host(scratch->arena, &filter.devices, host ? "b" : "A");
         struct entries entries;
         READ(store_list_placements, store, &filter, &entries);
         size_t found = 0;

@@ -15,11 +15,10 @@ static bool read_hosts(const struct context *context, const char *list, struct s
     struct strings typed = {0};
     if (!hostlist_expand(context->arena, list, (struct place){0}, &typed, error))
         return false;
-    struct map seen = {0};
+    struct device_filter seen = {0};
     LIST_EACH (name, &typed) {
         const char *host = strcasecmp(*name, "localhost") ? *name : context->host;
-        uint32_t next = (uint32_t)hosts->count;
-        if (map_add(context->arena, &seen, host, strlen(host), next) == next)
+        if (device_filter_add_host(context->arena, &seen, host))
             LIST_ADD(context->arena, hosts, host);
     }
     return true;
@@ -62,7 +61,7 @@ struct device_filter selection_devices(struct arena *arena, const struct target 
 {
     struct device_filter filter = {.gpu = target->gpu};
     LIST_EACH (host, &target->hosts)
-        map_add(arena, &filter.hosts, *host, strlen(*host), 0);
+        device_filter_add_host(arena, &filter, *host);
     return filter;
 }
 
@@ -104,19 +103,35 @@ static bool read_times(const struct history_options *options, int64_t now, struc
     return true;
 }
 
+static bool read_limit(const struct history_options *options, struct filter *filter,
+                       struct error *error)
+{
+    uint64_t limit = 0;
+    if (options->limit &&
+        !units_parse_count(options->limit, (struct place){0}, 1, UINT32_MAX, &limit, error))
+        return error_note(error, "--limit is the most rows to list");
+    filter->limit = limit;
+    return true;
+}
+
+bool selection_begin_audit(const struct context *context, struct store *store, struct error *error)
+{
+    if (!store_begin_auditing(store, error))
+        return false;
+    if (!store_exists(store) && !context->store_is_personal)
+        context_notice(context, "there is no store at %s yet", context->store_path);
+    return true;
+}
+
 bool selection_begin(const struct context *context, const struct history_options *options,
                      struct store *store, struct filter *filter, struct error *error)
 {
     *filter = (struct filter){.name = options->name, .user = options->user};
-    uint64_t limit = 0;
     struct target target;
     if (!read_times(options, store_clock(store), filter, error) ||
-        !read_devices(context, options, &target, error) ||
-        (options->limit &&
-         !units_parse_count(options->limit, (struct place){0}, 1, UINT32_MAX, &limit, error)) ||
-        !store_begin_auditing(store, error) || !selection_locate(store, &target, error))
+        !read_limit(options, filter, error) || !read_devices(context, options, &target, error) ||
+        !selection_begin_audit(context, store, error) || !selection_locate(store, &target, error))
         return false;
-    filter->limit = limit;
     filter->devices = selection_devices(context->arena, &target);
     return true;
 }

@@ -16,6 +16,8 @@ bool selection_read_target(const struct context *context, const char *text, stru
 bool selection_locate(struct store *store, struct target *target, struct error *error);
 struct device_filter selection_devices(struct arena *arena, const struct target *target);
 
+// Begins a transaction, and says so if the store that was named does not exist.
+bool selection_begin_audit(const struct context *context, struct store *store, struct error *error);
 // Reads the options, and begins a transaction for the question that they ask. The caller closes the
 // store, after a failure too.
 bool selection_begin(const struct context *context, const struct history_options *options,

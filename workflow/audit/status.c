@@ -8,8 +8,8 @@
 #include "report/rows.h"
 #include "store/history.h"
 #include "store/holds.h"
-#include "workflow/audit/audit.h"
 #include "workflow/audit/drain_groups.h"
+#include "workflow/audit/selection.h"
 #include "workflow/launch/claim_file.h"
 
 enum { WIDEST_DEVICES = 40 };
@@ -144,8 +144,8 @@ static bool read_store(struct survey *survey, struct store *store, const struct 
     struct holds holds;
     struct drains drains;
     bool has_gpus = cluster_kind(survey->local->cluster, 0)->gpus->count;
-    if (!store_begin_auditing(store, error) || !store_list_holds(store, &holds, error) ||
-        !store_read_drains(store, &drains, error) ||
+    if (!selection_begin_audit(survey->context, store, error) ||
+        !store_list_holds(store, &holds, error) || !store_read_drains(store, &drains, error) ||
         (has_gpus && !store_read_usage(store, survey->local, 0, error)))
         return false;
     LIST_EACH (hold, &holds)

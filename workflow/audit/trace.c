@@ -8,124 +8,128 @@
 #include "store/history.h"
 #include "workflow/audit/selection.h"
 
-struct traced {
-    const struct request *request;
-    bool *on_cpu; // for each job
+// What the trace says of a job. Texts are NULL where it asked for nothing.
+struct traced_job {
+    const char *name;
+    const struct entry *entry;
+    uint32_t replicas, tasks, gpus;
+    const char *share, *memory, *cpus, *host_memory, *models;
 };
 
-struct requests {
-    LIST(const struct request *) parsed;
-    struct map ids;
+struct traced_jobs {
+    LIST_FIELDS(struct traced_job);
 };
 
-static const struct request *read_request(struct arena *arena, struct store *store,
-                                          struct requests *requests, const struct entry *entry,
-                                          struct error *error)
+static struct traced_job trace_job(struct arena *arena, const struct entry *entry,
+                                   const struct job *job, bool on_gpu)
 {
-    uint32_t next = (uint32_t)requests->parsed.count;
-    uint32_t index =
-        map_add(arena, &requests->ids, &entry->request_id, sizeof entry->request_id, next);
-    if (index != next)
-        return requests->parsed.items[index];
+    struct traced_job traced = {
+        .name = entry->name,
+        .entry = entry,
+        .replicas = job->replicas,
+        .tasks = job->tasks,
+        .cpus = job->cpus ? units_thousandths(arena, job->cpus) : NULL,
+        .host_memory = job->host_memory ? units_exact_size(arena, job->host_memory) : NULL,
+    };
+    if (!on_gpu)
+        return traced;
+    uint64_t memory = job->memory + job->shard_memory;
+    traced.gpus = job->devices_per_task;
+    traced.share = job->share ? units_thousandths(arena, job->share) : NULL;
+    traced.memory = memory ? units_exact_size(arena, memory) : NULL;
+    traced.models = job->models.count ? text_join(arena, &job->models, "|") : NULL;
+    return traced;
+}
+
+// The request is parsed into `scratch`, which the caller frees.
+static bool trace_placement(struct arena *arena, struct arena *scratch, struct store *store,
+                            const struct entry *entry, struct traced_jobs *jobs,
+                            struct error *error)
+{
     const char *text;
     if (!store_read_text(store, entry->request_id, &text, error))
-        return NULL;
-    struct source *source = NEW(arena, struct source);
-    *source = (struct source){text_format(arena, "<request of placement %" PRId64 ">", entry->id),
-                              text, strlen(text)};
-    const struct request_file *file = request_read(arena, source, error);
+        return false;
+    struct error fault = {.arena = scratch};
+    const struct request_file *file =
+        request_read(scratch, &(struct source){"request", text, strlen(text)}, &fault);
     if (!file)
-        return NULL;
-    LIST_ADD(arena, &requests->parsed, &file->request);
-    return &file->request;
-}
+        return error_fail(error, STATUS_SYSTEM,
+                          "the request of placement %" PRId64 " cannot be read: %s", entry->id,
+                          fault.message);
 
-// A request need not say which type of device a job gets, so this goes by what it got.
-static bool find_types(struct arena *arena, struct store *store, const struct entry *entry,
-                       struct traced *traced, struct error *error)
-{
-    size_t jobs = traced->request->jobs.count;
-    traced->on_cpu = NEW_ARRAY(arena, bool, jobs);
-    if (jobs == 1) {
-        traced->on_cpu[0] = !entry->gpu_shares;
-        return true;
+    // A request need not say which type of device a job gets, so this goes by what it got.
+    const struct request *request = &file->request;
+    struct roster roster = {0};
+    if (request->jobs.count > 1 &&
+        !store_read_roster_into(store, scratch, entry->id, &roster, error))
+        return false;
+    for (size_t j = 0; j < request->jobs.count; j++) {
+        const struct job *job = &request->jobs.items[j];
+        if (job->colocate_with != NO_JOB)
+            continue;
+        bool on_gpu =
+            j < roster.count ? roster.items[j].devices->physical != NO_GPU : entry->gpu_shares > 0;
+        struct traced_job traced = trace_job(arena, entry, job, on_gpu);
+        if (request->jobs.count > 1)
+            traced.name = text_format(arena, "%s/%s", entry->name, job->name);
+        LIST_ADD(arena, jobs, traced);
     }
-    struct arena scratch = {0};
-    struct roster roster;
-    bool read = store_read_roster_into(store, &scratch, entry->id, &roster, error);
-    for (size_t j = 0; read && j < MIN(jobs, roster.count); j++)
-        traced->on_cpu[j] = roster.items[j].devices[0].physical == NO_GPU;
-    arena_free(&scratch);
-    return read;
+    return true;
 }
 
-static const struct column columns[] = {
-    {.name = "name"},
-    {.name = "gpus"},
-    {.name = "tasks"},
-    {.name = "share"},
-    {.name = "memory"},
-    {.name = "cpus"},
-    {.name = "host_memory"},
-    {.name = "model"},
-    {.name = "submit"},
-    {.name = "duration"},
-    {0},
-};
-
-static void add_job(struct rows *rows, const struct entry *entry, const struct traced *traced,
-                    size_t index, int64_t origin)
+static void print_trace(struct arena *arena, const struct traced_jobs *jobs)
 {
-    struct arena arena = {0};
-    const struct job *job = &traced->request->jobs.items[index];
-    bool on_gpu = !traced->on_cpu[index];
-    uint64_t memory = job->memory + job->shard_memory;
-    const char *name = traced->request->jobs.count == 1
-                           ? entry->name
-                           : text_format(&arena, "%s/%s", entry->name, job->name);
-    const struct cell cells[] = {
-        cell_text(name),
-        cell_integer(on_gpu ? job->devices_per_task : 0),
-        cell_integer(job->tasks),
-        cell_text(on_gpu && job->share ? units_thousandths(&arena, job->share) : NULL),
-        cell_text(on_gpu && memory ? units_exact_size(&arena, memory) : NULL),
-        cell_text(job->cpus ? units_thousandths(&arena, job->cpus) : NULL),
-        cell_text(job->host_memory ? units_exact_size(&arena, job->host_memory) : NULL),
-        cell_text(on_gpu ? text_join(&arena, &job->models, "|") : NULL),
-        cell_integer(MAX(entry->created_at - origin, 0)),
-        entry->ended_at ? cell_integer(entry->ended_at - entry->created_at) : cell_null(),
+    static const struct column columns[] = {
+        {.name = "name"},
+        {.name = "gpus"},
+        {.name = "tasks"},
+        {.name = "share"},
+        {.name = "memory"},
+        {.name = "cpus"},
+        {.name = "host_memory"},
+        {.name = "model"},
+        {.name = "submit"},
+        {.name = "duration"},
+        {0},
     };
-    for (uint32_t replica = 0; replica < job->replicas; replica++)
-        rows_add(rows, cells);
-    arena_free(&arena);
+    struct terminal terminal = terminal_open(stdout);
+    struct rows *rows = rows_begin(arena, &terminal, FORM_CSV, &(struct sheet){.columns = columns});
+    LIST_EACH (job, jobs) {
+        const struct entry *entry = job->entry;
+        const struct cell cells[] = {
+            cell_text(job->name),
+            cell_integer(job->gpus),
+            cell_integer(job->tasks),
+            cell_text(job->share),
+            cell_text(job->memory),
+            cell_text(job->cpus),
+            cell_text(job->host_memory),
+            cell_text(job->models),
+            cell_integer(MAX(entry->created_at - jobs->items[0].entry->created_at, 0)),
+            entry->ended_at ? cell_integer(entry->ended_at - entry->created_at) : cell_null(),
+        };
+        for (uint32_t replica = 0; replica < job->replicas && !ferror(stdout); replica++)
+            rows_add(rows, cells);
+    }
+    rows_end(rows);
 }
 
 bool audit_trace(const struct context *context, const struct history_options *options,
                  struct error *error)
 {
-    struct arena *arena = context->arena;
     struct store *store = context_store(context);
     struct filter filter;
     struct entries entries = {0};
-    struct requests requests = {0};
+    struct traced_jobs jobs = {0};
     bool read = selection_begin(context, options, store, &filter, error) &&
                 store_list_placements(store, &filter, &entries, error);
-    struct traced *traced = NEW_ARRAY(arena, struct traced, entries.count);
-    for (size_t i = 0; read && i < entries.count; i++) {
-        traced[i].request = read_request(arena, store, &requests, &entries.items[i], error);
-        read = traced[i].request && find_types(arena, store, &entries.items[i], &traced[i], error);
+    for (size_t i = entries.count; read && i--;) {
+        struct arena scratch = {0};
+        read = trace_placement(context->arena, &scratch, store, &entries.items[i], &jobs, error);
+        arena_free(&scratch);
     }
     store_close(store);
-    if (!read)
-        return false;
-
-    struct terminal terminal = terminal_open(stdout);
-    struct rows *rows = rows_begin(arena, &terminal, FORM_CSV, &(struct sheet){.columns = columns});
-    for (size_t i = entries.count; i-- && !ferror(stdout);)
-        for (size_t j = 0; j < traced[i].request->jobs.count; j++)
-            if (traced[i].request->jobs.items[j].colocate_with == NO_JOB)
-                add_job(rows, &entries.items[i], &traced[i], j,
-                        entries.items[entries.count - 1].created_at);
-    rows_end(rows);
-    return true;
+    if (read)
+        print_trace(context->arena, &jobs);
+    return read;
 }
