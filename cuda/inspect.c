@@ -5,20 +5,21 @@
 void check_add_finding(struct arena *arena, struct device_check *check, struct finding finding)
 {
     LIST_ADD(arena, &check->findings, finding);
+    const char *why = finding.detail ? finding.detail : finding.test;
     if (text_equal(finding.result, "failed")) {
         check->reason = check->verdict == VERDICT_FAILED
-                            ? text_format(arena, "%s; %s", check->reason, finding.detail)
-                            : finding.detail;
+                            ? text_format(arena, "%s; %s", check->reason, why)
+                            : why;
         check->verdict = VERDICT_FAILED;
     } else if (check->verdict == VERDICT_FAILED) {
         return;
     } else if (text_equal(finding.result, "busy")) {
         check->verdict = VERDICT_BUSY;
-        check->reason = finding.detail;
+        check->reason = why;
     } else if (text_equal(finding.test, "memory") && text_equal(finding.result, "passed")) {
         check->verdict = VERDICT_PASSED; // the first test in which a kernel runs
     } else if (text_equal(finding.result, "unchecked") && check->verdict == VERDICT_UNCHECKED) {
-        check->reason = finding.detail;
+        check->reason = why;
     }
 }
 

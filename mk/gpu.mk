@@ -73,3 +73,8 @@ check-declarations: $(NVIDIA_HEADERS)/ready
 
 check-kernels:
 	@$(if $(NVCC),tests/cuda/check-kernels $(NVCC),echo "no nvcc: the kernels' code is not checked")
+
+BENCHMARKS += bench-checks
+.PHONY: bench-checks
+bench-checks: bench-tools $(STANDIN)/libcuda.so.1
+	@python3 bench/checks.py $(PROGRAM) $(STANDIN)
