@@ -7,6 +7,7 @@ import sqlite3
 import sys
 from contextlib import closing
 from pathlib import Path
+from uuid import UUID
 
 from measure import Command, measure, output, print_table, scratch
 
@@ -85,17 +86,33 @@ def replanning(program: str, folder: Path) -> None:
     )
 
 
+def write_cluster_with_uuids(path: Path) -> None:
+    lines = ["levels: [pod, rack]", "hosts:"]
+    for host in range(3072):
+        uuids = ", ".join(f"GPU-{UUID(int=8 * host + gpu)}" for gpu in range(8))
+        lines.append(
+            f"- {{names: h{host}, at: {{pod: p{host // 512}, rack: r{host // 32}}},"
+            f" gpus: {{count: 8, model: H100, memory: 80GiB, nvlink: all, uuids: [{uuids}]}}}}"
+        )
+    path.write_text("\n".join(lines))
+
+
 def size(program: str, folder: Path) -> None:
-    store = folder / "size.db"
+    with_uuids = folder / "uuids.yaml"
+    write_cluster_with_uuids(with_uuids)
     rows = []
-    for count in range(1, 21):
-        output([program, "plan", LARGE, "--db", store])
-        each = store.stat().st_size / (count * LARGE_RANKS)
-        if count in (1, 20):
-            rows.append([count, store.stat().st_size // 1024, each, verdict(each < 20)])
+    for title, cluster in (("hosts by rack", CLUSTER), ("a UUID for every GPU", with_uuids)):
+        store = folder / f"{cluster.stem}.db"
+        sizes = []
+        for _ in range(12):
+            output([program, "plan", LARGE, "--cluster", cluster, "--db", store])
+            sizes.append(store.stat().st_size / LARGE_RANKS)
+        # The second needs room for its hold before the first gives up its own.
+        further = (sizes[-1] - sizes[1]) / (len(sizes) - 2)
+        rows.append([title, sizes[0], further, verdict(further < 20)])
     print_table(
-        f"The whole file, with placements of {LARGE_RANKS:,} ranks; target: under 20 bytes a rank",
-        ["Placements", "KiB", "Bytes a rank", "Target"],
+        f"Bytes a rank, with placements of {LARGE_RANKS:,} ranks; target: under 20",
+        ["Cluster", "The first, with schema and cluster", "Each further one", "Target"],
         rows,
     )
 

@@ -154,7 +154,8 @@ static const struct column event_columns[] = {
     {.name = "placement_id", .heading = "ID"},
     {.name = "name"},
     {.name = "host"},
-    {.name = "physical", .heading = "GPU"},
+    {.name = "gpu", .use = COLUMN_TABLE_ONLY},
+    {.name = "physical", .use = COLUMN_DATA_ONLY},
     {.name = "uuid", .use = COLUMN_DATA_ONLY},
     {.name = "detail"},
     {0},
@@ -171,6 +172,8 @@ static void add_event(struct arena *arena, struct rows *rows, const struct event
         cell_integer_unless(event->placement_id, 0),
         cell_text(event->name),
         cell_text(event->device.host),
+        event->device.physical == NO_GPU ? cell_text(event->device.uuid)
+                                         : cell_integer(event->device.physical),
         cell_integer_unless(event->device.physical, NO_GPU),
         cell_text(event->device.uuid),
         cell_text(event->detail),
