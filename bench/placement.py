@@ -12,9 +12,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+import floor
 import peers
 from clusters import GPUS, Cluster, Cost, Mesh, cost, lingjun, regular
 from measure import Timing, measure, output, print_table, scratch
+
+ODD_CASES = 300
 
 # Axis orders with their traffic: Megatron's, with data outermost, with tensor outermost, pipeline
 # heavier than data, equal weights with and without a rule, and two axes.
@@ -90,6 +93,34 @@ def run_case(program: str, cluster: Cluster, mesh: Mesh, folder: Path) -> Result
     return Result(cluster, mesh, ours, timing, cost(mesh, packed), cost(mesh, mapped), took)
 
 
+def odd_case(rng: random.Random) -> tuple[Cluster, Mesh]:
+    """A small job of any order and weights, whose sizes need not divide a host."""
+    cluster = regular(rng.choice([128, 256, 1024]), rng.uniform(0.45, 1), rng.getrandbits(32))
+    while True:
+        axes = [
+            (name, rng.randint(1, most), rng.choice([1, 1, 3, 10, 100]))
+            for name, most in (("pp", 8), ("dp", 32), ("tp", 8))
+        ]
+        rng.shuffle(axes)
+        if 16 < Mesh(tuple(axes)).ranks <= GPUS * len(cluster.free):
+            return cluster, Mesh(tuple(axes))
+
+
+def odd_summary(results: list[Result]) -> list[list[object]]:
+    ratios = [r.ours.total / min(peer.total for peer in r.peers()) for r in results]
+    return [
+        [
+            "odd small cases that cost more than a peer's plan",
+            f"{sum(r > 1 for r in ratios)} of {len(ratios)}",
+        ],
+        ["their cost / the better peer's, worst", f"{max(ratios):.3f}"],
+        [
+            "their cost / the better peer's, geometric mean",
+            f"{statistics.geometric_mean(ratios):.3f}",
+        ],
+    ]
+
+
 def case_row(result: Result) -> list[object]:
     costs = (result.ours, result.packed, result.scotch)
     return [
@@ -109,6 +140,9 @@ def summary(results: list[Result]) -> list[list[object]]:
     above = [r.ours.above_rack / best for r, best in paid if best and r.ours.above_rack]
     spared = sum(best > 0 and not r.ours.above_rack for r, best in paid)
     times = [r.timing.wall_ms / r.scotch_ms for r in results if r.mesh.ranks >= 4096]
+    floors = [(r, best, floor.above_rack(r.cluster, r.mesh)) for r, best in paid]
+    bounded = [(r.ours.above_rack / low, low / best) for r, best, low in floors if low and best]
+    ours_to_floor, floor_to_peer = map(statistics.geometric_mean, zip(*bounded, strict=True))
     largest = max(results, key=lambda r: r.mesh.ranks)
     return [
         ["cases where a peer's plan keeps the rules", f"{len(judged)} of {len(results)}"],
@@ -120,6 +154,14 @@ def summary(results: list[Result]) -> list[list[object]]:
             f"{statistics.geometric_mean(above):.3f}",
         ],
         ["fragmented cases left out of that, where only the peers pay any", str(spared)],
+        [
+            f"in the {len(bounded)} with a known floor: cost above the rack / floor",
+            f"{ours_to_floor:.3f}",
+        ],
+        [
+            "in those: floor / the better peer's, the least that any plan can reach",
+            f"{floor_to_peer:.3f}",
+        ],
         ["time / Scotch's from 4,096 ranks up, worst", f"{max(times):.3f}"],
         ["time / Scotch's at 131,072 ranks", f"{largest.timing.wall_ms / largest.scotch_ms:.4f}"],
         ["MiB at 131,072 ranks", f"{largest.timing.peak_mib:.1f}"],
@@ -133,11 +175,24 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
     with scratch(options.program) as folder:
-        results = [run_case(options.program, *case, folder) for case in cases(options.seed, options.data)]
+        results = [
+            run_case(options.program, *case, folder) for case in cases(options.seed, options.data)
+        ]
+        rng = random.Random(options.seed)
+        odd = [run_case(options.program, *odd_case(rng), folder) for _ in range(ODD_CASES)]
     names = ["dpengine", "packing", "Scotch"]
-    header = ["hosts", "mesh (traffic)", *names, *(f"{name}: above rack" for name in names), "ms", "Scotch ms"]
+    header = [
+        "hosts",
+        "mesh (traffic)",
+        *names,
+        *(f"{name}: above rack" for name in names),
+        "ms",
+        "Scotch ms",
+    ]
     print_table("Cost of each case", header, [case_row(result) for result in results])
-    print_table("Placement beside the peers", ["what", "measured"], summary(results))
+    print_table(
+        "Placement beside the peers", ["what", "measured"], summary(results) + odd_summary(odd)
+    )
     if not options.data:
         print("\nThe Lingjun network was left out; DATA=FOLDER adds it.")
 

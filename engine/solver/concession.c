@@ -82,6 +82,31 @@ static void list_job_rules(struct arena *arena, const struct request *request,
     }
 }
 
+// Spares a search for each of many rules that plainly cannot be kept.
+static void mark_oversized(const struct solve_input *input, struct concessions *concessions)
+{
+    struct arena scratch = {0};
+    const struct problem *problem = input->problem;
+    struct state *state = state_new(&scratch, problem, input->usage, NULL);
+    uint64_t most_free[SCOPE_NVLINK + 1] = {0}; // each counts from 1
+    LIST_EACH (rule, concessions) {
+        const struct job *job = &problem->request->jobs.items[rule->job];
+        if ((rule->kind != CONCEDE_AXIS && rule->kind != CONCEDE_JOB_WITHIN) ||
+            state->crews.items[state->crews.crew_of_job[rule->job]].any_cpu)
+            continue;
+        uint32_t scope = scope_of(problem->cluster, concession_rule(problem->request, rule));
+        if (!most_free[scope])
+            most_free[scope] =
+                1 + shortage_recount(state, &(struct shortage){SHORT_OF_ROOM, .scope = scope});
+        rule->needed = rule->kind == CONCEDE_AXIS
+                           ? job->meshes.items[rule->mesh].axes[rule->axis].size
+                           : job->ranks;
+        rule->most_free = (uint32_t)most_free[scope] - 1;
+        rule->hopeless = rule->needed > rule->most_free;
+    }
+    arena_free(&scratch);
+}
+
 struct concessions concessions_list(struct arena *arena, const struct solve_input *input,
                                     unsigned soft)
 {
@@ -96,6 +121,7 @@ struct concessions concessions_list(struct arena *arena, const struct solve_inpu
         list_axes(arena, request, &concessions);
         list_job_rules(arena, request, CONCEDE_JOB_WITHIN, &concessions);
         list_job_rules(arena, request, CONCEDE_REQUEST_WITHIN, &concessions);
+        mark_oversized(input, &concessions);
     }
     return concessions;
 }

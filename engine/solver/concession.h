@@ -18,8 +18,9 @@ struct concession {
     uint32_t job;
     uint32_t task;       // of a pin: replica x tasks + task
     uint32_t mesh, axis; // of an axis's rule
-    bool hopeless;       // a pin on a GPU that no allowed host has free
+    bool hopeless;       // a pin on a GPU that no host has free, or a group that no domain holds
     bool given;
+    uint32_t needed, most_free; // the GPUs of such a group, and of the roomiest domain
 };
 
 struct concessions {

@@ -122,7 +122,7 @@ static void undo_to(struct builder *builder, size_t mark)
     while (builder->placed.count > mark) {
         struct seat seat = builder->placed.items[--builder->placed.count];
         state_unplace_replica(builder->state, seat.crew, seat.replica);
-        builder->sweep.crew = NULL;
+        builder->sweep = (struct sweep){0};
     }
 }
 

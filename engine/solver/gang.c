@@ -4,7 +4,7 @@
 #include "engine/solver/repair.h"
 #include "engine/solver/replica.h"
 
-enum { SEARCH_STEPS = 50000, FEW_HOSTS = 256 };
+enum { SEARCH_STEPS = 50000, FEW_HOSTS = 256, TIERS = 4 };
 
 struct hosts {
     LIST_FIELDS(uint32_t);
@@ -38,14 +38,14 @@ static bool place_in_region(struct state *state, const struct gang_task *task, s
 }
 
 // The rounds of a sweep go from hosts whose NVLink holds a whole share of the replica, to those
-// that hold it somehow, to any; and for each, from one host to ever wider domains.
+// that hold it somehow, or half of it, to any; and for each, from one host to ever wider domains.
 struct round {
     uint32_t least_linked, least_ranks, scope;
 };
 
 static uint32_t round_count(const struct state *state)
 {
-    return 3 * ((uint32_t)state->cluster->levels.count + 2);
+    return TIERS * ((uint32_t)state->cluster->levels.count + 2);
 }
 
 static struct round round_at(const struct state *state, const struct crew *crew, uint32_t per_host,
@@ -55,7 +55,9 @@ static struct round round_at(const struct state *state, const struct crew *crew,
     uint32_t share =
         MAX(MIN(crew->ranks, crew->any_cpu ? 1 : state->largest_host) / per_host, 1) * per_host;
     return (struct round){index < scopes && !crew->any_cpu ? share : 0,
-                          index < 2 * scopes ? share : 1,
+                          index < 2 * scopes   ? share
+                          : index < 3 * scopes ? (share + 1) / 2
+                                               : 1,
                           climbed ? scopes - 1 - climbed : SCOPE_HOST};
 }
 
@@ -98,31 +100,67 @@ static bool place_in_window(struct state *state, const struct gang_task *task,
     return false;
 }
 
+// Whether hosts that were no use to one crew are no use to the other.
+static bool need_the_same(const struct state *state, const struct crew *a, const struct crew *b)
+{
+    const struct job *p = &state->problem->request->jobs.items[a->owner],
+                     *q = &state->problem->request->jobs.items[b->owner];
+    const struct task_class *x = state->problem->jobs[a->owner].classes.items,
+                            *y = state->problem->jobs[b->owner].classes.items;
+    bool same = a->alike && a->jobs.count == 1 && !p->spread.name && !p->max_tasks_per_host &&
+                a->bindings.count == a->blocks.count && a->blocks.count == b->blocks.count &&
+                a->ranks == b->ranks && p->share == q->share &&
+                p->memory + p->shard_memory <= q->memory + q->shard_memory && p->cpus <= q->cpus &&
+                p->host_memory <= q->host_memory && p->tasks == q->tasks &&
+                p->models.count == q->models.count && x->on_cpu == y->on_cpu &&
+                x->pinned_id == y->pinned_id && x->hosts.hosts == y->hosts.hosts;
+    for (size_t i = 0; same && i < p->models.count; i++)
+        same = text_equal(p->models.items[i], q->models.items[i]);
+    for (size_t i = 0; same && i < a->blocks.count; i++)
+        same = a->blocks.items[i].scope == b->blocks.items[i].scope &&
+               a->blocks.items[i].size == b->blocks.items[i].size;
+    return same;
+}
+
+// Moves the sweep on to a host with that many GPUs open.
+static void skip_full_hosts(const struct state *state, struct sweep *sweep, uint32_t gpus)
+{
+    uint32_t *first = &sweep->first_with[MIN(gpus, MAX_GPUS)];
+    while (*first < sweep->region.end && state->open_in_host[state->tree.host_at[*first]] < gpus)
+        ++*first;
+    sweep->position = MAX(sweep->position, *first);
+    while (sweep->position < sweep->region.end &&
+           state->open_in_host[state->tree.host_at[sweep->position]] < gpus)
+        sweep->position++;
+}
+
 static bool place_by_sweep(struct state *state, const struct gang_task *task, struct region region)
 {
     struct sweep *sweep = task->sweep;
-    if (sweep->crew != task->crew || sweep->region.begin != region.begin ||
-        sweep->region.end != region.end)
-        *sweep = (struct sweep){task->crew, region, 0, region.begin};
+    bool goes_on = sweep->crew && task->crew->alike &&
+                   (sweep->crew == task->crew || need_the_same(state, sweep->crew, task->crew));
+    if (!goes_on || sweep->region.begin != region.begin || sweep->region.end != region.end) {
+        sweep->round = 0;
+        sweep->position = region.begin;
+    }
+    sweep->crew = task->crew;
+    sweep->region = region;
     struct inquiry inquiry =
         state_inquiry(state, (struct seat){task->crew, task->replica, 0}, &task->crew->blocks);
     struct arena scratch = {0};
     bool placed = false;
     while (!placed && sweep->round < round_count(state)) {
         struct round round = round_at(state, task->crew, inquiry.per_host, sweep->round);
-        if (sweep->position >= region.end || is_idle_round(state, task->crew, round) ||
-            round.least_linked > state->largest_island) {
-            *sweep = (struct sweep){task->crew, region, sweep->round + 1, region.begin};
-            continue;
-        }
-        uint32_t host = state->tree.host_at[sweep->position],
-                 rack = state->cluster->hosts.items[host].domain;
-        if (!task->crew->any_cpu && state->open_in_domain[rack] < round.least_ranks)
-            sweep->position = state->tree.regions[rack].end;
-        else if (!task->crew->any_cpu && state->open_in_host[host] < round.least_ranks)
-            sweep->position++;
-        else
+        bool idle =
+            is_idle_round(state, task->crew, round) || round.least_linked > state->largest_island;
+        if (!idle)
+            skip_full_hosts(state, sweep, task->crew->any_cpu ? 0 : round.least_ranks);
+        if (idle || sweep->position >= region.end) {
+            sweep->round++;
+            sweep->position = region.begin;
+        } else {
             placed = place_in_window(state, task, &inquiry, round, &scratch);
+        }
     }
     arena_free(&scratch);
     return placed;
@@ -203,8 +241,7 @@ bool gang_place(struct state *state, const struct gang_task *task)
         return place_unalike(state, task, region);
 
     const struct host_set *allowed = &class_of(state, task)->hosts;
-    if (task->sweep && !crew->alike)
-        task->sweep->crew = NULL;
+
     bool sweeps = task->sweep && (allowed->all || allowed->count > FEW_HOSTS);
     if (sweeps ? place_by_sweep(state, task, region)
                : place_in_region(state, task, region, NO_HOST))

@@ -4,10 +4,12 @@
 #include "engine/solver/state.h"
 
 // How far a run of like replicas has searched, when there are too many for each to see every host.
+// It starts as all zeros, and must be zeroed again when anything is unplaced.
 struct sweep {
     const struct crew *crew;
     struct region region;
     uint32_t round, position;
+    uint32_t first_with[MAX_GPUS + 1]; // no host before this position has that many GPUs open
 };
 
 struct gang_task {

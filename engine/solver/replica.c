@@ -257,7 +257,8 @@ static void try_sizes(struct placer *placer, const struct offers *offers,
     uint32_t aligned = aligned_size(placer, largest);
     bool fitted = aligned < largest && try_size(placer, aligned, offers, vacancies);
     fitted |= try_size(placer, largest, offers, vacancies);
-    if (fitted && smallest >= largest && placer->task->crew->ranks % largest == 0)
+    if (fitted && smallest >= largest && placer->task->crew->ranks % largest == 0 &&
+        pieces_of_size(placer, largest)->are_tiles)
         return;
     for (uint32_t size = largest / 2 / placer->per_host * placer->per_host; size > placer->per_host;
          size = size / 2 / placer->per_host * placer->per_host)

@@ -118,6 +118,11 @@ static uint64_t count_for_request(const struct state *state, const struct shorta
                 sum = UINT64_MAX;
         most = MAX(most, sum);
     }
+    // NVLink that stays in a host joins no more than the largest island.
+    if (shortage->scope == SCOPE_NVLINK && scope == SCOPE_HOST &&
+        (shortage->kind == SHORT_OF_ROOM || shortage->kind == SHORT_OF_SHARES))
+        return MIN(most, (uint64_t)state->largest_island *
+                             (shortage->kind == SHORT_OF_SHARES ? WHOLE_GPU : 1));
     return most;
 }
 

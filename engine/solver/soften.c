@@ -96,6 +96,14 @@ static const char *outcome_of(struct softener *softener, const struct concession
 
 static const char *reason_for(struct softener *softener, struct concession *rule)
 {
+    const struct cluster *cluster = softener->plan->cluster;
+    if (rule->hopeless)
+        return text_format(
+            softener->arena, "it needs %u GPUs within one %s, and none has more than %u free",
+            rule->needed,
+            wording_domain(cluster,
+                           scope_of(cluster, concession_rule(softener->plan->request, rule))),
+            rule->most_free);
     if (softener->plan->relaxed.count >= MOST_REASONS)
         return "no plan was found that keeps it";
     struct arena scratch = {0};

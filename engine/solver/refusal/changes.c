@@ -1,5 +1,6 @@
 #include "engine/solver/refusal/changes.h"
 
+#include "base/numbers.h"
 #include "base/units.h"
 
 enum { MOST_JOBS = 6, MEBIBYTE = 1 << 20, GIBIBYTE = 1 << 30 };
@@ -165,11 +166,6 @@ static void try_lowering(struct finder *finder, struct dial dial)
                                        (double)value / (double)dial.asked});
 }
 
-static uint32_t greatest_common_divisor(uint32_t a, uint32_t b)
-{
-    return b ? greatest_common_divisor(b, a % b) : a;
-}
-
 static bool can_resize(const struct request *request, uint32_t index)
 {
     const struct job *job = &request->jobs.items[index];
@@ -183,7 +179,8 @@ static void try_resizing(struct finder *finder, uint32_t index)
 {
     const struct job *job = &finder->input->problem->request->jobs.items[index];
     const struct mesh *mesh = job->meshes.items;
-    if (!mesh->place.source && mesh->axis_count == 1) {
+    if (mesh->axis_count == 1 && text_equal(mesh->axes->name, "d0") &&
+        mesh->place.line == job->place.line && mesh->place.column == job->place.column) {
         try_lowering(finder, (struct dial){index, KEY_TASKS, 0, job->tasks, 1});
         try_lowering(finder, (struct dial){index, KEY_DEVICES, 0, job->devices_per_task, 1});
         return;

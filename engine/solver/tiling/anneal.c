@@ -4,13 +4,19 @@
 
 #define NO_PIECE UINT32_MAX
 
-enum { STAGES = 24, FEWEST_SWEEPS = 2, MOST_SWEEPS = 40, MOVES_WHEN_SMALL = 40000 };
+enum {
+    STAGES = 24,
+    MOVES_PER_RANK = 800,
+    TIDY_MOVES = 150000,
+    RAGGED_MOVES = 1000000,
+    MOST_TIDY = 1024
+};
 
 // A host's code has a field for its place under each switch, outermost highest, so that the highest
 // bit in which two codes differ tells the distance.
 struct slot {
     uint32_t piece, host;
-    uint32_t first_in_rack, count_in_rack;
+    uint32_t first_in_host, count_in_host, first_in_rack, count_in_rack;
 };
 
 struct annealer {
@@ -72,7 +78,9 @@ static void make_slots(struct arena *arena, struct annealer *annealer, const str
              !has_slots[parent] && host < rack->first_child + rack->child_count; host++) {
             next_slot[host] = (uint32_t)annealer->slots.count;
             for (uint32_t i = 0; i < hosts[host].slots; i++)
-                LIST_ADD(arena, &annealer->slots, (struct slot){NO_PIECE, host, first, 0});
+                LIST_ADD(
+                    arena, &annealer->slots,
+                    (struct slot){NO_PIECE, host, next_slot[host], hosts[host].slots, first, 0});
         }
         for (size_t slot = first; slot < annealer->slots.count; slot++)
             annealer->slots.items[slot].count_in_rack = (uint32_t)annealer->slots.count - first;
@@ -111,8 +119,11 @@ static float try_move(struct annealer *annealer, uint32_t piece, float temperatu
         pieces->edges[pieces->first_edge[piece] + ((bits & 0xffff) * degree >> 16)].to;
     struct slot *slots = annealer->slots.items, *from = &slots[annealer->slot_of[piece]],
                 *beside = &slots[annealer->slot_of[neighbour]];
-    struct slot *to =
-        &slots[beside->first_in_rack + ((bits >> 16 & 0xffffff) * beside->count_in_rack >> 24)];
+    bool to_host = beside->count_in_host > 1 && bits >> 48 & 3;
+    struct slot *to = &slots[(to_host ? beside->first_in_host : beside->first_in_rack) +
+                             ((bits >> 16 & 0xffffff) *
+                                  (to_host ? beside->count_in_host : beside->count_in_rack) >>
+                              24)];
     uint64_t old_code = annealer->code[piece], new_code = annealer->host_code[to->host];
     if (old_code == new_code || (old_code ^ new_code) & annealer->fixed_bits)
         return 0;
@@ -135,12 +146,23 @@ static float try_move(struct annealer *annealer, uint32_t piece, float temperatu
     return change;
 }
 
-// Tiles of a single grid are close to the best already, so there it only smooths their edges.
-static uint32_t sweeps_per_stage(const struct pieces *pieces)
+// Whole tiles of one grid, each on a host of its own, are so near the best that only small jobs
+// gain, and none does that fills equal racks. Anything else has ragged edges.
+static uint32_t sweeps_per_stage(const struct sites *sites)
 {
-    uint32_t sweeps =
-        MIN(MAX(MOVES_WHEN_SMALL / STAGES / pieces->count, FEWEST_SWEEPS), MOST_SWEEPS);
-    return pieces->grid_count == 1 ? sweeps : 4 * sweeps;
+    const struct pieces *pieces = sites->pieces;
+    bool ragged = pieces->grid_count != 1 || !pieces->are_tiles, fills_equal_racks = true;
+    LIST_EACH (host, &sites->at[sites->host_depth])
+        ragged |= host->slots > 1;
+    LIST_EACH (rack, &sites->at[sites->host_depth - 1])
+        fills_equal_racks &= rack->slots == sites->at[sites->host_depth - 1].items->slots &&
+                             pieces->count % MAX(rack->slots, 1) == 0;
+    uint64_t moves = MIN((uint64_t)MOVES_PER_RANK * pieces->count * pieces->size,
+                         ragged ? RAGGED_MOVES : TIDY_MOVES);
+    return ragged ? MAX((uint32_t)moves / STAGES / pieces->count, 1)
+           : fills_equal_racks || pieces->count > MOST_TIDY
+               ? 0
+               : (uint32_t)moves / STAGES / pieces->count;
 }
 
 bool anneal(const struct sites *sites, uint32_t *host_of, double cost)
@@ -151,14 +173,15 @@ bool anneal(const struct sites *sites, uint32_t *host_of, double cost)
                                 .slot_of = NEW_ARRAY(&scratch, uint32_t, pieces->count)};
     double change = 0, best = -1e-6 * cost;
     bool improved = false;
-    if (cost > 0 && encode_hosts(&scratch, &annealer, sites)) {
+    uint32_t sweeps = sweeps_per_stage(sites);
+    if (cost > 0 && sweeps && encode_hosts(&scratch, &annealer, sites)) {
         make_slots(&scratch, &annealer, sites, host_of);
-        uint32_t sweeps = sweeps_per_stage(pieces);
-        double hottest = cost / pieces->count / 8;
-        for (int stage = STAGES - 1; stage >= 0; stage--) {
-            for (uint32_t sweep = 0; sweep < sweeps; sweep++)
-                for (uint32_t piece = 0; piece < pieces->count; piece++)
-                    change += try_move(&annealer, piece, (float)(hottest * stage / STAGES));
+
+        double hottest = 0.3 * cost / pieces->count;
+        for (uint32_t left = STAGES * sweeps; left-- > 0;) {
+            uint32_t stage = left / sweeps;
+            for (uint32_t piece = 0; piece < pieces->count; piece++)
+                change += try_move(&annealer, piece, (float)(hottest * stage / STAGES));
             for (uint32_t piece = 0; piece < pieces->count && change < best; piece++)
                 host_of[piece] = annealer.slots.items[annealer.slot_of[piece]].host;
             improved |= change < best;

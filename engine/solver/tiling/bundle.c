@@ -5,7 +5,7 @@
 #include "base/sort.h"
 #include "engine/solver/tiling/strips.h"
 
-enum { MOST_STRIPS = 9, FEWER_STRIPS = 3, MANY_ATOMS = 8192 };
+enum { MOST_STRIPS = 16, FEWER_STRIPS = 3, MANY_ATOMS = 8192 };
 
 // Pieces are made of whole atoms, the largest blocks that fit in one, and lie inside the smallest
 // blocks that do not.

@@ -7,7 +7,7 @@
 #include "engine/solver/tiling/anneal.h"
 #include "engine/solver/tiling/strips.h"
 
-enum { MOST_STRIPS = 9, SOME_STRIPS = 4, MOST_UNITS = 6, MOST_RECIPES = 32 };
+enum { MOST_STRIPS = 9, SOME_STRIPS = 4, FEW_PARTS = 4, MOST_UNITS = 6, MOST_RECIPES = 32 };
 
 struct mapper {
     struct sites *sites;
@@ -75,11 +75,16 @@ static double choose_split(struct split *split)
 {
     struct mapper *mapper = split->mapper;
     struct segments plain = share(split, 1).segments;
-    struct strip strips[MOST_STRIPS] = {0};
+    struct strip strips[2 * MOST_STRIPS] = {0};
     uint32_t run = usual_run(&split->arena, &plain, split->set.count);
     size_t count = plain.count > 1 && run > 1
                        ? strips_propose(&split->arena, &split->set, run, strips, mapper->strips)
                        : 1;
+    // With few children, the shape of the last and smallest part weighs as much as the others'.
+    uint32_t last_run = plain.items[plain.count - 1].count;
+    if (plain.count <= FEW_PARTS && last_run > 1 && last_run < run)
+        count +=
+            strips_propose(&split->arena, &split->set, last_run, strips + count, mapper->strips);
     double least = DBL_MAX;
     for (size_t s = 0; s < count && least > 0; s++) {
         strips_order(&strips[s], &split->set, mapper->order);

@@ -99,6 +99,23 @@ static void find_leaders(struct arena *arena, struct pieces *pieces, const struc
     pieces->unit[0] = pieces->unit[1];
 }
 
+static void classify(struct pieces *pieces)
+{
+    pieces->is_ring = pieces->are_tiles = true;
+    double first_traffic = 0;
+    for (uint32_t piece = 0; piece < pieces->count; piece++) {
+        double traffic = 0;
+        for (uint32_t e = pieces->first_edge[piece]; e < pieces->first_edge[piece + 1]; e++) {
+            uint32_t apart = MAX(piece, pieces->edges[e].to) - MIN(piece, pieces->edges[e].to);
+            pieces->is_ring &= (apart == 1 || apart == pieces->count - 1) &&
+                               pieces->edges[e].weight == pieces->edges[0].weight;
+            traffic += pieces->edges[e].weight;
+        }
+        first_traffic = piece ? first_traffic : traffic;
+        pieces->are_tiles &= traffic <= first_traffic * 1.0001 && first_traffic <= traffic * 1.0001;
+    }
+}
+
 struct pieces *pieces_new(struct arena *arena, const struct crew *crew, const struct blocks *blocks,
                           uint32_t levels, uint32_t *piece_of)
 {
@@ -111,14 +128,7 @@ struct pieces *pieces_new(struct arena *arena, const struct crew *crew, const st
     find_corners(arena, pieces, crew, piece_of);
     find_leaders(arena, pieces, blocks, levels, piece_of);
 
-    pieces->is_ring = true;
-    for (uint32_t piece = 0; piece < pieces->count; piece++) {
-        for (uint32_t e = pieces->first_edge[piece]; e < pieces->first_edge[piece + 1]; e++) {
-            uint32_t apart = MAX(piece, pieces->edges[e].to) - MIN(piece, pieces->edges[e].to);
-            pieces->is_ring &= (apart == 1 || apart == pieces->count - 1) &&
-                               pieces->edges[e].weight == pieces->edges[0].weight;
-        }
-    }
+    classify(pieces);
     return pieces;
 }
 

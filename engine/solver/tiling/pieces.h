@@ -23,7 +23,8 @@ struct pieces {
     uint32_t *first_rank, *ranks;
     uint32_t *first_edge;
     struct edge *edges;
-    bool is_ring; // or less than one, so that there is no better order than the ranks' own
+    bool is_ring;   // or less than one, so that there is no better order than the ranks' own
+    bool are_tiles; // all have the same traffic with others, as equal tiles of a mesh do
     struct grid grids[MOST_GRIDS];
     uint32_t grid_count;
 

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/numbers.h"
 #include "base/sort.h"
 
 enum { MOST_SHAPES = 20000 };
@@ -97,8 +98,12 @@ static void keep_if_promising(struct proposal *proposal, struct strip strip, dou
     double parts = axis->extent * section / proposal->run;
     if (parts <= 1)
         return;
-    // A run that ends short of the strip's end leaves one more part.
-    strip.estimate += cut_of(axis, parts + (parts != (uint32_t)parts));
+    // A strip whose start falls inside a run has one part more.
+    double length = proposal->run / section;
+    double aligned = length == (uint32_t)length
+                         ? greatest_common_divisor(axis->extent, (uint32_t)length) / length
+                         : 0;
+    strip.estimate += cut_of(axis, parts + 1 - aligned);
     if (even && section == (uint32_t)section) {
         strip.grains[0] = (uint32_t)section;
         strip.grains[1] = (uint32_t)section * axis->extent;
