@@ -34,21 +34,9 @@ bool local_gpus_identify(struct arena *arena, struct cluster *cluster,
     return true;
 }
 
-static bool uses_local_gpu(const struct plan *plan)
+bool local_gpus_match(const struct cluster *cluster, const struct machine *machine,
+                      struct error *error)
 {
-    for (uint32_t j = 0; j < plan->request->jobs.count; j++) {
-        const struct job *job = &plan->request->jobs.items[j];
-        const struct device *devices = plan->jobs[j].devices;
-        for (uint32_t i = 0; i < job->replicas * job->ranks; i++)
-            if (devices[i].host == plan->cluster->local_host && devices[i].physical != NO_GPU)
-                return true;
-    }
-    return false;
-}
-
-bool local_gpus_match(const struct plan *plan, const struct machine *machine, struct error *error)
-{
-    const struct cluster *cluster = plan->cluster;
     const struct host_kind *described = cluster_kind(cluster, cluster->local_host);
     uint32_t present = machine->kind.gpus->count, claimed = described->gpus->count;
     bool lacks = false;
@@ -56,7 +44,7 @@ bool local_gpus_match(const struct plan *plan, const struct machine *machine, st
         uint8_t physical = described->visible.physical[i];
         lacks |= physical >= present && !described->gpus->gpus[physical].uuid;
     }
-    if (!lacks || !uses_local_gpu(plan))
+    if (!lacks)
         return true;
     error_fail(error, STATUS_CHECK_FAILED, "the cluster gives %s %u GPU%s, but this machine has %s",
                cluster->hosts.items[cluster->local_host].name, claimed, text_plural(claimed),

@@ -10,9 +10,10 @@
 bool local_gpus_identify(struct arena *arena, struct cluster *cluster,
                          const struct machine *machine);
 
-// Fails with STATUS_CHECK_FAILED if the plan uses GPUs of a local host that is described by index
-// as having more than there are. Even the indices that exist may then mean other GPUs.
-bool local_gpus_match(const struct plan *plan, const struct machine *machine, struct error *error);
+// Fails with STATUS_CHECK_FAILED if the local host is described, by index, as having more GPUs than
+// there are. Even the indices that exist may then mean other GPUs.
+bool local_gpus_match(const struct cluster *cluster, const struct machine *machine,
+                      struct error *error);
 
 // Whether any GPU that `held` has a share of runs a compute process that may be `user`'s.
 bool local_gpus_in_use(const struct usage *held, const struct machine *machine, const char *user);

@@ -72,21 +72,31 @@ static const char *run_mark(const struct planner *planner)
     return claimant ? claimant_mark(claimant) : NULL;
 }
 
+struct footprint {
+    bool on_this_machine, on_its_gpus;
+    bool takes_room; // has something that others could not have too
+};
+
+static struct footprint footprint_of(const struct plan *plan)
+{
+    struct footprint footprint = {0};
+    for (uint32_t j = 0; j < plan->request->jobs.count; j++) {
+        const struct job *job = &plan->request->jobs.items[j];
+        for (uint32_t i = 0; i < job->replicas * job->ranks; i++) {
+            struct device device = plan->jobs[j].devices[i];
+            bool is_local = device.host == plan->cluster->local_host;
+            footprint.on_this_machine |= is_local;
+            footprint.on_its_gpus |= is_local && device.physical != NO_GPU;
+            footprint.takes_room |= device.physical != NO_GPU || job->cpus || job->host_memory;
+        }
+    }
+    return footprint;
+}
+
 static bool needs_check(const struct planner *planner)
 {
-    if (planner->options.no_check)
-        return false;
-    if (reach_of(planner) != REACH_NONE)
-        return true;
-    const struct plan *plan = &planner->placing.plan;
-    uint32_t local_host = plan->cluster->local_host;
-    for (uint32_t j = 0; j < plan->request->jobs.count && local_host != NO_HOST; j++) {
-        const struct job *job = &plan->request->jobs.items[j];
-        for (uint32_t i = 0; i < job->replicas * job->ranks; i++)
-            if (plan->jobs[j].devices[i].host == local_host)
-                return true;
-    }
-    return false;
+    return !planner->options.no_check && (reach_of(planner) != REACH_NONE ||
+                                          footprint_of(&planner->placing.plan).on_this_machine);
 }
 
 static struct placement unrecorded_placement(struct planner *planner)
@@ -128,9 +138,12 @@ static bool reserve_and_check(struct planner *planner, struct device_checks *res
     const struct machine *machine = planner->inputs.machine;
     enum reach reach = reach_of(planner);
     struct device_checks history = {0};
-    if ((machine && !local_gpus_match(plan, machine, error)) ||
-        !verdicts_read_history(arena, planner->store, plan, reach == REACH_NONE, &history, error) ||
-        !store_reserve(planner->store, plan, run_mark(planner), error) ||
+    struct footprint footprint = footprint_of(plan);
+    if (footprint.on_its_gpus && !local_gpus_match(plan->cluster, machine, error))
+        return false;
+    if (footprint.takes_room && !store_reserve(planner->store, plan, run_mark(planner), error))
+        return false;
+    if (!verdicts_read_history(arena, planner->store, plan, reach == REACH_NONE, &history, error) ||
         !store_commit(planner->store, error))
         return false;
     placing->tried = roster_of_plan(arena, plan);
