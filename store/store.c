@@ -39,7 +39,7 @@ int64_t store_now(const struct store *store)
     return store->now / SECOND;
 }
 
-static void disconnect(struct store *store)
+static void detach(struct store *store)
 {
     sql_close(store);
     file_close(store);
@@ -50,7 +50,7 @@ static void disconnect(struct store *store)
 void store_close(struct store *store)
 {
     store_rollback(store);
-    disconnect(store);
+    detach(store);
 }
 
 // Naps grow, and are uneven so that a crowd of planners does not wake in step.
@@ -83,7 +83,7 @@ static void open_database(struct store *store, const char *name)
     sql_script(store, "PRAGMA synchronous=EXTRA; PRAGMA secure_delete=FAST");
 }
 
-static bool connect(struct store *store, bool writing, struct error *error)
+static bool attach(struct store *store, bool writing, struct error *error)
 {
     if (store->db)
         return true;
@@ -96,7 +96,7 @@ static bool connect(struct store *store, bool writing, struct error *error)
     open_database(store, path[0] == '/' ? path : text_format(store->arena, "./%s", path));
     if (sql_succeeded(store, error))
         return true;
-    disconnect(store);
+    detach(store);
     return false;
 }
 
@@ -119,7 +119,7 @@ static bool lock_and_survey(struct store *store, bool writing, struct strings *a
                             struct error *error)
 {
     store->failure = SQLITE_OK;
-    if (!connect(store, writing, error))
+    if (!attach(store, writing, error))
         return false;
     if (!store->db) {
         store->now = store->setup.clock();
@@ -198,5 +198,5 @@ void store_rollback(struct store *store)
     // Closing rolls back too, and needs no memory to do it.
     if (store->is_copy || (!sqlite3_get_autocommit(store->db) &&
                            sqlite3_exec(store->db, "ROLLBACK", NULL, NULL, NULL) != SQLITE_OK))
-        disconnect(store);
+        detach(store);
 }

@@ -55,7 +55,7 @@ void sql_damaged(struct store *store, const char *what)
     store->failure_text = text_format(store->arena, "%s cannot be read", what);
 }
 
-static int bind(sqlite3_stmt *query, int number, const struct value *value)
+static int bind_value(sqlite3_stmt *query, int number, const struct value *value)
 {
     switch (value->type) {
     case SQLITE_INTEGER:
@@ -93,7 +93,7 @@ sqlite3_stmt *sql_query(struct store *store, const char *text, const struct valu
     // A query that is put together from parts need not use its last values.
     count = MIN(count, (size_t)sqlite3_bind_parameter_count(query));
     for (size_t i = 0; i < count; i++)
-        sql_check(store, bind(query, (int)i + 1, &values[i]));
+        sql_check(store, bind_value(query, (int)i + 1, &values[i]));
     return query;
 }
 

@@ -43,6 +43,7 @@ static bool fires(const char *wanted, bool lasting, int cause)
     return true;
 }
 
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): the C library has its own
 ssize_t pwrite64(int file, const void *bytes, size_t size, off64_t offset)
 {
     if (fires("write", false, EIO) || fires("full", true, ENOSPC) || fires("quota", true, EDQUOT))
@@ -105,3 +106,4 @@ void *realloc(void *block, size_t size)
     return allocation_fails(__builtin_return_address(0)) ? NULL : __libc_realloc(block, size);
 }
 #endif
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)

@@ -34,7 +34,7 @@ struct draft ledger_draft(struct scratch *scratch, const char *request, const ch
 // In a transaction of its own. Returns the id.
 int64_t ledger_record(struct store *store, struct draft *draft);
 // The share that is taken of each GPU, as in "a:0=1000 a:1=drained"; "" if all is free.
-const char *ledger_taken(struct scratch *scratch, struct store *store, const char *cluster);
+const char *ledger_taken(struct scratch *scratch, struct store *store, const char *yaml);
 struct entry ledger_entry(struct store *store, const char *ref);
 
 // Runs a call that takes `error` last, and fails the test with the message.

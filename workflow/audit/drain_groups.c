@@ -23,7 +23,7 @@ struct drain_groups drain_groups(struct arena *arena, const struct drains *drain
                                       gpu_suffix(arena, drain->device), drain->reason);
         uint32_t next = (uint32_t)groups.count,
                  index = map_add(arena, &keys, key, strlen(key), next);
-        if (index == next) {
+        if (index >= hosts.count) {
             LIST_ADD(arena, &groups, (struct drain_group){.first = drain});
             LIST_ADD(arena, &hosts, (struct strings){0});
         }

@@ -27,7 +27,7 @@ static struct accounts add_up(struct arena *arena, const struct entries *entries
     LIST_EACH (entry, entries) {
         uint32_t next = (uint32_t)accounts.count;
         uint32_t index = map_add(arena, &users, entry->user, strlen(entry->user), next);
-        if (index == next)
+        if (index >= accounts.count)
             LIST_ADD(arena, &accounts, (struct account){.user = entry->user});
         int64_t start = MAX(entry->created_ms, filter->since);
         int64_t end = MIN(entry->ended_ms ? entry->ended_ms : now, filter->until);
