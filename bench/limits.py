@@ -53,6 +53,8 @@ def cases() -> Iterator[tuple[str, str, str]]:
     entries = "".join(f" - names: r{i}n[1-2]\n" for i in range(524_289))
     yield "hosts: 524,289 pairs", hosts(entries), "1,048,576"
     yield "hosts: in a job", job("hosts: 'n[0-99999999999]'"), "1,048,576"
+    rules = "".join(f"- {{match: /, hosts: 'n[{i}-1000000]'}}\n" for i in range(1, 1000))
+    yield "hosts: in 999 rules", f"{HEAD}rules:\n{rules}", "8,388,608"
     yield "257 GPUs", hosts(" - {names: a, gpus: {count: 257}}\n"), "256"
     yield "ranks: a mesh", job("mesh: {shape: [65536, 65536]}"), "4,194,304"
     jobs = "".join(f"- name: j{i}\n" for i in range(660_000))

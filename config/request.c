@@ -160,7 +160,7 @@ static bool read_rules(struct request_reader *reader, struct field rules)
         struct rule rule = {0};
         if (!keys_read(field_item(rules, i).node, &rule_key_set, keys.all, error) ||
             !read_match(keys.match, &rule, error) ||
-            !read_constraint(reader->arena, keys.device, keys.hosts, &rule.constraint, error) ||
+            !read_constraint(reader, keys.device, keys.hosts, &rule.constraint) ||
             !check_rule_ids(reader, &rule))
             return false;
         LIST_ADD(reader->arena, &reader->request->rules, rule);

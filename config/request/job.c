@@ -193,7 +193,7 @@ static bool read_job(struct request_reader *reader, const struct yaml_node *node
     *job = (struct job){.near = NO_JOB, .colocate_with = NO_JOB};
     return keys_read(node, &job_key_set, keys.all, error) && read_name(reader, keys.name, job) &&
            read_ranks(arena, &keys, job, error) &&
-           read_constraint(arena, keys.device, keys.hosts, &job->constraint, error) &&
+           read_constraint(reader, keys.device, keys.hosts, &job->constraint) &&
            check_pinned_id(&job->constraint, job, error) &&
            read_gpu_needs(arena, &keys, job, error) && read_host_needs(reader, &keys, job) &&
            read_domain(keys.within, &job->within, error) &&

@@ -2,6 +2,8 @@
 
 #include "base/units.h"
 
+#define MAX_NAMED_HOSTS 8388608
+
 bool read_domain(struct field field, struct domain_rule *rule, struct error *error)
 {
     if (!field.node)
@@ -29,15 +31,35 @@ bool read_device_name(struct field field, struct device_name *name, struct place
            device_name_parse_typed(text, *place, name, error);
 }
 
-bool read_constraint(struct arena *arena, struct field device, struct field hosts,
-                     struct constraint *constraint, struct error *error)
+// Planning looks up every name of every list, so a short request could otherwise take minutes.
+static bool count_named_hosts(struct request_reader *reader, struct field list)
+{
+    const struct yaml_node *node = list.node;
+    uint32_t next = (uint32_t)reader->host_lists.count;
+    size_t names = 0;
+    if (map_add(reader->arena, &reader->host_lists, node->text, node->count, next) != next)
+        return true;
+    if (!field_count_hosts(list, &names, reader->error))
+        return false;
+    if ((reader->named_hosts += names) <= MAX_NAMED_HOSTS)
+        return true;
+    error_at(reader->error, node->place, "the request's host lists are past the limit of %s names",
+             units_count(reader->arena, MAX_NAMED_HOSTS));
+    return error_help(reader->error, "use `labels`, or the same list again, which counts once");
+}
+
+bool read_constraint(struct request_reader *reader, struct field device, struct field hosts,
+                     struct constraint *constraint)
 {
     size_t host_count = 0;
-    if (!read_device_name(device, &constraint->device, &constraint->device_place, error) ||
-        !field_count_hosts(hosts, &host_count, error))
+    if (!read_device_name(device, &constraint->device, &constraint->device_place, reader->error) ||
+        !field_count_hosts(hosts, &host_count, reader->error))
         return false;
-    for (uint32_t i = 0; i < field_length(hosts); i++)
-        LIST_ADD(arena, &constraint->hosts, field_item(hosts, i).node->text);
+    for (uint32_t i = 0; i < field_length(hosts); i++) {
+        if (!count_named_hosts(reader, field_item(hosts, i)))
+            return false;
+        LIST_ADD(reader->arena, &constraint->hosts, field_item(hosts, i).node->text);
+    }
     if (hosts.node)
         constraint->hosts_place = hosts.node->place;
     return true;

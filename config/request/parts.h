@@ -7,7 +7,8 @@
 struct request_reader {
     struct arena *arena;
     struct request *request;
-    struct map job_names;
+    struct map job_names, host_lists;
+    uint64_t named_hosts; // in `host_lists`
     uint64_t host_memory; // of the jobs read so far
     bool has_multi_device_tasks;
     struct error *error;
@@ -25,8 +26,8 @@ bool read_relations(struct request_reader *reader, struct field jobs);
 bool read_domain(struct field field, struct domain_rule *rule, struct error *error);
 bool read_device_name(struct field field, struct device_name *name, struct place *place,
                       struct error *error);
-bool read_constraint(struct arena *arena, struct field device, struct field hosts,
-                     struct constraint *constraint, struct error *error);
+bool read_constraint(struct request_reader *reader, struct field device, struct field hosts,
+                     struct constraint *constraint);
 // Fails if the constraint gives one id to the several devices of each of the job's tasks.
 bool check_pinned_id(const struct constraint *constraint, const struct job *job,
                      struct error *error);

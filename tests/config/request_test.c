@@ -166,6 +166,19 @@ static void chains_of_colocation_end_at_the_holder(void **state)
     assert_int_equal(jobs[2].colocate_with, NO_JOB);
 }
 
+static void only_distinct_host_lists_count_toward_their_limit(void **state)
+{
+    struct error *error = *state;
+    struct text rules = {.arena = error->arena};
+    text_add_string(&rules, "rules:");
+    for (int i = 0; i < 16; i++)
+        text_add_format(&rules, "\n- {match: /, hosts: 'r%dn[1-1048576]'}", i % 8);
+    accepted(error, with_top(error, rules.bytes));
+    text_add_string(&rules, "\n- {match: /, hosts: another}");
+    const struct refusal refusal = {rules.bytes, "18:21: the request's host lists are past"};
+    check_refusals(error, with_top, &refusal, 1);
+}
+
 static void bad_files_are_refused(void **state)
 {
     static const struct refusal refusals[] = {
@@ -310,6 +323,7 @@ int main(void)
         READING_TEST(job_keys_are_read),
         READING_TEST(meshes_give_a_job_its_ranks),
         READING_TEST(chains_of_colocation_end_at_the_holder),
+        READING_TEST(only_distinct_host_lists_count_toward_their_limit),
         READING_TEST(bad_files_are_refused),
         READING_TEST(bad_top_level_keys_are_refused),
         READING_TEST(bad_job_keys_are_refused),
