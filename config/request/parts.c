@@ -1,5 +1,7 @@
 #include "config/request/parts.h"
 
+#include <string.h>
+
 #include "base/units.h"
 
 #define MAX_NAMED_HOSTS 8388608
@@ -32,18 +34,16 @@ bool read_device_name(struct field field, struct device_name *name, struct place
 }
 
 // Planning looks up every name of every list, so a short request could otherwise take minutes.
-static bool count_named_hosts(struct request_reader *reader, struct field list)
+static bool count_named_hosts(struct request_reader *reader, const struct constraint *constraint,
+                              size_t names)
 {
-    const struct yaml_node *node = list.node;
+    const char *list = text_join(reader->arena, &constraint->hosts, ",");
     uint32_t next = (uint32_t)reader->host_lists.count;
-    size_t names = 0;
-    if (map_add(reader->arena, &reader->host_lists, node->text, node->count, next) != next)
+    if (map_add(reader->arena, &reader->host_lists, list, strlen(list), next) != next ||
+        (reader->named_hosts += names) <= MAX_NAMED_HOSTS)
         return true;
-    if (!field_count_hosts(list, &names, reader->error))
-        return false;
-    if ((reader->named_hosts += names) <= MAX_NAMED_HOSTS)
-        return true;
-    error_at(reader->error, node->place, "the request's host lists are past the limit of %s names",
+    error_at(reader->error, constraint->hosts_place,
+             "the request's host lists are past the limit of %s names",
              units_count(reader->arena, MAX_NAMED_HOSTS));
     return error_help(reader->error, "use `labels`, or the same list again, which counts once");
 }
@@ -51,18 +51,16 @@ static bool count_named_hosts(struct request_reader *reader, struct field list)
 bool read_constraint(struct request_reader *reader, struct field device, struct field hosts,
                      struct constraint *constraint)
 {
-    size_t host_count = 0;
+    size_t names = 0;
     if (!read_device_name(device, &constraint->device, &constraint->device_place, reader->error) ||
-        !field_count_hosts(hosts, &host_count, reader->error))
+        !field_count_hosts(hosts, &names, reader->error))
         return false;
-    for (uint32_t i = 0; i < field_length(hosts); i++) {
-        if (!count_named_hosts(reader, field_item(hosts, i)))
-            return false;
+    if (!hosts.node)
+        return true;
+    for (uint32_t i = 0; i < field_length(hosts); i++)
         LIST_ADD(reader->arena, &constraint->hosts, field_item(hosts, i).node->text);
-    }
-    if (hosts.node)
-        constraint->hosts_place = hosts.node->place;
-    return true;
+    constraint->hosts_place = hosts.node->place;
+    return count_named_hosts(reader, constraint, names);
 }
 
 bool check_pinned_id(const struct constraint *constraint, const struct job *job,
