@@ -42,7 +42,7 @@ static void hear(void *context, const char *line)
         LIST_ADD(arena, &hearing->findings, finding);
     }
     json_decref(message);
-    if (inspection->progress)
+    if (inspection->progress && hearing->changed)
         hearing->changed(hearing);
 }
 
@@ -98,6 +98,34 @@ static void show_slowest(struct hearing *hearing)
     hearing->inspection->progress(hearing->inspection->context, round->weight * slowest);
 }
 
+static bool broke_for(const struct inspection *inspection, const struct round *round,
+                      uint32_t physical)
+{
+    for (size_t i = 0; i < round->count; i++)
+        if (round->hearings[i].broken && inspection->physical[round->targets[i]] == physical)
+            return true;
+    return false;
+}
+
+// Whether CUDA starts for some other GPU. It does not open that GPU, which may be anyone's.
+static bool driver_works_elsewhere(struct inspection *inspection, const struct round *round)
+{
+    const struct machine *machine = inspection->machine;
+    for (uint32_t id = 0; id < machine->kind.visible.count; id++) {
+        uint32_t physical = machine->kind.visible.physical[id];
+        if (machine->states[physical].fault || broke_for(inspection, round, physical))
+            continue;
+        struct target other = {(int32_t)physical, .uuid = machine->kind.gpus->gpus[physical].uuid};
+        struct host_work work = {inspection->work->host, .targets = {.items = &other, .count = 1}};
+        struct child child;
+        struct hearing hearing = {.inspection = inspection, .child = &child};
+        hearing_prepare(&hearing, "start", &work, other.uuid);
+        children_run(inspection->arena, &child, 1);
+        return child_succeeded(&child) && !hearing.broken;
+    }
+    return false;
+}
+
 static bool test_devices(struct inspection *inspection, struct round *round, struct error *error)
 {
     struct arena *arena = inspection->arena;
@@ -120,8 +148,13 @@ static bool test_devices(struct inspection *inspection, struct round *round, str
             return false;
         LIST_EACH (finding, &hearing->findings)
             check_add_finding(arena, check, *finding);
-        if (hearing->broken && check->verdict != VERDICT_FAILED)
+        if (!hearing->broken || check->verdict == VERDICT_FAILED)
+            continue;
+        if (!driver_works_elsewhere(inspection, round))
             return driver_is_broken(error, hearing->broken);
+        // It may be a passing fault of the driver's, so it is no ground for a drain.
+        check_add_finding(arena, check,
+                          (struct finding){"start", "busy", .detail = hearing->broken});
     }
     return true;
 }

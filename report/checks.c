@@ -75,8 +75,12 @@ static struct cell rate_cell(struct arena *arena, const struct finding *finding)
                        text_equal(finding->result, "slow") ? STYLE_WARNING : STYLE_PLAIN);
 }
 
-static const char *device_name(struct arena *arena, struct device_ref device)
+// A CPU that is busy stands for a host that did not answer.
+static const char *device_name(struct arena *arena, const struct device_check *check)
 {
+    struct device_ref device = check->device;
+    if (device.physical == NO_GPU && check->verdict == VERDICT_BUSY)
+        return device.host;
     return device.physical == NO_GPU ? text_format(arena, "%s CPU", device.host)
                                      : text_format(arena, "%s:%d", device.host, device.physical);
 }
@@ -106,7 +110,7 @@ static void write_devices(struct arena *arena, const struct terminal *terminal,
         enum standing standing = standing_of(check);
         rows_add(rows,
                  (struct cell[]){
-                     cell_text(device_name(arena, check->device)),
+                     cell_text(device_name(arena, check)),
                      cell_styled(cell_text(standings[standing].word), standings[standing].style),
                      cell_text(tested ? units_size(arena, (uint64_t)tested->value) : NULL),
                      rate_cell(arena, figure(check, "memory-bandwidth")),
@@ -128,8 +132,8 @@ static void write_notes(struct arena *arena, const struct terminal *terminal,
             if (text_equal(finding->result, "passed") || lines++ >= ROWS_SCREEN)
                 continue;
             const char *line =
-                text_format(arena, "%s %s (%s): %s", device_name(arena, check->device),
-                            finding->result, finding->test, finding->detail ? finding->detail : "");
+                text_format(arena, "%s %s (%s): %s", device_name(arena, check), finding->result,
+                            finding->test, finding->detail ? finding->detail : "");
             terminal_print(terminal, STYLE_PLAIN, "%s%s\n", lines == 1 ? "\n" : "",
                            escape_terminal(arena, line));
         }
@@ -159,10 +163,6 @@ void report_checks(struct arena *arena, const struct terminal *terminal, enum fo
 {
     if (form != FORM_TABLE) {
         write_findings(arena, terminal, form, checks);
-        return;
-    }
-    if (checks->count == 0) {
-        terminal_write(terminal, STYLE_PLAIN, "None of the devices can be reached from here.\n");
         return;
     }
     struct ranking ranking = {0};

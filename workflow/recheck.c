@@ -9,6 +9,7 @@
 #include "store/checks.h"
 #include "store/holds.h"
 #include "store/placements.h"
+#include "workflow/check/parts.h"
 #include "workflow/launch/claims.h"
 #include "workflow/launch/remote.h"
 #include "workflow/load.h"
@@ -82,8 +83,8 @@ static void choose_free(struct rechecking *rechecking, const struct usage *usage
     LIST(struct device) chosen = {0};
     if (visible.count == 0)
         LIST_ADD(arena, &chosen, (struct device){.physical = NO_GPU});
-    for (uint16_t id = 0; id < visible.count; id++) {
-        struct device gpu = {0, visible.physical[id], id};
+    for (uint32_t id = 0; id < visible.count; id++) {
+        struct device gpu = {0, visible.physical[id], (uint16_t)id};
         struct gpu_use use = usage_gpu(usage, 0, gpu.physical);
         const struct gpu_state *state = &rechecking->check.machine->states[gpu.physical];
         if (use.share > 0 || use.block == BLOCK_BUSY)
@@ -184,6 +185,26 @@ static bool record(struct rechecking *rechecking, const struct device_checks *re
            (!drain || verdicts_drain(arena, store, results, error)) && store_commit(store, error);
 }
 
+// Inside an allocation, no other host is even asked.
+static void skip_unreached(struct rechecking *rechecking, const struct device_checks *results)
+{
+    const struct plan *plan = &rechecking->plan;
+    const struct cluster *cluster = plan->cluster;
+    bool *told = NEW_ARRAY(rechecking->context->arena, bool, cluster->hosts.count);
+    LIST_EACH (check, results)
+        told[cluster_find_host(cluster, check->device.host)] = true;
+    struct host_work **works =
+        plan_work(rechecking->context->arena, plan, &rechecking->check, NO_HOST);
+    for (uint32_t host = 0; host < cluster->hosts.count; host++) {
+        if (!works[host] || told[host])
+            continue;
+        LIST_EACH (target, &works[host]->targets)
+            if (!target->done)
+                skip(rechecking, cluster, (struct device){host, (int16_t)target->physical, 0},
+                     "unchecked", "its host cannot be reached from here");
+    }
+}
+
 static bool take_and_check(struct rechecking *rechecking, struct device_checks *results,
                            struct error *error)
 {
@@ -196,8 +217,10 @@ static bool take_and_check(struct rechecking *rechecking, struct device_checks *
         return false;
     if (!plan->request)
         return true;
-    if (remote_check_plan(arena, reach_choose(true), plan, &rechecking->check, results, error))
+    if (remote_check_plan(arena, reach_choose(true), plan, &rechecking->check, results, error)) {
+        skip_unreached(rechecking, results);
         return record(rechecking, results, true, error);
+    }
     if (error->status == STATUS_CHECK_FAILED)
         record(rechecking, results, false, &(struct error){.arena = arena});
     return false;

@@ -27,6 +27,8 @@ static bool run(struct invocation *invocation, struct error *error)
         return false;
     if (text_equal(task, "device"))
         worker_test_device(arena, &work);
+    else if (text_equal(task, "start"))
+        worker_start_cuda(arena, &work);
     else
         worker_test_pairs(arena, &work);
     return true;
@@ -36,7 +38,7 @@ const struct command worker_command = {
     .name = "worker",
     .summary = "call the GPU driver on behalf of another dpengine",
     .operands = "TASK",
-    .first_operand_choices = "discover|host|device|pairs",
+    .first_operand_choices = "discover|host|device|start|pairs",
     .options = (const struct option_spec[]){{0}},
     .least_operands = 1,
     .most_operands = 1,

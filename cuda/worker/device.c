@@ -77,3 +77,11 @@ void worker_test_device(struct arena *arena, const struct host_work *work)
     if (test_allocation(&trial) && test_memory(&trial))
         test_tensors(&trial);
 }
+
+void worker_start_cuda(struct arena *arena, const struct host_work *work)
+{
+    struct cuda cuda = {0};
+    struct rig rig;
+    if (!rig_find_gpu(arena, &rig, &cuda, work->targets.items[0].uuid))
+        send_broken_driver(rig.trouble.text);
+}

@@ -120,8 +120,9 @@ void health_after(struct trial *trial)
     if (!errors_are_absent(trial, true))
         return;
     struct nvlinks links = count_nvlinks(trial);
-    struct finding finding = {"nvlinks", "passed", links.up, "links", NULL};
-    if (links.up < trial->links_before) {
+    struct finding finding = {"nvlinks", "passed", links.up, "links",
+                              links.switched ? "to switches" : NULL};
+    if (links.up < trial->links_before && links.up + links.down >= trial->links_before) {
         finding.result = "failed";
         finding.detail = text_format(trial->arena, "%u of %u NVLinks went down during the check",
                                      trial->links_before - links.up, trial->links_before);

@@ -6,6 +6,8 @@
 
 // Describes this machine's GPUs.
 void worker_discover(struct arena *arena);
+// Only starts CUDA, for the work's one target.
+void worker_start_cuda(struct arena *arena, const struct host_work *work);
 // Tests the work's one target, which is the only GPU that CUDA shows.
 void worker_test_device(struct arena *arena, const struct host_work *work);
 // Copies between each of the work's pairs in turn, and stops at the first that goes wrong.

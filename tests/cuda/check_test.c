@@ -166,6 +166,19 @@ static void an_ended_placement_is_checked_where_it_is_still_free(void **state)
     assert_status(DPENGINE(*state, "check", "nobody"), 2);
 }
 
+static void devices_out_of_reach_are_listed_as_unchecked(void **state)
+{
+    scratch_setenv(*state, "SLURM_JOB_ID", "7");
+    scratch_write(*state, "job.yaml",
+                  "name: j\ncluster: {hosts: [{names: far, gpus: {count: 2}}]}\n"
+                  "jobs: [{name: w, tasks: 2}]\n");
+    assert_status(DPENGINE(*state, "plan", "job.yaml", "--no-check"), 0);
+    struct outcome outcome = DPENGINE(*state, "check", "j");
+    assert_status(outcome, 0);
+    assert_contains(outcome.out, "far:1 unchecked (start): its host cannot be reached from here");
+    assert_contains(outcome.out, "2 unchecked.");
+}
+
 static void mig_instances_are_checked_apart(void **state)
 {
     standin_present(*state, STANDIN_MIG "gpu 3 flipped-bit\n");
@@ -188,6 +201,7 @@ int main(void)
         SCRATCH_TEST(gpus_are_held_while_they_are_checked),
         SCRATCH_TEST(a_running_placement_is_not_disturbed),
         SCRATCH_TEST(an_ended_placement_is_checked_where_it_is_still_free),
+        SCRATCH_TEST(devices_out_of_reach_are_listed_as_unchecked),
         SCRATCH_TEST(mig_instances_are_checked_apart),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -73,6 +73,7 @@ static void only_the_rank_on_a_bad_gpu_moves(void **state)
         {"bad-peer-copy", "nvlink-copy", "failed", "in a copy from GPU 1 to GPU 2"},
         {"link-drops", "nvlinks", "failed", "1 of 18 NVLinks went down"},
         {"out-of-memory", "allocation", "busy", "out of memory"},
+        {"no-start", "start", "busy", "CUDA does not start: unknown error"},
         {"exclusive", "start", "busy", "CUDA_ERROR_DEVICE_UNAVAILABLE"},
     };
     write_job(*state, "tasks: 3");
@@ -173,6 +174,15 @@ static void slow_gpus_are_reported_and_kept(void **state)
     assert_string_equal(scratch_sql(*state, DRAINS), "0\n");
 }
 
+static void a_gpu_cut_off_from_the_switches_is_slow_but_one_without_a_bridge_is_not(void **state)
+{
+    standin_present(*state, FOUR "gpu 2 links-down\n");
+    assert_contains(DPENGINE(*state, "check").out,
+                    ":2 slow (nvlinks): 0% of its siblings' 18 links");
+    standin_present(*state, "host 1\n" STANDIN_BRIDGED "gpu 2 links-down\ngpu 3 links-down\n");
+    assert_contains(DPENGINE(*state, "check").out, "\n4 passed.");
+}
+
 static void a_gpu_is_judged_by_its_own_past(void **state)
 {
     write_job(*state, "tasks: 1");
@@ -218,6 +228,7 @@ int main(void)
         SCRATCH_TEST(a_third_gpu_clears_the_sound_end_of_a_bad_copy),
         SCRATCH_TEST(a_gpu_without_code_is_unchecked),
         SCRATCH_TEST(slow_gpus_are_reported_and_kept),
+        SCRATCH_TEST(a_gpu_cut_off_from_the_switches_is_slow_but_one_without_a_bridge_is_not),
         SCRATCH_TEST(a_gpu_is_judged_by_its_own_past),
         SCRATCH_TEST(a_file_that_claims_other_gpus_holds_and_drains_nothing),
     };

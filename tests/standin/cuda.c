@@ -109,6 +109,9 @@ unsigned cuInit(unsigned flags)
         shown_count++;
         list = strchr(list, ',') ? strchr(list, ',') + 1 : NULL;
     }
+    for (int i = 0; i < shown_count; i++)
+        if (shown[i]->faults[FAULT_NO_START])
+            return UNKNOWN;
     return shown_count ? 0 : CUDA_NO_DEVICE;
 }
 

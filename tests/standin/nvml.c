@@ -130,6 +130,7 @@ unsigned nvmlDeviceGetNvLinkState(nvml_device device, unsigned link, unsigned *u
         return INVALID_ARGUMENT;
     *up = link != 1 ||
           !(has(device, FAULT_LINK_DOWN) || (has(device, FAULT_LINK_DROPS) && gpu->has_run));
+    *up &= !has(device, FAULT_LINKS_DOWN);
     return 0;
 }
 

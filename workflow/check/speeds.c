@@ -10,10 +10,10 @@
 static const struct yardstick {
     const char *test;
     double least;
-    bool against_siblings;
+
 } yardsticks[] = {
-    {"memory-bandwidth", 0.8, true}, {"copy-from-host", 0.4, true}, {"copy-to-host", 0.4, true},
-    {"nvlink-copy", 0.4, true},      {"peer-copy", 0.3, true},      {"nvlinks", 1, false},
+    {"memory-bandwidth", 0.8}, {"copy-from-host", 0.4}, {"copy-to-host", 0.4},
+    {"nvlink-copy", 0.4},      {"peer-copy", 0.3},      {"nvlinks", 1},
 };
 
 struct figures {
@@ -69,7 +69,11 @@ static void record(struct records *records, const struct device_checks *checks,
     for (size_t i = 0; checks && i < checks->count; i++) {
         const char *owner = whose(records->arena, &checks->items[i]);
         LIST_EACH (finding, &checks->items[i].findings) {
-            if (!owner || !yardstick_of(finding))
+            // That one card has a bridge does not mean that its siblings should. Links to switches,
+            // which
+            // say so, set a mark for all.
+            bool bridged = text_equal(finding->test, "nvlinks") && !finding->detail;
+            if (!owner || !yardstick_of(finding) || (bridged && whose == model_of))
                 continue;
             struct figures *figures = figures_of(records, finding->test, owner);
             LIST_ADD(records->arena, figures, finding->value);
@@ -121,8 +125,7 @@ void judge_speeds(struct arena *arena, struct device_checks *results, size_t fir
                 continue;
             double others = usual(&siblings, finding->test, model_of(arena, check));
             double own = usual(&past, finding->test, name_of(arena, check));
-            if (!yardstick->against_siblings ||
-                !mark_if_slow(arena, finding, yardstick->least, others, "its siblings'"))
+            if (!mark_if_slow(arena, finding, yardstick->least, others, "its siblings'"))
                 mark_if_slow(arena, finding, yardstick->least, own, "its own usual");
         }
     }
