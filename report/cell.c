@@ -67,12 +67,8 @@ static const char *spell_bare(struct arena *arena, const struct cell *cell, enum
         if (form != FORM_TABLE)
             return text_format(arena, "%.15g", cell->real);
         return text_format(arena, fabs(cell->real) >= 1000 ? "%.0f" : "%.4g", cell->real);
-    case CELL_TIME:
-        return spell_time(arena, cell->integer, form);
     default:
-        if (form == FORM_TABLE)
-            return cell->integer ? "yes" : "no";
-        return cell->integer ? "true" : "false";
+        return spell_time(arena, cell->integer, form);
     }
 }
 

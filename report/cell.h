@@ -8,14 +8,14 @@ enum form { FORM_TABLE, FORM_JSON, FORM_CSV, FORM_HTML };
 // The form of an `-o` value; the table if it is NULL.
 enum form form_named(const char *name);
 
-enum cell_kind { CELL_NULL, CELL_TEXT, CELL_INTEGER, CELL_REAL, CELL_TIME, CELL_BOOL };
+enum cell_kind { CELL_NULL, CELL_TEXT, CELL_INTEGER, CELL_REAL, CELL_TIME };
 
 struct cell {
     enum cell_kind kind;
     enum style style; // in a table
     union {
         const char *text;
-        int64_t integer; // also a time or a truth value
+        int64_t integer; // also a time
         double real;
     };
 };
@@ -52,11 +52,6 @@ static inline struct cell cell_real(double real)
 static inline struct cell cell_time(int64_t seconds)
 {
     return (struct cell){.kind = seconds ? CELL_TIME : CELL_NULL, .integer = seconds};
-}
-
-static inline struct cell cell_bool(bool truth)
-{
-    return (struct cell){.kind = CELL_BOOL, .integer = truth};
 }
 
 static inline struct cell cell_styled(struct cell cell, enum style style)

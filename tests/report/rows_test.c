@@ -21,11 +21,11 @@ static const char *written(struct capture *capture, enum form form, struct sheet
     struct rows *rows = rows_begin(capture->arena, &capture->terminal, form, &sheet);
     for (int i = 0; i < pairs; i++) {
         rows_add(rows, (struct cell[]){cell_integer(-7), cell_text("训练"), cell_real(0.125),
-                                       cell_time(1798858800), cell_bool(true), cell_text("2h"),
+                                       cell_time(1798858800), cell_integer(1), cell_text("2h"),
                                        cell_null()});
         rows_add(rows,
                  (struct cell[]){cell_integer(INT64_MIN), cell_text("=a,\"b\"\n"), cell_real(NAN),
-                                 cell_time(0), cell_bool(false), cell_text(NULL), cell_null()});
+                                 cell_time(0), cell_integer(0), cell_text(NULL), cell_null()});
     }
     rows_end(rows);
     return capture_take(capture);
@@ -39,13 +39,13 @@ static void the_same_rows_take_each_form(void **state)
                         "-9223372036854775808  =a,\"b\"\\n\n");
     assert_string_equal(written(*state, FORM_CSV, (struct sheet){0}, 1),
                         "id,name,gpu_hours,at,ok,none\n"
-                        "-7,训练,0.125,2027-01-02T03:00:00Z,true,\n"
-                        "-9223372036854775808,\"'=a,\"\"b\"\"\n\",,,false,\n");
+                        "-7,训练,0.125,2027-01-02T03:00:00Z,1,\n"
+                        "-9223372036854775808,\"'=a,\"\"b\"\"\n\",,,0,\n");
     assert_string_equal(written(*state, FORM_JSON, (struct sheet){0}, 1),
                         "[\n  {\"id\": -7, \"name\": \"\\u8BAD\\u7EC3\", \"gpu_hours\": 0.125, "
-                        "\"at\": \"2027-01-02T03:00:00Z\", \"ok\": true, \"none\": null},\n"
+                        "\"at\": \"2027-01-02T03:00:00Z\", \"ok\": 1, \"none\": null},\n"
                         "  {\"id\": -9223372036854775808, \"name\": \"=a,\\\"b\\\"\\n\", "
-                        "\"gpu_hours\": null, \"at\": null, \"ok\": false, \"none\": null}\n]\n");
+                        "\"gpu_hours\": null, \"at\": null, \"ok\": 0, \"none\": null}\n]\n");
 }
 
 static void no_rows_is_still_valid_output(void **state)
