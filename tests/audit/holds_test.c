@@ -163,6 +163,12 @@ static void this_machines_gpu_is_drained_by_uuid_or_as_localhost(void **state)
     assert_null(strstr(status_of(scratch), "drained"));
 }
 
+static void drained_hosts_fold_in_order_of_their_numbers(void **state)
+{
+    assert_status(DPENGINE(*state, "drain", "n[8-11]", "--reason", "x"), 0);
+    assert_string_equal(status_of(*state), "drained n[8-11]\n");
+}
+
 static void a_reason_stays_text(void **state)
 {
     const char *reason = "=1+1 \x1b[2J'; DROP TABLE drain; --\nnext";
@@ -185,6 +191,7 @@ int main(void)
         LEDGER_TEST(drains_keep_plans_off_until_they_are_lifted),
         LEDGER_TEST(a_drain_tells_of_holders_and_of_names_never_seen),
         LEDGER_TEST(this_machines_gpu_is_drained_by_uuid_or_as_localhost),
+        LEDGER_TEST(drained_hosts_fold_in_order_of_their_numbers),
         LEDGER_TEST(a_reason_stays_text),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,6 +1,7 @@
 #include "workflow/audit/drain_groups.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/hostlist.h"
@@ -11,6 +12,17 @@ static const char *gpu_suffix(struct arena *arena, struct device_ref device)
         return "";
     return device.physical == UNKNOWN_GPU ? text_format(arena, ":%s", device.uuid)
                                           : text_format(arena, ":%d", device.physical);
+}
+
+static int compare_names(const void *a, const void *b)
+{
+    return strverscmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+static const char *fold_in_order(struct arena *arena, struct strings *hosts)
+{
+    qsort(hosts->items, hosts->count, sizeof *hosts->items, compare_names);
+    return hostlist_fold(arena, hosts->items, hosts->count);
 }
 
 struct drain_groups drain_groups(struct arena *arena, const struct drains *drains)
@@ -30,8 +42,7 @@ struct drain_groups drain_groups(struct arena *arena, const struct drains *drain
         LIST_ADD(arena, &hosts.items[index], drain->device.host);
     }
     for (size_t i = 0; i < groups.count; i++)
-        groups.items[i].devices = text_format(
-            arena, "%s%s", hostlist_fold(arena, hosts.items[i].items, hosts.items[i].count),
-            gpu_suffix(arena, groups.items[i].first->device));
+        groups.items[i].devices = text_format(arena, "%s%s", fold_in_order(arena, &hosts.items[i]),
+                                              gpu_suffix(arena, groups.items[i].first->device));
     return groups;
 }
