@@ -170,6 +170,7 @@ bool store_begin_writing(struct store *store, struct error *error)
 
 bool store_begin_auditing(struct store *store, struct error *error)
 {
+    store->is_audit = true;
     if (!store_begin_reading(store, error))
         return false;
     if (!store->lapses.count || store->is_copy || sqlite3_db_readonly(store->db, "main"))

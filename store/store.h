@@ -21,7 +21,7 @@ struct store_setup {
     // this machine. If NULL, every run lives.
     bool (*run_lives)(const char *token);
     // Sets `ended[i]` for each Slurm job that is known to have ended. It is called with no lock
-    // held, and only outside an allocation. May be NULL.
+    // held. May be NULL.
     void (*find_ended_allocations)(const struct strings *ids, bool *ended);
     // Called once when another program has kept the file locked for some seconds. May be NULL.
     void (*on_long_wait)(const char *path);

@@ -9,7 +9,7 @@
 
 enum { SLURM_ANSWER_LASTS = 10 * SECOND };
 
-struct hold {
+struct hold_terms {
     int64_t id, expires_at;
     const char *allocation, *run_token;
     bool stands;
@@ -17,7 +17,10 @@ struct hold {
 
 static bool allocation_ended(struct store *store, const char *id, struct strings *unknown)
 {
-    if (!id || store->setup.allocation || !store->setup.find_ended_allocations)
+    // Other allocations' holds do not count inside one, so only an audit need wait for Slurm there.
+    const char *own = store->setup.allocation;
+    if (!id || text_equal(id, own) || (own && !store->is_audit) ||
+        !store->setup.find_ended_allocations)
         return false;
     uint32_t ended = map_find(&store->allocations, id, strlen(id));
     if (ended != MAP_ABSENT)
@@ -28,7 +31,8 @@ static bool allocation_ended(struct store *store, const char *id, struct strings
     return false;
 }
 
-static struct lapse judge(struct store *store, const struct hold *hold, struct strings *unknown)
+static struct lapse judge(struct store *store, const struct hold_terms *hold,
+                          struct strings *unknown)
 {
     struct lapse lapse = {.id = hold->id, .ended_at = store->now};
     if (hold->id < 0) {
@@ -70,11 +74,11 @@ void lapses_find(struct store *store, struct strings *unknown)
                   " OR expires_at <= ? OR allocation NOT NULL OR run_token NOT NULL ORDER BY id",
                   sql_integer(store->now));
     while (sql_next(store, query)) {
-        struct hold hold = {.id = sql_integer_at(query, 0),
-                            .expires_at = sql_integer_at(query, 1),
-                            .allocation = sql_peek_text(store, query, 2),
-                            .run_token = sql_peek_text(store, query, 3),
-                            .stands = sql_integer_at(query, 4)};
+        struct hold_terms hold = {.id = sql_integer_at(query, 0),
+                                  .expires_at = sql_integer_at(query, 1),
+                                  .allocation = sql_peek_text(store, query, 2),
+                                  .run_token = sql_peek_text(store, query, 3),
+                                  .stands = sql_integer_at(query, 4)};
         struct lapse lapse = judge(store, &hold, unknown);
         if (lapse.run_is_over || lapse.end_reason)
             LIST_ADD(store->arena, &store->lapses, lapse);

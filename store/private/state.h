@@ -31,7 +31,7 @@ struct store {
     const char *failure_text;
 
     int64_t now;
-    bool told_of_wait;
+    bool is_audit, told_of_wait;
     int64_t waited;            // in microseconds, for the lock now wanted
     LIST(struct lapse) lapses; // by id
     struct map allocations;    // whether each has ended, as Slurm said at `allocations_asked_at`

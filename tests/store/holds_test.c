@@ -259,6 +259,19 @@ static void names_and_holds_belong_to_their_allocation(void **state)
     store_close(outside);
 }
 
+static void an_audit_inside_one_allocation_sees_the_end_of_another(void **state)
+{
+    struct store *first = ledger_open(*state, "ann", "41"),
+                 *second = ledger_open(*state, "ann", "42");
+    hold(*state, first, ONE, PAIR, "a:0");
+    ledger_world.ended_allocation = "41";
+    SUCCEED(store_begin_auditing, second);
+    store_close(first);
+    store_close(second);
+    assert_string_equal(scratch_sql(*state, "SELECT end_reason FROM placements"),
+                        "allocation_ended\n");
+}
+
 static void a_hold_ends_with_its_allocations_time_limit(void **state)
 {
     struct scratch *scratch = *state;
@@ -410,6 +423,7 @@ int main(void)
         LEDGER_TEST(a_run_that_died_holds_nothing_unless_it_stands),
         LEDGER_TEST(a_run_that_was_released_by_force_is_remembered_until_it_ends),
         LEDGER_TEST(names_and_holds_belong_to_their_allocation),
+        LEDGER_TEST(an_audit_inside_one_allocation_sees_the_end_of_another),
         LEDGER_TEST(a_hold_ends_with_its_allocations_time_limit),
         LEDGER_TEST(a_reservation_keeps_others_off_while_the_old_placement_stands),
         LEDGER_TEST(a_reservation_dies_with_its_process),
