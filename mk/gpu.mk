@@ -6,15 +6,18 @@ NVCC_FLAGS := -I. -Wno-deprecated-gpu-targets $(if $(WERROR),-Werror all-warning
 KERNEL_HEADERS := $(wildcard cuda/kernels/*.h) engine/layout.h
 FATBIN := $(BUILD)/cuda/kernels/device.fatbin
 IMAGE := $(BUILD)/cuda/kernels/image.o
-# Named for the choice, so that installing nvcc later rebuilds the image.
-IMAGE_CHOICE := $(BUILD)/cuda/kernels/$(if $(NVCC),with,without).nvcc
+IMAGE_CHOICE := $(BUILD)/cuda/kernels/nvcc-used
 
 $(FATBIN): cuda/kernels/device.cu $(KERNEL_HEADERS) | $(AFTER_DEPS)
 	@mkdir -p $(@D) && echo "nvcc $<"
-	@$(NVCC) $(NVCC_FLAGS) $(CUDA_ARCHITECTURES) --threads 2 -Xfatbin -compress-all -fatbin -o $@ $<
+	@$(NVCC) $(NVCC_FLAGS) $(CUDA_ARCHITECTURES) --threads 2 -Xfatbin -compress-all -fatbin -o $@ $< || \
+		{ echo "help: \`make NVCC=\` builds without GPU checks"; exit 1; }
 
-$(IMAGE_CHOICE):
-	@mkdir -p $(@D) && rm -f $(@D)/*.nvcc && touch $@
+# Installing nvcc later rebuilds the image. Merely not finding it, as under sudo, does not.
+.PHONY: choose-image
+$(IMAGE_CHOICE): $(if $(or $(NVCC),$(filter command,$(origin NVCC))),choose-image)
+	@mkdir -p $(@D) && choice=$(if $(NVCC),yes,no) && \
+		{ grep -qsx $$choice $@ || echo $$choice >$@; }
 	@$(if $(NVCC),,echo "no nvcc: GPU checks are left out of this build")
 
 $(IMAGE): $(IMAGE_CHOICE) $(if $(NVCC),$(FATBIN))

@@ -164,13 +164,23 @@ PORTABLE bool untrue(struct floats all)
     return floats_empty(all);
 }
 
-#define SPAN_BEHAVIOURS(X)                                                                         \
-    X(from_other_spans)                                                                            \
-    X(assignment)                                                                                  \
-    X(observers)                                                                                   \
-    X(elements_are_the_memory) X(modifying) X(first_and_last) X(subspans) X(forwards) X(backwards) \
-        X(comparing) X(making_iterators) X(iterators_refer) X(iterators_calculate)                 \
-            X(iterators_compare) X(as_bytes) X(as_writable_bytes)
+#define SPAN_BEHAVIOURS(X)     \
+    X(from_other_spans)        \
+    X(assignment)              \
+    X(observers)               \
+    X(elements_are_the_memory) \
+    X(modifying)               \
+    X(first_and_last)          \
+    X(subspans)                \
+    X(forwards)                \
+    X(backwards)               \
+    X(comparing)               \
+    X(making_iterators)        \
+    X(iterators_refer)         \
+    X(iterators_calculate)     \
+    X(iterators_compare)       \
+    X(as_bytes)                \
+    X(as_writable_bytes)
 
 // Each must stop the kernel, even though its result is not used.
 #define SPAN_VIOLATIONS(X)                                                   \

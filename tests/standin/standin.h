@@ -5,24 +5,40 @@
 
 #include "cuda/driver.h"
 
-#define FAULTS(X)                                                                             \
-    X(FLIPPED_BIT, "flipped-bit")                                                             \
-    X(STUCK_ADDRESS, "stuck-address")                                                         \
-    X(WRONG_PRODUCT, "wrong-product")                                                         \
-    X(NEVER_RUNS, "never-runs")                                                               \
-    X(TRAP, "trap") X(HANG, "hang") X(CRASH, "crash") X(NO_START, "no-start") X(LOST, "lost") \
-        X(LOST_UNDER_LOAD, "lost-under-load") X(OUT_OF_MEMORY, "out-of-memory")               \
-            X(EXCLUSIVE, "exclusive") X(ECC, "ecc") X(OLD_ECC, "old-ecc")                     \
-                X(REMAP_FAILED, "remap-failed") X(LAST_CELL, "last-cell")                     \
-                    X(BAD_UPLOAD, "bad-upload") X(BAD_DOWNLOAD, "bad-download")               \
-                        X(BAD_PEER_COPY, "bad-peer-copy") X(PEER_HANG, "peer-hang")           \
-                            X(LINK_DROPS, "link-drops") X(LINK_DOWN, "link-down")             \
-                                X(LINKS_DOWN, "links-down") X(NARROW_PCIE, "narrow-pcie")     \
-                                    X(HOT, "hot") X(SLOW, "slow") X(VERY_SLOW, "very-slow")   \
-                                        X(NO_CODE, "no-code")                                 \
-                                            X(IDLE_MULTIPROCESSOR, "idle-multiprocessor")     \
-                                                X(HIDDEN, "hidden") X(FAST, "fast")           \
-                                                    X(UNIFIED, "unified") X(MIG_MODE, "mig-mode")
+#define FAULTS(X)                                 \
+    X(FLIPPED_BIT, "flipped-bit")                 \
+    X(STUCK_ADDRESS, "stuck-address")             \
+    X(WRONG_PRODUCT, "wrong-product")             \
+    X(NEVER_RUNS, "never-runs")                   \
+    X(TRAP, "trap")                               \
+    X(HANG, "hang")                               \
+    X(CRASH, "crash")                             \
+    X(NO_START, "no-start")                       \
+    X(LOST, "lost")                               \
+    X(LOST_UNDER_LOAD, "lost-under-load")         \
+    X(OUT_OF_MEMORY, "out-of-memory")             \
+    X(EXCLUSIVE, "exclusive")                     \
+    X(ECC, "ecc")                                 \
+    X(OLD_ECC, "old-ecc")                         \
+    X(REMAP_FAILED, "remap-failed")               \
+    X(LAST_CELL, "last-cell")                     \
+    X(BAD_UPLOAD, "bad-upload")                   \
+    X(BAD_DOWNLOAD, "bad-download")               \
+    X(BAD_PEER_COPY, "bad-peer-copy")             \
+    X(PEER_HANG, "peer-hang")                     \
+    X(LINK_DROPS, "link-drops")                   \
+    X(LINK_DOWN, "link-down")                     \
+    X(LINKS_DOWN, "links-down")                   \
+    X(NARROW_PCIE, "narrow-pcie")                 \
+    X(HOT, "hot")                                 \
+    X(SLOW, "slow")                               \
+    X(VERY_SLOW, "very-slow")                     \
+    X(NO_CODE, "no-code")                         \
+    X(IDLE_MULTIPROCESSOR, "idle-multiprocessor") \
+    X(HIDDEN, "hidden")                           \
+    X(FAST, "fast")                               \
+    X(UNIFIED, "unified")                         \
+    X(MIG_MODE, "mig-mode")
 #define FAULT_CONSTANT(name, text) FAULT_##name,
 enum fault { FAULTS(FAULT_CONSTANT) FAULT_COUNT };
 

@@ -10,7 +10,6 @@
 static const struct yardstick {
     const char *test;
     double least;
-
 } yardsticks[] = {
     {"memory-bandwidth", 0.8}, {"copy-from-host", 0.4}, {"copy-to-host", 0.4},
     {"nvlink-copy", 0.4},      {"peer-copy", 0.3},      {"nvlinks", 1},
