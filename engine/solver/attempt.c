@@ -5,20 +5,38 @@
 #include "engine/cost.h"
 #include "engine/solver/construct.h"
 #include "engine/solver/polish.h"
+#include "engine/solver/repair.h"
 
 enum { MOST_ORDERS = 4, THOROUGH_STEPS = 20000000, QUICK_STEPS = 300000 };
 enum { TRIED_RANKS = 8000000, FEWEST_TRIES = 16, MOST_TRIES = 300 };
 
 static bool place_by_repair(struct state *state, const struct formers *formers, bool thorough)
 {
-    for (int special_first = 0; special_first <= 1 && formers->count; special_first++) {
+    for (enum repair_style style = REPAIR_KEEP_FIRST; style <= REPAIR_WHAT_CAN_BE && formers->count;
+         style++) {
         const struct crew *stuck = NULL;
-        if (repair_place(state, formers, state->tree.regions[ROOT_DOMAIN], special_first) &&
+        if (repair_place(state, formers, state->tree.regions[ROOT_DOMAIN], style) &&
             construct_plan(state, thorough, &stuck))
             return true;
         state_clear(state);
     }
     return false;
+}
+
+// After a fresh start, which may have been needed only to let new replicas choose first, lets the
+// old ones go back to what is left of their devices.
+static void return_to_former(struct state *state, const struct formers *formers)
+{
+    struct formers fresh = {0};
+    LIST_EACH (former, formers) {
+        LIST_ADD(state->arena, &fresh,
+                 former_of_state(state->arena, state, former->crew, former->replica));
+        state_unplace_replica(state, former->crew, former->replica);
+    }
+    if (repair_place(state, formers, state->tree.regions[ROOT_DOMAIN], REPAIR_KEEP_FIRST))
+        return;
+    LIST_EACH (former, &fresh)
+        state_place_replica(state, former->crew, former->replica, former->devices);
 }
 
 // A job that found no room goes first the next time.
@@ -70,8 +88,9 @@ static enum outcome place_all(struct state *state, const struct roster *previous
 {
     struct formers formers =
         previous ? formers_of_roster(state->arena, state, previous) : (struct formers){0};
-    bool placed = place_by_repair(state, &formers, thorough) ||
-                  place_by_construction(state, thorough, attempt);
+    bool placed = place_by_repair(state, &formers, thorough);
+    if (!placed && (placed = place_by_construction(state, thorough, attempt)) && thorough)
+        return_to_former(state, &formers);
     if (attempt->counted)
         return OUTCOME_IMPOSSIBLE;
     enum outcome outcome = placed ? OUTCOME_PLACED : OUTCOME_GAVE_UP;

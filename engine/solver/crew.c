@@ -40,6 +40,13 @@ static enum nvlink_reading nvlink_reading(const struct problem *problem)
     return !on_fabric ? NVLINK_IN_HOST : off_fabric ? NVLINK_EITHER : NVLINK_AS_LEVEL;
 }
 
+static bool has_a_say(const struct job *job, const struct problem_job *own)
+{
+    return own->class_of_task || !own->classes.items->hosts.all ||
+           own->classes.items->pinned_id != ANY_GPU || job->spread.name || job->cpus ||
+           job->host_memory || job->max_tasks_per_host;
+}
+
 static struct crew crew_new(struct arena *arena, const struct problem *problem,
                             const struct plan *plan, uint32_t owner, enum nvlink_reading reading)
 {
@@ -55,6 +62,8 @@ static struct crew crew_new(struct arena *arena, const struct problem *problem,
     size_t most_neighbours = 0;
     LIST_EACH (job, &crew.jobs) {
         crew.alike &= !problem->jobs[*job].class_of_task;
+        if (*job == owner || has_a_say(&jobs[*job], &problem->jobs[*job]))
+            LIST_ADD(arena, &crew.ruling, *job);
         LIST_EACH (mesh, &jobs[*job].meshes) {
             add_mesh(arena, &crew, mesh);
             for (uint32_t a = 0; a < mesh->axis_count; a++)

@@ -29,7 +29,8 @@ struct binding {
 };
 
 struct crew {
-    LIST(uint32_t) jobs; // the owner, which has every rank, and then its guests
+    LIST(uint32_t) jobs;   // the owner, which has every rank, and then its guests
+    LIST(uint32_t) ruling; // the owner, and those guests that have a say in the host or device
     uint32_t owner, replicas, ranks;
     bool any_cpu, any_gpu, shares_gpus;
     bool alike; // every task of every replica has the same class

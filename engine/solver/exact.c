@@ -35,10 +35,13 @@ struct node {
     uint64_t used;
 };
 
-static bool has_moved(const struct exact *exact, uint32_t seat, struct device device)
+// The ranks that would move, guests' included.
+static uint32_t moves_to(const struct exact *exact, uint32_t index, struct device device)
 {
-    const struct device *was = exact->previous ? &exact->previous[seat] : &NO_DEVICE;
-    return was->host != NO_HOST && (was->host != device.host || was->physical != device.physical);
+    const struct device *was = exact->previous ? &exact->previous[index] : &NO_DEVICE;
+    return was->host != NO_HOST && (was->host != device.host || was->physical != device.physical)
+               ? exact->riders[index] + 1
+               : 0;
 }
 
 // With every seat placed.
@@ -96,16 +99,17 @@ static uint64_t narrow(struct search *search, struct node *node, uint32_t depth)
     uint32_t whole = 0, moves = node->moves;
     for (uint32_t i = depth; i < exact->seat_count; i++) {
         uint32_t seat = search->order[i];
-        bool can_stay = false;
+        uint32_t fewest_moves = UINT8_MAX + 1;
         for (uint64_t left = node->fitting[seat]; left; left &= left - 1) {
             int device = __builtin_ctzll(left);
             search->steps -= search->steps > 0;
-            if (!state_fits(search->state, exact->seats[seat], exact->devices[device]))
-                node->fitting[seat] &= ~(1ULL << device);
+            uint32_t moves_here = moves_to(exact, seat, exact->devices[device]);
+            if (state_fits(search->state, exact->seats[seat], exact->devices[device]))
+                fewest_moves = MIN(fewest_moves, moves_here);
             else
-                can_stay |= !has_moved(exact, seat, exact->devices[device]);
+                node->fitting[seat] &= ~(1ULL << device);
         }
-        moves += !can_stay;
+        moves += fewest_moves;
         if (!node->fitting[seat])
             return 0;
         any |= node->fitting[seat];
@@ -171,7 +175,7 @@ static void descend(struct search *search, const struct node *node, uint32_t dep
     uint32_t seat = search->order[depth];
     struct node child;
     child.cost = node->cost + node->pull[seat][device];
-    child.moves = node->moves + has_moved(exact, seat, exact->devices[device]);
+    child.moves = node->moves + moves_to(exact, seat, exact->devices[device]);
     child.used = node->used | 1ULL << device;
     if (child.moves > search->most_moves)
         return;
@@ -226,7 +230,7 @@ static uint32_t measure_best(struct search *search)
     uint32_t moves = 0;
     for (uint32_t seat = 0; seat < exact->seat_count; seat++) {
         state_place(search->state, exact->seats[seat], exact->best[seat]);
-        moves += has_moved(exact, seat, exact->best[seat]);
+        moves += moves_to(exact, seat, exact->best[seat]);
     }
     search->cost = placed_cost(search);
     if (search->among_ties)
@@ -241,7 +245,9 @@ void exact_solve(struct state *state, struct exact *exact)
     struct search search = {.state = state, .exact = exact, .steps = exact->steps};
     exact_model_build(&search.model, state, exact);
     bool given = exact->found;
-    uint32_t given_moves = given ? measure_best(&search) : exact->previous ? exact->seat_count : 0;
+    uint32_t given_moves = given ? measure_best(&search) : 0;
+    for (uint32_t seat = 0; seat < exact->seat_count && !given; seat++)
+        given_moves += moves_to(exact, seat, NO_DEVICE);
     double given_cost = given ? search.cost : DBL_MAX;
 
     // Allows one more move at a time, until something fits or the given answer's are reached.

@@ -15,6 +15,7 @@ struct exact {
 
     // If given, as few seats as can be leave these devices, whatever the cost. NO_DEVICE is new.
     const struct device *previous;
+    uint8_t riders[EXACT_SEATS]; // the guests' ranks that move with each seat
 
     // The answer; one that is already here is improved on.
     bool found;

@@ -3,6 +3,7 @@
 #include "base/sort.h"
 #include "engine/solver/repair.h"
 #include "engine/solver/replica.h"
+#include "engine/solver/search.h"
 
 enum { SEARCH_STEPS = 50000, FEW_HOSTS = 256, TIERS = 4 };
 
@@ -193,7 +194,7 @@ static bool place_by_sketch(struct state *state, const struct gang_task *task, s
         LIST_ADD(&scratch, &sketch, former_of_state(&scratch, state, task->crew, task->replica));
     state_unplace_replica(state, task->crew, task->replica);
     state->pretended_class = NULL;
-    bool placed = sketch.count && repair_place(state, &sketch, region, true);
+    bool placed = sketch.count && repair_place(state, &sketch, region, REPAIR_SPECIAL_FIRST);
     arena_free(&scratch);
     return placed;
 }

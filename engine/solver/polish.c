@@ -7,6 +7,7 @@ enum {
     SURE_RANKS = 8,
     SURE_GPUS = 16,
     NEARBY_DEVICES = 32,
+    MOST_RIDERS = 8,
     STEPS = 150000,
     STEPS_IN_ONE_HOST = 20000000
 };
@@ -98,6 +99,9 @@ static void list_seats(struct state *state, const struct formers *formers, struc
             LIST_EACH (former, formers)
                 if (former->crew == crew && former->replica == seat.replica)
                     previous[exact->seat_count] = former->devices[seat.rank];
+            for (size_t guest = 1; guest < MIN(crew->jobs.count, MOST_RIDERS); guest++)
+                exact->riders[exact->seat_count] +=
+                    seat.rank < state->problem->request->jobs.items[crew->jobs.items[guest]].ranks;
             exact->best[exact->seat_count] = *state_device(state, seat);
             exact->seats[exact->seat_count++] = seat;
         }

@@ -1,7 +1,8 @@
 // Solves a small request as a whole, with the exact search.
 #pragma once
 
-#include "engine/solver/repair.h"
+#include "engine/solver/former.h"
+#include "engine/solver/search.h"
 
 // Whether the request has few enough ranks.
 bool polish_applies(const struct state *state);

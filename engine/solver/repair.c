@@ -1,94 +1,22 @@
 #include "engine/solver/repair.h"
 
-#include <string.h>
-
 #include "base/sort.h"
+#include "engine/solver/evict.h"
 #include "engine/solver/replica.h"
+#include "engine/solver/search.h"
 
-enum { SEARCH_STEPS = 20000, MOST_ROUNDS = 3 };
+enum { SEARCH_STEPS = 20000, MOST_ROUNDS = 3, MOST_EVICTIONS = 64 };
 
 struct repair {
     struct state *state;
+    const struct formers *formers;
     const struct former *former;
+    uint32_t *evictions_left;
     struct region region;
     struct arena arena;
     uint32_t **members; // for each partition, the ranks by block; made when first needed
     uint32_t **first_member;
 };
-
-static struct former former_new(struct arena *arena, struct crew *crew, uint32_t replica)
-{
-    struct former former = {crew, replica, NEW_ARRAY(arena, struct device, crew->ranks),
-                            NEW_ARRAY(arena, uint32_t, crew->ranks),
-                            NEW_ARRAY(arena, uint32_t, crew->ranks)};
-    for (uint32_t rank = 0; rank < crew->ranks; rank++) {
-        former.devices[rank] = NO_DEVICE;
-        former.homes[rank] = NO_HOST;
-    }
-    return former;
-}
-
-static struct device with_logical_id(const struct state *state, struct device device)
-{
-    if (device.host == NO_HOST || device.physical == NO_GPU)
-        return device;
-    struct gpu_list usable = state_usable(state, device.host);
-    for (device.logical = 0; device.logical < usable.count; device.logical++)
-        if (usable.physical[device.logical] == device.physical)
-            return device;
-    return NO_DEVICE;
-}
-
-static void read_replica(struct arena *arena, const struct state *state,
-                         const struct device_ref *refs, uint32_t count, struct map *hosts,
-                         struct former *former)
-{
-    for (uint32_t rank = 0; rank < count; rank++) {
-        struct device_ref ref = refs[rank];
-        bool same_host = rank && ref.host == refs[rank - 1].host;
-        former->mates[rank] = same_host ? former->mates[rank - 1]
-                                        : map_add(arena, hosts, ref.host, strlen(ref.host),
-                                                  (uint32_t)hosts->count + 1);
-        former->homes[rank] =
-            same_host ? former->homes[rank - 1] : cluster_find_host(state->cluster, ref.host);
-        struct device device = {former->homes[rank], (int16_t)ref.physical, 0};
-        former->devices[rank] =
-            with_logical_id(state, ref.uuid ? cluster_find_device(state->cluster, ref) : device);
-    }
-}
-
-struct formers formers_of_roster(struct arena *arena, const struct state *state,
-                                 const struct roster *roster)
-{
-    struct formers formers = {0};
-    struct map names = {0}, hosts = {0};
-    for (uint32_t i = 0; i < roster->count; i++)
-        map_add(arena, &names, roster->items[i].name, strlen(roster->items[i].name), i);
-    LIST_EACH (crew, &state->crews) {
-        const char *name = state->problem->request->jobs.items[crew->owner].name;
-        uint32_t index = map_find(&names, name, strlen(name));
-        const struct roster_job *job = index == MAP_ABSENT ? NULL : &roster->items[index];
-        for (uint32_t replica = 0; job && replica < MIN(job->replicas, crew->replicas); replica++) {
-            struct former former = former_new(arena, crew, replica);
-            read_replica(arena, state, job->devices + (size_t)replica * job->ranks,
-                         MIN(job->ranks, crew->ranks), &hosts, &former);
-            LIST_ADD(arena, &formers, former);
-        }
-    }
-    return formers;
-}
-
-struct former former_of_state(struct arena *arena, const struct state *state, struct crew *crew,
-                              uint32_t replica)
-{
-    struct former former = former_new(arena, crew, replica);
-    for (uint32_t rank = 0; rank < crew->ranks; rank++) {
-        former.devices[rank] = *state_device(state, (struct seat){crew, replica, rank});
-        former.homes[rank] = former.devices[rank].host;
-        former.mates[rank] = former.homes[rank] + 1;
-    }
-    return former;
-}
 
 static struct seat seat_of(const struct repair *repair, uint32_t rank)
 {
@@ -120,66 +48,36 @@ static const uint32_t *block_around(struct repair *repair, size_t level, const u
     return repair->members[level] + repair->first_member[level][partition->block_of[*rank]];
 }
 
-// Where a block's ranks were in several domains, forgets the devices outside the one with the most.
-static void keep_plurality(const struct state *state, const struct partition *partition,
-                           struct device *devices, uint32_t ranks)
-{
-    struct arena scratch = {0};
-    uint32_t *winner = NEW_ARRAY(&scratch, uint32_t, partition->count),
-             *votes = NEW_ARRAY(&scratch, uint32_t, partition->count);
-    bool contested = false;
-    for (uint32_t rank = 0; rank < ranks && !contested; rank++) {
-        uint32_t block = partition->block_of[rank];
-        if (devices[rank].host == NO_HOST)
-            continue;
-        uint32_t domain = scope_domain(state->cluster, partition->scope, devices[rank]) + 1;
-        contested = winner[block] && winner[block] != domain;
-        winner[block] = domain;
-    }
-    struct tally tally = {0};
-    for (uint32_t rank = 0; rank < ranks && contested; rank++) {
-        if (devices[rank].host == NO_HOST)
-            continue;
-        uint32_t block = partition->block_of[rank],
-                 domain = scope_domain(state->cluster, partition->scope, devices[rank]);
-        uint32_t count =
-            tally_add(&scratch, &tally, (struct tally_key){.job = block, .where = domain}, 1);
-        winner[block] = count > votes[block] ? domain : winner[block];
-        votes[block] = MAX(votes[block], count);
-    }
-    for (uint32_t rank = 0; rank < ranks && contested; rank++)
-        if (devices[rank].host != NO_HOST &&
-            scope_domain(state->cluster, partition->scope, devices[rank]) !=
-                winner[partition->block_of[rank]])
-            devices[rank] = NO_DEVICE;
-    arena_free(&scratch);
-}
-
-static void keep(struct repair *repair, bool only_special)
+// With `wanted`, only the ranks that it marks.
+static void keep(struct repair *repair, const bool *wanted)
 {
     struct state *state = repair->state;
-    const struct crew *crew = repair->former->crew;
-    struct device *devices = COPY_ARRAY(&repair->arena, repair->former->devices, crew->ranks);
-    LIST_EACH (partition, &crew->blocks)
-        keep_plurality(state, partition, devices, crew->ranks);
-    for (uint32_t rank = 0; rank < crew->ranks; rank++) {
+    const struct device *devices = former_consistent_devices(&repair->arena, state, repair->former);
+    for (uint32_t rank = 0; rank < repair->former->crew->ranks; rank++) {
         struct seat seat = seat_of(repair, rank);
         if (devices[rank].host != NO_HOST && !state_is_placed(state, seat) &&
-            (!only_special || search_is_special(state, seat)) &&
+            (!wanted || wanted[rank]) &&
             region_has(repair->region, state->tree.position_of[devices[rank].host]) &&
             state_fits(state, seat, devices[rank]))
             state_place(state, seat, devices[rank]);
     }
 }
 
+static struct seats unplaced_among(struct arena *arena, const struct repair *repair,
+                                   const uint32_t *ranks, uint32_t count)
+{
+    struct seats seats = {0};
+    for (uint32_t i = 0; i < count; i++)
+        if (!state_is_placed(repair->state, seat_of(repair, ranks[i])))
+            LIST_ADD(arena, &seats, seat_of(repair, ranks[i]));
+    return seats;
+}
+
 // Places those of the ranks that are not placed.
 static bool fill(struct repair *repair, const uint32_t *ranks, uint32_t count)
 {
     struct arena scratch = {0};
-    struct seats seats = {0};
-    for (uint32_t i = 0; i < count; i++)
-        if (!state_is_placed(repair->state, seat_of(repair, ranks[i])))
-            LIST_ADD(&scratch, &seats, seat_of(repair, ranks[i]));
+    struct seats seats = unplaced_among(&scratch, repair, ranks, count);
     bool filled = !seats.count;
     if (!filled) {
         struct search_task task = {seats.items, seats.count, repair->region,
@@ -203,20 +101,54 @@ static bool place_afresh(struct repair *repair)
            replica_place(state, &task);
 }
 
-// Moves ever larger blocks around a rank, until one finds room.
+// Completes a block that is partly placed, by moving at most that many other ranks out of its way.
+static bool evict(struct repair *repair, uint32_t scope, const uint32_t *ranks, uint32_t count,
+                  uint32_t most_moved)
+{
+    struct seats seats = unplaced_among(&repair->arena, repair, ranks, count);
+    if (seats.count == count || !seats.count || !*repair->evictions_left)
+        return false;
+    --*repair->evictions_left;
+    struct region from =
+        region_overlap(repair->region, state_region(repair->state, seats.items[0]));
+    return evict_for(repair->state, &(struct eviction){seats, scope, from, repair->region,
+                                                       repair->formers, most_moved});
+}
+
+// Moves all of a block. If it finds no room, its ranks go back where they were.
+static bool move_block(struct repair *repair, const uint32_t *ranks, uint32_t count)
+{
+    struct state *state = repair->state;
+    struct arena scratch = {0};
+    struct device *devices = NEW_ARRAY(&scratch, struct device, count);
+    for (uint32_t i = 0; i < count; i++) {
+        devices[i] = *state_device(state, seat_of(repair, ranks[i]));
+        state_unplace(state, seat_of(repair, ranks[i]));
+    }
+    bool moved = (count == repair->former->crew->ranks && place_afresh(repair)) ||
+                 fill(repair, ranks, count);
+    for (uint32_t i = 0; i < count && !moved; i++)
+        if (devices[i].host != NO_HOST)
+            state_place(state, seat_of(repair, ranks[i]), devices[i]);
+    arena_free(&scratch);
+    return moved;
+}
+
+// Tries ever larger blocks around a rank, and for each the cheaper first of moving it and of moving
+// others out of its domain.
 static bool move_block_around(struct repair *repair, uint32_t rank)
 {
     const struct crew *crew = repair->former->crew;
     for (size_t level = crew->blocks.count; level-- > 0;) {
-        uint32_t count;
+        uint32_t count, scope = crew->blocks.items[level].scope;
         const uint32_t *ranks = block_around(repair, level, &rank, &count);
-        if (fill(repair, ranks, count))
-            return true;
-        if (count == crew->ranks && place_afresh(repair))
-            return true;
-        for (uint32_t i = 0; i < count; i++)
-            state_unplace(repair->state, seat_of(repair, ranks[i]));
-        if (fill(repair, ranks, count))
+        uint32_t kept =
+            count - (uint32_t)unplaced_among(&repair->arena, repair, ranks, count).count;
+        bool others_are_smaller = repair->formers->count > 1;
+        if (fill(repair, ranks, count) ||
+            (others_are_smaller && kept && evict(repair, scope, ranks, count, kept - 1)) ||
+            (kept && move_block(repair, ranks, count)) ||
+            evict(repair, scope, ranks, count, UINT32_MAX))
             return true;
     }
     return fill(repair, &rank, 1) ||
@@ -291,25 +223,9 @@ static bool complete(struct repair *repair)
     return is_complete(repair->state, repair->former);
 }
 
-// Completes the widest blocks, short of the whole replica, around special ranks that had to move.
-static bool place_special(struct repair *repair)
+static bool fill_marked(struct repair *repair, const bool *wanted)
 {
     const struct crew *crew = repair->former->crew;
-    size_t level = 0;
-    while (level < crew->blocks.count && crew->blocks.items[level].count == 1 &&
-           crew->blocks.items[level].scope < SCOPE_HOST)
-        level++;
-    keep(repair, true);
-    bool *wanted = NEW_ARRAY(&repair->arena, bool, crew->ranks);
-    for (uint32_t rank = 0; rank < crew->ranks; rank++) {
-        if (wanted[rank] || state_is_placed(repair->state, seat_of(repair, rank)) ||
-            !search_is_special(repair->state, seat_of(repair, rank)))
-            continue;
-        uint32_t size;
-        const uint32_t *block = block_around(repair, level, &rank, &size);
-        for (uint32_t i = 0; i < size; i++)
-            wanted[block[i]] = true;
-    }
     uint32_t *ranks = blocks_order(&repair->arena, &crew->blocks, crew->ranks), count = 0;
     for (uint32_t i = 0; i < crew->ranks; i++)
         if (wanted[ranks[i]])
@@ -317,23 +233,63 @@ static bool place_special(struct repair *repair)
     return fill(repair, ranks, count);
 }
 
+// Places the special ranks, and completes the widest blocks around those that had to move, short
+// of the whole replica.
+static bool place_special(struct repair *repair)
+{
+    const struct crew *crew = repair->former->crew;
+    size_t level = 0;
+    while (level < crew->blocks.count && crew->blocks.items[level].count == 1 &&
+           crew->blocks.items[level].scope < SCOPE_HOST)
+        level++;
+    bool *special = NEW_ARRAY(&repair->arena, bool, crew->ranks),
+         *around = NEW_ARRAY(&repair->arena, bool, crew->ranks);
+    for (uint32_t rank = 0; rank < crew->ranks; rank++)
+        special[rank] = search_is_special(repair->state, seat_of(repair, rank));
+    keep(repair, special);
+    for (uint32_t rank = 0; rank < crew->ranks; rank++) {
+        uint32_t size = 0;
+        bool opens_block = special[rank] && !around[rank] &&
+                           !state_is_placed(repair->state, seat_of(repair, rank));
+        const uint32_t *block = opens_block ? block_around(repair, level, &rank, &size) : NULL;
+        for (uint32_t i = 0; i < size; i++)
+            around[block[i]] = true;
+    }
+    if (fill_marked(repair, special)) {
+        keep(repair, around);
+        if (fill_marked(repair, around))
+            return true;
+    }
+    for (uint32_t rank = 0; rank < crew->ranks; rank++)
+        if (around[rank])
+            state_unplace(repair->state, seat_of(repair, rank));
+    return fill_marked(repair, around);
+}
+
 enum phase { PLACE_SPECIAL, KEEP, FILL_GAPS, COMPLETE };
 
 bool repair_place(struct state *state, const struct formers *formers, struct region region,
-                  bool special_first)
+                  enum repair_style style)
 {
     bool going = true;
-    for (enum phase phase = special_first ? PLACE_SPECIAL : KEEP; phase <= COMPLETE; phase++) {
+    uint32_t evictions_left = MOST_EVICTIONS;
+    for (enum phase phase = style == REPAIR_SPECIAL_FIRST ? PLACE_SPECIAL : KEEP; phase <= COMPLETE;
+         phase++) {
         for (size_t i = 0; i < formers->count && going; i++) {
-            struct repair repair = {.state = state, .former = &formers->items[i], .region = region};
+            struct repair repair = {state, formers, &formers->items[i], &evictions_left,
+                                    .region = region};
             if (is_complete(state, repair.former))
                 continue;
             if (phase == KEEP)
-                keep(&repair, false);
+                keep(&repair, NULL);
             else if (phase == FILL_GAPS)
                 fill_gaps(&repair);
             else
                 going = phase == PLACE_SPECIAL ? place_special(&repair) : complete(&repair);
+            if (!going && style == REPAIR_WHAT_CAN_BE) {
+                state_unplace_replica(state, repair.former->crew, repair.former->replica);
+                going = true;
+            }
             arena_free(&repair.arena);
         }
     }

@@ -317,7 +317,7 @@ static bool place_next_choice(struct search *search, struct seat seat, struct fr
 
 bool search_is_special(const struct state *state, struct seat seat)
 {
-    LIST_EACH (job, &seat.crew->jobs) {
+    LIST_EACH (job, &seat.crew->ruling) {
         if (seat.rank >= state->problem->request->jobs.items[*job].ranks)
             continue;
         const struct task_class *class = state_class(state, seat, *job);
@@ -369,7 +369,7 @@ static bool all_interchangeable(const struct state *state, const struct search_t
 {
     for (size_t i = 0; i < task->count; i++) {
         struct seat seat = task->seats[i];
-        LIST_EACH (job, &seat.crew->jobs) {
+        LIST_EACH (job, &seat.crew->ruling) {
             if (seat.rank >= state->problem->request->jobs.items[*job].ranks)
                 continue;
             const struct task_class *class = state_class(state, seat, *job);

@@ -108,7 +108,7 @@ static bool spread_allows(const struct state *state, struct seat seat, uint32_t 
 // All that depends on which of a host's devices it is, bonds aside.
 static bool device_allows(struct state *state, struct seat seat, struct device device)
 {
-    LIST_EACH (job, &seat.crew->jobs) {
+    LIST_EACH (job, &seat.crew->ruling) {
         if (seat.rank >= job_at(state, *job)->ranks)
             continue;
         const struct task_class *class = state_class(state, seat, *job);
@@ -137,7 +137,7 @@ static uint32_t host_allows(const struct state *state, struct seat seat, uint32_
 {
     unsigned __int128 cpus = 0, memory = 0;
     uint32_t groups = UINT32_MAX;
-    LIST_EACH (index, &seat.crew->jobs) {
+    LIST_EACH (index, &seat.crew->ruling) {
         const struct job *job = job_at(state, *index);
         if (seat.rank >= job->ranks)
             continue;
@@ -230,7 +230,7 @@ static void book(struct state *state, struct seat seat, struct device device, in
             *bond = (struct bond){0, scope_domain(state->cluster, binding->scope, device), device};
         bond->placed += (uint32_t)change;
     }
-    LIST_EACH (job, &seat.crew->jobs)
+    LIST_EACH (job, &seat.crew->ruling)
         if (seat.rank < job_at(state, *job)->ranks)
             book_job(state, seat, *job, device, change);
     if (device.physical != NO_GPU)
@@ -368,7 +368,7 @@ static struct capacity gpu_capacity(struct state *state, const struct inquiry *i
 
 static bool spreads(const struct state *state, const struct crew *crew)
 {
-    LIST_EACH (job, &crew->jobs)
+    LIST_EACH (job, &crew->ruling)
         if (job_at(state, *job)->spread.name)
             return true;
     return false;

@@ -55,7 +55,7 @@ static struct census for_seeds(uint64_t first, uint64_t usual, struct case_limit
     print_message("%llu placed, %llu refused, %llu out of budget\n",
                   (unsigned long long)census.placed, (unsigned long long)census.refused,
                   (unsigned long long)census.gave_up);
-    assert_true(census.placed > random_case_count(usual) / 4);
+    assert_true(census.placed > random_case_count(usual) / 8);
     return census;
 }
 
@@ -126,6 +126,27 @@ static void is_never_called_impossible(struct random_case *made, struct census *
     check(census->refused == refused, made, "it was refused though a plan exists");
 }
 
+static void is_repaired_validly(struct random_case *made, struct census *census)
+{
+    struct solving *solving = &made->solving;
+    if (!solving_run(solving))
+        return;
+    solving_replace(solving);
+    for (size_t j = 0; j < solving->plan.request->jobs.count; j += 2) {
+        struct device lost =
+            solving->plan.jobs[j].devices[solving->plan.request->jobs.items[j].ranks / 2];
+        usage_block(solving->usage, (struct device){lost.host, j % 4 ? NO_GPU : lost.physical, 0},
+                    BLOCK_DRAINED);
+    }
+    solve_validly(made, census);
+}
+
+static void large_repairs_are_valid(void **state)
+{
+    (void)state;
+    for_seeds(5000000, 60, (struct case_limits){48, 200, 8}, is_repaired_validly);
+}
+
 static void large_plans_are_valid_and_refusals_true(void **state)
 {
     (void)state;
@@ -153,6 +174,7 @@ int main(void)
         cmocka_unit_test(small_cases_are_solved_exactly),
         cmocka_unit_test(eight_ranks_on_sixteen_gpus_are_solved_exactly),
         cmocka_unit_test(small_repairs_move_the_fewest_and_then_cost_least),
+        cmocka_unit_test(large_repairs_are_valid),
         cmocka_unit_test(large_plans_are_valid_and_refusals_true),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

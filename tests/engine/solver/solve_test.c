@@ -181,6 +181,43 @@ static void a_rule_moves_just_its_own_group(void **state)
     assert_int_equal(solving_moves(&solving), 32);
 }
 
+static void a_group_that_cannot_move_displaces_the_least(void **state)
+{
+    const char *pinned = "jobs: [{name: j, mesh: {shape: [3, 4, 8], within: {d1: rack, d2: "
+                         "host}}}, {name: ps, device: cpu}]\n"
+                         "rules: [{match: '/job:j/task:0', hosts: n0}]";
+    struct solving solving = solving_new(*state, solving_racks(*state, 1, 2, 8));
+    solving_plan(&solving, pinned);
+    solving_replace(&solving);
+    drain_host_of(&solving, 8);
+    solving_plan(&solving, pinned);
+    assert_int_equal(solving_moves(&solving), 8 + 32);
+
+    const char *mixed = "jobs: [{name: j, tasks: 56, within: rack}, {name: k, tasks: 8, hosts: "
+                        "'n[7,15]', within: host}]";
+    solving = solving_new(*state, solving_racks(*state, 1, 2, 8));
+    solving_hold(&solving, "n[8-15]", 0xff, 1);
+    solving_plan(&solving, mixed);
+    solving_replace(&solving);
+    solving.usage = usage_new(solving.error->arena, solving.cluster);
+    drain_host_of(&solving, 0);
+    solving_plan(&solving, mixed);
+    assert_int_equal(solving_moves(&solving), 8 + 8);
+}
+
+static void a_new_pin_moves_only_the_ranks_in_its_way(void **state)
+{
+    struct solving solving = solving_new(*state, solving_racks(*state, 1, 2, 8));
+    solving_plan(&solving, "jobs: [{name: j, tasks: 100}]");
+    solving_replace(&solving);
+    solving_plan(&solving, "jobs: [{name: j, tasks: 100}, {name: k, hosts: n3, device: 'gpu:5'}]");
+    assert_int_equal(solving_moves(&solving), 1);
+    solving_plan(
+        &solving,
+        "jobs: [{name: j, tasks: 100}]\nrules: [{match: '/task:0', hosts: n3, device: 'gpu:5'}]");
+    assert_int_equal(solving_moves(&solving), 2);
+}
+
 static void resizing_keeps_the_ranks_that_remain(void **state)
 {
     struct solving solving = solving_new(*state, solving_racks(*state, 2, 8, 24));
@@ -211,6 +248,8 @@ int main(void)
         READING_TEST(all_to_all_is_costed_by_pairs),
         READING_TEST(repair_moves_only_the_ranks_that_were_lost),
         READING_TEST(a_rule_moves_just_its_own_group),
+        READING_TEST(a_group_that_cannot_move_displaces_the_least),
+        READING_TEST(a_new_pin_moves_only_the_ranks_in_its_way),
         READING_TEST(resizing_keeps_the_ranks_that_remain),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
