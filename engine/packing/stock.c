@@ -7,27 +7,32 @@ static uint32_t nearness(uint32_t distance)
     return 1U << (DISTANCE_IN_HOST - distance);
 }
 
-// What a GPU adds to the cohesion of the `others` that are whole.
-static uint32_t cohesion_with(const struct build *build, const uint8_t *holes, uint32_t physical,
-                              uint32_t others)
+// What a GPU adds to the `others` that are whole.
+struct ties {
+    uint32_t cohesion;
+    bool linked;
+};
+
+static struct ties ties_with(const struct build *build, const uint8_t *holes, uint32_t physical,
+                             uint32_t others)
 {
+    struct ties ties = {0};
     if (!others)
-        return 0;
+        return ties;
     if (build->plain && build->islands == 1)
-        return COHESION_LINKED + others * nearness(DISTANCE_NVLINK);
+        return (struct ties){others * nearness(DISTANCE_NVLINK), true};
     if (build->plain && build->islands == build->visible.count)
-        return others * nearness(build->apart);
+        return (struct ties){others * nearness(build->apart), false};
 
     const struct gpu_set *set = build->gpus;
-    uint32_t cohesion = 0;
-    bool linked = false;
     for (uint32_t other = 0; other < set->count; other++) {
         if (holes[other] == WHOLE && other != physical) {
-            cohesion += nearness(gpu_set_distance(set, MAX(physical, other), MIN(physical, other)));
-            linked |= set->island[other] == set->island[physical];
+            ties.cohesion +=
+                nearness(gpu_set_distance(set, MAX(physical, other), MIN(physical, other)));
+            ties.linked |= set->island[other] == set->island[physical];
         }
     }
-    return cohesion + (linked ? COHESION_LINKED : 0);
+    return ties;
 }
 
 void stock_resize(struct stock *stock, const struct outlook *outlook, const uint8_t *holes,
@@ -39,10 +44,16 @@ void stock_resize(struct stock *stock, const struct outlook *outlook, const uint
     stock->sum.cpus += to->cpus - from->cpus;
     stock->sum.memory += to->memory - from->memory;
     stock->free += size - holes[physical];
-    if (holes[physical] == WHOLE)
-        stock->cohesion -= cohesion_with(stock->build, holes, physical, --stock->whole);
-    if (size == WHOLE)
-        stock->cohesion += cohesion_with(stock->build, holes, physical, stock->whole++);
+    if (holes[physical] == WHOLE) {
+        struct ties lost = ties_with(stock->build, holes, physical, --stock->whole);
+        stock->cohesion -= lost.cohesion;
+        stock->linked -= lost.linked;
+    }
+    if (size == WHOLE) {
+        struct ties gained = ties_with(stock->build, holes, physical, stock->whole++);
+        stock->cohesion += gained.cohesion;
+        stock->linked += gained.linked;
+    }
 }
 
 struct stock stock_of(const struct outlook *outlook, const struct build *build,
@@ -96,7 +107,8 @@ double stock_worth(const struct stock *stock, const struct outlook *outlook)
 {
     struct spare spare = spare_of(stock->build, stock->taken);
     double cohesion = stock->cohesion + spare_cohesion(stock->build, spare);
-    double worth = stock->sum.worth + outlook->caution * cohesion / COHESION_UNIT +
+    double worth = stock->sum.worth + LINKED_PREMIUM * stock->linked +
+                   outlook->caution * cohesion / COHESION_UNIT +
                    (stock->untouched ? outlook->untouched : 0);
     for (uint32_t g = 0; g < outlook->gang_count && outlook->gangs[g].gpus <= stock->whole; g++) {
         const struct gang *gang = &outlook->gangs[g];

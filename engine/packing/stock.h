@@ -7,9 +7,12 @@
 // all of it. Two whole GPUs also count for 1 to 128, doubling with each step that they are nearer.
 enum {
     COHESION_UNIT = 4096,
-    COHESION_LINKED = 8192, // each whole GPU of an island after the first
     COHESION_DOMAIN = 2048, // an untouched rack, or any other level
 };
+
+// In GPUs, for each whole GPU of an island after the first. It outweighs all that can be learnt, so
+// that no history makes a job break an NVLink set while a lone GPU would do.
+enum { LINKED_PREMIUM = 8 };
 
 struct stock {
     const struct build *build;
@@ -17,7 +20,7 @@ struct stock {
     struct host_claim taken;
     uint32_t free;  // in hundredths of a GPU
     uint32_t whole; // GPUs
-    uint32_t cohesion;
+    uint32_t cohesion, linked;
     bool untouched;
 };
 
