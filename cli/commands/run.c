@@ -17,7 +17,7 @@ static bool read_request(const struct invocation *invocation, struct run_options
         .model = invocation_option(invocation, "model"),
     };
     options->bare = quick.gpus;
-    if (!quick.gpus == !invocation->operands.count) {
+    if (invocation->operands.count + options->bare != 1) {
         error_fail(error, STATUS_INPUT, "run takes either a request file or --gpus");
         return error_help(error,
                           "put -- before the command: dpengine run --gpus 1 -- python train.py");
@@ -37,6 +37,12 @@ static bool read_request(const struct invocation *invocation, struct run_options
 static bool read_wait(const struct invocation *invocation, int64_t *seconds, struct error *error)
 {
     const char *text = invocation_option(invocation, "wait");
+    const struct strings *operands = &invocation->operands;
+    for (size_t i = 0; text && !*text && i < operands->count; i++)
+        if (units_parse_duration(operands->items[i], (struct place){0}, seconds, error)) {
+            error_fail(error, STATUS_INPUT, "the time goes straight after --wait");
+            return error_help(error, "write --wait=%s", operands->items[i]);
+        }
     *seconds = text ? WAIT_FOR_EVER : 0;
     return !text || !*text || units_parse_duration(text, (struct place){0}, seconds, error) ||
            error_note(error, "that is the value of --wait");
@@ -76,8 +82,8 @@ static bool run(struct invocation *invocation, struct error *error)
                                   .on_placed = show_placement,
                                   .context = invocation};
     struct context *context = invocation_context(invocation, error);
-    if (!context || !read_request(invocation, &options, error) ||
-        !read_wait(invocation, &options.wait_seconds, error))
+    if (!context || !read_wait(invocation, &options.wait_seconds, error) ||
+        !read_request(invocation, &options, error))
         return false;
     if (run_request(context, &options, &invocation->exit_status, error))
         return true;
@@ -128,7 +134,7 @@ const struct command run_command = {
             OPTION_DB,
             {0},
         },
-    .most_operands = 1,
+    .most_operands = SIZE_MAX, // so that a command without "--" gets its own help
     .takes_trailing = true,
     .failure_status = RUN_FAILED,
     .run = run,

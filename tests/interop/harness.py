@@ -87,7 +87,7 @@ class Interop(unittest.TestCase):
     def finish(self, process, status=0):
         """Its output. Its errors are kept in `self.errors`."""
         try:
-            output, self.errors = process.communicate(timeout=600)
+            output, self.errors = process.communicate(timeout=240)
         finally:
             process.kill()
         self.assertEqual(process.returncode, status, f"{process.args}\n{output}{self.errors}")

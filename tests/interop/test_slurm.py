@@ -17,8 +17,10 @@ class Slurm(Interop):
 
     def sbatch(self, options, script, status=0):
         """The job's output. Its errors are in `self.errors`."""
-        self.call("sbatch", "--wait", "-oout", "-eerr", *options.split(), "--wrap", script, status=status)
+        job = self.start("sbatch", "--wait", "-oout", "-eerr", *options.split(), "--wrap", script)
+        job.communicate(timeout=240)
         self.errors = (self.folder / "err").read_text()
+        self.assertEqual(job.returncode, status, self.errors)
         return (self.folder / "out").read_text()
 
     def sql(self, query):
@@ -38,6 +40,12 @@ class Slurm(Interop):
         self.request({"name": "w", "tasks": 4, "device": "gpu", "cpus": 2, "command": REPORT})
         options = "-N2 --ntasks-per-node=2 --gpus-per-task=1 --cpus-per-task=2"
         self.assertEqual(records(self.sbatch(options, "dpengine run job.yaml")), self.planned())
+
+    def test_gpus_asked_for_in_all_can_be_used_on_fewer_hosts(self):
+        self.request({"name": "w", "tasks": 4, "device": "gpu", "command": REPORT})
+        ranks = records(self.sbatch("-N2 --gpus=7", "dpengine run job.yaml"))
+        self.assertEqual(ranks, self.planned())
+        self.assertEqual(len({rank["host"] for rank in ranks}), 1)
 
     def test_two_allocations_on_one_host_have_their_own_gpus_and_names(self):
         self.request({"name": "w", "devices_per_task": 2, "device": "gpu"})

@@ -130,6 +130,17 @@ static void failures_and_signals_cross_hosts(void **state)
     assert_string_equal(scratch_read(scratch, "launches"), "n1\n");
 }
 
+static void a_task_never_starts_on_what_a_launcher_left_of_its_orders(void **state)
+{
+    struct scratch *scratch = *state;
+    scratch_write(scratch, "n0.env", "exec < <(grep --line-buffered -v CUDA_VISIBLE_DEVICES)\n");
+    write_request(scratch, THREE_HOSTS "jobs: [{name: w, hosts: n0, command: touch ran}]");
+    struct outcome outcome = DPENGINE(scratch, "run", "job.yaml", "--no-check");
+    assert_status(outcome, 125);
+    assert_contains(outcome.err, "the launcher lost part");
+    assert_null(scratch_read(scratch, "ran"));
+}
+
 static void a_gpu_claimed_on_another_host_is_passed_over(void **state)
 {
     struct scratch *scratch = *state;
@@ -189,6 +200,15 @@ static void an_allocation_is_the_cluster(void **state)
     assert_status(DPENGINE(scratch, "plan", "job.yaml"), 4);
 }
 
+static void hosts_with_unlike_numbers_of_gpus_get_steps_of_their_own(void **state)
+{
+    struct scratch *scratch = *state;
+    enter_allocation(scratch, "41");
+    assert_status(shell(scratch, "echo '   TresPerJob=gres:gpu:6' >>scontrol.job"), 0);
+    assert_status(DPENGINE(scratch, "run", "--gpus", "2", "--dry-run"), 0);
+    assert_string_equal(shell(scratch, "sort launches").out, "n0 n1 n2\nn3\n");
+}
+
 static void plan_checks_an_allocation_and_its_holds_end_with_it(void **state)
 {
     struct scratch *scratch = *state;
@@ -237,10 +257,10 @@ static void scontrol_tells_what_a_job_has(void **state)
         slurm_job_parse(arena,
                         "JobId=8 ArrayJobId=7\n   JobState=PENDING\n     Nodes=x CPU_IDs=0\n\n"
                         "JobId=7 ArrayJobId=7\n   JobState=RUNNING\n   StartTime=1 EndTime=99\n"
-                        "   NumNodes=2\n     Nodes=n[0,2] CPU_IDs=0-3,8 Mem=512 "
+                        "   TresPerTask=gres:gpu:1\n     Nodes=n[0,2] CPU_IDs=0-3,8 Mem=512 "
                         "GRES=gpu:a:2(IDX:0,3),mps:50(IDX:1),gpu:b:2(IDX:4-5)\n",
                         "7", &job, &error));
-    assert_true(job.running && job.ends_at == 99 && job.shares.count == 1);
+    assert_true(job.running && !job.gpus_by_host && job.ends_at == 99 && job.shares.count == 1);
     const struct slurm_share *share = job.shares.items;
     assert_true(share->hosts.count == 2 && share->cpus == 5000 && share->memory == 512 << 20);
     assert_int_equal(share->gpus.count, 4);
@@ -281,8 +301,10 @@ int main(void)
         BOX_TEST(a_hung_host_is_given_up_on),
         BOX_TEST(a_launcher_that_does_not_work_blames_no_host),
         BOX_TEST(failures_and_signals_cross_hosts),
+        BOX_TEST(a_task_never_starts_on_what_a_launcher_left_of_its_orders),
         BOX_TEST(a_gpu_claimed_on_another_host_is_passed_over),
         BOX_TEST(an_allocation_is_the_cluster),
+        BOX_TEST(hosts_with_unlike_numbers_of_gpus_get_steps_of_their_own),
         BOX_TEST(plan_checks_an_allocation_and_its_holds_end_with_it),
         BOX_TEST(a_stale_or_absent_slurm_is_told_apart),
         BOX_TEST(scontrol_tells_what_a_job_has),

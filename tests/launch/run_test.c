@@ -12,7 +12,8 @@ static struct outcome run_file(struct scratch *scratch, const char *jobs)
 
 static void gpus_needs_no_file_and_sets_no_ranks(void **state)
 {
-    struct outcome outcome = DPENGINE(*state, "run", "--gpus", "2", ON_BOX, "--", "env");
+    struct outcome outcome =
+        DPENGINE(*state, "run", "--gpus", "2", "--model", "V100,a100", ON_BOX, "--", "env");
     assert_status(outcome, 0);
     assert_contains(outcome.out, "CUDA_VISIBLE_DEVICES=0,2\n");
     assert_contains(outcome.out, "CUDA_DEVICE_ORDER=PCI_BUS_ID\n");
@@ -53,6 +54,8 @@ static void own_failures_are_125_and_start_nothing(void **state)
         {ARGUMENTS("run", "--gpus", "two", "--", "touch", "ran"), "--gpus"},
         {ARGUMENTS("run", "--gpus", "1", "--memory", "3", "--", "touch", "ran"), "needs a unit"},
         {ARGUMENTS("run", "--gpus", "1", "--wait=soon", "--", "touch", "ran"), "--wait"},
+        {ARGUMENTS("run", "--gpus", "1", "--wait", "5m", "--", "touch", "ran"), "--wait=5m"},
+        {ARGUMENTS("run", "--gpus", "1", "touch", "ran"), "put -- before the command"},
         {ARGUMENTS("run", "--gpus", "5", ON_BOX, "--wait", "--", "touch", "ran"), "error"},
         {ARGUMENTS("run", "--gpus", "1", "--model", "H100", ON_BOX, "--", "touch", "ran"), "H100"},
     };

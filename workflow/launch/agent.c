@@ -33,6 +33,7 @@ struct agent {
     int signals;
     struct text command;           // of the next task
     LIST(struct setting) settings; // likewise
+    uint32_t digest;               // of the messages that made those two
 };
 
 // A pipe takes a write of one frame whole. If the leader has gone, the tasks go on without it.
@@ -153,7 +154,7 @@ static void correct_launcher_variables(struct arena *arena, struct pairs *variab
     *variables = corrected;
 }
 
-static bool start_task(struct agent *agent, uint32_t number, struct error *error)
+static bool start_task(struct agent *agent, const struct message *order, struct error *error)
 {
     if (!agent->crew) {
         if ((agent->signals = signals_open(false, error)) < 0)
@@ -161,11 +162,11 @@ static bool start_task(struct agent *agent, uint32_t number, struct error *error
         agent->crew = crew_new(agent->arena, false,
                                (struct task_listener){agent, on_output, on_task_exit, on_notice});
     }
-    struct crew_task task = {.number = number};
+    struct crew_task task = {.number = order->number};
     for (size_t at = 0; at < agent->command.length; at += strlen(agent->command.bytes + at) + 1)
         LIST_ADD(agent->arena, &task.command, agent->command.bytes + at);
-    if (!task.command.count)
-        return error_fail(error, STATUS_SYSTEM, "no command came from the leader");
+    if (!task.command.count || strtoul(order->bytes, NULL, 10) != agent->digest)
+        return error_fail(error, STATUS_SYSTEM, "the launcher lost part of a task's description");
     LIST_EACH (setting, &agent->settings)
         if (setting->is_set)
             LIST_ADD(agent->arena, &task.variables,
@@ -177,6 +178,8 @@ static bool start_task(struct agent *agent, uint32_t number, struct error *error
 static void obey(struct agent *agent, const struct message *message)
 {
     struct error error = {.arena = agent->arena};
+    if (message->verb == VERB_COMMAND || message->verb == VERB_SET || message->verb == VERB_UNSET)
+        agent->digest = wire_digest(agent->digest, message);
     switch (message->verb) {
     case VERB_DESCRIBE:
         describe(agent);
@@ -196,7 +199,7 @@ static void obey(struct agent *agent, const struct message *message)
         change_setting(agent, message);
         break;
     case VERB_START:
-        if (!start_task(agent, message->number, &error)) {
+        if (!start_task(agent, message, &error)) {
             on_notice(agent, error.message);
             on_task_exit(agent, message->number, RUN_FAILED);
         }

@@ -14,7 +14,7 @@
 #include "workflow/launch/fleet.h"
 #include "workflow/launch/slurm_job.h"
 
-enum { SCONTROL_MS = 120000, SQUEUE_MS = 5000, DISCOVERY_SECONDS = 60 };
+enum { SQUEUE_MS = 5000, DISCOVERY_SECONDS = 60 };
 
 #define FABRIC_LABEL "nvlink-fabric"
 
@@ -60,16 +60,9 @@ enum { ASK_JOB, ASK_NODES, ASK_TOPOLOGY, QUESTIONS };
 static void ask_scontrol(struct survey *survey, const char *id, struct child *asked)
 {
     const char *nodes = hostlist_fold(survey->arena, survey->hosts.items, survey->hosts.count);
-    const char *const questions[QUESTIONS][6] = {
-        [ASK_JOB] = {"scontrol", "--details", "show", "job", id},
-        [ASK_NODES] = {"scontrol", "show", "nodes", nodes},
-        [ASK_TOPOLOGY] = {"scontrol", "show", "topology"},
-    };
-    for (int i = 0; i < QUESTIONS; i++) {
-        asked[i] = (struct child){.arguments = COPY_ARRAY(survey->arena, questions[i], 6),
-                                  .deadline_ms = SCONTROL_MS};
-        LIST_ADD(survey->arena, &asked[i].environment, "SLURM_TIME_FORMAT=%s");
-    }
+    asked[ASK_JOB] = scontrol_show(survey->arena, "job", id);
+    asked[ASK_NODES] = scontrol_show(survey->arena, "nodes", nodes);
+    asked[ASK_TOPOLOGY] = scontrol_show(survey->arena, "topology", NULL);
     children_run(survey->arena, asked, QUESTIONS);
 }
 

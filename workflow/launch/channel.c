@@ -1,6 +1,8 @@
 #include "workflow/launch/channel.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/wait.h>
@@ -24,6 +26,9 @@ bool channel_start(struct arena *arena, struct channel *channel, const struct la
         return false;
     *channel =
         (struct channel){.pid = spawn.pid, .outbox.arena = arena, .reader.input.arena = arena};
+    // Open MPI 5 drops whatever it gets in a read of more than 4 KiB. A pipe of one page is ready
+    // for the next write only once it is empty.
+    fcntl(spawn.pipes[STDIN_FILENO], F_SETPIPE_SZ, PIPE_BUF);
     memcpy(channel->streams, spawn.pipes, sizeof channel->streams);
     return true;
 }
@@ -63,7 +68,7 @@ static void reap(struct channel *channel)
 static void write_some(struct channel *channel)
 {
     ssize_t length = write(channel->streams[STDIN_FILENO], channel->outbox.bytes + channel->sent,
-                           channel->outbox.length - channel->sent);
+                           MIN(channel->outbox.length - channel->sent, PIPE_BUF));
     if (length >= 0)
         channel->sent += length;
     else if (errno != EAGAIN && errno != EINTR)

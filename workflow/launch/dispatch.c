@@ -29,6 +29,7 @@ struct dispatch {
     LIST(struct fleet_host) hosts;
     uint32_t *agent_of_host; // for each of the cluster's hosts that has a task
     LIST(struct sent_variable) sent;
+    uint32_t digest;
     struct text message;
 };
 
@@ -108,6 +109,12 @@ static bool claim_everywhere(struct dispatch *dispatch)
     return false;
 }
 
+static void send_setting(struct dispatch *dispatch, struct message message)
+{
+    dispatch->digest = wire_digest(dispatch->digest, &message);
+    fleet_send(dispatch->fleet, message);
+}
+
 // Every agent reads every message, so only what differs from the task before is sent.
 static void send_variable(struct dispatch *dispatch, struct pair variable, uint32_t number)
 {
@@ -132,8 +139,8 @@ static void send_variable(struct dispatch *dispatch, struct pair variable, uint3
     text_add_string(&sent->value, variable.value + kept);
     dispatch->message.length = 0;
     text_add_format(&dispatch->message, "%s=%s", variable.key, variable.value + kept);
-    fleet_send(dispatch->fleet,
-               message_of_text(WIRE_ALL_HOSTS, VERB_SET, kept, dispatch->message.bytes));
+    send_setting(dispatch,
+                 message_of_text(WIRE_ALL_HOSTS, VERB_SET, kept, dispatch->message.bytes));
 }
 
 static void send_variables(struct dispatch *dispatch, const struct pairs *variables,
@@ -146,7 +153,7 @@ static void send_variables(struct dispatch *dispatch, const struct pairs *variab
         if (sent->is_set && sent->wanted_by != number + 1) {
             sent->is_set = false;
             sent->value.length = 0;
-            fleet_send(dispatch->fleet, message_of_text(WIRE_ALL_HOSTS, VERB_UNSET, 0, sent->name));
+            send_setting(dispatch, message_of_text(WIRE_ALL_HOSTS, VERB_UNSET, 0, sent->name));
         }
 }
 
@@ -173,14 +180,15 @@ static void send_command(struct dispatch *dispatch, const struct strings *comman
     words->length = 0;
     LIST_EACH (word, command)
         text_add(words, *word, strlen(*word) + 1);
-    fleet_send(dispatch->fleet,
-               (struct message){WIRE_ALL_HOSTS, VERB_COMMAND, 0, words->bytes, words->length});
+    send_setting(dispatch,
+                 (struct message){WIRE_ALL_HOSTS, VERB_COMMAND, 0, words->bytes, words->length});
 }
 
-static void send_to_task(struct dispatch *dispatch, enum verb verb, uint32_t number)
+static void send_to_task(struct dispatch *dispatch, enum verb verb, uint32_t number,
+                         const char *text)
 {
     uint32_t agent = dispatch->agent_of_host[dispatch->launch->tasks.items[number].host];
-    fleet_send(dispatch->fleet, message_of_text(agent, verb, number, NULL));
+    fleet_send(dispatch->fleet, message_of_text(agent, verb, number, text));
 }
 
 static void start_tasks(struct dispatch *dispatch)
@@ -195,7 +203,8 @@ static void start_tasks(struct dispatch *dispatch)
         variables.count = carried;
         launch_add_variables(dispatch->launch, task, &variables);
         send_variables(dispatch, &variables, number);
-        send_to_task(dispatch, VERB_START, number);
+        send_to_task(dispatch, VERB_START, number,
+                     text_format(dispatch->arena, "%u", dispatch->digest));
     }
 }
 
@@ -209,7 +218,7 @@ static void add_address(const void *context, const struct task *task, struct tex
 
 static void stop_task(void *dispatch, uint32_t task)
 {
-    send_to_task(dispatch, VERB_STOP, task);
+    send_to_task(dispatch, VERB_STOP, task, NULL);
 }
 
 static void signal_tasks(void *context, int signal)

@@ -4,35 +4,39 @@
 #include <string.h>
 
 #include "cuda/child.h"
-#include "workflow/context.h"
 #include "workflow/launch/channel.h"
 
 enum { CALLED_AT_ONCE = 64, LONGEST_EXCUSE = 300 };
 
-// `mpirun --stdin all` gives nothing to a process on its own host, so that agent is started
-// directly.
-enum { THROUGH_LAUNCHER, DIRECT, CHANNELS };
+struct route {
+    int group;
+    struct channel channel;
+};
 
 struct fleet {
     struct arena *arena;
     enum reach reach;
     struct fleet_host *hosts;
     size_t count;
-    size_t direct_host; // `count` if there is none
     int64_t timeout;
-    struct channel channels[CHANNELS];
+    const int *groups;         // of each host
+    LIST(struct route) routes; // for each group
+    struct pollfd *watched;    // a descriptor of the caller's, and then each route's streams
 };
 
-static struct channel *channel_of(struct fleet *fleet, size_t host)
+static struct channel *channel_of(const struct fleet *fleet, size_t host)
 {
-    return &fleet->channels[host == fleet->direct_host ? DIRECT : THROUGH_LAUNCHER];
+    LIST_EACH (route, &fleet->routes)
+        if (route->group == fleet->groups[host])
+            return &route->channel;
+    return NULL;
 }
 
 void fleet_send(struct fleet *fleet, struct message message)
 {
-    for (struct channel *channel = fleet->channels; channel < fleet->channels + CHANNELS; channel++)
-        if (message.host == WIRE_ALL_HOSTS || channel == channel_of(fleet, message.host))
-            channel_send(channel, &message);
+    LIST_EACH (route, &fleet->routes)
+        if (message.host == WIRE_ALL_HOSTS || route->group == fleet->groups[message.host])
+            channel_send(&route->channel, &message);
 }
 
 // Open MPI 5 says this, harmlessly, of everything that it passes to the agents.
@@ -45,10 +49,12 @@ static bool is_worth_hearing(const struct fleet *fleet, const struct message *me
 enum fleet_event fleet_next(struct fleet *fleet, int signals, double deadline,
                             struct message *message)
 {
+    struct pollfd *watched = fleet->watched;
+    watched[0] = (struct pollfd){.fd = signals, .events = POLLIN};
     for (;;) {
-        struct pollfd watched[CHANNELS * CHANNEL_STREAMS + 1] = {{.fd = signals, .events = POLLIN}};
-        for (int i = 0; i < CHANNELS; i++) {
-            struct channel *channel = &fleet->channels[i];
+        bool any_open = false;
+        for (size_t i = 0; i < fleet->routes.count; i++) {
+            struct channel *channel = &fleet->routes.items[i].channel;
             while (wire_next(&channel->reader, message))
                 if (is_worth_hearing(fleet, message))
                     return FLEET_MESSAGE;
@@ -56,17 +62,17 @@ enum fleet_event fleet_next(struct fleet *fleet, int signals, double deadline,
                 channel->failed = false;
                 return FLEET_BROKEN;
             }
+            any_open |= channel->pid != 0;
             channel_watch(channel, &watched[1 + i * CHANNEL_STREAMS]);
         }
-        if (!fleet->channels[THROUGH_LAUNCHER].pid && !fleet->channels[DIRECT].pid)
-            return FLEET_ENDED;
         double left = deadline - clock_seconds();
-        if (left <= 0)
-            return FLEET_TIMED_OUT;
+        if (!any_open || left <= 0)
+            return any_open ? FLEET_TIMED_OUT : FLEET_ENDED;
 
-        poll(watched, COUNT_OF(watched), left == INFINITY ? -1 : (int)(left * 1000) + 1);
-        for (int i = 0; i < CHANNELS; i++)
-            channel_serve(&fleet->channels[i], &watched[1 + i * CHANNEL_STREAMS]);
+        poll(watched, 1 + fleet->routes.count * CHANNEL_STREAMS,
+             left == INFINITY ? -1 : (int)(left * 1000) + 1);
+        for (size_t i = 0; i < fleet->routes.count; i++)
+            channel_serve(&fleet->routes.items[i].channel, &watched[1 + i * CHANNEL_STREAMS]);
         if (watched[0].revents)
             return FLEET_SIGNAL;
     }
@@ -74,9 +80,9 @@ enum fleet_event fleet_next(struct fleet *fleet, int signals, double deadline,
 
 static void stop_channels(struct fleet *fleet)
 {
-    for (int i = 0; i < CHANNELS; i++) {
-        channel_stop(&fleet->channels[i]);
-        fleet->channels[i] = (struct channel){0};
+    LIST_EACH (route, &fleet->routes) {
+        channel_stop(&route->channel);
+        route->channel = (struct channel){0};
     }
 }
 
@@ -90,23 +96,22 @@ void fleet_close(struct fleet *fleet)
     stop_channels(fleet);
 }
 
-static bool start_channel(struct fleet *fleet, struct channel *channel, bool lasting,
-                          struct error *error)
+static bool start_route(struct fleet *fleet, struct route *route, bool lasting, struct error *error)
 {
     struct strings names = {0};
     for (size_t i = 0; i < fleet->count; i++)
-        if (!fleet->hosts[i].silence && channel_of(fleet, i) == channel)
+        if (!fleet->hosts[i].silence && fleet->groups[i] == route->group)
             LIST_ADD(fleet->arena, &names, fleet->hosts[i].name);
-    enum reach reach = channel == &fleet->channels[DIRECT] ? REACH_NONE : fleet->reach;
     struct launcher launcher;
-    return !names.count || (launcher_prepare(fleet->arena, reach, &names, &launcher, error) &&
-                            channel_start(fleet->arena, channel, &launcher, lasting, error));
+    return !names.count ||
+           (launcher_prepare(fleet->arena, fleet->reach, route->group, &names, &launcher, error) &&
+            channel_start(fleet->arena, &route->channel, &launcher, lasting, error));
 }
 
 static bool start_agents(struct fleet *fleet, bool lasting, struct error *error)
 {
-    for (int i = 0; i < CHANNELS; i++)
-        if (!start_channel(fleet, &fleet->channels[i], lasting, error)) {
+    LIST_EACH (route, &fleet->routes)
+        if (!start_route(fleet, route, lasting, error)) {
             stop_channels(fleet);
             return false;
         }
@@ -219,11 +224,11 @@ static bool call_roll(struct fleet *fleet, struct error *error)
     for (size_t next = 0, count = 0; next < fleet->count; count = 0) {
         for (; next < fleet->count && count < CALLED_AT_ONCE; next++) {
             struct fleet_host *host = &fleet->hosts[next];
-            if (!is_missing(host) || next == fleet->direct_host)
+            if (!is_missing(host) || fleet->groups[next] == GROUP_DIRECT)
                 continue;
             struct launcher launcher;
-            if (!launcher_prepare(fleet->arena, fleet->reach, &(struct strings){&host->name, 1, 1},
-                                  &launcher, error))
+            if (!launcher_prepare(fleet->arena, fleet->reach, fleet->groups[next],
+                                  &(struct strings){&host->name, 1, 1}, &launcher, error))
                 return false;
             called[count] = host;
             calls[count++] = call_of(fleet, launcher, host->name);
@@ -235,21 +240,25 @@ static bool call_roll(struct fleet *fleet, struct error *error)
     return true;
 }
 
-static bool is_this_host(const char *short_name, const char *name)
+static void plan_routes(struct fleet *fleet)
 {
-    size_t length = strlen(short_name);
-    return strncasecmp(name, short_name, length) == 0 && (!name[length] || name[length] == '.');
+    struct strings names = {0};
+    for (size_t i = 0; i < fleet->count; i++)
+        LIST_ADD(fleet->arena, &names, fleet->hosts[i].name);
+    fleet->groups = launcher_group_hosts(fleet->arena, fleet->reach, &names);
+    for (size_t i = 0; i < fleet->count; i++)
+        if (!channel_of(fleet, i))
+            LIST_ADD(fleet->arena, &fleet->routes, (struct route){.group = fleet->groups[i]});
+    fleet->watched =
+        NEW_ARRAY(fleet->arena, struct pollfd, 1 + fleet->routes.count * CHANNEL_STREAMS);
 }
 
 struct fleet *fleet_open(struct arena *arena, enum reach reach, struct fleet_host *hosts,
                          size_t count, bool lasting, struct error *error)
 {
     struct fleet *fleet = NEW(arena, struct fleet);
-    *fleet = (struct fleet){arena, reach, hosts, count, .direct_host = count};
-    const char *this_host = this_host_name(arena);
-    for (size_t i = 0; i < count; i++)
-        if (reach == REACH_MPIRUN && is_this_host(this_host, hosts[i].name))
-            fleet->direct_host = i;
+    *fleet = (struct fleet){.arena = arena, .reach = reach, .hosts = hosts, .count = count};
+    plan_routes(fleet);
     if (!launcher_timeout(&fleet->timeout, error) || !start_agents(fleet, lasting, error))
         return NULL;
 

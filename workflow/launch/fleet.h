@@ -1,4 +1,4 @@
-// An agent on each of some hosts, all started by one launcher.
+// An agent on each of some hosts.
 #pragma once
 
 #include "workflow/launch/remote.h"

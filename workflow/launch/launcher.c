@@ -8,7 +8,8 @@
 
 #include "base/hostlist.h"
 #include "base/units.h"
-#include "cuda/child.h"
+#include "workflow/context.h"
+#include "workflow/launch/slurm_job.h"
 
 enum { USUAL_TIMEOUT_SECONDS = 60, LONGEST_TIMEOUT_SECONDS = 86400 };
 
@@ -35,9 +36,51 @@ static bool is_in_path(struct arena *arena, const char *name)
     return false;
 }
 
+// Unless told otherwise, a step asks for GPUs in the job's own words. "One for each task" would
+// leave an agent one, and "16 in all" is shared out anew, so those jobs' steps must ask for each
+// host's.
+static void group_by_gpus(struct arena *arena, const struct strings *hosts, int *groups)
+{
+    const char *id = getenv("SLURM_JOB_ID");
+    struct child scontrol = scontrol_show(arena, "job", id);
+    struct slurm_job job;
+    struct error ignored = {.arena = arena};
+    children_run(arena, &scontrol, 1);
+    if (!slurm_job_parse(arena, text_string(&scontrol.output), id, &job, &ignored) ||
+        job.gpus_by_host)
+        return;
+
+    struct map gpus = {0};
+    LIST_EACH (share, &job.shares)
+        LIST_EACH (host, &share->hosts)
+            map_add(arena, &gpus, *host, strlen(*host), (uint32_t)share->gpus.count);
+    for (size_t i = 0; i < hosts->count; i++) {
+        uint32_t count = map_find(&gpus, hosts->items[i], strlen(hosts->items[i]));
+        groups[i] = count == MAP_ABSENT ? GROUP_USUAL : (int)count;
+    }
+}
+
+static bool is_this_host(const char *short_name, const char *name)
+{
+    size_t length = strlen(short_name);
+    return strncasecmp(name, short_name, length) == 0 && (!name[length] || name[length] == '.');
+}
+
+int *launcher_group_hosts(struct arena *arena, enum reach reach, const struct strings *hosts)
+{
+    int *groups = NEW_ARRAY(arena, int, hosts->count);
+    const char *this_host = this_host_name(arena);
+    for (size_t i = 0; i < hosts->count; i++)
+        groups[i] = reach == REACH_MPIRUN && is_this_host(this_host, hosts->items[i]) ? GROUP_DIRECT
+                                                                                      : GROUP_USUAL;
+    if (reach == REACH_SRUN)
+        group_by_gpus(arena, hosts, groups);
+    return groups;
+}
+
 // The step has all that the job has on each host, and shares it with the job's other steps.
-static void prepare_srun(struct arena *arena, const struct strings *hosts, const char *program,
-                         struct launcher *launcher)
+static void prepare_srun(struct arena *arena, int group, const struct strings *hosts,
+                         const char *program, struct launcher *launcher)
 {
     // srun takes these as options. They would give an agent one task's part of its host, or change
     // what becomes of its streams.
@@ -73,7 +116,11 @@ static void prepare_srun(struct arena *arena, const struct strings *hosts, const
               text_format(arena, "--ntasks=%zu", hosts->count), "--ntasks-per-node=1",
               text_format(arena, "--nodelist=%s", hostlist_fold(arena, hosts->items, hosts->count)),
               "--overlap", "--whole", "--cpu-bind=none", "--mpi=none", "--input=all",
-              "--export=ALL", "--kill-on-bad-exit=1", "--wait=0", "--quiet", program, "agent");
+              "--export=ALL", "--kill-on-bad-exit=1", "--wait=0", "--quiet");
+    if (group != GROUP_USUAL)
+        LIST_ADD(arena, &launcher->command,
+                 group ? text_format(arena, "--gres=gpu:%d", group) : "--gres=none");
+    ADD_WORDS(arena, &launcher->command, program, "agent");
 }
 
 // Each host is a program of its own, so that its agent is told its name whatever order mpirun
@@ -90,10 +137,10 @@ static void prepare_mpirun(struct arena *arena, const struct strings *hosts, con
     }
 }
 
-bool launcher_prepare(struct arena *arena, enum reach reach, const struct strings *hosts,
+bool launcher_prepare(struct arena *arena, enum reach reach, int group, const struct strings *hosts,
                       struct launcher *launcher, struct error *error)
 {
-    if (reach != REACH_NONE && !is_in_path(arena, launcher_name(reach))) {
+    if (group != GROUP_DIRECT && !is_in_path(arena, launcher_name(reach))) {
         error_fail(error, STATUS_SYSTEM, "other hosts are reached through %s, which is not in PATH",
                    launcher_name(reach));
         return reach == REACH_SRUN
@@ -110,12 +157,12 @@ bool launcher_prepare(struct arena *arena, enum reach reach, const struct string
     // This machine's list means nothing on another.
     LIST_ADD(arena, &launcher->variables, (struct pair){"CUDA_VISIBLE_DEVICES", NULL});
     const char *path = text_copy(arena, program, strlen(program));
-    if (reach == REACH_SRUN)
-        prepare_srun(arena, hosts, path, launcher);
-    else if (reach == REACH_MPIRUN)
-        prepare_mpirun(arena, hosts, path, launcher);
-    else
+    if (group == GROUP_DIRECT)
         ADD_WORDS(arena, &launcher->command, path, "agent", hosts->items[0]);
+    else if (reach == REACH_SRUN)
+        prepare_srun(arena, group, hosts, path, launcher);
+    else
+        prepare_mpirun(arena, hosts, path, launcher);
     return true;
 }
 
@@ -132,6 +179,8 @@ bool launcher_timeout(int64_t *seconds, struct error *error)
     *seconds = USUAL_TIMEOUT_SECONDS;
     if (text && *text && !units_parse_duration(text, (struct place){0}, seconds, error))
         return error_note(error, "that is the value of DPENGINE_HOST_TIMEOUT");
-    *seconds = MIN(*seconds, LONGEST_TIMEOUT_SECONDS);
-    return true;
+    if (*seconds > 0 && *seconds <= LONGEST_TIMEOUT_SECONDS)
+        return true;
+    error_fail(error, STATUS_INPUT, "DPENGINE_HOST_TIMEOUT must be from 1s to 24h");
+    return error_help(error, "unset it, for a minute");
 }

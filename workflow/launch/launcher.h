@@ -9,9 +9,17 @@ struct launcher {
 };
 
 const char *launcher_name(enum reach reach);
-// Fails if the launcher is not installed. With REACH_NONE, it is
-// the agent itself, for one host.
-bool launcher_prepare(struct arena *arena, enum reach reach, const struct strings *hosts,
+
+// Hosts of one group can be started by one command. Other groups than these are a number of GPUs to
+// ask srun for.
+enum {
+    GROUP_USUAL = -1,
+    GROUP_DIRECT = -2, // this machine, since `mpirun --stdin all` gives no input to its own host
+};
+
+int *launcher_group_hosts(struct arena *arena, enum reach reach, const struct strings *hosts);
+// Fails if the launcher is not installed.
+bool launcher_prepare(struct arena *arena, enum reach reach, int group, const struct strings *hosts,
                       struct launcher *launcher, struct error *error);
 // An mpirun that starts nothing of note, on this machine.
 struct launcher launcher_trial(struct arena *arena);

@@ -18,14 +18,34 @@ static void add_key(struct text *yaml, const char *key, const char *value)
         text_add_format(yaml, "%s: \"%s\"\n", key, escape_yaml(yaml->arena, value));
 }
 
+// "V100,A100" and "V100|A100" are alternatives.
+static void add_models(struct text *yaml, const char *models)
+{
+    char *rest = text_format(yaml->arena, "%s", models);
+    text_add_string(yaml, "    model:\n");
+    for (const char *model; (model = strsep(&rest, ",|"));)
+        text_add_format(yaml, "      - \"%s\"\n", escape_yaml(yaml->arena, model));
+}
+
+static bool read_numbers(const struct quick_request *quick, uint64_t *gpus, struct error *error)
+{
+    const struct place nowhere = {0};
+    uint64_t unused;
+    if (!units_parse_count(quick->gpus, nowhere, 0, MAX_GPUS, gpus, error))
+        return error_note(error, "that is the value of --gpus");
+    if (quick->memory && !units_parse_size(quick->memory, nowhere, &unused, error))
+        return error_note(error, "that is the value of --memory");
+    if (quick->share && !units_parse_thousandths(quick->share, nowhere, &unused, error))
+        return error_note(error, "that is the value of --share");
+    return true;
+}
+
 const struct source *run_quick_request(struct arena *arena, const struct quick_request *quick,
                                        struct error *error)
 {
     uint64_t gpus;
-    if (!units_parse_count(quick->gpus, (struct place){0}, 0, MAX_GPUS, &gpus, error)) {
-        error_note(error, "that is the value of --gpus");
+    if (!read_numbers(quick, &gpus, error))
         return NULL;
-    }
     struct text yaml = {.arena = arena};
     add_key(&yaml, "name", quick->name ? quick->name : "run");
     text_add_string(&yaml, "jobs:\n  - name: main\n");
@@ -35,7 +55,8 @@ const struct source *run_quick_request(struct arena *arena, const struct quick_r
         text_add_string(&yaml, "    device: cpu\n");
     add_key(&yaml, "    memory", quick->memory);
     add_key(&yaml, "    share", quick->share);
-    add_key(&yaml, "    model", quick->model);
+    if (quick->model)
+        add_models(&yaml, quick->model);
     return source_from_bytes(arena, "<options>", yaml.bytes, yaml.length, error);
 }
 

@@ -6,7 +6,16 @@
 
 #include "base/hostlist.h"
 
-enum { MOST_CPUS = 1 << 16 };
+enum { MOST_CPUS = 1 << 16, SCONTROL_MS = 120000 };
+
+struct child scontrol_show(struct arena *arena, const char *what, const char *which)
+{
+    const char *const words[] = {"scontrol", "--details", "show", what, which, NULL};
+    struct child child = {.arguments = COPY_ARRAY(arena, words, COUNT_OF(words)),
+                          .deadline_ms = SCONTROL_MS};
+    LIST_ADD(arena, &child.environment, "SLURM_TIME_FORMAT=%s");
+    return child;
+}
 
 static bool starts_with(const char *text, const char *start)
 {
@@ -74,7 +83,7 @@ static bool read_share(struct arena *arena, const char *line, struct slurm_job *
 bool slurm_job_parse(struct arena *arena, const char *text, const char *id, struct slurm_job *job,
                      struct error *error)
 {
-    *job = (struct slurm_job){0};
+    *job = (struct slurm_job){.gpus_by_host = true};
     bool ours = false;
     char *rest = text_copy(arena, text, strlen(text));
     for (const char *line; (line = strsep(&rest, "\n"));) {
@@ -88,6 +97,9 @@ bool slurm_job_parse(struct arena *arena, const char *text, const char *id, stru
                            text_equal(field(arena, line, "JobState"), "CONFIGURING");
         if (starts_with(line, "StartTime="))
             job->ends_at = MAX(strtoll(field(arena, line, "EndTime"), NULL, 10), 0);
+        if (starts_with(line, "TresPer") && !starts_with(line, "TresPerNode") &&
+            strstr(line, "gpu"))
+            job->gpus_by_host = false;
         if (starts_with(line, "Nodes=") && !read_share(arena, line, job, error))
             return false;
     }

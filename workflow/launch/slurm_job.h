@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "cuda/child.h"
 #include "engine/gpus.h"
 
 // Of each of some hosts.
@@ -13,11 +14,15 @@ struct slurm_share {
 
 struct slurm_job {
     bool running;
-    int64_t ends_at; // 0 without a time limit
+    bool gpus_by_host; // it asked for its GPUs, if any, for each host, and not in all or for each
+                       // task
+    int64_t ends_at;   // 0 without a time limit
     LIST(struct slurm_share) shares;
 };
 
-// Times must have been printed under SLURM_TIME_FORMAT=%s. The text may describe other jobs too, as
+// `scontrol --details show WHAT [WHICH]`, ready to be run.
+struct child scontrol_show(struct arena *arena, const char *what, const char *which);
+// Reads what scontrol_show printed of a job. The text may describe other jobs too, as
 // it does for the first of an array.
 bool slurm_job_parse(struct arena *arena, const char *text, const char *id, struct slurm_job *job,
                      struct error *error);

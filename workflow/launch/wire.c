@@ -40,6 +40,14 @@ void wire_add(struct text *lines, const struct message *message, bool padded)
     } while (done < message->length);
 }
 
+uint32_t wire_digest(uint32_t digest, const struct message *message)
+{
+    digest = digest * 31 + message->number;
+    for (size_t i = 0; i < message->length; i++)
+        digest = digest * 31 + (unsigned char)message->bytes[i];
+    return digest;
+}
+
 void wire_receive(struct wire_reader *reader, const char *bytes, size_t length)
 {
     struct text *input = &reader->input;

@@ -24,7 +24,7 @@ enum verb {
     VERB_COMMAND = 'm', // of the next tasks: words that each end in NUL
     VERB_SET = 's',     // for the next tasks: "NAME=END", after NUMBER bytes of its last value
     VERB_UNSET = 'u',
-    VERB_START = 't', // the task NUMBER
+    VERB_START = 't', // the task NUMBER, with the wire_digest of the three verbs above, in decimal
     VERB_STOP = 'x',
     VERB_SIGNAL = 'g',
     VERB_FINISH = 'f', // exit once every process has gone
@@ -50,6 +50,8 @@ struct message {
 
 struct message message_of_text(uint32_t host, enum verb verb, uint32_t number, const char *text);
 void wire_add(struct text *lines, const struct message *message, bool padded);
+// Folds a message into a digest of those before it, by which a loss on the way is noticed.
+uint32_t wire_digest(uint32_t digest, const struct message *message);
 
 // `struct wire_reader reader = {.input.arena = arena};`
 struct wire_reader {
