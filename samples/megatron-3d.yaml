@@ -8,7 +8,7 @@ jobs:
     mesh:
       shape: [16, 128, 8]
       axes: [pp, dp, tp]      # Megatron's rank order: tp varies fastest, pp slowest
-      within: {tp: nvlink, dp: pod}
+      within: {tp: nvlink}
       traffic: {pp: 1, dp: 10, tp: 100}
     tensors:                  # each rank's shards add to its memory
       - {name: embedding, shape: [128256, 16384], dtype: bfloat16, shard: [tp, null]}

@@ -31,7 +31,6 @@ struct planner *planner_open(struct context *context, const struct plan_options 
 void planner_close(struct planner *planner);
 
 const struct request *planner_request(const struct planner *planner);
-const struct cluster *planner_cluster(const struct planner *planner);
 struct store *planner_store(const struct planner *planner);
 
 // Solves, reserves, checks, routes around bad devices and records. On failure nothing new is held,
@@ -40,8 +39,6 @@ bool planner_place(struct planner *planner, const struct plan_attempt *attempt,
                    struct placement *placement, struct error *error);
 // What others held when the placement was made.
 const struct usage *planner_usage(const struct planner *planner);
-// Whether the placement continues a standing plan, and so outlives its run.
-bool planner_took_up(const struct planner *planner);
 // Whether the request would fit if nothing were held or busy; if not, waiting is no use.
 bool planner_could_ever_fit(struct planner *planner);
 // Ends the placement, since its user could not be told of it. Adds to `error`, which says why, what

@@ -62,15 +62,16 @@ static void parameter_servers_get_cpu_hosts(void **state)
                         "bigmem-02|/job:ps/replica:0/task:1/device:CPU:0\n");
 }
 
-static void megatron_keeps_tensor_groups_in_hosts_and_stages_in_pods(void **state)
+static void megatron_keeps_tensor_groups_in_hosts_and_moves_only_lost_ones(void **state)
 {
-    assert_status(DPENGINE(*state, "plan", source_path(*state, "samples/megatron-3d.yaml")), 0);
-    assert_string_equal(
-        scratch_sql(*state, "SELECT count(DISTINCT host || ':' || physical), "
-                            "count(DISTINCT host || ':' || (rank / 8)), "
-                            "count(DISTINCT ((substr(host, 6) - 1) / 512) || ':' || (rank / 1024)) "
-                            "FROM assignments"),
-        "16384|2048|16\n");
+    const char *path = source_path(*state, "samples/megatron-3d.yaml");
+    assert_status(DPENGINE(*state, "plan", path), 0);
+    assert_string_equal(scratch_sql(*state, "SELECT count(DISTINCT host || ':' || physical), "
+                                            "count(DISTINCT host || ':' || (rank / 8)) "
+                                            "FROM assignments"),
+                        "16384|2048\n");
+    assert_status(DPENGINE(*state, "drain", "h100-[0001,0100,0700,1300,2000]", "--reason=x"), 0);
+    assert_contains(DPENGINE(*state, "plan", path).out, ": 40 ranks moved");
 }
 
 static void experts_fill_whole_hosts(void **state)
@@ -115,7 +116,7 @@ int main(void)
         SCRATCH_TEST(the_lab_box_keeps_its_other_pair_whole),
         SCRATCH_TEST(the_dgx1_ring_stays_on_double_links),
         SCRATCH_TEST(parameter_servers_get_cpu_hosts),
-        SCRATCH_TEST(megatron_keeps_tensor_groups_in_hosts_and_stages_in_pods),
+        SCRATCH_TEST(megatron_keeps_tensor_groups_in_hosts_and_moves_only_lost_ones),
         SCRATCH_TEST(experts_fill_whole_hosts),
         SCRATCH_TEST(rlhf_shares_the_actors_gpus),
         SCRATCH_TEST(inference_replicas_have_a_rack_each),

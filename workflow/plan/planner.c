@@ -119,7 +119,7 @@ static bool record(struct planner *planner, struct placement *placement, struct 
     const struct plan_attempt *attempt = &planner->placing.attempt;
     struct recording recording = {
         .origin = planner->inputs.origin,
-        .stands = !attempt->claimant || planner_took_up(planner),
+        .stands = !attempt->claimant || planner->placing.predecessor.id,
         .command = attempt->command,
         .run_token = run_mark(planner),
     };
@@ -282,11 +282,6 @@ const struct request *planner_request(const struct planner *planner)
     return planner->inputs.request;
 }
 
-const struct cluster *planner_cluster(const struct planner *planner)
-{
-    return planner->inputs.cluster;
-}
-
 struct store *planner_store(const struct planner *planner)
 {
     return planner->store;
@@ -295,9 +290,4 @@ struct store *planner_store(const struct planner *planner)
 const struct usage *planner_usage(const struct planner *planner)
 {
     return planner->placing.usage;
-}
-
-bool planner_took_up(const struct planner *planner)
-{
-    return planner->placing.predecessor.id;
 }
