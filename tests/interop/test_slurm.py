@@ -37,15 +37,17 @@ class Slurm(Interop):
         self.assertEqual(len({row["uuid"] for row in rows}), 8)
 
     def test_options_meant_for_tasks_do_not_narrow_a_host(self):
-        self.request({"name": "w", "tasks": 4, "device": "gpu", "cpus": 2, "command": REPORT})
         options = "-N2 --ntasks-per-node=2 --gpus-per-task=1 --cpus-per-task=2"
-        self.assertEqual(records(self.sbatch(options, "dpengine run job.yaml")), self.planned())
+        for tasks in 4, 2:
+            self.request({"name": "w", "tasks": tasks, "device": "gpu", "cpus": 2, "command": REPORT})
+            self.assertEqual(records(self.sbatch(options, "dpengine run job.yaml")), self.planned())
 
-    def test_gpus_asked_for_in_all_can_be_used_on_fewer_hosts(self):
-        self.request({"name": "w", "tasks": 4, "device": "gpu", "command": REPORT})
-        ranks = records(self.sbatch("-N2 --gpus=7", "dpengine run job.yaml"))
-        self.assertEqual(ranks, self.planned())
-        self.assertEqual(len({rank["host"] for rank in ranks}), 1)
+    def test_gpus_asked_for_in_all_can_be_used_on_any_of_the_hosts(self):
+        for tasks, hosts in (15, 4), (7, 2):
+            self.request({"name": "w", "tasks": tasks, "device": "gpu", "command": REPORT})
+            ranks = records(self.sbatch("-N4 --gpus=15", "dpengine run job.yaml"))
+            self.assertEqual(ranks, self.planned())
+            self.assertEqual(len({rank["host"] for rank in ranks}), hosts)
 
     def test_two_allocations_on_one_host_have_their_own_gpus_and_names(self):
         self.request({"name": "w", "devices_per_task": 2, "device": "gpu"})

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "tests/launch/fixtures.h"
+#include "tests/support/standin.h"
 #include "workflow/launch/life.h"
 
 #define RUN(store, gpus) "run", "--db", store, "--gpus", gpus, ON_BOX
@@ -35,6 +36,22 @@ static void four_private_stores_at_once_get_four_gpus_and_ports(void **state)
         assert_status(program_wait(scratch, runs[i]), 0);
     assert_status(DPENGINE(scratch, "plan", "one.yaml", ON_BOX), 0);
     assert_string_equal(shell(scratch, "ls | grep -c ^dpengine-").out, "0\n");
+}
+
+static void runs_that_discover_and_check_at_once_get_their_own_gpus(void **state)
+{
+    struct scratch *scratch = *state;
+    standin_present(scratch, STANDIN_BRIDGED);
+    struct process runs[2];
+    for (int i = 0; i < 2; i++)
+        runs[i] = DPENGINE_START(scratch, "run", "--db", i ? "a.db" : "b.db", "--gpus", "2", "--",
+                                 "sh", "-c", "echo $CUDA_VISIBLE_DEVICES >>gpus; " HOLD);
+    for (int i = 0; i < 2; i++)
+        scratch_await(scratch, runs[i].out_path, "got");
+    for (int gpu = 0; gpu < 4; gpu += 2)
+        assert_contains(scratch_read(scratch, "gpus"),
+                        text_format(scratch->arena, "%s,%s\n", standin_uuid(scratch, gpu),
+                                    standin_uuid(scratch, gpu + 1)));
 }
 
 static void shares_add_up_across_stores_and_count_once_in_their_own(void **state)
@@ -226,6 +243,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         BOX_TEST(four_private_stores_at_once_get_four_gpus_and_ports),
+        BOX_TEST(runs_that_discover_and_check_at_once_get_their_own_gpus),
         BOX_TEST(shares_add_up_across_stores_and_count_once_in_their_own),
         BOX_TEST(a_port_in_use_is_not_given_out),
         BOX_TEST(after_kill_9_a_hidden_process_keeps_the_gpus),

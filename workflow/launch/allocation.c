@@ -59,7 +59,8 @@ enum { ASK_JOB, ASK_NODES, ASK_TOPOLOGY, QUESTIONS };
 
 static void ask_scontrol(struct survey *survey, const char *id, struct child *asked)
 {
-    const char *nodes = hostlist_fold(survey->arena, survey->hosts.items, survey->hosts.count);
+    const char *nodes =
+        hostlist_fold_for_slurm(survey->arena, survey->hosts.items, survey->hosts.count);
     asked[ASK_JOB] = scontrol_show(survey->arena, "job", id);
     asked[ASK_NODES] = scontrol_show(survey->arena, "nodes", nodes);
     asked[ASK_TOPOLOGY] = scontrol_show(survey->arena, "topology", NULL);

@@ -114,12 +114,16 @@ static void prepare_srun(struct arena *arena, int group, const struct strings *h
     ADD_WORDS(arena, &launcher->command, "srun", "--job-name=dpengine",
               text_format(arena, "--nodes=%zu", hosts->count),
               text_format(arena, "--ntasks=%zu", hosts->count), "--ntasks-per-node=1",
-              text_format(arena, "--nodelist=%s", hostlist_fold(arena, hosts->items, hosts->count)),
+              text_format(arena, "--nodelist=%s",
+                          hostlist_fold_for_slurm(arena, hosts->items, hosts->count)),
               "--overlap", "--whole", "--cpu-bind=none", "--mpi=none", "--input=all",
               "--export=ALL", "--kill-on-bad-exit=1", "--wait=0", "--quiet");
+    // In a job whose hosts differ, Slurm refuses a step of one host its --gres, and shares out
+    // --gpus unevenly among several.
+    const char *option = hosts->count == 1 ? "--gpus=" : "--gres=gpu:";
     if (group != GROUP_USUAL)
         LIST_ADD(arena, &launcher->command,
-                 group ? text_format(arena, "--gres=gpu:%d", group) : "--gres=none");
+                 group ? text_format(arena, "%s%d", option, group) : "--gres=none");
     ADD_WORDS(arena, &launcher->command, program, "agent");
 }
 
