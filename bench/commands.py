@@ -21,7 +21,7 @@ EXPORTS = ("env", "torchrun", "slurm", "mpi", "deepspeed", "kubernetes")
 
 @dataclass(frozen=True)
 class Case:
-    """`command` is split at spaces, and a word with a dot or a star names files that `Inputs` wrote."""
+    """In `command`, a word with a dot or a star names files that `Inputs` wrote."""
 
     title: str
     command: str
