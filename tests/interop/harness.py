@@ -63,7 +63,10 @@ class Interop(unittest.TestCase):
 
     def give_hosts_gpus(self):
         """Each host gets the stand-in driver, with two bridged pairs of its own."""
-        driver = {"LD_LIBRARY_PATH": f"{BUILD}/tests/standin", "STANDIN_MACHINE": "/dev/shm/machine"}
+        driver = {
+            "LD_LIBRARY_PATH": f"{BUILD}/tests/standin",
+            "STANDIN_MACHINE": "/dev/shm/machine",
+        }
         self.env |= driver
         for number, host in enumerate(HOSTS):
             machine = f"host {number}\ngpus 4 81920 pairs NVIDIA A100 80GB PCIe"
@@ -109,7 +112,11 @@ class Interop(unittest.TestCase):
         """What REPORT should print for each task of the newest placement."""
         tasks = json.loads(self.call(DPENGINE, "export", "job", "--to", "env", "-o", "json"))
         return [
-            {"rank": task["task"], "host": task["host"], "gpus": task["env"]["CUDA_VISIBLE_DEVICES"]}
+            {
+                "rank": task["task"],
+                "host": task["host"],
+                "gpus": task["env"]["CUDA_VISIBLE_DEVICES"],
+            }
             for task in tasks
         ]
 

@@ -50,7 +50,9 @@ class Frameworks(Interop):
 
     def test_pytorch_from_run_on_four_hosts(self):
         self.request_mesh()
-        self.assert_groups_are_where_they_were_meant(records(self.call(DPENGINE, "run", "job.yaml")))
+        self.assert_groups_are_where_they_were_meant(
+            records(self.call(DPENGINE, "run", "job.yaml"))
+        )
 
     def test_pytorch_from_the_torchrun_export(self):
         self.request_mesh()
@@ -67,7 +69,9 @@ class Frameworks(Interop):
             self.request(job | {"max_tasks_per_host": cap}, framework=framework, **keys)
             ranks = records(self.call(DPENGINE, "run", "job.yaml"))
             rows = self.assignments()
-            self.assertEqual(ranks, [{"rank": r["rank"], "host": r["host"], **expected} for r in rows])
+            self.assertEqual(
+                ranks, [{"rank": r["rank"], "host": r["host"], **expected} for r in rows]
+            )
 
     def test_tensorflow(self):
         self.run_on_one_machine_and_on_three("tensorflow", "tensorflow_sum.py", sum=0b111)

@@ -13,17 +13,25 @@ class Kubernetes(Interop):
         workers = {"name": "Work_1", "replicas": 2, "tasks": 6, "cpus": 0.5, "host_memory": "1GiB"}
         workers |= {"env": {"TOKEN": "secret"}, "command": ["echo", awkward]}
         server = {"name": "ps", "device": "cpu", "service": True}
-        for framework, name in ("pytorch", "7 B: Llama / x" * 9), ("tensorflow", "模型"), ("jax", "a"):
+        for framework, name in (
+            ("pytorch", "7 B: Llama / x" * 9),
+            ("tensorflow", "模型"),
+            ("jax", "a"),
+        ):
             self.request(workers, server, cluster=GPU_HOSTS, framework=framework, name=name)
             self.call(DPENGINE, "plan", "job.yaml")
             text = self.call(DPENGINE, "export", name, "--to", "kubernetes", "--image", "a/b:1")
             service, *pods = yaml.safe_load_all(text)
             for manifest in service, *pods:
-                kubernetes_validate.validate(manifest, kubernetes_validate.latest_version(), strict=True)
+                kubernetes_validate.validate(
+                    manifest, kubernetes_validate.latest_version(), strict=True
+                )
                 self.assertRegex(manifest["metadata"]["name"], LABEL)
             containers = [pod["spec"]["containers"][0] for pod in pods]
             self.assertEqual(containers[0]["command"][-1], awkward)
-            self.assertEqual(sum(c["resources"]["limits"].get("nvidia.com/gpu", 0) for c in containers), 12)
+            self.assertEqual(
+                sum(c["resources"]["limits"].get("nvidia.com/gpu", 0) for c in containers), 12
+            )
             self.call(DPENGINE, "release", name)
 
         pods[0]["spec"]["afinity"] = pods[0]["spec"].pop("affinity")

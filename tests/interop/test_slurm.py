@@ -33,13 +33,17 @@ class Slurm(Interop):
         self.assertEqual(ranks, self.planned())
         self.assertEqual([rank["host"] for rank in ranks[::2]], ["n0", "n2", "n1", "n3"])
         rows = self.assignments()
-        self.assertEqual({(row["check"], row["physical"]) for row in rows}, {("passed", 0), ("passed", 1)})
+        self.assertEqual(
+            {(row["check"], row["physical"]) for row in rows}, {("passed", 0), ("passed", 1)}
+        )
         self.assertEqual(len({row["uuid"] for row in rows}), 8)
 
     def test_options_meant_for_tasks_do_not_narrow_a_host(self):
         options = "-N2 --ntasks-per-node=2 --gpus-per-task=1 --cpus-per-task=2"
         for tasks in 4, 2:
-            self.request({"name": "w", "tasks": tasks, "device": "gpu", "cpus": 2, "command": REPORT})
+            self.request(
+                {"name": "w", "tasks": tasks, "device": "gpu", "cpus": 2, "command": REPORT}
+            )
             self.assertEqual(records(self.sbatch(options, "dpengine run job.yaml")), self.planned())
 
     def test_gpus_asked_for_in_all_can_be_used_on_any_of_the_hosts(self):
@@ -52,19 +56,28 @@ class Slurm(Interop):
     def test_two_allocations_on_one_host_have_their_own_gpus_and_names(self):
         self.request({"name": "w", "devices_per_task": 2, "device": "gpu"})
         script = "dpengine plan job.yaml && touch held.$SLURM_JOB_ID && until [ $(ls held.* | wc -l) = 2 ]; do sleep 0.1; done"
-        jobs = [self.start("sbatch", "--wait", "-wn1", "--gres=gpu:2", "--wrap", script) for _ in range(2)]
+        jobs = [
+            self.start("sbatch", "--wait", "-wn1", "--gres=gpu:2", "--wrap", script)
+            for _ in range(2)
+        ]
         for job in jobs:
             self.finish(job)
-        self.assertEqual(self.sql("select physical from assignments order by 1"), ["0", "1", "2", "3"])
+        self.assertEqual(
+            self.sql("select physical from assignments order by 1"), ["0", "1", "2", "3"]
+        )
         self.call(DPENGINE, "status")
-        self.assertEqual(self.sql("select count(*) from placements where end_reason like 'alloc%'"), ["2"])
+        self.assertEqual(
+            self.sql("select count(*) from placements where end_reason like 'alloc%'"), ["2"]
+        )
 
     def test_a_job_without_gpus_is_given_none(self):
         self.sbatch("-N1", "dpengine run --gpus 1 -- true", status=125)
         self.sbatch("-N2", "dpengine run --gpus 1 -- true", status=125)
 
     def test_the_hostfile_export(self):
-        rules = [{"match": f"/task:{t}", "hosts": f"n{h}"} for t, h in enumerate([2, 0, 2, 1, 3, 0])]
+        rules = [
+            {"match": f"/task:{t}", "hosts": f"n{h}"} for t, h in enumerate([2, 0, 2, 1, 3, 0])
+        ]
         self.request({"name": "w", "tasks": 6}, rules=rules)
         task = shlex.join(["sh", "-c", '. ./env.sh && exec "$@"', "sh", *REPORT])
         script = f"""set -e

@@ -110,18 +110,27 @@ static void a_mark_is_judged_by_where_it_was_made(void **state)
 {
     struct arena *arena = ((struct scratch *)*state)->arena;
     struct error error = {.arena = arena};
-    const char *mark = run_mark_new(arena, &error);
-    char *host = text_format(arena, "%s", mark);
-    const char *token = strsep(&host, " "), *pids = strsep(&host, " "), *boot = strsep(&host, " ");
+    const char *mark = run_mark_new(arena, &error), *host = strrchr(mark, ' ') + 1;
+    char *rest = text_format(arena, "%s", mark);
+    const char *token = strsep(&rest, " "), *pids = strsep(&rest, " "), *boot = strsep(&rest, " ");
     assert_int_equal(run_life(arena, mark), LIFE_OVER);
     run_mark_wear(mark);
-    assert_int_equal(run_life(arena, mark), LIFE_ALIVE);
-    assert_int_equal(run_life(arena, text_format(arena, "%s %s %s renamed", token, pids, boot)),
-                     LIFE_ALIVE);
-    assert_int_equal(
-        run_life(arena, text_format(arena, "%s %s earlier-boot %s", token, pids, host)), LIFE_OVER);
-    assert_int_equal(run_life(arena, text_format(arena, "%s %s its-boot elsewhere", token, pids)),
-                     LIFE_UNKNOWN);
+    setenv("SLURM_JOB_ID", "41", 1);
+    setenv("SLURM_RESTART_COUNT", "1", 1);
+    const struct {
+        const char *boot, *job, *host;
+        enum life life;
+    } cases[] = {
+        {boot, "0 0", "renamed", LIFE_ALIVE},
+        {"earlier-boot", "0 0", host, LIFE_OVER},
+        {"its-boot", "0 0", "elsewhere", LIFE_UNKNOWN},
+        {"its-boot", "41 1", "elsewhere", LIFE_UNKNOWN},
+        {"its-boot", "41 0", "elsewhere", LIFE_OVER},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        assert_int_equal(run_life(arena, text_format(arena, "%s %s %s %s %s", token, pids,
+                                                     cases[i].boot, cases[i].job, cases[i].host)),
+                         cases[i].life);
 }
 
 static void other_files_in_the_folder_are_left_alone(void **state)

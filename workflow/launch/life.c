@@ -18,7 +18,7 @@
 #define FIRST_PID_NAMESPACE "4026531836"
 
 struct mark {
-    const char *token, *pid_namespace, *boot, *host;
+    const char *token, *pid_namespace, *boot, *job, *restarts, *host;
 };
 
 static bool read_small_file(int folder, const char *name, char *buffer, size_t size)
@@ -30,6 +30,12 @@ static bool read_small_file(int folder, const char *name, char *buffer, size_t s
     close(file);
     buffer[MAX(length, 0)] = '\0';
     return length > 0;
+}
+
+static const char *number_in(struct arena *arena, const char *variable)
+{
+    const char *text = getenv(variable);
+    return text_format(arena, "%lu", text ? strtoul(text, NULL, 10) : 0);
 }
 
 static struct mark this_place(struct arena *arena)
@@ -44,6 +50,8 @@ static struct mark this_place(struct arena *arena)
     return (struct mark){
         .pid_namespace = text_format(arena, "%ju", (uintmax_t)pids.st_ino),
         .boot = has_boot ? text_copy(arena, boot, strcspn(boot, "\n")) : host,
+        .job = number_in(arena, "SLURM_JOB_ID"),
+        .restarts = number_in(arena, "SLURM_RESTART_COUNT"),
         .host = host,
     };
 }
@@ -56,8 +64,8 @@ const char *run_mark_new(struct arena *arena, struct error *error)
         return NULL;
     }
     struct mark here = this_place(arena);
-    return text_format(arena, "%" PRIx64 " %s %s %s", LEAST_TOKEN + bits % LEAST_TOKEN,
-                       here.pid_namespace, here.boot, here.host);
+    return text_format(arena, "%" PRIx64 " %s %s %s %s %s", LEAST_TOKEN + bits % LEAST_TOKEN,
+                       here.pid_namespace, here.boot, here.job, here.restarts, here.host);
 }
 
 uint64_t run_token(const char *mark)
@@ -169,8 +177,12 @@ enum life run_life(struct arena *arena, const char *text)
     mark.token = strsep(&rest, " ");
     mark.pid_namespace = strsep(&rest, " ");
     mark.boot = strsep(&rest, " ");
+    mark.job = strsep(&rest, " ");
+    mark.restarts = strsep(&rest, " ");
     mark.host = rest;
     if (text_equal(mark.boot, here.boot))
         return life_on_this_boot(arena, text, &mark, &here);
-    return text_equal(mark.host, here.host) ? LIFE_OVER : LIFE_UNKNOWN;
+    // A job that Slurm starts again keeps its id, and perhaps not the host that led its run.
+    bool requeued = text_equal(mark.job, here.job) && !text_equal(mark.restarts, here.restarts);
+    return requeued || text_equal(mark.host, here.host) ? LIFE_OVER : LIFE_UNKNOWN;
 }

@@ -5,7 +5,8 @@
 // The other outlives closed descriptors, setsid() and `env -i`: the token is their soft
 // RLIMIT_LOCKS, a limit that Linux does not enforce and that every user can read in /proc.
 //
-// A run's mark is the line of text that the store keeps: "TOKEN PID-NAMESPACE BOOT-ID HOSTNAME".
+// A run's mark is the line of text that the store keeps: "TOKEN PID-NAMESPACE BOOT-ID
+// SLURM-JOB SLURM-RESTARTS HOSTNAME".
 #pragma once
 
 #include <sys/types.h>

@@ -12,6 +12,9 @@
 #include "workflow/launch/launch.h"
 #include "workflow/launch/vigil.h"
 
+// How long a run that waits keeps off a host that was in its way.
+enum { AVOIDANCE_SECONDS = 60 };
+
 static void add_key(struct text *yaml, const char *key, const char *value)
 {
     if (value)
@@ -140,10 +143,11 @@ static bool place_when_there_is_room(struct run *run, struct placement *placemen
     struct claimant *claimant = run->attempt.claimant;
     struct vigil vigil = {0};
     bool placed = false;
+    double forgive_at = clock_seconds() + AVOIDANCE_SECONDS;
     while (!placed && error->status == STATUS_NO_PLAN &&
            vigil_sleep(&vigil, run->context, claimant_mark(claimant), run->wait_until)) {
         placed = place_once(run, true, placement, error);
-        if (vigil.pause >= VIGIL_LONGEST_PAUSE)
+        if (clock_seconds() >= forgive_at)
             claimant_forgive(claimant);
     }
     vigil_end(&vigil);

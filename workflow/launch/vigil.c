@@ -12,6 +12,7 @@
 // A claim file is closed a moment before its process is gone, so the next look comes soon after any
 // change, and then less and less often.
 #define SHORTEST_PAUSE 0.1
+#define LONGEST_PAUSE 4.0
 
 static bool any_event_matters(int events, const char *own_file)
 {
@@ -51,7 +52,7 @@ bool vigil_sleep(struct vigil *vigil, const struct context *context, const char 
         now = clock_seconds();
     }
     arena_free(&scratch);
-    vigil->pause = changed ? SHORTEST_PAUSE : MIN(2 * vigil->pause, VIGIL_LONGEST_PAUSE);
+    vigil->pause = changed ? SHORTEST_PAUSE : MIN(2 * vigil->pause, LONGEST_PAUSE);
     return true;
 }
 

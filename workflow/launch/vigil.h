@@ -3,8 +3,6 @@
 
 #include "workflow/context.h"
 
-#define VIGIL_LONGEST_PAUSE 4.0 // seconds
-
 // `struct vigil vigil = {0};`
 struct vigil {
     bool begun;
