@@ -9,6 +9,7 @@
 #include "engine/solver/tiling/mapping.h"
 
 enum { MOST_TIGHTENED = 4, RANKS_TO_TRY = 400000, MOST_TRIES = 12, FEWEST_TRIES = 3 };
+enum { MOST_REFINED = 3, FEW_RANKS = 1024 };
 
 // The pieces made for a crew, which serve all its replicas.
 struct shape {
@@ -20,6 +21,13 @@ struct shape {
 
 struct offers {
     LIST_FIELDS(struct host_offer);
+};
+
+// A mapping that may be worth refining.
+struct candidate {
+    struct arena arena;
+    struct mapping mapping; // without sites if there is none
+    uint64_t cost;
 };
 
 struct placer {
@@ -35,6 +43,8 @@ struct placer {
     struct device *saved;
     uint64_t saved_cost;
     uint32_t tries_left;
+    struct candidate latest;                 // the one in the state, whose cost is not known yet
+    struct candidate cheapest[MOST_REFINED]; // in order
 };
 
 static const struct pieces *pieces_of_size(struct placer *placer, uint32_t size)
@@ -54,12 +64,29 @@ static const struct pieces *pieces_of_size(struct placer *placer, uint32_t size)
     return shape->pieces;
 }
 
+static void rank_latest(struct placer *placer, uint64_t cost)
+{
+    struct candidate candidate = placer->latest;
+    candidate.cost = cost;
+    placer->latest = (struct candidate){0};
+    for (struct candidate *kept = placer->cheapest;
+         kept < placer->cheapest + MOST_REFINED && candidate.mapping.sites; kept++) {
+        if (kept->mapping.sites && kept->cost <= candidate.cost)
+            continue;
+        struct candidate displaced = *kept;
+        *kept = candidate;
+        candidate = displaced;
+    }
+    arena_free(&candidate.arena);
+}
+
 static void set_aside(struct placer *placer)
 {
     const struct replica_task *task = placer->task;
     if (!placer->placed)
         return;
     uint64_t cost = state_replica_cost(placer->state, task->crew, task->replica);
+    rank_latest(placer, cost);
     if (!placer->saved || cost < placer->saved_cost) {
         placer->saved = placer->saved ? placer->saved
                                       : NEW_ARRAY(&placer->arena, struct device, task->crew->ranks);
@@ -151,17 +178,43 @@ static struct sites *find_sites(const struct placer *placer, struct arena *arena
 static bool try_offers(struct placer *placer, const struct pieces *pieces,
                        const struct offers *offers, const struct vacancies *vacancies)
 {
-    struct arena scratch = {0};
-    struct sites *sites = placer->tries_left ? find_sites(placer, &scratch, pieces, offers) : NULL;
+    struct candidate candidate = {0};
+    struct sites *sites =
+        placer->tries_left ? find_sites(placer, &candidate.arena, pieces, offers) : NULL;
     if (sites) {
         set_aside(placer);
+        candidate.mapping = mapping_find(&candidate.arena, sites, placer->task->thorough);
         placer->placed =
-            seat_pieces(placer, &scratch, sites,
-                        mapping_find(&scratch, sites, placer->task->thorough), vacancies);
-        placer->tries_left -= placer->placed;
+            seat_pieces(placer, &candidate.arena, sites, candidate.mapping.host_of, vacancies);
     }
-    arena_free(&scratch);
-    return sites && placer->placed;
+    if (!sites || !placer->placed) {
+        arena_free(&candidate.arena);
+        return false;
+    }
+    placer->tries_left--;
+    placer->latest = candidate;
+    return true;
+}
+
+static void refine_cheapest(struct placer *placer, const struct vacancies *vacancies)
+{
+    if (placer->cheapest[0].mapping.sites)
+        set_aside(placer);
+    rank_latest(placer, 0);
+    size_t worth_it = !placer->task->thorough                  ? 0
+                      : placer->task->crew->ranks <= FEW_RANKS ? MOST_REFINED
+                                                               : MOST_REFINED - 1;
+    for (size_t i = 0; i < MOST_REFINED; i++) {
+        struct candidate *candidate = &placer->cheapest[i];
+        if (i < worth_it && candidate->mapping.sites &&
+            mapping_refine(&candidate->arena, &candidate->mapping)) {
+            set_aside(placer);
+            placer->placed = seat_pieces(placer, &candidate->arena, candidate->mapping.sites,
+                                         candidate->mapping.host_of, vacancies);
+        }
+        arena_free(&candidate->arena);
+        *candidate = (struct candidate){0};
+    }
 }
 
 // The fewest offers that hold the pieces, taking those of the most slots first: all that are as
@@ -350,6 +403,7 @@ static void try_reading(struct placer *placer, enum nvlink_reading reading)
         !(placer->placed && is_unbeatable(placer)))
         for (enum view view = VIEW_BEST_LINKED; view <= VIEW_LINKED_PART; view++)
             try_view(placer, &vacancies, view);
+    refine_cheapest(placer, &vacancies);
     placer->blocks = NULL;
 }
 

@@ -126,8 +126,31 @@ static uint64_t count_for_request(const struct state *state, const struct shorta
     return most;
 }
 
+static uint64_t count_blocks(const struct state *state, const struct shortage *shortage)
+{
+    uint64_t blocks = 0;
+    for (uint32_t domain = 0; domain < state->cluster->domains.count; domain++)
+        if (state->cluster->domains.items[domain].depth == shortage->scope)
+            blocks += state->open_in_domain[domain] / shortage->size;
+    for (uint32_t host = 0; shortage->scope >= SCOPE_HOST && host < state->cluster->hosts.count;
+         host++) {
+        uint16_t whole[MAX_GPUS] = {0}; // by island
+        for (uint32_t i = 0; i < state_usable(state, host).count; i++) {
+            struct device gpu = state_gpu(state, host, i);
+            uint32_t island = shortage->scope == SCOPE_NVLINK
+                                  ? cluster_kind(state->cluster, host)->gpus->island[gpu.physical]
+                                  : 0;
+            if (usage_gpu_fits(state->usage, gpu, (struct gpu_claim){WHOLE_GPU, 0}))
+                blocks += ++whole[island] % shortage->size == 0;
+        }
+    }
+    return blocks;
+}
+
 uint64_t shortage_recount(struct state *state, const struct shortage *shortage)
 {
+    if (shortage->kind == SHORT_OF_BLOCKS)
+        return count_blocks(state, shortage);
     if (shortage->kind == SHORT_OF_GROUPS || shortage->kind == SHORT_OF_DOMAINS)
         return count_for_crew(state, shortage);
     return shortage->kind == SHORT_OF_SPECIAL ? count_for_class(state, shortage)
@@ -229,6 +252,36 @@ static bool is_short_for_request(struct state *state, struct shortage *shortage)
     return false;
 }
 
+static bool counts_in_blocks(const struct crew *crew, const struct partition *partition)
+{
+    return !crew->any_cpu && !crew->shares_gpus && partition->size &&
+           (partition->scope != SCOPE_NVLINK || crew->reading == NVLINK_IN_HOST);
+}
+
+// Any job's block takes the room of as many blocks of the suspect's as would fit in it.
+static bool is_short_of_blocks(struct state *state, const struct crew *suspect,
+                               struct shortage *shortage)
+{
+    LIST_EACH (own, &suspect->blocks) {
+        if (!counts_in_blocks(suspect, own))
+            continue;
+        uint64_t needed = 0;
+        LIST_EACH (crew, &state->crews) {
+            uint64_t most = 0;
+            LIST_EACH (partition, &crew->blocks)
+                if (partition->scope >= own->scope && counts_in_blocks(crew, partition))
+                    most = MAX(most, (uint64_t)partition->count * (partition->size / own->size));
+            needed += most * crew->replicas;
+        }
+        if (is_short(state,
+                     (struct shortage){SHORT_OF_BLOCKS, suspect->owner, own->scope, own->size,
+                                       .needed = needed},
+                     shortage))
+            return true;
+    }
+    return false;
+}
+
 bool shortage_find(struct state *state, const struct crew *suspect, struct shortage *shortage)
 {
     size_t first = suspect ? (size_t)(suspect - state->crews.items) : 0;
@@ -237,5 +290,6 @@ bool shortage_find(struct state *state, const struct crew *suspect, struct short
         if (is_short_for_crew(state, &state->crews.items[(first + i) % state->crews.count],
                               shortage))
             return true;
-    return is_short_for_request(state, shortage);
+    return is_short_for_request(state, shortage) ||
+           is_short_of_blocks(state, &state->crews.items[first], shortage);
 }

@@ -10,6 +10,7 @@ enum shortage_kind {
     SHORT_OF_SHARES,  // thousandths of a GPU for the whole request, in one domain if `scope` is set
     SHORT_OF_CPUS,    // in thousandths, for the whole request
     SHORT_OF_MEMORY,  // of hosts, for the whole request
+    SHORT_OF_BLOCKS,  // groups of `size` whole GPUs within one `scope`, for all the jobs together
     SHORT_OF_ROOM,    // open GPUs in one `scope`, for replicas that are near each other
 };
 

@@ -62,7 +62,7 @@ static struct place place_of(const struct problem *problem, const struct shortag
         return job->spread.place;
     if (shortage->kind == SHORT_OF_ROOM)
         return job->near_within.name ? job->near_within.place : job->place;
-    if (shortage->kind >= SHORT_OF_SHARES)
+    if (shortage->kind >= SHORT_OF_SHARES && shortage->kind != SHORT_OF_BLOCKS)
         return problem->request->within.place;
     struct place place =
         shortage->scope && scope_of(problem->cluster, job->within) == shortage->scope

@@ -90,6 +90,10 @@ const char *wording_shortage(struct arena *arena, const struct problem *problem,
                            "job \"%s\" and what it is near need %s GPUs within one %s, and the "
                            "most that one has free is %s",
                            job->name, needed, domain, free);
+    if (shortage->kind == SHORT_OF_BLOCKS)
+        return text_format(
+            arena, "the jobs together need room for %s groups of %u GPUs within one %s, %s %s free",
+            needed, shortage->size, domain, free, shortage->free == 1 ? "is" : "are");
     if (shortage->kind >= SHORT_OF_SHARES) {
         const char *what = shortage->kind == SHORT_OF_SHARES ? "GPUs"
                            : shortage->kind == SHORT_OF_CPUS ? "CPUs"

@@ -217,36 +217,48 @@ static void try_recipes(struct arena *arena, struct mapper *mapper, struct rack_
         try_recipe(mapper, recipe, racks);
 }
 
-uint32_t *mapping_find(struct arena *arena, struct sites *sites, bool thorough)
+static struct mapper mapper_new(struct arena *arena, struct sites *sites, size_t strips)
 {
-    const struct pieces *pieces = sites->pieces;
-    uint32_t count = pieces->count, rack_depth = sites->host_depth - 1;
-    struct mapper mapper = {sites,
-                            pieces,
-                            {NEW_ARRAY(arena, uint64_t, count), 0},
-                            thorough ? MOST_STRIPS : SOME_STRIPS,
-                            NEW_ARRAY(arena, uint32_t, count),
-                            NEW_ARRAY(arena, uint32_t, count),
-                            NEW_ARRAY(arena, uint32_t, count),
-                            .least = DBL_MAX};
-    uint32_t *racks = NEW_ARRAY(arena, uint32_t, count);
-    struct rack_sizes sizes = measure_racks(arena, sites);
-    try_recipe(&mapper, (struct recipe){.rack_unit = 1}, racks);
-    if (thorough)
-        try_recipes(arena, &mapper, sizes, racks);
+    uint32_t count = sites->pieces->count;
+    return (struct mapper){sites,
+                           sites->pieces,
+                           {NEW_ARRAY(arena, uint64_t, count), 0},
+                           strips,
+                           NEW_ARRAY(arena, uint32_t, count),
+                           NEW_ARRAY(arena, uint32_t, count),
+                           NEW_ARRAY(arena, uint32_t, count),
+                           .least = DBL_MAX};
+}
 
-    mapper.site_of = COPY_ARRAY(arena, racks, count);
-    double in_racks = descend(&mapper, rack_depth);
-    if (!thorough || pieces->is_ring || !anneal(sites, mapper.site_of, mapper.least + in_racks))
-        return mapper.site_of;
+struct mapping mapping_find(struct arena *arena, struct sites *sites, bool thorough)
+{
+    struct arena scratch = {0};
+    struct mapper mapper = mapper_new(&scratch, sites, thorough ? MOST_STRIPS : SOME_STRIPS);
+    uint32_t *site_of = NEW_ARRAY(arena, uint32_t, sites->pieces->count);
+    try_recipe(&mapper, (struct recipe){.rack_unit = 1}, site_of);
+    if (thorough)
+        try_recipes(&scratch, &mapper, measure_racks(&scratch, sites), site_of);
+    mapper.site_of = site_of;
+    double cost = mapper.least + descend(&mapper, sites->host_depth - 1);
+    arena_free(&scratch);
+    return (struct mapping){sites, site_of, cost};
+}
+
+bool mapping_refine(struct arena *arena, struct mapping *mapping)
+{
+    struct sites *sites = mapping->sites;
+    if (sites->pieces->is_ring || !anneal(sites, mapping->host_of, mapping->cost))
+        return false;
 
     // Annealing leaves a rack's pieces on its hosts in no order, which matters only where they
     // share.
-    LIST_EACH (host, &sites->at[rack_depth + 1])
-        if (host->slots > 1 && sites->step[rack_depth + 1] > 0)
-            return mapper.site_of;
-    for (uint32_t piece = 0; piece < count; piece++)
-        mapper.site_of[piece] = sites->at[rack_depth + 1].items[mapper.site_of[piece]].parent;
-    descend(&mapper, rack_depth);
-    return mapper.site_of;
+    LIST_EACH (host, &sites->at[sites->host_depth])
+        if (host->slots > 1 && sites->step[sites->host_depth] > 0)
+            return true;
+    struct mapper mapper = mapper_new(arena, sites, 1);
+    mapper.site_of = mapping->host_of;
+    for (uint32_t piece = 0; piece < sites->pieces->count; piece++)
+        mapper.site_of[piece] = sites->at[sites->host_depth].items[mapper.site_of[piece]].parent;
+    descend(&mapper, sites->host_depth - 1);
+    return true;
 }

@@ -5,6 +5,13 @@
 
 #include "engine/solver/tiling/sites.h"
 
-// Returns each piece's host, as an index among the sites. Unless `thorough`, one recipe is tried
-// and its outcome is not refined.
-uint32_t *mapping_find(struct arena *arena, struct sites *sites, bool thorough);
+struct mapping {
+    struct sites *sites;
+    uint32_t *host_of; // for each piece, an index among the sites
+    double cost;       // of the traffic between hosts, above what it would be over NVLink
+};
+
+// Unless `thorough`, only one recipe is tried.
+struct mapping mapping_find(struct arena *arena, struct sites *sites, bool thorough);
+// Anneals it, where that is worth the time. Returns whether it changed.
+bool mapping_refine(struct arena *arena, struct mapping *mapping);

@@ -122,7 +122,13 @@ static void each_kind_of_shortage_has_its_numbers(void **state)
         {"jobs: [{name: j, tasks: 2}, {name: k, near: {job: j, within: nvlink}}]",
          "need 3 GPUs within one NVLink domain"},
     };
-    struct solving solving = solving_new(*state, box);
+    struct solving solving = solving_new(*state, solving_racks(*state, 1, 1, 4));
+    assert_contains(solving_refusal(&solving,
+                                    "jobs: [{name: j, replicas: 3, tasks: 5, within: host}, {name: "
+                                    "k, replicas: 2, tasks: 6, within: host}]",
+                                    STATUS_NO_PLAN),
+                    "need room for 5 groups of 5 GPUs within one host, 4 are free");
+    solving = solving_new(*state, box);
     for (size_t i = 0; i < COUNT_OF(refusals); i++)
         assert_contains(solving_refusal(&solving, refusals[i].input, STATUS_NO_PLAN),
                         refusals[i].said);
