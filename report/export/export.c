@@ -89,7 +89,7 @@ bool exporter_require_commands(const struct exporter *exporter, struct error *er
 {
     for (uint32_t job = exporter->first->job; job <= exporter->end[-1].job; job++)
         LIST_EACH (word, exporter->tasks.commands[job])
-            if (text_equal(*word, "<withheld>")) {
+            if (text_equal(*word, WITHHELD)) {
                 error_fail(error, STATUS_INPUT,
                            "part of job %s's command is a value under `env`, so was not stored",
                            exporter->tasks.request->jobs.items[job].name);

@@ -55,7 +55,10 @@ class Slurm(Interop):
 
     def test_two_allocations_on_one_host_have_their_own_gpus_and_names(self):
         self.request({"name": "w", "devices_per_task": 2, "device": "gpu"})
-        script = "dpengine plan job.yaml && touch held.$SLURM_JOB_ID && until [ $(ls held.* | wc -l) = 2 ]; do sleep 0.1; done"
+        script = """set -e
+            dpengine plan job.yaml
+            touch held.$SLURM_JOB_ID
+            until [ $(ls held.* | wc -l) = 2 ]; do sleep 0.1; done"""
         jobs = [
             self.start("sbatch", "--wait", "-wn1", "--gres=gpu:2", "--wrap", script)
             for _ in range(2)

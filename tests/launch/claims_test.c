@@ -23,7 +23,7 @@ static void four_private_stores_at_once_get_four_gpus_and_ports(void **state)
     for (int i = 0; i < 4; i++)
         runs[i] = DPENGINE_START(
             scratch, RUN(text_format(scratch->arena, "%d.db", i), "1"), "--", "sh", "-c",
-            "echo $MASTER_PORT >>ports; echo $CUDA_VISIBLE_DEVICES >>gpus; " HOLD);
+            "echo $MASTER_PORT >>ports; echo $CUDA_VISIBLE_DEVICES >>gpus; " HOLD_TEXT);
     for (int i = 0; i < 4; i++)
         scratch_await(scratch, runs[i].out_path, "got");
     assert_string_equal(shell(scratch, "sort gpus").out, "0\n1\n2\n3\n");
@@ -45,7 +45,7 @@ static void runs_that_discover_and_check_at_once_get_their_own_gpus(void **state
     struct process runs[2];
     for (int i = 0; i < 2; i++)
         runs[i] = DPENGINE_START(scratch, "run", "--db", i ? "a.db" : "b.db", "--gpus", "2", "--",
-                                 "sh", "-c", "echo $CUDA_VISIBLE_DEVICES >>gpus; " HOLD);
+                                 "sh", "-c", "echo $CUDA_VISIBLE_DEVICES >>gpus; " HOLD_TEXT);
     for (int i = 0; i < 2; i++)
         scratch_await(scratch, runs[i].out_path, "got");
     for (int gpu = 0; gpu < 4; gpu += 2)

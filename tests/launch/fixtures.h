@@ -16,7 +16,8 @@
 // Shell that lasts until the test writes the file, or has removed its folder.
 #define UNTIL(file) "until [ -e " file " ] || [ ! -e box.yaml ]; do sleep 0.02; done"
 // Shell that says which GPUs it has, and keeps them until the file "end" exists.
-#define HOLD "echo got $CUDA_VISIBLE_DEVICES.; " UNTIL("end")
+#define HOLD_TEXT "echo got $CUDA_VISIBLE_DEVICES.; " UNTIL("end")
+#define HOLD (HOLD_TEXT)
 
 static inline int box_setup(void **state)
 {

@@ -146,7 +146,7 @@ static void a_gpu_claimed_on_another_host_is_passed_over(void **state)
     struct scratch *scratch = *state;
     scratch_write(scratch, "n0.env", "export DPENGINE_CLAIMS_DIR=$PWD/n0\n");
     scratch_write(scratch, "n0/folder", "");
-    write_request(scratch, THREE_HOSTS "jobs: [{name: w, hosts: n0, command: '" HOLD "'}]");
+    write_request(scratch, THREE_HOSTS "jobs: [{name: w, hosts: n0, command: '" HOLD_TEXT "'}]");
     struct process first = DPENGINE_START(scratch, "run", "job.yaml", "--no-check", "--db", "a.db");
     scratch_await(scratch, first.out_path, "got 0.");
     struct process second =

@@ -245,6 +245,10 @@ static void env_reaches_tasks_and_never_the_store(void **state)
         "command: 'echo $TOKEN $INHERITED $CUDA_VISIBLE_DEVICES'}]");
     assert_string_equal(outcome.out, "hunter2 hunter3 0\n");
     assert_contains(outcome.err, "CUDA_VISIBLE_DEVICES is not used");
+    outcome = run_file(scratch, "jobs: [{name: a, env: {A: &a hunter4, B: &b echo hunter5}, "
+                                "command: [echo, *a]}, {name: b, command: *b}]");
+    assert_contains(outcome.out, "[a:0] hunter4\n");
+    assert_contains(outcome.out, "[b:0] hunter5\n");
     assert_status(shell(scratch, "grep -q hunter \"$DPENGINE_DB\"*"), 1);
 }
 
@@ -252,7 +256,7 @@ static void a_standing_plan_is_taken_up_and_left_held(void **state)
 {
     struct scratch *scratch = *state;
     scratch_write(scratch, "job.yaml",
-                  "name: job\njobs: [{name: w, devices_per_task: 4, command: '" HOLD "'}]\n");
+                  "name: job\njobs: [{name: w, devices_per_task: 4, command: '" HOLD_TEXT "'}]\n");
     assert_status(DPENGINE(scratch, "plan", "job.yaml", ON_BOX), 0);
     struct process run = DPENGINE_START(scratch, "run", "job.yaml", ON_BOX);
     scratch_await(scratch, run.out_path, "got");

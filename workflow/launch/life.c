@@ -17,8 +17,8 @@
 // The kernel's fixed number for the namespace from which every process can be seen.
 #define FIRST_PID_NAMESPACE "4026531836"
 
-struct mark {
-    const char *token, *pid_namespace, *boot, *job, *restarts, *host;
+struct whereabouts {
+    const char *pid_namespace, *boot, *job, *restarts, *host;
 };
 
 static bool read_small_file(int folder, const char *name, char *buffer, size_t size)
@@ -38,7 +38,7 @@ static const char *number_in(struct arena *arena, const char *variable)
     return text_format(arena, "%lu", text ? strtoul(text, NULL, 10) : 0);
 }
 
-static struct mark this_place(struct arena *arena)
+static struct whereabouts own_whereabouts(struct arena *arena)
 {
     char boot[64];
     struct stat pids = {0};
@@ -47,7 +47,7 @@ static struct mark this_place(struct arena *arena)
     stat("/proc/self/ns/pid", &pids);
     uname(&system);
     const char *host = text_format(arena, "%s", system.nodename);
-    return (struct mark){
+    return (struct whereabouts){
         .pid_namespace = text_format(arena, "%ju", (uintmax_t)pids.st_ino),
         .boot = has_boot ? text_copy(arena, boot, strcspn(boot, "\n")) : host,
         .job = number_in(arena, "SLURM_JOB_ID"),
@@ -63,7 +63,7 @@ const char *run_mark_new(struct arena *arena, struct error *error)
         error_fail(error, STATUS_SYSTEM, "cannot get random bytes: %s", strerror(errno));
         return NULL;
     }
-    struct mark here = this_place(arena);
+    struct whereabouts here = own_whereabouts(arena);
     return text_format(arena, "%" PRIx64 " %s %s %s %s %s", LEAST_TOKEN + bits % LEAST_TOKEN,
                        here.pid_namespace, here.boot, here.job, here.restarts, here.host);
 }
@@ -150,10 +150,10 @@ bool run_file_is_locked(int file)
     return fcntl(file, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
 }
 
-static enum life life_on_this_boot(struct arena *arena, const char *text, const struct mark *mark,
-                                   const struct mark *here)
+static enum life life_on_this_boot(struct arena *arena, const char *mark,
+                                   const struct whereabouts *there, const struct whereabouts *here)
 {
-    const char *path = text_format(arena, "%s/%s", run_folder(), run_file_name(arena, text));
+    const char *path = text_format(arena, "%s/%s", run_folder(), run_file_name(arena, mark));
     int file = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     if (file >= 0) {
         bool locked = run_file_is_locked(file);
@@ -163,26 +163,26 @@ static enum life life_on_this_boot(struct arena *arena, const char *text, const 
     }
     struct run_processes processes = run_processes_find(arena);
     LIST_EACH (process, &processes)
-        if (process->token == run_token(text))
+        if (process->token == run_token(mark))
             return LIFE_ALIVE;
-    bool in_sight = text_equal(here->pid_namespace, mark->pid_namespace) ||
+    bool in_sight = text_equal(here->pid_namespace, there->pid_namespace) ||
                     text_equal(here->pid_namespace, FIRST_PID_NAMESPACE);
     return in_sight || file >= 0 ? LIFE_OVER : LIFE_UNKNOWN;
 }
 
-enum life run_life(struct arena *arena, const char *text)
+enum life run_life(struct arena *arena, const char *mark)
 {
-    char *rest = text_format(arena, "%s", text);
-    struct mark mark, here = this_place(arena);
-    mark.token = strsep(&rest, " ");
-    mark.pid_namespace = strsep(&rest, " ");
-    mark.boot = strsep(&rest, " ");
-    mark.job = strsep(&rest, " ");
-    mark.restarts = strsep(&rest, " ");
-    mark.host = rest;
-    if (text_equal(mark.boot, here.boot))
-        return life_on_this_boot(arena, text, &mark, &here);
+    struct whereabouts there, here = own_whereabouts(arena);
+    char *rest = text_format(arena, "%s", mark);
+    strsep(&rest, " ");
+    there.pid_namespace = strsep(&rest, " ");
+    there.boot = strsep(&rest, " ");
+    there.job = strsep(&rest, " ");
+    there.restarts = strsep(&rest, " ");
+    there.host = rest;
+    if (text_equal(there.boot, here.boot))
+        return life_on_this_boot(arena, mark, &there, &here);
     // A job that Slurm starts again keeps its id, and perhaps not the host that led its run.
-    bool requeued = text_equal(mark.job, here.job) && !text_equal(mark.restarts, here.restarts);
-    return requeued || text_equal(mark.host, here.host) ? LIFE_OVER : LIFE_UNKNOWN;
+    bool requeued = text_equal(there.job, here.job) && !text_equal(there.restarts, here.restarts);
+    return requeued || text_equal(there.host, here.host) ? LIFE_OVER : LIFE_UNKNOWN;
 }

@@ -71,11 +71,23 @@ struct run {
     double wait_until;
 };
 
-static void add_command(struct text *text, const struct strings *command)
+// The addresses of the values under `env`. A YAML alias of one is that very string.
+static struct map find_secrets(struct arena *arena, const struct request *request)
 {
-    LIST_EACH (word, command)
-        text_add_format(text, "%s%s", word == command->items ? "" : " ",
-                        escape_shell(text->arena, *word));
+    struct map secrets = {0};
+    LIST_EACH (job, &request->jobs)
+        LIST_EACH (pair, &job->env)
+            map_add(arena, &secrets, &pair->value, sizeof pair->value, 0);
+    return secrets;
+}
+
+static void add_command(struct text *text, const struct strings *command, const struct map *secrets)
+{
+    LIST_EACH (word, command) {
+        bool secret = map_find(secrets, word, sizeof *word) != MAP_ABSENT;
+        text_add_string(text, word == command->items ? "" : " ");
+        text_add_string(text, escape_shell(text->arena, secret ? WITHHELD : *word));
+    }
 }
 
 // As the store has it: the one command, or each job's after its name. Fails if a job has none.
@@ -95,10 +107,11 @@ static const char *describe_commands(const struct run *run, struct error *error)
         }
         all_alike &= commands[i] == commands[0];
     }
+    struct map secrets = find_secrets(text.arena, request);
     for (size_t i = 0; i < (all_alike ? 1 : request->jobs.count); i++) {
         if (!all_alike)
             text_add_format(&text, "%s%s: ", i ? "; " : "", request->jobs.items[i].name);
-        add_command(&text, commands[i]);
+        add_command(&text, commands[i], &secrets);
     }
     return text_string(&text);
 }
