@@ -8,7 +8,7 @@
 #include "engine/solver/repair.h"
 
 enum { MOST_ORDERS = 4, THOROUGH_STEPS = 20000000, QUICK_STEPS = 300000 };
-enum { TRIED_RANKS = 8000000, FEWEST_TRIES = 16, MOST_TRIES = 300 };
+enum { LEAST_ALLOWANCE = 30000000, ALLOWANCE_PER_RANK = 160, SETUP_PER_RANK = 6 };
 
 static bool place_by_repair(struct state *state, const struct formers *formers, bool thorough)
 {
@@ -131,19 +131,30 @@ struct attempt attempt_problem(struct arena *arena, const struct solve_input *in
         attempt.plan = copy_plan(arena, state, input->problem->request);
     if (attempt.outcome == OUTCOME_PLACED)
         state_clear(state);
+    attempt.work = state->work;
     arena_free(&scratch);
     return attempt;
 }
 
-bool attempt_fits(const struct solve_input *input, const struct problem *problem)
-{
-    return attempt_problem(NULL, input, problem, false).outcome == OUTCOME_PLACED;
-}
-
-uint32_t attempt_allowance(const struct problem *problem)
+static uint64_t size_of(const struct problem *problem)
 {
     uint64_t size = problem->cluster->hosts.count;
     LIST_EACH (job, &problem->request->jobs)
         size += (uint64_t)job->replicas * job->ranks;
-    return (uint32_t)MIN(MAX(TRIED_RANKS / size, FEWEST_TRIES), MOST_TRIES);
+    return size;
+}
+
+uint64_t attempt_allowance(const struct problem *problem)
+{
+    return MAX(LEAST_ALLOWANCE, ALLOWANCE_PER_RANK * size_of(problem));
+}
+
+bool attempt_fits(const struct solve_input *input, const struct problem *problem,
+                  uint64_t *allowance)
+{
+    if (!*allowance)
+        return false;
+    struct attempt attempt = attempt_problem(NULL, input, problem, false);
+    *allowance -= MIN(*allowance, attempt.work + SETUP_PER_RANK * size_of(problem));
+    return attempt.outcome == OUTCOME_PLACED;
 }

@@ -196,16 +196,17 @@ const struct problem *concessions_apply(struct arena *arena, const struct proble
 struct minimiser {
     const struct solve_input *input;
     struct concessions *concessions;
-    uint32_t tries_left;
+    uint64_t allowance;
 };
 
 static bool fits(struct minimiser *minimiser)
 {
     struct arena scratch = {0};
-    minimiser->tries_left -= minimiser->tries_left > 0;
+
     bool fitted =
-        attempt_fits(minimiser->input, concessions_apply(&scratch, minimiser->input->problem,
-                                                         minimiser->concessions));
+        attempt_fits(minimiser->input,
+                     concessions_apply(&scratch, minimiser->input->problem, minimiser->concessions),
+                     &minimiser->allowance);
     arena_free(&scratch);
     return fitted;
 }
@@ -223,7 +224,7 @@ static bool give(struct concessions *concessions, size_t first, size_t end, bool
 // Takes back as many of a run as still fit, the later half first.
 static void take_back(struct minimiser *minimiser, size_t first, size_t end)
 {
-    if (!minimiser->tries_left || !give(minimiser->concessions, first, end, false) ||
+    if (!minimiser->allowance || !give(minimiser->concessions, first, end, false) ||
         fits(minimiser))
         return;
     give(minimiser->concessions, first, end, true);

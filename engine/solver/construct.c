@@ -135,13 +135,12 @@ static uint64_t cost_since(const struct builder *builder, size_t mark)
     return cost;
 }
 
-static uint64_t gpus_needed(struct crew *const *crews, size_t count, bool all_replicas)
+static uint64_t gpus_for_one_replica(const struct family *family)
 {
-    uint64_t gpus = 0;
-    for (size_t i = 0; i < count; i++)
-        if (!crews[i]->any_cpu && !crews[i]->shares_gpus)
-            gpus += (uint64_t)crews[i]->ranks * (all_replicas ? crews[i]->replicas : 1);
-    return gpus;
+    struct gpu_need need = {0};
+    LIST_EACH (crew, &family->crews)
+        gpu_need_add(&need, *crew, (*crew)->ranks, 1);
+    return need.whole + need.shared;
 }
 
 // The domains of a scope with enough open GPUs: first those with enough in untouched hosts, and
@@ -250,9 +249,9 @@ static bool place_family(struct builder *builder, const struct family *family, s
     struct arena scratch = {0};
     struct regions domains = {0};
     if (family->scope)
-        domains = list_domains(builder, &scratch, family->scope, region,
-                               gpus_needed(family->crews.items, family->crews.count, false),
-                               builder->hurried ? 4 * family->replicas + 16 : SIZE_MAX);
+        domains =
+            list_domains(builder, &scratch, family->scope, region, gpus_for_one_replica(family),
+                         builder->hurried ? 4 * family->replicas + 16 : SIZE_MAX);
     bool placed = true,
          compare = builder->thorough && !builder->hurried && family->replicas <= FEW_REPLICAS;
     size_t next = 0;
@@ -281,10 +280,11 @@ static bool place_families(struct builder *builder, struct region region)
 bool construct_plan(struct state *state, bool thorough, const struct crew **stuck)
 {
     struct builder builder = {.state = state, .thorough = thorough, .stuck = state->crews.items};
-    uint64_t replicas = 0, gpus = 0;
+    uint64_t replicas = 0;
+    struct gpu_need need = {0};
     bool any_placed = false;
     LIST_EACH (crew, &state->crews) {
-        gpus += gpus_needed(&crew, 1, true);
+        gpu_need_add(&need, crew, crew->ranks, crew->replicas);
         for (struct seat seat = {crew, 0, 0}; seat.replica < crew->replicas; seat.replica++) {
             any_placed |= state_is_placed(state, seat);
             replicas += !state_is_placed(state, seat);
@@ -297,9 +297,9 @@ bool construct_plan(struct state *state, bool thorough, const struct crew **stuc
     struct region everywhere = state->tree.regions[ROOT_DOMAIN];
     uint32_t scope =
         any_placed ? SCOPE_NONE : scope_of(state->cluster, state->problem->request->within);
-    struct regions domains =
-        scope ? list_domains(&builder, &builder.arena, scope, everywhere, gpus, SIZE_MAX)
-              : (struct regions){0};
+    struct regions domains = scope ? list_domains(&builder, &builder.arena, scope, everywhere,
+                                                  need.whole + need.shared, SIZE_MAX)
+                                   : (struct regions){0};
     size_t next = 0;
     bool placed = scope ? run_in_one_domain(&builder, (struct errand){0}, &domains, &next,
                                             thorough && !builder.hurried)

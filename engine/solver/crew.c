@@ -78,9 +78,12 @@ static struct crew crew_new(struct arena *arena, const struct problem *problem,
     return crew;
 }
 
-static uint64_t whole_gpus(const struct crew *crew, uint32_t ranks)
+void gpu_need_add(struct gpu_need *need, const struct crew *crew, uint32_t ranks, uint32_t replicas)
 {
-    return crew->any_cpu || crew->shares_gpus ? 0 : ranks;
+    if (crew->shares_gpus && !crew->any_cpu)
+        need->shared = MAX(need->shared, ranks);
+    else if (!crew->any_cpu)
+        need->whole += (uint64_t)ranks * replicas;
 }
 
 static void bind_blocks(struct arena *arena, struct crews *crews, struct crew *crew)
@@ -113,19 +116,22 @@ static void bind_near(struct arena *arena, struct crews *crews, const struct pro
     }
     struct binding *target = &other->bindings.items[number - 1];
     target->replicas = MAX(target->replicas, job->replicas);
-    uint64_t gpus =
-        whole_gpus(own, job->ranks) + (own == other ? 0 : whole_gpus(other, target->ranks));
+    struct gpu_need need = {0};
+    gpu_need_add(&need, own, job->ranks, 1);
+    gpu_need_add(&need, other, own == other ? 0 : target->ranks, 1);
+    uint64_t gpus = need.whole + need.shared;
     if (job->replicas == other->replicas)
-        target->whole_gpus = MAX(target->whole_gpus, gpus);
+        target->least_gpus = MAX(target->least_gpus, gpus);
     struct binding binding = {scope, NULL, job->ranks, job->replicas, target->first_bond, 1, gpus};
     LIST_ADD(arena, &own->bindings, binding);
 }
 
 static void bind_request(struct arena *arena, struct crews *crews, uint32_t scope)
 {
-    uint64_t gpus = 0;
+    struct gpu_need need = {0};
     LIST_EACH (crew, crews)
-        gpus += whole_gpus(crew, crew->ranks) * crew->replicas;
+        gpu_need_add(&need, crew, crew->ranks, crew->replicas);
+    uint64_t gpus = need.whole + need.shared;
     LIST_EACH (crew, crews)
         LIST_ADD(
             arena, &crew->bindings,

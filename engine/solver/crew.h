@@ -25,7 +25,7 @@ struct binding {
     uint32_t ranks, replicas;          // it covers those below these numbers
     size_t first_bond;
     uint32_t bonds_per_replica;
-    uint64_t whole_gpus; // that a tie's members need at least
+    uint64_t least_gpus; // that a tie's members need at least
 };
 
 struct crew {
@@ -53,6 +53,14 @@ struct crews {
 };
 
 struct crews crews_new(struct arena *arena, const struct problem *problem, const struct plan *plan);
+
+// The fewest GPUs that some replicas can do with is the sum of these two.
+struct gpu_need {
+    uint64_t whole, shared;
+};
+
+void gpu_need_add(struct gpu_need *need, const struct crew *crew, uint32_t ranks,
+                  uint32_t replicas);
 
 static inline uint32_t crew_mesh_position(const struct crew_mesh *mesh, uint32_t rank)
 {

@@ -30,6 +30,7 @@ struct search {
 
 static bool spend(struct search *search, uint64_t steps)
 {
+    search->state->work += steps;
     search->steps -= MIN(search->steps, steps);
     return search->steps > 0;
 }
@@ -53,7 +54,7 @@ static uint64_t gpus_to_open(const struct state *state, const struct binding *bi
         state_bond(state, binding, seat)->placed)
         return 0;
     if (!binding->partition)
-        return binding->whole_gpus;
+        return binding->least_gpus;
     return seat.crew->any_cpu ? 0
                               : binding->partition->sizes[binding->partition->block_of[seat.rank]];
 }

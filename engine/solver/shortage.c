@@ -223,7 +223,7 @@ static bool is_short_for_crew(struct state *state, struct crew *crew, struct sho
         if (binding->bonds_per_replica &&
             is_short(state,
                      (struct shortage){SHORT_OF_ROOM, index, binding->scope,
-                                       .needed = binding->whole_gpus},
+                                       .needed = binding->least_gpus},
                      shortage))
             return true;
     return false;

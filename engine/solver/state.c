@@ -164,6 +164,7 @@ static uint32_t host_allows(const struct state *state, struct seat seat, uint32_
 
 bool state_fits(struct state *state, struct seat seat, struct device device)
 {
+    state->work++;
     LIST_EACH (binding, &seat.crew->bindings) {
         if (!binding_covers(binding, seat.replica, seat.rank))
             continue;
@@ -378,6 +379,7 @@ struct capacity state_capacity(struct state *state, struct inquiry *inquiry, uin
 {
     struct seat seat = inquiry->seat;
     struct capacity capacity = {0};
+    state->work += 1 + state->open_in_host[host] / 2;
     if (state_on_cpu(state, seat)) {
         capacity.ranks = device_allows(state, seat, state_cpu(host)) ? MAX_RANKS : 0;
     } else if (!state->open_in_host[host]) {

@@ -42,6 +42,7 @@ struct state {
     const char *suited_model; // the last model found to suit `suited_crew`
     const struct crew *suited_crew;
     struct seating_memo *seating_memo;
+    uint64_t work; // devices and hosts looked at, which budgets count in place of time
 };
 
 struct state *state_new(struct arena *arena, const struct problem *problem, struct usage *usage,

@@ -36,7 +36,7 @@ struct finder {
     struct arena *arena;
     const struct solve_input *input;
     const struct attempt *attempt;
-    uint32_t tries_left;
+    uint64_t allowance;
     struct changes changes;
 };
 
@@ -105,9 +105,8 @@ static void turn(struct request *request, const struct dial *dial, uint64_t valu
 
 static bool fits_with(struct finder *finder, const struct dial *dial, uint64_t value)
 {
-    if (!finder->tries_left)
+    if (!finder->allowance)
         return false;
-    finder->tries_left--;
     struct arena scratch = {0};
     struct request *request = request_copy(&scratch, finder->input->problem->request);
     turn(request, dial, value);
@@ -115,7 +114,7 @@ static bool fits_with(struct finder *finder, const struct dial *dial, uint64_t v
     const struct problem *problem =
         problem_new(&scratch, request, finder->input->problem->cluster, &ignored);
     struct solve_input afresh = {problem, finder->input->usage, NULL, NULL, false};
-    bool fits = problem && attempt_fits(&afresh, problem);
+    bool fits = problem && attempt_fits(&afresh, problem, &finder->allowance);
     arena_free(&scratch);
     return fits;
 }

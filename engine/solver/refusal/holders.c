@@ -78,10 +78,17 @@ static struct usage *usage_without(struct arena *arena, const struct usage *usag
     return freed;
 }
 
+struct inquest {
+    const struct solve_input *input;
+    const struct attempt *attempt;
+    uint64_t allowance;
+};
+
 // How much more of what is short there would be; or, where nothing was counted, 1 if it would fit.
-static uint64_t gain_from(const struct solve_input *input, const struct attempt *attempt,
-                          struct release release)
+static uint64_t gain_from(struct inquest *inquest, struct release release)
 {
+    const struct solve_input *input = inquest->input;
+    const struct attempt *attempt = inquest->attempt;
     struct arena scratch = {0};
     struct solve_input freed = {input->problem, usage_without(&scratch, input->usage, release),
                                 NULL, NULL, false};
@@ -89,7 +96,7 @@ static uint64_t gain_from(const struct solve_input *input, const struct attempt 
                         ? shortage_recount(state_new(&scratch, input->problem, freed.usage, NULL),
                                            &attempt->shortage) -
                               attempt->shortage.free
-                        : attempt_fits(&freed, input->problem);
+                        : attempt_fits(&freed, input->problem, &inquest->allowance);
     arena_free(&scratch);
     return gain;
 }
@@ -104,17 +111,17 @@ static void note_gain(const struct attempt *attempt, const char *who, const char
         error_note(error, "it would fit in what %s %s", who, verb);
 }
 
-static void note_placements(const struct solve_input *input, const struct attempt *attempt,
-                            struct error *error)
+static void note_placements(struct inquest *inquest, struct error *error)
 {
+    const struct attempt *attempt = inquest->attempt;
     struct arena scratch = {0};
-    uint64_t all = gain_from(input, attempt, (struct release){.all_holds = true}), named = 0;
-    struct holders holders = all ? list_holders(&scratch, input->usage) : (struct holders){0};
-    size_t asked = MIN(MIN(holders.count, MOST_ASKED), attempt_allowance(input->problem) / 4),
-           notes = error->notes.count;
+    uint64_t all = gain_from(inquest, (struct release){.all_holds = true}), named = 0;
+    struct holders holders =
+        all ? list_holders(&scratch, inquest->input->usage) : (struct holders){0};
+    size_t asked = MIN(holders.count, MOST_ASKED), notes = error->notes.count;
     for (size_t i = 0; i < asked && error->notes.count < notes + MOST_NAMED; i++) {
         const struct holder *holder = &holders.items[i];
-        uint64_t gain = gain_from(input, attempt, (struct release){.holder = holder->id});
+        uint64_t gain = gain_from(inquest, (struct release){.holder = holder->id});
         note_gain(attempt,
                   text_format(&scratch, "placement %lld%s", (long long)holder->id,
                               holder->with_others ? ", with those that share its devices," : ""),
@@ -168,14 +175,14 @@ void holders_note(const struct solve_input *input, const struct attempt *attempt
                   struct error *error)
 {
     const struct shortage *shortage = &attempt->shortage;
-    uint64_t at_most =
-        gain_from(input, attempt, (struct release){.all_holds = true, .all_blocks = true});
+    struct inquest *inquest = &(struct inquest){input, attempt, attempt_allowance(input->problem)};
+    uint64_t at_most = gain_from(inquest, (struct release){.all_holds = true, .all_blocks = true});
     if (at_most) {
-        note_placements(input, attempt, error);
+        note_placements(inquest, error);
         note_gain(attempt, "drained devices", "have",
-                  gain_from(input, attempt, (struct release){.block = BLOCK_DRAINED}), error);
+                  gain_from(inquest, (struct release){.block = BLOCK_DRAINED}), error);
         note_gain(attempt, "GPUs that are busy with other processes", "have",
-                  gain_from(input, attempt, (struct release){.block = BLOCK_BUSY}), error);
+                  gain_from(inquest, (struct release){.block = BLOCK_BUSY}), error);
     }
     if (!attempt->counted || shortage->free + at_most >= shortage->needed)
         return;
