@@ -89,10 +89,12 @@ static bool read_kind_key(struct cluster_reader *reader, const union host_keys *
                           struct kind_key *key)
 {
     struct error *error = reader->error;
+    bool unique_gpus = yaml_get(keys->gpus.node, "uuids"); // so not worth remembering
     *key = (struct kind_key){
         .cpus = NO_LIMIT,
         .memory = NO_LIMIT,
-        .gpus = number_of(reader, &reader->gpu_numbers, keys->gpus.node),
+        .gpus = unique_gpus ? reader->gpu_numbers.count++
+                            : number_of(reader, &reader->gpu_numbers, keys->gpus.node),
         .labels = number_of(reader, &reader->label_numbers, keys->labels.node),
         .visible = number_of(reader, &reader->visible_numbers, keys->visible.node),
     };
@@ -271,7 +273,7 @@ static bool read_entry(struct cluster_reader *reader, const struct yaml_node *en
 static bool read_hosts(struct cluster_reader *reader, struct field hosts)
 {
     struct error *error = reader->error;
-    size_t count = 0;
+    size_t count = 0, uuid_count = 0;
     if (!field_require(hosts, error))
         return error_help(error,
                           "write `hosts:`, and below it `- names: gpu[01-04]` for each kind");
@@ -283,6 +285,7 @@ static bool read_hosts(struct cluster_reader *reader, struct field hosts)
         if (!read_entry_keys(reader, entry, &keys) || !field_require(keys.names, error) ||
             !field_count_hosts(keys.names, &count, error))
             return false;
+        uuid_count += field_length(field_with(keys.gpus, yaml_get(keys.gpus.node, "uuids")));
     }
 
     struct cluster *cluster = reader->cluster;
@@ -290,6 +293,7 @@ static bool read_hosts(struct cluster_reader *reader, struct field hosts)
     cluster->hosts.items = NEW_ARRAY(reader->arena, struct host, count);
     cluster->hosts.capacity = count;
     map_reserve(reader->arena, &cluster->host_names, count);
+    map_reserve(reader->arena, &cluster->uuids, MIN(uuid_count, YAML_MAX_NODES));
     for (uint32_t i = 0; i < field_length(hosts); i++)
         if (!read_entry(reader, field_item(hosts, i).node))
             return false;
@@ -374,6 +378,9 @@ struct cluster *cluster_read_node(struct arena *arena, const struct yaml_node *n
 struct cluster *cluster_read(struct arena *arena, const struct source *source,
                              const char *this_host, struct error *error)
 {
-    const struct yaml_node *root = yaml_read(arena, source, error);
-    return root ? cluster_read_node(arena, root, this_host, error) : NULL;
+    struct arena tree = {0};
+    const struct yaml_node *root = yaml_read_apart(arena, &tree, source, error);
+    struct cluster *cluster = root ? cluster_read_node(arena, root, this_host, error) : NULL;
+    arena_free(&tree);
+    return cluster;
 }

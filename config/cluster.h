@@ -12,6 +12,7 @@ struct cluster *cluster_read(struct arena *arena, const struct source *source,
 struct cluster *cluster_read_node(struct arena *arena, const struct yaml_node *node,
                                   const char *this_host, struct error *error);
 
-// Checks a GPU's UUID. Holds follow its text, so it comes back in the driver's letter case.
+// Checks a GPU's UUID. Holds follow its text, so it comes back in the driver's letter case:
+// `text` itself, if that is so already.
 const char *uuid_read(struct arena *arena, const char *text, struct place place,
                       struct error *error);

@@ -21,7 +21,7 @@ struct anchor {
 };
 
 struct builder {
-    struct arena *arena, scratch;
+    struct arena *arena, *texts, scratch;
     const struct source *source;
     yaml_parser_t parser;
     yaml_event_t event;
@@ -109,7 +109,7 @@ static bool read_scalar(struct builder *builder, struct yaml_node *node)
     bool null = node->plain ? length <= 4 && is_null_word(text)
                             : text_equal((const char *)tag, YAML_NULL_TAG);
     node->kind = null ? NODE_NULL : NODE_SCALAR;
-    node->text = text_copy(builder->arena, text, length);
+    node->text = text_copy(builder->texts, text, length);
     node->count = (uint32_t)length;
     return true;
 }
@@ -326,12 +326,12 @@ static bool refuse_tag_directives(const struct source *source, struct error *err
     return true;
 }
 
-bool yaml_read_all(struct arena *arena, const struct source *source,
-                   struct yaml_documents *documents, struct error *error)
+static bool read_all(struct arena *arena, struct arena *texts, const struct source *source,
+                     struct yaml_documents *documents, struct error *error)
 {
     if (!refuse_tag_directives(source, error))
         return false;
-    struct builder builder = {.arena = arena, .source = source, .error = error};
+    struct builder builder = {.arena = arena, .texts = texts, .source = source, .error = error};
     if (!yaml_parser_initialize(&builder.parser))
         out_of_memory();
     yaml_parser_set_encoding(&builder.parser, YAML_UTF8_ENCODING);
@@ -346,11 +346,23 @@ bool yaml_read_all(struct arena *arena, const struct source *source,
     return succeeded;
 }
 
+bool yaml_read_all(struct arena *arena, const struct source *source,
+                   struct yaml_documents *documents, struct error *error)
+{
+    return read_all(arena, arena, source, documents, error);
+}
+
 const struct yaml_node *yaml_read(struct arena *arena, const struct source *source,
                                   struct error *error)
 {
+    return yaml_read_apart(arena, arena, source, error);
+}
+
+const struct yaml_node *yaml_read_apart(struct arena *arena, struct arena *tree,
+                                        const struct source *source, struct error *error)
+{
     struct yaml_documents documents;
-    if (!yaml_read_all(arena, source, &documents, error))
+    if (!read_all(tree, arena, source, &documents, error))
         return NULL;
     if (documents.count > 1) {
         error_at(error, documents.items[1]->place, "the file has more than one YAML document");
@@ -360,7 +372,7 @@ const struct yaml_node *yaml_read(struct arena *arena, const struct source *sour
     }
     if (documents.count)
         return documents.items[0];
-    struct yaml_node *nothing = NEW(arena, struct yaml_node);
+    struct yaml_node *nothing = NEW(tree, struct yaml_node);
     *nothing = (struct yaml_node){.place.source = source, .text = "", .kind = NODE_NULL};
     return nothing;
 }

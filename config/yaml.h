@@ -37,6 +37,9 @@ struct yaml_documents {
 // The file's one document; a null if it has none. Empty documents are passed over.
 const struct yaml_node *yaml_read(struct arena *arena, const struct source *source,
                                   struct error *error);
+// The same, with only the scalars' texts in `arena`, so that they can outlive the tree.
+const struct yaml_node *yaml_read_apart(struct arena *arena, struct arena *tree,
+                                        const struct source *source, struct error *error);
 bool yaml_read_all(struct arena *arena, const struct source *source,
                    struct yaml_documents *documents, struct error *error);
 
