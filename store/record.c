@@ -98,7 +98,7 @@ bool store_record(struct store *store, struct placement *placement,
         return false;
     placement->id = id;
     placement->user = store->setup.user;
-    placement->created_at = store_now(store);
+    placement->created_at = store->now / SECOND;
     placement->expires_at = expiry_of(store, plan->request) / SECOND;
     placement->replaced_id = old.id;
     return true;

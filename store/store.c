@@ -34,11 +34,6 @@ int64_t store_clock(const struct store *store)
     return store->setup.clock();
 }
 
-int64_t store_now(const struct store *store)
-{
-    return store->now / SECOND;
-}
-
 static void detach(struct store *store)
 {
     sql_close(store);

@@ -51,5 +51,3 @@ const char *store_path(const struct store *store);
 bool store_exists(const struct store *store);
 // Milliseconds since 1970. It needs no transaction.
 int64_t store_clock(const struct store *store);
-// When the transaction began, in seconds: the time of all that it records.
-int64_t store_now(const struct store *store);
