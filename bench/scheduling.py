@@ -69,9 +69,8 @@ def beside_slurm(program: str, peer: str | None, folder: Path) -> None:
         theirs = {nodes: salloc_ms(peer, hosts, nodes) for nodes in (1, half)} if peer else {}
         for name, nodes, job in jobs:
             ours = recorded_plan(program, hosts, job, folder).wall_ms
-            rows.append(
-                [hosts, name, ours, *([theirs[nodes], ours / theirs[nodes]] if peer else ["", ""])]
-            )
+            compared: list[object] = [theirs[nodes], ours / theirs[nodes]] if peer else ["", ""]
+            rows.append([hosts, name, ours, *compared])
     print_table("A recorded plan", ["hosts", "job", "ms", "salloc ms", "ratio"], rows)
     if not peer:
         print("\nSlurm was left out; SLURM_PEER=COMMAND adds it.")

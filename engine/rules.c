@@ -173,7 +173,7 @@ static bool matches_nothing(const struct merging *merging, const struct rule *ru
                      names.items, names.count);
     return error_help(
         error, closest ? "did you mean /job:%s?" : "name a job of this request, such as /job:%s",
-        closest ? closest : names.items[0]);
+        closest ? closest : request->jobs.items->name);
 }
 
 static bool apply_rule(const struct merging *merging, const struct map *job_names, uint32_t index)

@@ -157,11 +157,10 @@ static void allow_unpinning(struct arena *arena, struct problem_job *own, const 
     size_t tasks = (size_t)job->replicas * job->tasks;
     own->classes.items = NULL;
     own->classes.count = own->classes.capacity = 0;
-    for (size_t i = 0; i < 2 * original.classes.count; i++) {
-        LIST_ADD(arena, &own->classes, original.classes.items[i % original.classes.count]);
-        own->classes.items[i].pinned_id =
-            i < original.classes.count ? own->classes.items[i].pinned_id : ANY_GPU;
-    }
+    LIST_EACH (class, &original.classes)
+        LIST_ADD(arena, &own->classes, *class);
+    LIST_EACH (class, &original.classes)
+        LIST_ADD(arena, &own->classes, (struct task_class){class->on_cpu, ANY_GPU, class->hosts});
     own->class_of_task = original.class_of_task ? COPY_ARRAY(arena, original.class_of_task, tasks)
                                                 : NEW_ARRAY(arena, uint32_t, tasks);
 }

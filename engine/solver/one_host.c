@@ -49,7 +49,7 @@ static struct vacancies shortlist(struct arena *arena, const struct state *state
                     ? index
                     : map_find(&conditions, &condition, sizeof condition);
         last = condition;
-        if (index == MAP_ABSENT) {
+        if (index >= distinct.count) {
             index = map_add(arena, &conditions, COPY_ARRAY(arena, &condition, 1), sizeof condition,
                             (uint32_t)distinct.count);
             LIST_ADD(arena, &distinct, *vacancy);

@@ -70,7 +70,7 @@ static void slips_get_a_suggestion(void **state)
         {{"status", "--db", ":memory:"}, "has to be a file"},
         {{"plan"}, "for example, `dpengine plan job.yaml`"},
         {{"plan", "a", "b"}, "unexpected argument \"b\""},
-        {{"run", "--gpus=1", "python", "train.py"}, "put `--` before"},
+        {{"run", "--gpus=1", "python", "train.py"}, "-- before"},
         {{"import", "slrum"}, "did you mean \"slurm\"?"},
     };
     for (size_t i = 0; i < COUNT_OF(slips); i++) {

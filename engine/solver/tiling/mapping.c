@@ -37,22 +37,23 @@ struct split {
     uint32_t depth;
     const struct site *site;
     struct piece_set set;
+    struct segments plain; // with no grain
     LIST(struct sharing) sharings;
 };
 
+// Not possible if it is no different from the plain one.
 static struct sharing share(struct split *split, uint32_t grain)
 {
     LIST_EACH (known, &split->sharings)
         if (known->grain == grain)
             return *known;
     struct sharing sharing = {.grain = grain};
-    if (grain % split->mapper->pieces->unit[split->depth + 1] == 0 || grain == 1)
-        sharing.possible = sites_share(&split->arena, split->mapper->sites, split->depth,
-                                       split->site, split->set.count, grain, &sharing.segments);
-    const struct segments *plain = grain > 1 ? &split->sharings.items[0].segments : NULL;
-    if (plain && sharing.segments.count == plain->count &&
-        !memcmp(sharing.segments.items, plain->items, plain->count * sizeof *plain->items))
-        sharing.possible = false;
+    const struct segments *plain = &split->plain, *own = &sharing.segments;
+    sharing.possible = grain % split->mapper->pieces->unit[split->depth + 1] == 0 &&
+                       sites_share(&split->arena, split->mapper->sites, split->depth, split->site,
+                                   split->set.count, grain, &sharing.segments) &&
+                       (own->count != plain->count ||
+                        memcmp(own->items, plain->items, plain->count * sizeof *plain->items) != 0);
     LIST_ADD(&split->arena, &split->sharings, sharing);
     return sharing;
 }
@@ -74,7 +75,9 @@ static uint32_t usual_run(struct arena *arena, const struct segments *segments, 
 static double choose_split(struct split *split)
 {
     struct mapper *mapper = split->mapper;
-    struct segments plain = share(split, 1).segments;
+    sites_share(&split->arena, mapper->sites, split->depth, split->site, split->set.count, 1,
+                &split->plain);
+    struct segments plain = split->plain;
     struct strip strips[2 * MOST_STRIPS] = {0};
     uint32_t run = usual_run(&split->arena, &plain, split->set.count);
     size_t count = plain.count > 1 && run > 1
@@ -92,7 +95,7 @@ static double choose_split(struct split *split)
                              plain.count > 1 ? mapper->sites->recipe.rack_unit : 0};
         for (size_t g = 0; g < COUNT_OF(grains); g++) {
             struct sharing sharing =
-                g == 0 || grains[g] > 1 ? share(split, grains[g]) : (struct sharing){0};
+                grains[g] > 1 ? share(split, grains[g]) : (struct sharing){1, g == 0, plain};
             if (!sharing.possible)
                 continue;
             double cut = sharing.segments.count == 1
