@@ -30,21 +30,20 @@ def time_starts(program: str, folder: Path) -> None:
     box = write(folder / "box.yaml", BOX)
     eight = write(folder / "eight.yaml", "name: eight\njobs: [{name: train, tasks: 8}]\n")
     cpu = write(folder / "cpu.yaml", "name: cpu\njobs: [{name: train, device: cpu}]\n")
-    alone = measure(["true"], runs=51).wall_ms
-    cases: list[tuple[str, int, list[str | Path]]] = [
-        ("--gpus 2, unchecked", 1, ["--gpus", "2", "--cluster", box, "--no-check"]),
-        ("8 tasks, unchecked", 8, [eight, "--cluster", box, "--no-check"]),
-        ("a CPU task, unchecked", 1, [cpu, "--no-check"]),
-        ("a CPU task, checked", 1, [cpu]),
+    unchecked: list[str | Path] = ["--cluster", box, "--no-check", "--", "true"]
+    cases: list[tuple[str, list[str | Path]]] = [
+        ("`true` by itself", ["true"]),
+        ("8 of them from a shell", ["sh", "-c", "/bin/true & " * 8 + "wait"]),
+        ("run --gpus 2, unchecked", [program, "run", "--gpus", "2", *unchecked]),
+        ("run, 8 tasks, unchecked", [program, "run", eight, *unchecked]),
+        ("run, a CPU task, unchecked", [program, "run", cpu, "--no-check", "--", "true"]),
+        ("run, a CPU task, checked", [program, "run", cpu, "--", "true"]),
     ]
-    rows = []
-    for name, tasks, words in cases:
-        timing = measure([program, "run", *words, "--", "true"], runs=51, env=env)
-        rows.append([name, timing.wall_ms, timing.wall_ms - tasks * alone, timing.cpu_ms])
+    timings = [(name, measure(command, runs=51, env=env)) for name, command in cases]
     print_table(
-        "`run -- true`, from start to release (target: adds under 10 ms, checks aside)",
-        ["Run", "Wall ms", "Added ms", "CPU ms"],
-        rows,
+        "Starting `true`, through to the release (target: run adds under 10 ms, checks aside)",
+        ["Start", "Wall ms", "CPU ms"],
+        [[name, timing.wall_ms, timing.cpu_ms] for name, timing in timings],
     )
 
 
