@@ -148,15 +148,18 @@ static float try_move(struct annealer *annealer, uint32_t piece, float temperatu
 
 // Whole tiles of one grid, each on a host of its own, are so near the best that only small jobs
 // gain, and none does that fills equal racks. Anything else has ragged edges.
-static uint32_t sweeps_per_stage(const struct sites *sites)
+static uint32_t sweeps_per_stage(const struct sites *sites, const uint32_t *host_of)
 {
     const struct pieces *pieces = sites->pieces;
     bool ragged = pieces->grid_count != 1 || !pieces->are_tiles, fills_equal_racks = true;
     LIST_EACH (host, &sites->at[sites->host_depth])
         ragged |= host->slots > 1;
-    LIST_EACH (rack, &sites->at[sites->host_depth - 1])
-        fills_equal_racks &= rack->slots == sites->at[sites->host_depth - 1].items->slots &&
-                             pieces->count % MAX(rack->slots, 1) == 0;
+    const struct site *racks = sites->at[sites->host_depth - 1].items,
+                      *hosts = sites->at[sites->host_depth].items;
+    uint32_t slots = racks[hosts[host_of[0]].parent].slots;
+    for (uint32_t piece = 0; piece < pieces->count; piece++)
+        fills_equal_racks &= racks[hosts[host_of[piece]].parent].slots == slots &&
+                             pieces->count % MAX(slots, 1) == 0;
     uint64_t moves = MIN((uint64_t)MOVES_PER_RANK * pieces->count * pieces->size,
                          ragged ? RAGGED_MOVES : TIDY_MOVES);
     return ragged ? MAX((uint32_t)moves / STAGES / pieces->count, 1)
@@ -173,7 +176,7 @@ bool anneal(const struct sites *sites, uint32_t *host_of, double cost)
                                 .slot_of = NEW_ARRAY(&scratch, uint32_t, pieces->count)};
     double change = 0, best = -1e-6 * cost;
     bool improved = false;
-    uint32_t sweeps = sweeps_per_stage(sites);
+    uint32_t sweeps = sweeps_per_stage(sites, host_of);
     if (cost > 0 && sweeps && encode_hosts(&scratch, &annealer, sites)) {
         make_slots(&scratch, &annealer, sites, host_of);
 

@@ -7,7 +7,14 @@
 #include "engine/solver/tiling/anneal.h"
 #include "engine/solver/tiling/strips.h"
 
-enum { MOST_STRIPS = 9, SOME_STRIPS = 4, FEW_PARTS = 4, MOST_UNITS = 6, MOST_RECIPES = 32 };
+enum {
+    MOST_STRIPS = 9,
+    SOME_STRIPS = 4,
+    FEW_PARTS = 4,
+    MOST_UNITS = 6,
+    MOST_RECIPES = 32,
+    MANY_PIECES = 512
+};
 
 struct mapper {
     struct sites *sites;
@@ -195,6 +202,17 @@ static void try_choosier(struct mapper *mapper, struct rack_sizes sizes, uint32_
         try_recipe(mapper, (struct recipe){unit, floors[i / 2], .fewest_racks = i % 2}, racks);
 }
 
+// A large job that got only the largest racks has little to gain by choosing among them.
+static bool got_the_best_racks(const struct mapper *mapper, struct rack_sizes sizes,
+                               const uint32_t *racks)
+{
+    for (uint32_t piece = 0; piece < mapper->pieces->count; piece++)
+        if (mapper->sites->at[mapper->sites->host_depth - 1].items[racks[piece]].slots <
+            sizes.largest)
+            return false;
+    return sizes.smallest == sizes.largest || mapper->pieces->count > MANY_PIECES;
+}
+
 static void try_recipes(struct arena *arena, struct mapper *mapper, struct rack_sizes sizes,
                         uint32_t *racks)
 {
@@ -206,10 +224,12 @@ static void try_recipes(struct arena *arena, struct mapper *mapper, struct rack_
     size_t count = strips_whole_tiles(
         &(struct piece_set){pieces, all, pieces->count, pieces->leader[rack_depth]}, sizes.largest,
         units, MOST_UNITS);
+    bool content = got_the_best_racks(mapper, sizes, racks);
     for (size_t i = 0; i < 2 * count; i++)
-        if (units[i / 2] % pieces->unit[rack_depth] == 0)
+        if (units[i / 2] % pieces->unit[rack_depth] == 0 &&
+            (!content || sizes.largest % units[i / 2]))
             try_recipe(mapper, (struct recipe){units[i / 2], .fill_pods = i % 2}, racks);
-    if (sizes.smallest == sizes.largest)
+    if (content)
         return;
 
     try_choosier(mapper, sizes, mapper->best.rack_unit, racks);

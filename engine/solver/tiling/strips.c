@@ -241,13 +241,12 @@ size_t strips_whole_tiles(const struct piece_set *set, uint32_t largest, uint32_
     for (uint32_t g = 0; g < set->pieces->grid_count && !set->pieces->is_ring; g++) {
         const struct patch *patch = patch_new(&scratch, set, g);
         uint32_t tile = MAX((uint32_t)patch->density, 1);
-        for (uint32_t a = patch->axis_count; a-- > 0 && tile && tile < largest;) {
+        for (uint32_t a = patch->axis_count; a-- > 0 && tile < largest;) {
             uint32_t extent = patch->axes[a].extent, found = 0;
             if (a + 1 == patch->axis_count && tile * extent <= 4 * largest)
                 count = add_size(tile * extent, sizes, count, most);
-            for (uint32_t width = MIN(extent, largest / tile); width > 1 && found < DIVISORS;
-                 width--) {
-                if (extent % width == 0) {
+            for (uint32_t width = MIN(extent, largest); width > 1 && found < DIVISORS; width--) {
+                if (extent % width == 0 && (uint64_t)tile * width <= largest) {
                     count = add_size(tile * width, sizes, count, most);
                     found++;
                 }
