@@ -154,6 +154,35 @@ static void large_plans_are_valid_and_refusals_true(void **state)
     for_seeds(4000000, 30, (struct case_limits){96, 400, 8}, is_never_called_impossible);
 }
 
+// Grows one mesh until it is refused, so that the last plan has no room to spare.
+static void is_decided_at_every_size(struct random_case *made, struct census *census)
+{
+    struct solving *solving = &made->solving;
+    struct random random = {strlen(made->text)};
+    size_t levels = solving->cluster->levels.count;
+    const char *inner =
+        solving->cluster->nvlink_depth || random_below(&random, 2) ? "host" : "nvlink";
+    uint32_t middle = 1 + random_below(&random, 5), last = 1 + random_below(&random, 3),
+             first = random_below(&random, 2);
+    for (uint32_t size = 1;; size += 1 + size / 3) {
+        const char *request = text_format(
+            solving->error->arena,
+            "jobs: [{name: j, cpus: 1, mesh: {shape: [%u, %u, %u], within: {d%u: %s, d1: %s}}}]",
+            first ? last : size, middle, first ? size : last, first ? 0 : 2, inner,
+            levels ? solving->cluster->levels.items[levels - 1] : "host");
+        assert_true(solving_read(solving, request));
+        if (!solve_validly(made, census))
+            break;
+    }
+    check(!census->gave_up, made, solving->error->message);
+}
+
+static void one_regular_replica_is_never_left_undecided(void **state)
+{
+    (void)state;
+    for_seeds(6000000, 12, (struct case_limits){2, 200, 8}, is_decided_at_every_size);
+}
+
 static void the_oracle_can_fail(void **state)
 {
     struct solving solving =
@@ -175,6 +204,7 @@ int main(void)
         cmocka_unit_test(eight_ranks_on_sixteen_gpus_are_solved_exactly),
         cmocka_unit_test(small_repairs_move_the_fewest_and_then_cost_least),
         cmocka_unit_test(large_repairs_are_valid),
+        cmocka_unit_test(one_regular_replica_is_never_left_undecided),
         cmocka_unit_test(large_plans_are_valid_and_refusals_true),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
