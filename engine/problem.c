@@ -109,6 +109,14 @@ static bool shows_gpus(const struct builder *builder, const struct host_set *hos
     return hosts->all && builder->any_gpu;
 }
 
+static bool has_gpus(const struct cluster *cluster, const struct host_set *hosts)
+{
+    for (uint32_t i = 0; i < host_set_size(hosts, cluster); i++)
+        if (cluster_kind(cluster, host_set_at(hosts, i))->gpus->count)
+            return true;
+    return false;
+}
+
 static const struct place *asks_for_gpu(const struct request *request, const struct job *job)
 {
     if (job->models.count || job->memory || job->share)
@@ -178,7 +186,7 @@ static bool choose_type(struct builder *builder, const struct task_group *group,
         error, device->type.length ? group->merged->typed_by->device_place : *group->asks_for_gpu,
         "job \"%s\" needs a %s, and no host that it may use shows one", group->job->name, type);
     error->status = STATUS_NO_PLAN;
-    if (text_equal(type, "GPU"))
+    if (text_equal(type, "GPU") && has_gpus(builder->problem->cluster, &class->hosts))
         error_note(
             error,
             "CUDA_VISIBLE_DEVICES, a host's `visible:` and the request's `gpus:` all hide GPUs");

@@ -91,7 +91,7 @@ static void bind_blocks(struct arena *arena, struct crews *crews, struct crew *c
     LIST_EACH (partition, &crew->blocks) {
         LIST_ADD(arena, &crew->bindings,
                  (struct binding){partition->scope, partition, crew->ranks, crew->replicas,
-                                  crews->bond_count, partition->count, 0});
+                                  crews->bond_count, partition->count, false, 0});
         crews->bond_count += (size_t)crew->replicas * partition->count;
     }
 }
@@ -110,7 +110,8 @@ static void bind_near(struct arena *arena, struct crews *crews, const struct pro
     uint32_t number = tally_get(known, key);
     if (!number) {
         LIST_ADD(arena, &other->bindings,
-                 (struct binding){scope, NULL, jobs[job->near].ranks, 0, crews->bond_count, 1, 0});
+                 (struct binding){scope, NULL, jobs[job->near].ranks, 0, crews->bond_count, 1,
+                                  false, 0});
         crews->bond_count += other->replicas;
         number = tally_add(arena, known, key, (int)other->bindings.count);
     }
@@ -122,7 +123,8 @@ static void bind_near(struct arena *arena, struct crews *crews, const struct pro
     uint64_t gpus = need.whole + need.shared;
     if (job->replicas == other->replicas)
         target->least_gpus = MAX(target->least_gpus, gpus);
-    struct binding binding = {scope, NULL, job->ranks, job->replicas, target->first_bond, 1, gpus};
+    struct binding binding = {scope, NULL,         job->ranks, job->replicas, target->first_bond,
+                              1,     !need.shared, gpus};
     LIST_ADD(arena, &own->bindings, binding);
 }
 
@@ -133,9 +135,9 @@ static void bind_request(struct arena *arena, struct crews *crews, uint32_t scop
         gpu_need_add(&need, crew, crew->ranks, crew->replicas);
     uint64_t gpus = need.whole + need.shared;
     LIST_EACH (crew, crews)
-        LIST_ADD(
-            arena, &crew->bindings,
-            (struct binding){scope, NULL, crew->ranks, crew->replicas, crews->bond_count, 0, gpus});
+        LIST_ADD(arena, &crew->bindings,
+                 (struct binding){scope, NULL, crew->ranks, crew->replicas, crews->bond_count, 0,
+                                  false, gpus});
     crews->bond_count++;
 }
 

@@ -25,6 +25,7 @@ struct binding {
     uint32_t ranks, replicas;          // it covers those below these numbers
     size_t first_bond;
     uint32_t bonds_per_replica;
+    bool exclusive;      // no two of a tie's bonds can share a GPU
     uint64_t least_gpus; // that a tie's members need at least
 };
 
@@ -43,6 +44,7 @@ struct crew {
     double rounding;              // the most that rounding down takes off one replica's cost
     struct neighbour *neighbours; // filled by crew_neighbours
 
+    uint32_t crowding; // the replicas that a domain has had to take so far, under an eased `spread`
     struct shape *shapes; // the layout's cache
 };
 

@@ -1,6 +1,7 @@
 #include "engine/solver/gang.h"
 
 #include "base/sort.h"
+#include "engine/solver/align.h"
 #include "engine/solver/repair.h"
 #include "engine/solver/replica.h"
 #include "engine/solver/search.h"
@@ -194,19 +195,29 @@ static bool place_by_sketch(struct state *state, const struct gang_task *task, s
         LIST_ADD(&scratch, &sketch, former_of_state(&scratch, state, task->crew, task->replica));
     state_unplace_replica(state, task->crew, task->replica);
     state->pretended_class = NULL;
+    if (sketch.count)
+        align_sketch(state, sketch.items, home);
     bool placed = sketch.count && repair_place(state, &sketch, region, REPAIR_SPECIAL_FIRST);
     arena_free(&scratch);
     return placed;
 }
 
-static uint32_t host_of_special(const struct state *state, const struct gang_task *task)
+// The host to build the sketch around: where the search put the anchor, or else its roomiest.
+static uint32_t choose_home(const struct state *state, const struct gang_task *task)
 {
-    for (struct seat seat = {task->crew, task->replica, 0}; seat.rank < task->crew->ranks;
-         seat.rank++)
-        if (search_is_special(state, seat) &&
-            !state_class(state, seat, task->crew->owner)->hosts.all)
-            return state_device(state, seat)->host;
-    return NO_HOST;
+    struct seat anchor = {task->crew, task->replica,
+                          align_anchor_rank(state, task->crew, task->replica)};
+    if (anchor.rank == task->crew->ranks)
+        return NO_HOST;
+    if (state_is_placed(state, anchor))
+        return state_device(state, anchor)->host;
+    const struct host_set *allowed = &state_class(state, anchor, task->crew->owner)->hosts;
+    uint32_t home = allowed->hosts[0];
+    for (uint32_t i = 1; i < allowed->count; i++)
+        home = state->open_in_host[allowed->hosts[i]] > state->open_in_host[home]
+                   ? allowed->hosts[i]
+                   : home;
+    return home;
 }
 
 static bool place_unalike(struct state *state, const struct gang_task *task, struct region region)
@@ -214,15 +225,16 @@ static bool place_unalike(struct state *state, const struct gang_task *task, str
     bool placed = place_by_search(state, task, region);
     if (placed && !task->thorough)
         return true;
+    uint32_t home = choose_home(state, task);
     if (!placed)
-        return place_by_sketch(state, task, region, NO_HOST);
+        return place_by_sketch(state, task, region, home);
 
     struct arena scratch = {0};
     const struct device *searched =
         COPY_ARRAY(&scratch, state_device(state, (struct seat){task->crew, task->replica, 0}),
                    task->crew->ranks);
     uint64_t cost = state_replica_cost(state, task->crew, task->replica);
-    uint32_t home = host_of_special(state, task);
+
     state_unplace_replica(state, task->crew, task->replica);
     if (!place_by_sketch(state, task, region, home) ||
         state_replica_cost(state, task->crew, task->replica) > cost) {
@@ -233,7 +245,7 @@ static bool place_unalike(struct state *state, const struct gang_task *task, str
     return placed;
 }
 
-bool gang_place(struct state *state, const struct gang_task *task)
+static bool place(struct state *state, const struct gang_task *task)
 {
     struct crew *crew = task->crew;
     struct region region = region_overlap(
@@ -251,4 +263,21 @@ bool gang_place(struct state *state, const struct gang_task *task)
                           crew->reading != NVLINK_EITHER &&
                           crew->bindings.count == crew->blocks.count;
     return !was_conclusive && place_by_search(state, task, region);
+}
+
+bool gang_place(struct state *state, const struct gang_task *task)
+{
+    // Where `spread` has been eased, each domain still takes one replica before any takes two.
+    struct crew *crew = task->crew;
+    uint32_t limit = state->problem->jobs[crew->owner].spread_limit;
+    state->spread_limit = crew->crowding = task->replica ? MAX(crew->crowding, 1) : 1;
+    bool placed = place(state, task);
+    while (!placed && crew->crowding < limit) {
+        state->spread_limit = crew->crowding = MIN(crew->crowding + 1 + crew->crowding / 8, limit);
+        if (task->sweep)
+            task->sweep->crew = NULL;
+        placed = place(state, task);
+    }
+    state->spread_limit = UINT32_MAX;
+    return placed;
 }

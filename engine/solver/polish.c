@@ -127,6 +127,8 @@ enum outcome polish_plan(struct state *state, const struct formers *formers, boo
                   : small && gatherer.host_count == 1     ? STEPS_IN_ONE_HOST
                                                           : STEPS;
     exact.weigh_room = whole || !placed;
+    for (size_t j = 0; j < state->problem->request->jobs.count; j++)
+        exact.weigh_room &= state->problem->jobs[j].spread_limit == 1; // room would crowd them
     exact_solve(state, &exact);
 
     for (uint32_t i = 0; i < exact.seat_count && exact.found; i++)

@@ -59,6 +59,20 @@ static uint64_t gpus_to_open(const struct state *state, const struct binding *bi
                               : binding->partition->sizes[binding->partition->block_of[seat.rank]];
 }
 
+// The room for ranks of the seat's job, not just for those with its own pin or, if `anywhere`,
+// hosts.
+static uint32_t room_on(struct state *state, struct inquiry *inquiry, uint32_t host, bool anywhere)
+{
+    const struct task_class *was = state->pretended_class,
+                            *own = state_class(state, inquiry->seat, inquiry->seat.crew->owner);
+    struct task_class plain = {own->on_cpu, ANY_GPU,
+                               anywhere ? (struct host_set){.all = true} : own->hosts};
+    state->pretended_class = inquiry->seat.crew->alike ? was : &plain;
+    uint32_t ranks = state_capacity(state, inquiry, host).ranks;
+    state->pretended_class = was;
+    return ranks;
+}
+
 static bool has_capacity(struct search *search, struct seat seat, struct region region,
                          uint64_t ranks)
 {
@@ -66,7 +80,7 @@ static bool has_capacity(struct search *search, struct seat seat, struct region 
     inquiry.seat.rank = seat.crew->ranks - 1; // the rank that the fewest guests burden
     uint64_t found = 0;
     for (uint32_t at = region.begin; at < region.end && found < ranks && spend(search, 1); at++)
-        found += state_capacity(search->state, &inquiry, search->state->tree.host_at[at]).ranks;
+        found += room_on(search->state, &inquiry, search->state->tree.host_at[at], true);
     return found >= ranks;
 }
 
@@ -87,7 +101,7 @@ static struct region useless_around(struct search *search, struct seat seat, uin
                                 ? gpus_to_open(state, binding, seat)
                                 : 0;
             needed = MAX(needed, gpus);
-            own_ranks = binding->partition && seat.crew->alike ? MAX(own_ranks, gpus) : own_ranks;
+            own_ranks = binding->partition ? MAX(own_ranks, gpus) : own_ranks;
         }
         struct region region = tree_region(&state->tree, scope, state_cpu(host));
         uint32_t open = depth > levels
@@ -163,7 +177,7 @@ static uint32_t nearest_with_room(struct search *search, struct seat seat, uint3
     uint32_t host;
     do
         host = next_host(search, seat, &walk);
-    while (host != NO_HOST && state_capacity(search->state, &inquiry, host).ranks < wanted);
+    while (host != NO_HOST && room_on(search->state, &inquiry, host, false) < wanted);
     return host;
 }
 
@@ -206,7 +220,7 @@ static uint32_t choose_centre(struct search *search, size_t index)
     struct inquiry inquiry = state_inquiry(state, seat, &seat.crew->blocks);
     if (index && seats[index - 1].crew == seat.crew && seats[index - 1].replica == seat.replica &&
         region_has(region, state->tree.position_of[last_host]) &&
-        state_capacity(state, &inquiry, last_host).ranks)
+        room_on(state, &inquiry, last_host, false))
         return last_host;
 
     while (wanted < search->wanted_limit && index + wanted < search->task->count &&

@@ -1,6 +1,6 @@
 #include "engine/solver/shortage.h"
 
-enum { MOST_LOOKS = 2000000 };
+enum { MOST_LOOKS = 2000000, FEW_CREWS = 16 };
 
 static const struct job *owner_of(const struct state *state, const struct crew *crew)
 {
@@ -74,7 +74,9 @@ static uint64_t count_for_class(struct state *state, const struct shortage *shor
                               owner_of(state, crew)->devices_per_task,
                               1,
                               .replicas = crew->replicas};
-    state->pretended_class = class;
+    struct task_class unpinned = {class->on_cpu, ANY_GPU, class->hosts};
+    inquiry.per_host = shortage->size ? shortage->size : inquiry.per_host;
+    state->pretended_class = shortage->size ? &unpinned : class;
     uint64_t ranks = 0;
     for (uint32_t i = 0; i < host_set_size(&class->hosts, state->cluster); i++)
         ranks += state_capacity(state, &inquiry, host_set_at(&class->hosts, i)).ranks;
@@ -149,7 +151,7 @@ static uint64_t count_blocks(const struct state *state, const struct shortage *s
 
 uint64_t shortage_recount(struct state *state, const struct shortage *shortage)
 {
-    if (shortage->kind == SHORT_OF_BLOCKS)
+    if (shortage->kind == SHORT_OF_BLOCKS || shortage->kind == SHORT_OF_PAIRS)
         return count_blocks(state, shortage);
     if (shortage->kind == SHORT_OF_GROUPS || shortage->kind == SHORT_OF_DOMAINS)
         return count_for_crew(state, shortage);
@@ -181,6 +183,11 @@ static bool is_short_for_class(struct state *state, struct crew *crew, struct sh
     bool found = false;
     for (size_t i = 0, looks = 0; i < own->classes.count && looks < MOST_LOOKS && !found; i++) {
         found = is_short(state, classes[i], shortage);
+        struct shortage block = classes[i];
+        block.scope = SCOPE_HOST;
+        block.size = blocks_size_at(&crew->blocks, SCOPE_HOST);
+        block.needed = block.size > job->devices_per_task && !own->classes.items[i].hosts.all;
+        found = found || is_short(state, block, shortage);
         looks += host_set_size(&own->classes.items[i].hosts, state->cluster);
     }
     arena_free(&scratch);
@@ -219,13 +226,23 @@ static bool is_short_for_crew(struct state *state, struct crew *crew, struct sho
                                    .needed = (crew->replicas + limit - 1) / limit},
                  shortage))
         return true;
-    LIST_EACH (binding, &crew->bindings)
-        if (binding->bonds_per_replica &&
-            is_short(state,
-                     (struct shortage){SHORT_OF_ROOM, index, binding->scope,
-                                       .needed = binding->least_gpus},
+    LIST_EACH (tie, &crew->bindings) {
+        if (!tie->bonds_per_replica || !tie->least_gpus)
+            continue;
+        if (is_short(state,
+                     (struct shortage){SHORT_OF_ROOM, index, tie->scope, .needed = tie->least_gpus},
                      shortage))
             return true;
+        uint32_t scope = tie->scope == SCOPE_NVLINK && crew->reading == NVLINK_AS_LEVEL
+                             ? state->cluster->nvlink_depth
+                             : tie->scope;
+        if (tie->exclusive && (scope != SCOPE_NVLINK || crew->reading == NVLINK_IN_HOST) &&
+            is_short(state,
+                     (struct shortage){SHORT_OF_PAIRS, index, scope, (uint32_t)tie->least_gpus,
+                                       .needed = tie->replicas},
+                     shortage))
+            return true;
+    }
     return false;
 }
 
@@ -258,7 +275,27 @@ static bool counts_in_blocks(const struct crew *crew, const struct partition *pa
            (partition->scope != SCOPE_NVLINK || crew->reading == NVLINK_IN_HOST);
 }
 
-// Any job's block takes the room of as many blocks of the suspect's as would fit in it.
+// How many blocks like `own` one block of `size` takes the room of. One that fills over half of any
+// domain is alone of its kind there, so what it leaves too small to use counts as well.
+static uint64_t room_taken(const struct state *state, const struct partition *own, uint32_t size)
+{
+    const struct cluster *cluster = state->cluster;
+    uint32_t least = UINT32_MAX, plain = size / own->size;
+    size_t count = own->scope == SCOPE_NVLINK || size <= own->size ? 0
+                   : own->scope == SCOPE_HOST                      ? cluster->hosts.count
+                                                                   : cluster->domains.count;
+    for (size_t i = 0; i < count; i++) {
+        uint32_t open = own->scope == SCOPE_HOST                        ? state->open_in_host[i]
+                        : cluster->domains.items[i].depth == own->scope ? state->open_in_domain[i]
+                                                                        : 0;
+        if (open >= 2 * size)
+            return plain;
+        if (open >= size)
+            least = MIN(least, open / own->size - (open - size) / own->size);
+    }
+    return least == UINT32_MAX ? plain : least;
+}
+
 static bool is_short_of_blocks(struct state *state, const struct crew *suspect,
                                struct shortage *shortage)
 {
@@ -269,8 +306,12 @@ static bool is_short_of_blocks(struct state *state, const struct crew *suspect,
         LIST_EACH (crew, &state->crews) {
             uint64_t most = 0;
             LIST_EACH (partition, &crew->blocks)
-                if (partition->scope >= own->scope && counts_in_blocks(crew, partition))
-                    most = MAX(most, (uint64_t)partition->count * (partition->size / own->size));
+                if (partition->scope >= own->scope && counts_in_blocks(crew, partition)) {
+                    uint64_t each = state->crews.count > FEW_CREWS
+                                        ? partition->size / own->size
+                                        : room_taken(state, own, partition->size);
+                    most = MAX(most, partition->count * each);
+                }
             needed += most * crew->replicas;
         }
         if (is_short(state,
@@ -290,6 +331,9 @@ bool shortage_find(struct state *state, const struct crew *suspect, struct short
         if (is_short_for_crew(state, &state->crews.items[(first + i) % state->crews.count],
                               shortage))
             return true;
-    return is_short_for_request(state, shortage) ||
-           is_short_of_blocks(state, &state->crews.items[first], shortage);
+    bool found = is_short_for_request(state, shortage);
+    for (size_t i = 0; i < MIN(count, FEW_CREWS) && !found; i++)
+        found = is_short_of_blocks(state, &state->crews.items[(first + i) % state->crews.count],
+                                   shortage);
+    return found;
 }

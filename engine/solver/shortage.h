@@ -6,11 +6,13 @@
 enum shortage_kind {
     SHORT_OF_GROUPS,  // of `size` ranks within one `scope`; of plain ranks with SCOPE_NONE
     SHORT_OF_DOMAINS, // for the replicas to spread over
-    SHORT_OF_SPECIAL, // places for the tasks of one class, of which `seat` is the first
+    SHORT_OF_SPECIAL, // places for the tasks of one class; with a `size`, for one host block of
+                      // them
     SHORT_OF_SHARES,  // thousandths of a GPU for the whole request, in one domain if `scope` is set
     SHORT_OF_CPUS,    // in thousandths, for the whole request
     SHORT_OF_MEMORY,  // of hosts, for the whole request
     SHORT_OF_BLOCKS,  // groups of `size` whole GPUs within one `scope`, for all the jobs together
+    SHORT_OF_PAIRS,   // the same, for the replicas of one job with those that they are near
     SHORT_OF_ROOM,    // open GPUs in one `scope`, for replicas that are near each other
 };
 

@@ -155,15 +155,15 @@ static void list_lost_pins(struct softener *softener)
     struct arena *arena = softener->arena;
     LIST_EACH (group, &lost) {
         const struct job *job = &problem->request->jobs.items[group->first->job];
-        const char *why = group->first->hopeless ? "that GPU is absent or taken"
-                                                 : "the request does not fit on that GPU";
+        const char *why = group->first->hopeless ? "that GPU is absent or taken, for"
+                                                 : "the other tasks and rules leave it no room for";
         LIST_ADD(
             arena, &softener->plan->relaxed,
             (struct relaxation){
                 job->name, "device", concession_text(arena, problem, group->first),
                 group->got == ANY_GPU ? "/device:GPU:*"
                                       : text_format(arena, "/device:GPU:%d", group->got),
-                text_format(arena, "%s, for %s", why,
+                text_format(arena, "%s %s", why,
                             problem_describe_tasks(arena, job, group->first->task, group->tasks))});
     }
 }
@@ -202,6 +202,7 @@ static void spread_thinly(struct softener *softener)
     LIST_EACH (rule, &softener->concessions)
         if (rule->kind == CONCEDE_SPREAD && rule->given)
             crowded = MAX(crowded, most_replicas_in_a_domain(softener->plan, rule->job));
+    crowded++; // as many as now is worth a try too, since that fills the domains evenly
     for (uint32_t too_few = 1; too_few + 1 < crowded;) {
         uint32_t limit = softener->concessions.spread_limit = (too_few + crowded) / 2;
         struct attempt attempt = attempt_eased(softener, true);

@@ -58,6 +58,7 @@ struct state *state_new(struct arena *arena, const struct problem *problem, stru
     *state =
         (struct state){arena, problem, problem->cluster,
                        usage, room,    .plan = plan_new(arena, problem->request, problem->cluster)};
+    state->spread_limit = UINT32_MAX;
     state->crews = crews_new(arena, problem, &state->plan);
     state->tree = tree_new(arena, problem->cluster);
     state->bonds = NEW_ARRAY(arena, struct bond, state->crews.bond_count);
@@ -100,7 +101,8 @@ static bool spread_allows(const struct state *state, struct seat seat, uint32_t 
     uint32_t domain =
         scope_domain(state->cluster, scope_of(state->cluster, job_at(state, job)->spread), device);
     return tally_get(&state->tally, (struct tally_key){REPLICAS_IN_DOMAIN, job, 0, domain}) <
-               state->problem->jobs[job].spread_limit ||
+               MIN(state->problem->jobs[job].spread_limit,
+                   job == seat.crew->owner ? state->spread_limit : UINT32_MAX) ||
            tally_get(&state->tally,
                      (struct tally_key){RANKS_IN_DOMAIN, job, seat.replica, domain}) > 0;
 }

@@ -16,3 +16,8 @@ uint32_t tally_add(struct arena *arena, struct tally *tally, struct tally_key ke
     }
     return tally->counts.items[index] += (uint32_t)change;
 }
+
+void tally_set(struct arena *arena, struct tally *tally, struct tally_key key, uint32_t count)
+{
+    tally_add(arena, tally, key, (int)(count - tally_get(tally, key)));
+}

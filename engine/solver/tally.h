@@ -13,5 +13,6 @@ struct tally {
 };
 
 uint32_t tally_get(const struct tally *tally, struct tally_key key);
+void tally_set(struct arena *arena, struct tally *tally, struct tally_key key, uint32_t count);
 // Returns the new count.
 uint32_t tally_add(struct arena *arena, struct tally *tally, struct tally_key key, int change);

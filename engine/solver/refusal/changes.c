@@ -17,7 +17,8 @@ enum key {
     KEY_MODEL,
     KEY_HOSTS,
     KEY_LABELS,
-    KEY_MAX_TASKS
+    KEY_MAX_TASKS,
+    KEY_RULE
 };
 
 static const char *const key_names[] = {NULL,     "tasks", "replicas", "devices_per_task",
@@ -28,7 +29,7 @@ static const char *const key_names[] = {NULL,     "tasks", "replicas", "devices_
 struct dial {
     uint32_t job;
     enum key key;
-    uint32_t axis;
+    uint32_t axis; // or the rule
     uint64_t asked, step;
 };
 
@@ -67,7 +68,8 @@ static void limit_replicas(struct request *request, uint32_t index, uint32_t rep
             limit_replicas(request, j, replicas);
 }
 
-static void turn(struct request *request, const struct dial *dial, uint64_t value)
+static void turn(struct arena *arena, struct request *request, const struct dial *dial,
+                 uint64_t value)
 {
     struct job *job = &request->jobs.items[dial->job];
     switch (dial->key) {
@@ -95,6 +97,10 @@ static void turn(struct request *request, const struct dial *dial, uint64_t valu
     case KEY_LABELS:
         job->labels.count = 0;
         break;
+    case KEY_RULE:
+        request->rules.items = COPY_ARRAY(arena, request->rules.items, request->rules.count);
+        request->rules.items[dial->axis] = request->rules.items[--request->rules.count];
+        break;
     case KEY_MAX_TASKS:
         job->max_tasks_per_host = 0;
         break;
@@ -109,7 +115,7 @@ static bool fits_with(struct finder *finder, const struct dial *dial, uint64_t v
         return false;
     struct arena scratch = {0};
     struct request *request = request_copy(&scratch, finder->input->problem->request);
-    turn(request, dial, value);
+    turn(&scratch, request, dial, value);
     struct error ignored = {.arena = &scratch};
     const struct problem *problem =
         problem_new(&scratch, request, finder->input->problem->cluster, &ignored);
@@ -235,5 +241,11 @@ struct changes changes_find(struct arena *arena, const struct solve_input *input
     uint32_t first = attempt->counted ? attempt->shortage.job : 0;
     for (size_t i = 0; i < MIN(request->jobs.count, MOST_JOBS); i++)
         try_job(&finder, (uint32_t)((first + i) % request->jobs.count));
+    for (uint32_t i = 0; i < MIN(request->rules.count, MOST_JOBS); i++)
+        if (fits_with(&finder, &(struct dial){.key = KEY_RULE, .axis = i}, 0))
+            add_change(&finder,
+                       (struct change){text_format(arena, "leaving out the rule on line %u",
+                                                   request->rules.items[i].match_place.line),
+                                       NO_JOB, 0.5});
     return finder.changes;
 }

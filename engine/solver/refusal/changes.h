@@ -5,8 +5,8 @@
 
 struct change {
     const char *text; // "dp: 14", "leaving out `model`"
-    uint32_t job;
-    double kept; // the part of what was asked that remains
+    uint32_t job;     // or NO_JOB
+    double kept;      // the part of what was asked that remains
 };
 
 struct changes {

@@ -18,7 +18,7 @@ struct binding_rules {
 static const char *of_job(struct arena *arena, const struct request *request, const char *text,
                           uint32_t job)
 {
-    return request->jobs.count > 1
+    return request->jobs.count > 1 && job != NO_JOB
                ? text_format(arena, "%s in job \"%s\"", text, request->jobs.items[job].name)
                : text;
 }
@@ -54,26 +54,13 @@ static struct binding_rules find_binding_rules(struct arena *arena, const struct
     return rules;
 }
 
-// The rule of the job that names the shortage's scope, or else the job.
 static struct place place_of(const struct problem *problem, const struct shortage *shortage)
 {
     const struct job *job = &problem->request->jobs.items[shortage->job];
-    if (shortage->kind == SHORT_OF_DOMAINS)
-        return job->spread.place;
-    if (shortage->kind == SHORT_OF_ROOM)
-        return job->near_within.name ? job->near_within.place : job->place;
-    if (shortage->kind >= SHORT_OF_SHARES && shortage->kind != SHORT_OF_BLOCKS)
-        return problem->request->within.place;
-    struct place place =
-        shortage->scope && scope_of(problem->cluster, job->within) == shortage->scope
-            ? job->within.place
-            : job->place;
-    LIST_EACH (mesh, &job->meshes)
-        for (uint32_t a = 0; a < mesh->axis_count && shortage->scope; a++)
-            place = scope_of(problem->cluster, mesh->axes[a].within) == shortage->scope
-                        ? mesh->axes[a].within.place
-                        : place;
-    return place;
+    struct domain_rule rule = wording_rule(problem, shortage);
+    if (rule.name || (shortage->kind >= SHORT_OF_SHARES && shortage->kind <= SHORT_OF_MEMORY))
+        return rule.name ? rule.place : (struct place){0};
+    return job->constraint.device.id == NAME_ANY ? job->place : job->constraint.device_place;
 }
 
 static void state_cause(const struct solve_input *input, const struct attempt *attempt,

@@ -143,11 +143,13 @@ static void note_placements(struct inquest *inquest, struct error *error)
 }
 
 // For a job that asks for a model or memory that even an empty cluster lacks.
-static void note_hardware(const struct problem *problem, const struct job *job, struct error *error)
+static void note_hardware(const struct problem *problem, uint32_t index, struct error *error)
 {
+    const struct job *job = &problem->request->jobs.items[index];
+    uint64_t memory = wording_memory(problem, index);
     struct strings models = {0};
     uint64_t largest = 0;
-    bool unstated = false;
+    bool unstated = false, has_model = !job->models.count;
     for (size_t k = 0; k < problem->cluster->kinds.count; k++) {
         for (uint32_t i = 0; i < problem->usable[k].count; i++) {
             const struct gpu *gpu =
@@ -159,14 +161,16 @@ static void note_hardware(const struct problem *problem, const struct job *job, 
                 LIST_ADD(error->arena, &models, gpu->model);
             largest = MAX(largest, gpu->memory);
             unstated |= !gpu->memory;
+            LIST_EACH (wanted, &job->models)
+                has_model |= gpu_model_matches(*wanted, gpu->model);
         }
     }
-    if (job->models.count)
+    if (!has_model)
         error_note(error, "the cluster's GPU models: %s",
                    models.count ? text_join(error->arena, &models, ", ") : "none is stated");
-    if (job->memory + job->shard_memory > largest && largest)
+    if (memory > largest && largest)
         error_note(error, "the largest GPU has %s", units_size(error->arena, largest));
-    if (job->memory + job->shard_memory && unstated)
+    if (memory && unstated)
         error_note(error, "GPUs whose `memory` the cluster file does not state cannot take a job "
                           "that asks for memory");
 }
@@ -189,6 +193,8 @@ void holders_note(const struct solve_input *input, const struct attempt *attempt
     if (at_most)
         error_note(error, "even with nothing held there would be only %s",
                    wording_amount(error->arena, shortage, shortage->free + at_most));
+    else
+        error_note(error, "nothing that is held would add to that, so waiting will not help");
     if (shortage->kind < SHORT_OF_SHARES)
-        note_hardware(input->problem, &input->problem->request->jobs.items[shortage->job], error);
+        note_hardware(input->problem, shortage->job, error);
 }

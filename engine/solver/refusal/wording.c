@@ -17,6 +17,49 @@ const char *wording_amount(struct arena *arena, const struct shortage *shortage,
     return units_count(arena, in_thousandths ? amount / 1000 : amount);
 }
 
+static bool names_scope(const struct cluster *cluster, struct domain_rule rule, uint32_t scope)
+{
+    uint32_t named = scope_of(cluster, rule);
+    return scope && (named == scope || (named == SCOPE_NVLINK && scope == cluster->nvlink_depth));
+}
+
+struct domain_rule wording_rule(const struct problem *problem, const struct shortage *shortage)
+{
+    const struct job *job = &problem->request->jobs.items[shortage->job];
+    if (shortage->kind == SHORT_OF_DOMAINS)
+        return job->spread;
+    if (shortage->kind == SHORT_OF_ROOM || shortage->kind == SHORT_OF_PAIRS)
+        return job->near_within;
+    if (shortage->kind >= SHORT_OF_SHARES && shortage->kind != SHORT_OF_BLOCKS)
+        return problem->request->within;
+    struct domain_rule rule = names_scope(problem->cluster, job->within, shortage->scope)
+                                  ? job->within
+                                  : (struct domain_rule){0};
+    LIST_EACH (mesh, &job->meshes)
+        for (uint32_t a = 0; a < mesh->axis_count && !rule.name; a++)
+            rule = names_scope(problem->cluster, mesh->axes[a].within, shortage->scope)
+                       ? mesh->axes[a].within
+                       : rule;
+    return rule;
+}
+
+static const char *domain_of(const struct problem *problem, const struct shortage *shortage)
+{
+    struct domain_rule rule = wording_rule(problem, shortage);
+    return wording_domain(problem->cluster, names_scope(problem->cluster, rule, shortage->scope)
+                                                ? scope_of(problem->cluster, rule)
+                                                : shortage->scope);
+}
+
+uint64_t wording_memory(const struct problem *problem, uint32_t job)
+{
+    struct arena scratch = {0};
+    struct plan plan = plan_new(&scratch, problem->request, problem->cluster);
+    uint64_t memory = plan_gpu_claim(&plan, job, 0, &GPU_UNKNOWN).memory;
+    arena_free(&scratch);
+    return memory;
+}
+
 // What narrows the devices that count, in brackets; "" if nothing does.
 static const char *conditions(struct arena *arena, const struct problem *problem,
                               const struct shortage *shortage)
@@ -32,9 +75,13 @@ static const char *conditions(struct arena *arena, const struct problem *problem
     if (job->models.count && !class->on_cpu)
         LIST_ADD(arena, &parts,
                  text_format(arena, "model %s", text_join(arena, &job->models, " or ")));
-    if (job->memory + job->shard_memory && !class->on_cpu)
+    uint64_t memory = class->on_cpu ? 0 : wording_memory(problem, shortage->job);
+    if (memory)
         LIST_ADD(arena, &parts,
-                 text_format(arena, "%s each", units_size(arena, job->memory + job->shard_memory)));
+                 text_format(arena, "%s each%s", units_size(arena, memory),
+                             memory > job->memory + job->shard_memory
+                                 ? " with the jobs colocated on it"
+                                 : ""));
     if (job->share && job->share < WHOLE_GPU && !class->on_cpu)
         LIST_ADD(arena, &parts,
                  text_format(arena, "a share of %s", units_thousandths(arena, job->share)));
@@ -62,8 +109,7 @@ static const char *conditions(struct arena *arena, const struct problem *problem
 static const char *wanted_by_job(struct arena *arena, const struct problem *problem,
                                  const struct shortage *shortage)
 {
-    const char *domain = wording_domain(problem->cluster, shortage->scope),
-               *plural = text_plural(shortage->needed);
+    const char *domain = domain_of(problem, shortage), *plural = text_plural(shortage->needed);
     const struct job *job = &problem->request->jobs.items[shortage->job];
     const char *device =
         problem_class(problem, shortage->job, shortage->replica, shortage->rank)->on_cpu
@@ -71,7 +117,7 @@ static const char *wanted_by_job(struct arena *arena, const struct problem *prob
             : "GPU";
     if (shortage->kind == SHORT_OF_DOMAINS)
         return text_format(arena, "%s%s with room, to spread its replicas over", domain, plural);
-    uint32_t size = shortage->kind == SHORT_OF_SPECIAL ? job->devices_per_task : shortage->size;
+    uint32_t size = shortage->size ? shortage->size : job->devices_per_task;
     if (size == 1)
         return text_format(arena, "%s%s", device, plural);
     return text_format(arena, "group%s of %s %ss within one %s", plural, units_count(arena, size),
@@ -84,12 +130,17 @@ const char *wording_shortage(struct arena *arena, const struct problem *problem,
     const struct job *job = &problem->request->jobs.items[shortage->job];
     const char *needed = wording_amount(arena, shortage, shortage->needed),
                *free = wording_amount(arena, shortage, shortage->free);
-    const char *domain = wording_domain(problem->cluster, shortage->scope);
+    const char *domain = domain_of(problem, shortage);
     if (shortage->kind == SHORT_OF_ROOM)
         return text_format(arena,
                            "job \"%s\" and what it is near need %s GPUs within one %s, and the "
                            "most that one has free is %s",
                            job->name, needed, domain, free);
+    if (shortage->kind == SHORT_OF_PAIRS)
+        return text_format(
+            arena,
+            "job \"%s\" and what it is near need %s groups of %u GPUs within one %s, %s %s free",
+            job->name, needed, shortage->size, domain, free, shortage->free == 1 ? "is" : "are");
     if (shortage->kind == SHORT_OF_BLOCKS)
         return text_format(
             arena, "the jobs together need room for %s groups of %u GPUs within one %s, %s %s free",

@@ -5,6 +5,10 @@
 
 // "rack", "NVLink domain".
 const char *wording_domain(const struct cluster *cluster, uint32_t scope);
+// The job's rule that the shortage is about; without a name if there is none.
+struct domain_rule wording_rule(const struct problem *problem, const struct shortage *shortage);
+// The most GPU memory that a rank of the job needs, with the jobs colocated with it.
+uint64_t wording_memory(const struct problem *problem, uint32_t job);
 // `job "a" needs 16 groups of 8 GPUs within one host, 14 are free`.
 const char *wording_shortage(struct arena *arena, const struct problem *problem,
                              const struct shortage *shortage);

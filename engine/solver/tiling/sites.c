@@ -161,16 +161,18 @@ static void keep_fewest_racks(struct sites *sites)
         held += racks[sort_key_index(keys[i])].liked;
     }
     for (size_t i = 0; i < count; i++)
-        racks[i].liked = kept[i] ? racks[i].liked : 0;
+        racks[i].liked = kept[i] || racks[i].is_home ? racks[i].liked : 0;
     arena_free(&scratch);
 }
 
 uint64_t sites_follow(struct sites *sites, struct recipe recipe)
 {
     sites->recipe = recipe;
-    LIST_EACH (rack, &sites->at[sites->host_depth - 1])
+    LIST_EACH (rack, &sites->at[sites->host_depth - 1]) {
         rack->liked =
             rack->slots < recipe.smallest_rack ? 0 : round_down(rack->slots, recipe.rack_unit);
+        rack->liked = rack->is_home && !rack->liked ? rack->slots : rack->liked;
+    }
     sum_liked(sites);
     if (recipe.fewest_racks && sites->host_depth > 2) {
         keep_fewest_racks(sites);
@@ -236,9 +238,7 @@ static uint32_t best_fit(const struct dealer *dealer, uint32_t count, bool are_l
         if ((are_last && is_rack ? child->slots - dealer->taken[index] : dealer->left[index]) <
             count)
             continue;
-        double cost = child->is_home ? -1
-                      : are_last     ? guess_parts(dealer->sites, dealer->depth, child, count)
-                                     : 0;
+        double cost = are_last ? guess_parts(dealer->sites, dealer->depth, child, count) : 0;
         uint32_t open = are_last ? child->open : dealer->left[index];
         if (best == UINT32_MAX || cost < least_cost ||
             (cost == least_cost &&
@@ -254,6 +254,15 @@ static uint32_t best_fit(const struct dealer *dealer, uint32_t count, bool are_l
 
 static void deal(struct dealer *dealer, uint32_t count, bool are_last)
 {
+    for (uint32_t position = dealer->next; position < dealer->count && are_last; position++) {
+        uint32_t child = sort_key_index(dealer->queue[position]),
+                 part = MIN(dealer->left[child], count);
+        if (dealer->children[child].is_home && part) {
+            hand_out(dealer, position, part);
+            count -= part;
+            break;
+        }
+    }
     uint32_t largest = 0;
     for (uint32_t i = 0; i < dealer->count && are_last; i++)
         largest = MAX(largest, dealer->children[i].slots - dealer->taken[i]);
@@ -290,8 +299,11 @@ bool sites_share(struct arena *arena, const struct sites *sites, uint32_t depth,
                             0,
                             segments};
     bool to_racks = depth + 2 == sites->host_depth;
-    for (uint32_t i = 0; i < children; i++)
+    for (uint32_t i = 0; i < children; i++) {
         dealer.left[i] = round_down(dealer.children[i].liked, grain);
+        if (dealer.children[i].is_home && dealer.children[i].liked && !dealer.left[i])
+            return false;
+    }
     uint64_t room = queue_up(&dealer);
     uint32_t liked = (uint32_t)MIN(room, count);
     if (liked < count && grain > 1)

@@ -38,7 +38,7 @@ struct sites {
     struct recipe recipe;
 };
 
-// The offers are in tree order. A site that has `home` is chosen over others that would do.
+// The offers are in tree order. The sites that have `home` are used before any other.
 // Returns NULL if the pieces do not fit.
 struct sites *sites_new(struct arena *arena, const struct cluster *cluster,
                         const struct pieces *pieces, const struct host_offer *offers, size_t count,

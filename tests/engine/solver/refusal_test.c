@@ -58,6 +58,12 @@ static void replicas_stay_as_spread_as_they_can(void **state)
             &solving,
             "soft_placement: [spread]\njobs: [{name: j, replicas: 7, tasks: 2, spread: rack}]"),
         "spread: rack -> up to 2 replicas in one rack");
+    solving_plan(&solving,
+                 "soft_placement: [spread]\njobs: [{name: j, replicas: 5, spread: rack}]");
+    uint32_t racks = 0;
+    for (int replica = 0; replica < 5; replica++)
+        racks |= 1U << solving.plan.jobs[0].devices[replica].host / 4;
+    assert_int_equal(racks, 0xf);
 }
 
 static void near_and_the_requests_within_are_listed(void **state)
@@ -108,7 +114,10 @@ static void a_refusal_gives_the_rule_the_holder_and_a_change(void **state)
 static void each_kind_of_shortage_has_its_numbers(void **state)
 {
     static const struct refusal refusals[] = {
-        {"jobs: [{name: j, tasks: 5}]", "needs 5 GPUs, 4 are free; help: tasks: 4 fits"},
+        {"jobs: [{name: j, tasks: 5}]", "needs 5 GPUs, 4 are free; nothing that is held would add "
+                                        "to that, so waiting will not help; help: tasks: 4 fits"},
+        {"jobs: [{name: j, memory: 30GiB}, {name: k, colocate_with: j, memory: 20GiB}]",
+         "(50GiB each with the jobs colocated on it)"},
         {"jobs: [{name: j, tasks: 3}, {name: k, tasks: 2}]",
          "the request needs 5 GPUs, 4 are free"},
         {"jobs: [{name: j, tasks: 3, within: nvlink}]",
@@ -128,6 +137,25 @@ static void each_kind_of_shortage_has_its_numbers(void **state)
                                     "k, replicas: 2, tasks: 6, within: host}]",
                                     STATUS_NO_PLAN),
                     "need room for 5 groups of 5 GPUs within one host, 4 are free");
+    assert_contains(
+        solving_refusal(
+            &solving,
+            "jobs: [{name: j, replicas: 3, tasks: 5, within: host}, {name: k, replicas: 1, tasks: "
+            "4, within: host}, {name: l, replicas: 2, tasks: 4, within: host}]",
+            STATUS_NO_PLAN),
+        "need room for 9 groups of 4 GPUs");
+    solving_hold(&solving, "n3", 0xf, 1);
+    assert_contains(solving_refusal(&solving,
+                                    "jobs: [{name: j, replicas: 4, tasks: 3}, {name: k, replicas: "
+                                    "4, tasks: 2, near: {job: j, within: nvlink}}]",
+                                    STATUS_NO_PLAN),
+                    "need 4 groups of 5 GPUs within one NVLink domain, 3 are free");
+    assert_contains(solving_refusal(&solving,
+                                    "jobs: [{name: j, mesh: {shape: [2, 8], within: {d1: "
+                                    "host}}}]\nrules: [{match: '/task:0', hosts: n3}]",
+                                    STATUS_NO_PLAN),
+                    "task:0 needs 1 group of 8 GPUs within one host (on n3), none is free; "
+                    "placement 1 holds 1 more");
     solving = solving_new(*state, box);
     for (size_t i = 0; i < COUNT_OF(refusals); i++)
         assert_contains(solving_refusal(&solving, refusals[i].input, STATUS_NO_PLAN),

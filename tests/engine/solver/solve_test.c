@@ -101,7 +101,7 @@ static void nvlink_spans_a_fabric_and_not_the_hosts_outside_it(void **state)
     assert_int_equal(cost_on(*state, cluster, "jobs: [{name: j, tasks: 64}]"), 64);
 }
 
-static void a_pin_costs_a_large_job_little(void **state)
+static void one_pin_costs_a_large_job_nothing(void **state)
 {
     const char *racks = solving_racks(*state, 2, 8, 16);
     const char *job =
@@ -111,7 +111,11 @@ static void a_pin_costs_a_large_job_little(void **state)
         &solving, text_format(solving.error->arena,
                               "%srules: [{match: '/task:0', device: 'gpu:3', hosts: n200}]", job));
     assert_memory_equal(solving_devices(&solving, 0), "n200:3 ", 7);
-    assert_in_range(plan->cost, 1, cost_on(*state, racks, job) * 102 / 100);
+    assert_int_equal(plan->cost, cost_on(*state, racks, job));
+    assert_int_equal(cost_on(*state, racks,
+                             "jobs: [{name: j, mesh: {shape: [4, 8, 8]}}]\nrules: [{match: "
+                             "'/task:77', hosts: n99}]"),
+                     cost_on(*state, racks, "jobs: [{name: j, mesh: {shape: [4, 8, 8]}}]"));
 }
 
 static void jobs_that_greed_would_strand_still_fit(void **state)
@@ -242,7 +246,7 @@ int main(void)
         READING_TEST(racks_take_whole_rings),
         READING_TEST(several_rules_hold_at_once_with_no_room_to_spare),
         READING_TEST(nvlink_spans_a_fabric_and_not_the_hosts_outside_it),
-        READING_TEST(a_pin_costs_a_large_job_little),
+        READING_TEST(one_pin_costs_a_large_job_nothing),
         READING_TEST(jobs_that_greed_would_strand_still_fit),
         READING_TEST(thousands_of_replicas_fill_the_cluster_exactly),
         READING_TEST(all_to_all_is_costed_by_pairs),
