@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "engine/spelling.h"
+
 struct roster roster_of_plan(struct arena *arena, const struct plan *plan)
 {
     struct roster roster = {0};
@@ -17,11 +19,32 @@ struct roster roster_of_plan(struct arena *arena, const struct plan *plan)
     return roster;
 }
 
+bool device_ref_is_on(struct device_ref device, const char *host)
+{
+    return device.host && (device.host == host || spellings_agree(device.host, host));
+}
+
 bool device_ref_same(struct device_ref a, struct device_ref b)
 {
     if (a.uuid && b.uuid)
         return !strcmp(a.uuid, b.uuid);
-    return a.physical == b.physical && text_equal(a.host, b.host);
+    return a.physical == b.physical && b.host && device_ref_is_on(a, b.host);
+}
+
+void roster_respell(struct arena *arena, struct roster *roster, const struct cluster *cluster)
+{
+    struct spellings spellings = {.arena = arena, .cluster = cluster};
+    const char *stored = NULL, *spelled = NULL;
+    LIST_EACH (job, roster) {
+        for (size_t i = 0; i < (size_t)job->replicas * job->ranks; i++) {
+            if (job->devices[i].host != stored) {
+                stored = job->devices[i].host;
+                uint32_t host = spellings_find_host(&spellings, stored);
+                spelled = host == NO_HOST ? stored : cluster->hosts.items[host].name;
+            }
+            job->devices[i].host = spelled;
+        }
+    }
 }
 
 static struct device_ref seat(const struct roster_job *job, uint32_t replica, uint32_t rank)

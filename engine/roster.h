@@ -24,10 +24,13 @@ struct moves {
     LIST_FIELDS(struct move);
 };
 
+bool device_ref_is_on(struct device_ref device, const char *host);
 // By UUID where both have one, else by host and physical index.
 bool device_ref_same(struct device_ref a, struct device_ref b);
 
 struct roster roster_of_plan(struct arena *arena, const struct plan *plan);
+// Gives each host the spelling that the cluster has for it.
+void roster_respell(struct arena *arena, struct roster *roster, const struct cluster *cluster);
 // Ranks are matched by job name, replica and rank.
 struct moves roster_moves(struct arena *arena, const struct roster *before,
                           const struct roster *after);

@@ -1,5 +1,8 @@
 #include "store/drains.h"
 
+#include <string.h>
+
+#include "engine/roster.h"
 #include "store/private/events.h"
 #include "store/private/sql.h"
 
@@ -34,13 +37,19 @@ bool store_resume(struct store *store, struct device_ref device, struct drains *
                   struct error *error)
 {
     size_t first = lifted->count;
+    // All spellings of a host sort from its short name to that with a '/', which follows '.'.
+    const char *short_name = text_copy(store->arena, device.host, strcspn(device.host, "."));
+    struct drains near = {0};
     read_drains(store,
                 SQL_QUERY(store,
-                          SELECT_DRAINS " WHERE host = ?1 AND (?2 = -1 OR physical = ?2"
-                                        " AND (?3 IS NULL OR uuid = ''))",
-                          sql_text(device.host), sql_integer(device.physical),
+                          SELECT_DRAINS " WHERE host BETWEEN ?1 AND ?1 || '/' AND (?2 = -1"
+                                        " OR physical = ?2 AND (?3 IS NULL OR uuid = ''))",
+                          sql_text(short_name), sql_integer(device.physical),
                           sql_text(device.uuid)),
-                lifted);
+                &near);
+    LIST_EACH (drain, &near)
+        if (device_ref_is_on(drain->device, device.host))
+            LIST_ADD(store->arena, lifted, *drain);
     if (device.uuid)
         read_drains(store, SQL_QUERY(store, SELECT_DRAINS " WHERE uuid = ?", sql_text(device.uuid)),
                     lifted);

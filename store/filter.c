@@ -1,8 +1,8 @@
 #include "store/filter.h"
 
 #include "engine/roster.h"
+#include "engine/spelling.h"
 #include "store/private/hosts.h"
-#include "store/private/spelling.h"
 
 bool device_filter_add_host(struct arena *arena, struct device_filter *filter, const char *host)
 {
@@ -22,7 +22,7 @@ static bool is_listed(const struct device_filter *filter, const char *host)
 
 bool device_filter_admits_host(const struct device_filter *filter, const char *host)
 {
-    return is_listed(filter, host) && (!filter->gpu.uuid || text_equal(filter->gpu.host, host));
+    return is_listed(filter, host) && (!filter->gpu.uuid || device_ref_is_on(filter->gpu, host));
 }
 
 bool device_filter_admits(const struct device_filter *filter, struct device_ref device)
@@ -62,7 +62,7 @@ bool store_find_unseen_hosts(struct store *store, const struct strings *hosts,
         spelling_add(store->arena, &indices, hosts->items[i], i);
     bool *seen = NEW_ARRAY(store->arena, bool, hosts->count);
     sqlite3_stmt *query = sql_query(store, "SELECT name FROM host ORDER BY id DESC", NULL, 0);
-    for (size_t left = indices.count; left && sql_next(store, query);) {
+    for (size_t left = hosts->count; left && sql_next(store, query);) {
         const char *name = sql_peek_text(store, query, 0);
         uint32_t index = name ? spelling_find(&indices, name) : MAP_ABSENT;
         if (index != MAP_ABSENT && !seen[index]) {

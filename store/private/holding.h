@@ -6,8 +6,8 @@
 #pragma once
 
 #include "engine/plan.h"
+#include "engine/spelling.h"
 #include "store/private/bytes.h"
-#include "store/private/spelling.h"
 
 struct holding {
     struct value packed;

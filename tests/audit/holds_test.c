@@ -169,6 +169,40 @@ static void drained_hosts_fold_in_order_of_their_numbers(void **state)
     assert_string_equal(status_of(*state), "drained n[8-11]\n");
 }
 
+static struct outcome plan_on(struct scratch *scratch, const char *name, const char *hosts)
+{
+    const char *request = text_format(
+        scratch->arena,
+        "name: %s\ncluster: {hosts: [{names: '%s', gpus: {count: 1}}]}\njobs: [{name: j}]", name,
+        hosts);
+    return program_run(scratch,
+                       (struct start){.arguments = ARGUMENTS("plan", "-"), .input = request});
+}
+
+static void a_host_is_the_same_in_any_case_and_without_its_domain(void **state)
+{
+    struct scratch *scratch = *state;
+    assert_status(plan_on(scratch, "p", "n1.lab.example"), 0);
+    assert_status(plan_on(scratch, "q", "N1"), 3);
+    assert_status(plan_on(scratch, "q", "n1.other.example"), 0);
+    assert_int_equal(
+        json_array_size(DPENGINE_JSON(scratch, "history", "--gpu", "n1:0", "-o", "json")), 2);
+    assert_status(DPENGINE(scratch, "release", "q"), 0);
+
+    assert_status(plan_on(scratch, "p", "n0,N1"), 0);
+    assert_int_equal(json_array_size(DPENGINE_JSON(scratch, "diff", "p", "-o", "json")), 0);
+    assert_string_equal(
+        json_text_at(DPENGINE_JSON(scratch, "history", "--common", "1", "3", "-o", "json"),
+                     "0.kind"),
+        "gpu");
+    assert_status(plan_on(scratch, "q", "n1.lab.example"), 3);
+
+    assert_status(DPENGINE(scratch, "drain", "n2.lab.example,n2-b,n3", "--reason", "x"), 0);
+    assert_status(plan_on(scratch, "q", "n2,n3.lab.example"), 3);
+    assert_status(DPENGINE(scratch, "resume", "n2,n3.lab.example"), 0);
+    assert_string_equal(status_of(scratch), "held N1:0\ndrained n2-b\n");
+}
+
 static void a_reason_stays_text(void **state)
 {
     const char *reason = "=1+1 \x1b[2J'; DROP TABLE drain; --\nnext";
@@ -192,6 +226,7 @@ int main(void)
         LEDGER_TEST(a_drain_tells_of_holders_and_of_names_never_seen),
         LEDGER_TEST(this_machines_gpu_is_drained_by_uuid_or_as_localhost),
         LEDGER_TEST(drained_hosts_fold_in_order_of_their_numbers),
+        LEDGER_TEST(a_host_is_the_same_in_any_case_and_without_its_domain),
         LEDGER_TEST(a_reason_stays_text),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

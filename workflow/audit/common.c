@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/hostlist.h"
+#include "engine/spelling.h"
 #include "report/rows.h"
 #include "store/history.h"
 #include "workflow/audit/selection.h"
@@ -24,61 +24,61 @@ struct suspect {
 struct suspects {
     struct arena *arena;
     LIST(struct suspect) all;
-    struct map uuids, places;
+    struct map hosts, uuids, slots;
 };
 
-struct place_key {
+struct slot {
+    uint32_t host; // its index among the suspects
     int32_t physical;
-    char host[MAX_HOST_NAME];
 };
 
-static size_t make_key(struct place_key *key, struct device_ref device)
+// `host` is the index of the GPU's host, or MAP_ABSENT. So is the result, of the GPU.
+static uint32_t find_gpu(const struct suspects *suspects, uint32_t host, struct device_ref gpu)
 {
-    size_t length = strnlen(device.host, sizeof key->host);
-    key->physical = device.physical;
-    memcpy(key->host, device.host, length);
-    return offsetof(struct place_key, host) + length;
+    uint32_t index = gpu.uuid ? map_find(&suspects->uuids, gpu.uuid, strlen(gpu.uuid)) : MAP_ABSENT;
+    if (index != MAP_ABSENT || host == MAP_ABSENT)
+        return index;
+    index = map_find(&suspects->slots, &(struct slot){host, gpu.physical}, sizeof(struct slot));
+    return index != MAP_ABSENT && gpu.uuid && suspects->all.items[index].device.uuid ? MAP_ABSENT
+                                                                                     : index;
 }
 
-static struct suspect *find_suspect(const struct suspects *suspects, struct device_ref device)
+static void add_suspects(struct suspects *suspects, struct device_ref device)
 {
-    struct place_key key;
-    uint32_t index =
-        device.uuid ? map_find(&suspects->uuids, device.uuid, strlen(device.uuid)) : MAP_ABSENT;
-    if (index == MAP_ABSENT)
-        index = map_find(&suspects->places, &key, make_key(&key, device));
-    struct suspect *found = index == MAP_ABSENT ? NULL : &suspects->all.items[index];
-    return found && device_ref_same(found->device, device) ? found : NULL;
-}
-
-static void add_suspect(struct suspects *suspects, struct device_ref device)
-{
-    if (find_suspect(suspects, device))
-        return;
     struct arena *arena = suspects->arena;
-    uint32_t index = (uint32_t)suspects->all.count;
-    struct place_key key;
-    size_t length = make_key(&key, device);
-    map_add(arena, &suspects->places, arena_copy(arena, &key, length, 1), length, index);
+    uint32_t next = (uint32_t)suspects->all.count;
+    uint32_t host = spelling_add(arena, &suspects->hosts, device.host, next);
+    if (host == next)
+        LIST_ADD(arena, &suspects->all,
+                 (struct suspect){{device.host, NULL, NO_GPU}, .order = host});
+    next = (uint32_t)suspects->all.count;
+    if (device.physical == NO_GPU || find_gpu(suspects, host, device) != MAP_ABSENT)
+        return;
+    struct slot slot = {host, device.physical};
+    map_add(arena, &suspects->slots, COPY_ARRAY(arena, &slot, 1), sizeof slot, next);
     if (device.uuid)
-        map_add(arena, &suspects->uuids, device.uuid, strlen(device.uuid), index);
-    LIST_ADD(arena, &suspects->all, (struct suspect){device, .order = index});
+        map_add(arena, &suspects->uuids, device.uuid, strlen(device.uuid), next);
+    LIST_ADD(arena, &suspects->all, (struct suspect){device, .order = next});
 }
 
-static struct device_ref host_of(struct device_ref device)
+static void count_once(struct suspects *suspects, uint32_t index, enum question question,
+                       int64_t id)
 {
-    return (struct device_ref){device.host, NULL, NO_GPU};
+    struct tally *tally =
+        index == MAP_ABSENT ? NULL : &suspects->all.items[index].tallies[question];
+    if (tally && tally->last != id)
+        *tally = (struct tally){tally->count + 1, id};
 }
 
-static void count_device(struct suspects *suspects, struct device_ref device,
-                         enum question question, int64_t id)
+static void count_devices(struct suspects *suspects, const struct device_ref *devices, size_t count,
+                          enum question question, int64_t id)
 {
-    struct suspect *found[] = {find_suspect(suspects, device),
-                               find_suspect(suspects, host_of(device))};
-    for (size_t i = 0; i < COUNT_OF(found); i++) {
-        struct tally *tally = found[i] ? &found[i]->tallies[question] : NULL;
-        if (tally && tally->last != id)
-            *tally = (struct tally){tally->count + 1, id};
+    uint32_t host = MAP_ABSENT;
+    for (size_t i = 0; i < count; i++) {
+        if (!i || devices[i].host != devices[i - 1].host)
+            host = spelling_find(&suspects->hosts, devices[i].host);
+        count_once(suspects, host, question, id);
+        count_once(suspects, find_gpu(suspects, host, devices[i]), question, id);
     }
 }
 
@@ -93,13 +93,10 @@ static bool count_placement(struct suspects *suspects, struct store *store, int6
         store_read_roster_into(store, is_first ? suspects->arena : &scratch, id, &roster, error);
     for (size_t j = 0; read && j < roster.count; j++) {
         const struct roster_job *job = &roster.items[j];
-        for (size_t i = 0; i < (size_t)job->replicas * job->ranks; i++) {
-            if (is_first) {
-                add_suspect(suspects, host_of(job->devices[i]));
-                add_suspect(suspects, job->devices[i]);
-            }
-            count_device(suspects, job->devices[i], question, id);
-        }
+        size_t count = (size_t)job->replicas * job->ranks;
+        for (size_t i = 0; is_first && i < count; i++)
+            add_suspects(suspects, job->devices[i]);
+        count_devices(suspects, job->devices, count, question, id);
     }
     arena_free(&scratch);
     return read;
@@ -121,8 +118,7 @@ static bool count_refs(struct suspects *suspects, struct store *store, const str
         if (!count_placement(suspects, store, entry->id, USED, error) ||
             !store_read_failed_devices(store, entry->id, &failed, error))
             return false;
-        LIST_EACH (device, &failed)
-            count_device(suspects, *device, FAILED_FIRST, entry->id);
+        count_devices(suspects, failed.items, failed.count, FAILED_FIRST, entry->id);
     }
     return true;
 }

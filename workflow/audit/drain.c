@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/hostlist.h"
+#include "engine/roster.h"
 #include "report/escape.h"
 #include "report/rows.h"
 #include "store/history.h"
@@ -39,7 +40,7 @@ static bool read_targets(struct change *change, const struct strings *typed, str
 // An index that was recorded under another host would be some other GPU here.
 static struct device_ref device_on(const struct target *target, const char *host)
 {
-    bool placed = !target->gpu.uuid || text_equal(target->gpu.host, host);
+    bool placed = !target->gpu.uuid || device_ref_is_on(target->gpu, host);
     return (struct device_ref){host, target->gpu.uuid, placed ? target->gpu.physical : UNKNOWN_GPU};
 }
 
@@ -50,7 +51,7 @@ static bool tell_of_strangers(struct change *change, const struct target *target
     struct arena *arena = change->context->arena;
     const char *host = target->hosts.items[0];
     if (target->gpu.uuid) {
-        if (!text_equal(target->gpu.host, host))
+        if (!device_ref_is_on(target->gpu, host))
             ADD_NOTICE(change,
                        "the store has no record of %s in %s, so this drain counts only "
                        "where a cluster gives that whole UUID",

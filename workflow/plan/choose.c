@@ -29,6 +29,7 @@ static bool read_predecessor(struct planner *planner, struct predecessor *predec
     if (!store_read_roster(planner->store, predecessor->id, &predecessor->roster, error))
         return false;
     const struct inputs *inputs = &planner->inputs;
+    roster_respell(&planner->arena, &predecessor->roster, inputs->cluster);
     if (inputs->machine) {
         predecessor->gpus = gpus_of_roster(&planner->arena, inputs->cluster, &predecessor->roster);
         predecessor->in_use =
