@@ -1,6 +1,7 @@
 #include "config/trace.h"
 
 #include <ctype.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/units.h"
@@ -28,6 +29,7 @@ static const char *const column_names[COLUMNS] = {"gpus",   "name",    "tasks", 
 // About 146 million years, in milliseconds.
 #define MAX_DURATIONS (UINT64_C(1) << 62)
 #define MAX_DIGITS 15
+#define DIGITS "0123456789"
 
 struct reader {
     struct arena *arena;
@@ -143,11 +145,22 @@ static bool read_count(struct reader *reader, enum column column, uint32_t least
     return true;
 }
 
+// Computed cells have many places. They are dropped, so that three of 0.333333 still make 1, but
+// 0.29999999999999993 is 0.3.
 static bool read_decimal(struct reader *reader, struct csv_field field, uint64_t *thousandths,
                          struct error *error)
 {
-    return !*field.text || (csv_number_respell(&reader->numbers, &field, error) &&
-                            units_parse_thousandths(field.text, field.place, thousandths, error));
+    if (!*field.text)
+        return true;
+    if (!csv_number_respell(&reader->numbers, &field, error))
+        return false;
+    const char *point = field.text + strspn(field.text, DIGITS);
+    size_t places = *point == '.' ? strspn(point + 1, DIGITS) : 0;
+    if (places > 3 && !point[1 + places] && point - field.text <= MAX_DIGITS) {
+        const char *rounded = text_format(reader->arena, "%.9f", strtod(field.text, NULL));
+        field.text = text_copy(reader->arena, rounded, strlen(rounded) - 6);
+    }
+    return units_parse_thousandths(field.text, field.place, thousandths, error);
 }
 
 static bool read_size(struct reader *reader, enum column column, uint64_t *bytes,
@@ -169,7 +182,7 @@ static bool read_share(struct reader *reader, struct demand *demand, struct erro
         field.text = text_copy(reader->arena, field.text, length - 1);
     if (!read_decimal(reader, field, &share, error))
         return false;
-    if (share > WHOLE_GPU * scale || share % scale || (!share && demand->gpus)) {
+    if (share > WHOLE_GPU * scale || (share < scale && demand->gpus)) {
         error_at(error, field.place, "a share is from 0.001 to 1, not \"%s\"",
                  cell(reader, SHARE).text);
         return error_help(error,
@@ -238,9 +251,9 @@ static bool read_seconds(struct reader *reader, struct csv_field field, uint64_t
 {
     if (!csv_number_respell(&reader->numbers, &field, error))
         return false;
-    size_t whole = strspn(field.text, "0123456789");
+    size_t whole = strspn(field.text, DIGITS);
     const char *decimals = field.text + whole + (field.text[whole] == '.');
-    size_t places = strspn(decimals, "0123456789");
+    size_t places = strspn(decimals, DIGITS);
     if (decimals[places] || whole > MAX_DIGITS || (*field.text && !whole && !places)) {
         error_at(error, field.place, "\"%s\" is not a number of seconds", field.text);
         return error_help(error, "write it like 3600 or 0.5, in at most %d digits", MAX_DIGITS);

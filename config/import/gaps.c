@@ -26,7 +26,7 @@ static const char *listed(struct arena *arena, struct strings parts, const char 
 }
 
 static void report_unstated(struct arena *arena, struct imported *imported, unsigned gaps,
-                            const struct strings *hosts)
+                            const char *hosts)
 {
     static const struct {
         enum gap gap;
@@ -53,7 +53,7 @@ static void report_unstated(struct arena *arena, struct imported *imported, unsi
                           listed(arena, outputs, "and"));
     import_notice(arena, imported,
                   "the source does not give %s for %s; add that under \"gpus\", or %s",
-                  listed(arena, missing, "or"), import_names(arena, hosts), command);
+                  listed(arena, missing, "or"), hosts, command);
 }
 
 void import_report_gaps(struct arena *arena, struct imported *imported)
@@ -62,7 +62,7 @@ void import_report_gaps(struct arena *arena, struct imported *imported)
     if (imported->withheld.count)
         import_notice(arena, imported, "down, drained or unschedulable, and so left out: %s",
                       import_names(arena, &imported->withheld));
-    unsigned *kind_gaps = NEW_ARRAY(arena, unsigned, cluster->kinds.count), all = 0;
+    unsigned *kind_gaps = NEW_ARRAY(arena, unsigned, cluster->kinds.count), all = 0, shared = ~0u;
     for (size_t i = 0; i < cluster->kinds.count; i++)
         kind_gaps[i] = imported->gpus_unstated ? GAP_GPUS : gaps_of(&cluster->kinds.items[i]);
     struct map pcie_only = import_name_set(arena, &imported->pcie_only);
@@ -75,7 +75,10 @@ void import_report_gaps(struct arena *arena, struct imported *imported)
         if (gaps)
             LIST_ADD(arena, &hosts, host->name);
         all |= gaps;
+        shared &= gaps ? gaps : shared;
     }
     if (all)
-        report_unstated(arena, imported, all, &hosts);
+        report_unstated(arena, imported, all,
+                        text_format(arena, "%s%s", shared == all ? "" : "some of ",
+                                    import_names(arena, &hosts)));
 }

@@ -175,14 +175,19 @@ static const char *pci_model(struct arena *arena, const struct hwloc_object *dev
     return length ? text_copy(arena, bracket + 1, length) : name;
 }
 
+// Under MIG, CUDA describes one instance.
+static bool is_mig_instance(const struct hwloc_object *device)
+{
+    return device->info[HWLOC_GPU_MODEL] && strstr(device->info[HWLOC_GPU_MODEL], " MIG ");
+}
+
 // CUDA, NVML and OpenCL may each have a device under the one PCI device.
 static void add_device_facts(const struct hwloc_object *device, struct gpu *gpu)
 {
     const char *const *info = device->info;
     if (info[HWLOC_UUID])
         gpu->uuid = info[HWLOC_UUID];
-    // Under MIG, CUDA describes one instance.
-    if (info[HWLOC_GPU_MODEL] && strstr(info[HWLOC_GPU_MODEL], " MIG "))
+    if (is_mig_instance(device))
         return;
     if (info[HWLOC_GPU_MODEL] && (!gpu->model || is_named(device, "nvml")))
         gpu->model = info[HWLOC_GPU_MODEL];
@@ -194,14 +199,21 @@ static void add_device_facts(const struct hwloc_object *device, struct gpu *gpu)
 
 static void describe_gpus(const struct machine_view *view, struct gpu_set *set)
 {
-    bool driven[MAX_GPUS] = {0};
+    bool driven[MAX_GPUS] = {0}, mig = false;
     for (size_t i = 0; i < view->topology.objects.count; i++) {
         const struct hwloc_object *object = &view->objects[i];
         if (object->type == HWLOC_OS_DEVICE && view->gpu_of[i] != HWLOC_NONE) {
             add_device_facts(object, &set->gpus[view->gpu_of[i]]);
             driven[view->gpu_of[i]] |= is_named(object, "cuda") || is_named(object, "nvml");
+            mig |= is_mig_instance(object);
         }
     }
+    if (mig)
+        import_notice(
+            view->arena, view->imported,
+            "%s shows MIG in use but not the instances, so its GPUs are listed whole; add "
+            "them with `import nvidia-smi` of `nvidia-smi -L` and --into",
+            view->source->path);
     struct numbers undriven = {0};
     for (uint32_t i = 0; i < set->count; i++) {
         const struct seat *seat = &view->gpus.items[i];

@@ -3,6 +3,11 @@
 
 #include "config/import/import.h"
 
+// The notice for a scheduler that does not tell the two apart.
+#define MIG_AS_GPUS                                                          \
+    "MIG instances are counted as GPUs, and need their UUIDs to be run on; " \
+    "add those with `import nvidia-smi` of `nvidia-smi -L` and --into"
+
 struct inventory_host {
     struct host host;
     struct place place;

@@ -11,11 +11,14 @@
 
 // GPU feature discovery gives the hosts of one NVLink domain, such as an NVL72 rack, one clique.
 #define CLIQUE_LABEL "nvidia.com/gpu.clique"
+#define GKE_MIG_LABEL "cloud.google.com/gke-gpu-partition-size"
 
 enum remark {
     REMARK_SHARED,
     REMARK_UNHEALTHY,
+    REMARK_UNADVERTISED,
     REMARK_MIG,
+    REMARK_MIG_AS_GPUS,
     REMARK_FOREIGN,
     REMARK_TAINTED,
     REMARK_UNLABELLED,
@@ -28,6 +31,9 @@ static const char *const remarks[REMARK_COUNT] = {
     [REMARK_SHARED] = "each GPU is advertised several times for sharing, and is counted once",
     [REMARK_UNHEALTHY] = "some GPUs are not allocatable, and Kubernetes does not say which; the "
                          "count is of those that are",
+    [REMARK_UNADVERTISED] = "the labels show GPUs, but none is allocatable as nvidia.com/gpu, as "
+                            "under DRA or with no device plugin; set the count under \"gpus\"",
+    [REMARK_MIG_AS_GPUS] = MIG_AS_GPUS,
     [REMARK_MIG] = "the nvidia.com/mig-* resources are left out; `import nvidia-smi` reads MIG "
                    "instances from `nvidia-smi -L`",
     [REMARK_FOREIGN] = "GPUs other than NVIDIA's are left out",
@@ -142,8 +148,28 @@ static bool count_gpus(const struct record *record, uint32_t *count)
     return true;
 }
 
-static void remark_on_resources(const struct record *record)
+// A label cannot have spaces, so "Tesla T4" is "Tesla-T4", and "Tesla-T4-SHARED" under sharing.
+static const char *gpu_model(const struct record *record)
 {
+    static const char *const labels[] = {"nvidia.com/gpu.product",
+                                         "cloud.google.com/gke-accelerator",
+                                         "karpenter.k8s.aws/instance-gpu-name"};
+    struct arena *scratch = &record->reading->scratch;
+    const char *model = NULL, *profile = text_at(record, record->labels, GKE_MIG_LABEL);
+    for (size_t i = 0; i < COUNT_OF(labels) && !model; i++)
+        model = text_at(record, record->labels, labels[i]);
+    if (!model)
+        return NULL;
+    const char *shared = strstr(model, "-SHARED");
+    if (shared && shared > model)
+        model = text_copy(scratch, model, (size_t)(shared - model));
+    return profile && !strstr(model, "-MIG-") ? text_format(scratch, "%s-MIG-%s", model, profile)
+                                              : model;
+}
+
+static void remark_on_resources(const struct record *record, const struct gpu_set *gpus)
+{
+    const char *model = gpu_model(record);
     bool mig = false, foreign = false;
     const char *key;
     const json_t *value;
@@ -158,23 +184,10 @@ static void remark_on_resources(const struct record *record)
         remark(record, REMARK_MIG);
     if (foreign)
         remark(record, REMARK_FOREIGN);
-}
-
-// A label cannot have spaces, so "Tesla T4" is "Tesla-T4", and "Tesla-T4-SHARED" under sharing.
-static const char *gpu_model(const struct record *record)
-{
-    static const char *const labels[] = {"nvidia.com/gpu.product",
-                                         "cloud.google.com/gke-accelerator",
-                                         "karpenter.k8s.aws/instance-gpu-name"};
-    for (size_t i = 0; i < COUNT_OF(labels); i++) {
-        const char *model = text_at(record, record->labels, labels[i]);
-        const char *shared = model ? strstr(model, "-SHARED") : NULL;
-        if (shared && shared > model)
-            return text_copy(&record->reading->scratch, model, (size_t)(shared - model));
-        if (model)
-            return model;
-    }
-    return NULL;
+    if (model && gpus->count && strstr(model, "-MIG-"))
+        remark(record, REMARK_MIG_AS_GPUS);
+    if (model && !gpus->count && !mig)
+        remark(record, REMARK_UNADVERTISED);
 }
 
 static uint32_t add_shape(const struct record *record, uint64_t cpus, uint32_t count,
@@ -295,7 +308,7 @@ static bool add_node(const struct record *record)
                            : keep(record, text_at(record, record->labels, label));
         reading->level_seen[i] |= json_object_get(record->labels, label) != NULL;
     }
-    remark_on_resources(record);
+    remark_on_resources(record, reading->shapes.cluster->kinds.items[node.shape].gpus);
     const char *key;
     const json_t *value;
     if (!reading->nodes.count)

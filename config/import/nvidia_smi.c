@@ -9,6 +9,7 @@
 #include "base/units.h"
 #include "config/csv.h"
 #include "config/import/smi_matrix.h"
+#include "config/source.h"
 
 enum fact { FACT_MODEL, FACT_UUID, FACT_MEMORY, FACT_MIG_MODE, FACT_COUNT };
 
@@ -288,6 +289,15 @@ static bool read_query(struct host_facts *facts, const struct source *source)
 
 static bool read_source(struct host_facts *facts, const struct source *source)
 {
+    // It lists the GPUs that still answer, which would pass for all of them.
+    static const char lost[] = "Unable to determine the device handle";
+    const char *complaint = strstr(source->text, lost);
+    if (complaint) {
+        error_at(facts->error,
+                 source_place(source, (size_t)(complaint - source->text), sizeof lost - 1),
+                 "nvidia-smi could not reach one of this host's GPUs");
+        return error_help(facts->error, "save its output on a healthy host of the same kind");
+    }
     const char *text = smi_clean(facts->arena, source->text);
     const struct gpu_set *earlier = facts->matrix.gpus;
     uint32_t known = facts->count;

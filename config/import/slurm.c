@@ -272,8 +272,10 @@ static void add_notices(const struct assembly *assembly)
                               "nvidia-smi's; check it, or add gres.conf with each Type",
         [SLURM_DOUBT_GAPS] = "gres.conf skips some GPUs, so \"visible\" leaves out those indices; "
                              "check them against nvidia-smi",
-        [SLURM_DOUBT_MIG] = "MIG instances are counted as GPUs, and need their UUIDs to be run on; "
-                            "add those with `import nvidia-smi` of `nvidia-smi -L` and --into",
+        [SLURM_DOUBT_FILES] =
+            "mixed GPUs are numbered as their /dev/nvidiaN are, which need not be "
+            "as in nvidia-smi; check them, or add Links to gres.conf",
+        [SLURM_DOUBT_MIG] = MIG_AS_GPUS,
     };
     struct arena *arena = assembly->reader->arena;
     struct imported *imported = assembly->reader->imported;

@@ -392,6 +392,9 @@ static bool kind_of_devices(struct arena *arena, struct devices *devices,
         if (offered[i])
             visible[kind->visible.count++] = (uint8_t)i;
     *doubts |= (unsigned)(size > devices->count) << SLURM_DOUBT_GAPS;
+    // The driver numbers its files as it finds the GPUs, which is not always in PCI order.
+    if (!links && is_mixed(types) && !(*doubts & (1u << SLURM_DOUBT_ORDER | 1u << SLURM_DOUBT_MIG)))
+        *doubts |= 1u << SLURM_DOUBT_FILES;
     return true;
 }
 

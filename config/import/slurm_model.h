@@ -137,7 +137,13 @@ bool slurm_gres_types(struct arena *arena, const char *gres, struct place place,
                       struct strings *types, struct error *error);
 
 // What a host's GPUs leave in doubt.
-enum slurm_doubt { SLURM_DOUBT_ORDER, SLURM_DOUBT_GAPS, SLURM_DOUBT_MIG, SLURM_DOUBT_COUNT };
+enum slurm_doubt {
+    SLURM_DOUBT_ORDER,
+    SLURM_DOUBT_FILES,
+    SLURM_DOUBT_GAPS,
+    SLURM_DOUBT_MIG,
+    SLURM_DOUBT_COUNT
+};
 
 struct slurm_gres *slurm_gres_new(struct arena *arena);
 bool slurm_gres_add(struct slurm_reader *reader, struct slurm_gres *gres,

@@ -37,10 +37,14 @@ function colourings() {
 }
 
 function colourBy({ count, of, name }) {
-  map.colourOfSlot = (slot) => {
-    for (let seat = model.firstSeatOfSlot[slot]; seat !== NONE; seat = model.nextSeatInSlot[seat])
-      if (of(seat) !== NONE) return seriesColour(of(seat), count);
-    return model.firstSeatOfSlot[slot] === NONE ? null : NEUTRAL_COLOUR;
+  map.coloursOfSlot = (slot, most) => {
+    const values = [];
+    for (const seat of model.seatsIn(slot)) {
+      const value = of(seat);
+      if (value !== NONE && !values.includes(value) && values.push(value) === most) break;
+    }
+    if (values.length) return values.map((value) => seriesColour(value, count));
+    return model.firstSeatOfSlot[slot] === NONE ? [] : [NEUTRAL_COLOUR];
   };
   map.paint();
 
@@ -55,7 +59,10 @@ function colourBy({ count, of, name }) {
       ? steps.map((i) => key(seriesColour(i, count), name(i)))
       : [element("span", name(0), element("span.ramp", ...ramp()), name(count - 1))];
   const states = model.statesPresent().map((state) => key(STATE_COLOURS[state], STATES[state]));
-  byId("legend").replaceChildren(...series, ...states);
+  const sharing = model.nextSeatInSlot.some((seat) => seat !== NONE)
+    ? [element("span", "+ shared by several ranks")]
+    : [];
+  byId("legend").replaceChildren(...series, ...states, ...sharing);
 }
 
 function showDetails(...lines) {

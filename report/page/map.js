@@ -6,6 +6,7 @@ const MOST_CHILDREN = 64; // of a section or a tile; more are split into runs
 const RUN_LENGTH = 32;
 const MOST_SLOTS_UNFOLDED = 1200;
 const MOST_TILES_AT_FIRST = 600;
+const MOST_BANDS = 4; // of colour, on a device that ranks share
 const SIZES = Object.entries({ tiny: 150, small: 10000, large: 40000, huge: Infinity });
 
 function runsOf(items) {
@@ -16,10 +17,17 @@ function runsOf(items) {
   return starts.map((start) => items.slice(start, start + RUN_LENGTH));
 }
 
+function bandsOf(colours) {
+  if (colours.length < 2) return "";
+  const edge = (i) => `${(100 * i) / colours.length}%`;
+  const stops = colours.map((colour, i) => `${cssColour(colour)} ${edge(i)} ${edge(i + 1)}`);
+  return `linear-gradient(to right, ${stops.join(", ")})`;
+}
+
 class ClusterMap {
   constructor(model, container) {
     this.model = model;
-    this.colourOfSlot = () => null;
+    this.coloursOfSlot = () => [];
     this.lit = null; // for each slot, 1 + its index in litColours
     this.tileOfHost = new Map();
     this.tileOfElement = new WeakMap();
@@ -199,7 +207,7 @@ class ClusterMap {
 
   colourAt(slot) {
     if (this.lit?.[slot]) return this.litColours[this.lit[slot] - 1];
-    const colour = this.colourOfSlot(slot) ?? STATE_COLOURS[this.model.states[slot]];
+    const colour = this.coloursOfSlot(slot, 1)[0] ?? STATE_COLOURS[this.model.states[slot]];
     if (!this.lit) return colour;
     return this.model.firstSeatOfSlot[slot] === NONE
       ? [...colour.slice(0, 3), colour[3] * 0.4]
@@ -209,6 +217,7 @@ class ClusterMap {
   paintTile(tile) {
     for (const [slot, cell] of tile.cells) {
       cell.style.backgroundColor = cssColour(this.colourAt(slot));
+      cell.style.backgroundImage = this.lit ? "" : bandsOf(this.coloursOfSlot(slot, MOST_BANDS));
       cell.classList.toggle("lit", Boolean(this.lit?.[slot]));
       cell.classList.toggle("pointed", slot === this.pointed);
     }

@@ -58,6 +58,19 @@ static void spreadsheets_give_the_same_jobs(void **state)
     arena_free(&arena);
 }
 
+static void computed_cells_are_read_to_a_thousandth(void **state)
+{
+    (void)state;
+    struct arena arena = {0};
+    assert_contains(jobs_of(&arena, "gpus,share\n1,0.666666666666667\n"), "1x1 666 ");
+    assert_contains(jobs_of(&arena, "gpus;share\n1;33,33%\n"), "1x1 333 ");
+    assert_contains(jobs_of(&arena, "gpus,share,cpus\n1,0.29999999999999993,3.1520000000000001\n"),
+                    "1x1 300 0 3152 ");
+    assert_contains(jobs_of(&arena, "gpus,share\n1,0.0004\n"), "a share is from 0.001 to 1");
+    assert_contains(jobs_of(&arena, "gpus,share\n1,0.04%\n"), "a share is from 0.001 to 1");
+    arena_free(&arena);
+}
+
 static void a_later_number_tells_thousands_from_decimals(void **state)
 {
     (void)state;
@@ -105,6 +118,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(columns_have_defaults), cmocka_unit_test(spreadsheets_give_the_same_jobs),
+        cmocka_unit_test(computed_cells_are_read_to_a_thousandth),
         cmocka_unit_test(a_later_number_tells_thousands_from_decimals),
         cmocka_unit_test(faults_are_named_by_their_line)};
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -105,6 +105,13 @@ class Page(unittest.TestCase):
         self.browser.point("document.querySelector('h1')")
         self.assertEqual(self.lit(), groups)
 
+    def test_a_shared_gpu_shows_each_jobs_colour(self):
+        guest = {"name": "guest", "colocate_with": "actor"}
+        self.plan(cluster(1, 1), {"name": "actor", "tasks": 2}, guest)
+        bands = self.each(".planned", "node.style.backgroundImage.match(/rgba?\\(.*?\\)/g)")
+        self.assertEqual([len(set(colours or ())) for colours in bands], [2, 0])
+        self.assertIn("shared by several ranks", self.text("#legend"))
+
     def test_groups_follow_nested_ids_and_every_mesh(self):
         meshes = [{"ids": [[0, 5, 2], [3, 4, 1]], "axes": ["a", "b"]}, {"ids": [5, 6, 7]}]
         meshes.append({"shape": [8, 1], "axes": ["all", "one"]})

@@ -104,6 +104,8 @@ static void gpus_and_their_links_are_found(void **state)
          "hwloc a", .absent = "NV"},
         {"a GPU that the driver lacks", {SMALL(GPU("01", NVML("1")) GPU("02", ""), "")}, "hwloc a",
          .notices = {"GPU 1 is on the PCI bus"}},
+        {"MIG", {SMALL(GPU("01", OBJECT("OSDev", "name='cuda0'", INFO("GPUModel", "A100 MIG 1g.5gb"))), "")}, "hwloc a",
+         .absent = "1g.5gb", .notices = {"shows MIG in use"}},
         {"AMD", {SMALL(DEVICE("", "01", "0380 [1002:740f]", ""), "")}, "hwloc a",
          .parts = {"count: 0"}, .notices = {"only NVIDIA's"}},
         {"--no-io", {TOPOLOGY("", PU, "")}, "hwloc a", .notices = {"shows no PCI device"}},

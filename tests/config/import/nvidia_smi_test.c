@@ -186,6 +186,9 @@ static void a_bad_matrix_gets_its_cause(void **state)
         {"GPU0 GPU1\nGPU0 X XGMI\nGPU1 XGMI X\n", "\"XGMI\" is not a link", "a:2"},
         {"GPU0 CPU Affinity\nGPU0 X 0-7,9-\n", "an affinity is", "a:2"},
         {MATRIX MATRIX, "second matrix", "the first"},
+        {"GPU 0: T4 (UUID: GPU-aa)\nUnable to determine the device handle for GPU1: Unknown "
+         "Error\n",
+         "could not reach", "a:2"},
         {"NVIDIA-SMI has failed\n", "lists no GPU", "topo -m"},
         {"", "lists no GPU", "topo -m"},
     };
