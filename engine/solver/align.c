@@ -41,19 +41,23 @@ static void rotate(struct former *sketch, uint32_t from, uint32_t to)
 static void rotate_to_home(const struct state *state, struct former *sketch, uint32_t home)
 {
     const struct crew *crew = sketch->crew;
-    uint32_t anchor = align_anchor_rank(state, sketch->crew, sketch->replica), target = crew->ranks;
+    uint32_t anchor = align_anchor_rank(state, sketch->crew, sketch->replica), target = anchor;
     if (anchor == crew->ranks || crew->meshes.count > 1)
         return;
     int32_t pin = class_of(state, sketch, anchor)->pinned_id,
             logical = pin == ANY_GPU ? sketch->devices[anchor].logical : pin;
     uint32_t per_task = state->problem->request->jobs.items[crew->owner].devices_per_task;
-    for (uint32_t rank = anchor % per_task; rank < crew->ranks; rank += per_task)
-        if (sketch->devices[rank].host == home &&
-            (target == crew->ranks || sketch->devices[rank].logical == logical))
-            target = rank;
-    if (target < crew->ranks)
-        rotate(sketch, crew_mesh_position(crew->meshes.items, anchor),
-               crew_mesh_position(crew->meshes.items, target));
+    uint64_t least = UINT64_MAX;
+    for (uint32_t rank = anchor % per_task; rank < crew->ranks; rank += per_task) {
+        struct device device = sketch->devices[rank];
+        uint64_t misfit =
+            2 * cluster_distance(state->cluster, state_cpu(device.host), state_cpu(home)) +
+            (device.logical != logical);
+        target = misfit < least ? rank : target;
+        least = MIN(least, misfit);
+    }
+    rotate(sketch, crew_mesh_position(crew->meshes.items, anchor),
+           crew_mesh_position(crew->meshes.items, target));
 }
 
 // Each host of the sketch becomes `real[host]`, and is `settled` once a special rank relies on

@@ -11,7 +11,7 @@ static uint32_t round_down(uint64_t count, uint32_t unit)
 }
 
 static void add_parents(struct arena *arena, struct sites *sites, const struct cluster *cluster,
-                        uint32_t depth)
+                        uint32_t depth, uint32_t home)
 {
     LIST_EACH (child, &sites->at[depth + 1]) {
         uint32_t domain = depth + 1 == sites->host_depth ? cluster->hosts.items[child->id].domain
@@ -26,7 +26,7 @@ static void add_parents(struct arena *arena, struct sites *sites, const struct c
         site->child_count++;
         site->slots = MIN(site->slots + child->slots, MAX_RANKS);
         site->open += child->open;
-        site->is_home |= child->is_home;
+        site->is_home = home != NO_HOST && domain == cluster_domain_at(cluster, home, depth);
     }
     LIST_EACH (site, &sites->at[depth])
         site->slots = round_down(site->slots, sites->pieces->unit[depth]);
@@ -78,7 +78,7 @@ struct sites *sites_new(struct arena *arena, const struct cluster *cluster,
                               .open = offers[i].open, .is_home = offers[i].host == home};
     }
     for (uint32_t depth = host_depth; depth > 0; depth--) {
-        add_parents(arena, sites, cluster, depth - 1);
+        add_parents(arena, sites, cluster, depth - 1, home);
         sites->by_size[depth] = NEW_ARRAY(arena, uint32_t, sites->at[depth].count);
         sites->step[depth] = distance_below(cluster, depth - 1, on_fabric) -
                              distance_below(cluster, depth, on_fabric);
