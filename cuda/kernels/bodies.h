@@ -87,8 +87,9 @@ PORTABLE bool all_right(const struct kernel_task *task, struct stretch stretch, 
 {
     struct cells cells = cells_exactly(stretch.cells, BLOCK_CELLS);
     uint64_t differences = 0;
+    uint32_t turns = BLOCK_CELLS / at.threads;
     UNROLLED
-    for (uint32_t turn = 0; turn < BLOCK_CELLS / at.threads; turn++) {
+    for (uint32_t turn = 0; turn < turns; turn++) {
         uint32_t step = turn * at.threads + at.thread;
         struct cell found = *in_device_memory(cells_at(cells, step));
         struct cell expected = pattern_cell(&task->pattern, stretch.first_cell + step);

@@ -58,6 +58,19 @@ PORTABLE struct run run_from(const struct shard_view *shard, uint64_t element)
     return run;
 }
 
+// A cell of evenly spaced elements. Where `width` is a constant, it needs no loop and no branch.
+PORTABLE struct cell even_cell(uint64_t seed, uint64_t index, uint64_t stride, uint32_t width)
+{
+    uint64_t mask = UINT64_MAX >> (64 - width), count = 64 / width;
+    struct cell cell = {0, 0};
+    UNROLLED
+    for (uint32_t i = 0; i < count; i++) {
+        cell.low |= (element_bits(seed, index + i * stride) & mask) << i * width;
+        cell.high |= (element_bits(seed, index + (count + i) * stride) & mask) << i * width;
+    }
+    return cell;
+}
+
 // A shard's elements lie packed in row-major order, with zeros after the last.
 PORTABLE struct cell shard_cell(const struct kernel_task *task, uint64_t number)
 {
@@ -66,8 +79,14 @@ PORTABLE struct cell shard_cell(const struct kernel_task *task, uint64_t number)
     uint64_t mask = width < 64 ? ((uint64_t)1 << width) - 1 : UINT64_MAX;
     uint64_t stride = shard->layout.strides[shard->layout.dimensions - 1];
     uint64_t element = number * (128 / width);
+    struct run run = run_from(shard, element);
+    // Nearly every cell lies within one row, and narrow elements are too many to take one by one.
+    if (width <= 32 && run.left >= 128 / width && element < shard->elements)
+        return width == 8    ? even_cell(task->seed, run.index, stride, 8)
+               : width == 16 ? even_cell(task->seed, run.index, stride, 16)
+                             : even_cell(task->seed, run.index, stride, 32);
+
     struct cell cell = {0, 0};
-    struct run run = {0, 0};
     for (uint32_t bit = 0; bit < 128 && element < shard->elements; bit += width, element++) {
         if (run.left == 0)
             run = run_from(shard, element);

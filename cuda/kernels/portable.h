@@ -32,7 +32,7 @@ template <typename T> PORTABLE T *in_device_memory(T *pointer)
 #else
 
 #define PORTABLE static inline __attribute__((always_inline, unused))
-#define UNROLLED
+#define UNROLLED _Pragma("GCC unroll 8")
 
 #define in_device_memory(pointer) (pointer)
 
