@@ -18,19 +18,18 @@
     X(CUDA_NO_DEVICE, 100, CUDA_ERROR_NO_DEVICE)                                     \
     X(CUDA_INVALID_DEVICE, 101, CUDA_ERROR_INVALID_DEVICE)                           \
     X(CUDA_NOT_LICENSED, 102, CUDA_ERROR_DEVICE_NOT_LICENSED)                        \
-    X(CUDA_INVALID_IMAGE, 200, CUDA_ERROR_INVALID_IMAGE)                             \
-    X(CUDA_NO_BINARY, 209, CUDA_ERROR_NO_BINARY_FOR_GPU)                             \
-    X(CUDA_INVALID_PTX, 218, CUDA_ERROR_INVALID_PTX)                                 \
-    X(CUDA_NO_JIT, 221, CUDA_ERROR_JIT_COMPILER_NOT_FOUND)                           \
-    X(CUDA_PTX_TOO_NEW, 222, CUDA_ERROR_UNSUPPORTED_PTX_VERSION)                     \
-    X(CUDA_JIT_DISABLED, 223, CUDA_ERROR_JIT_COMPILATION_DISABLED)                   \
-    X(CUDA_INVALID_SOURCE, 300, CUDA_ERROR_INVALID_SOURCE)                           \
-    X(CUDA_OPERATING_SYSTEM, 304, CUDA_ERROR_OPERATING_SYSTEM)                       \
-    X(CUDA_NOT_FOUND, 500, CUDA_ERROR_NOT_FOUND)                                     \
+    X(CUDA_BAD_ECC, 214, CUDA_ERROR_ECC_UNCORRECTABLE)                               \
+    X(CUDA_BAD_NVLINK, 220, CUDA_ERROR_NVLINK_UNCORRECTABLE)                         \
+    X(CUDA_CONTAINED, 226, CUDA_ERROR_CONTAINED)                                     \
+    X(CUDA_ILLEGAL_ADDRESS, 700, CUDA_ERROR_ILLEGAL_ADDRESS)                         \
+    X(CUDA_TIMED_OUT, 702, CUDA_ERROR_LAUNCH_TIMEOUT)                                \
+    X(CUDA_ASSERTED, 710, CUDA_ERROR_ASSERT)                                         \
+    X(CUDA_FIRST_EXCEPTION, 714, CUDA_ERROR_HARDWARE_STACK_ERROR)                    \
+    X(CUDA_LAST_EXCEPTION, 719, CUDA_ERROR_LAUNCH_FAILED)                            \
     X(CUDA_NOT_PERMITTED, 800, CUDA_ERROR_NOT_PERMITTED)                             \
-    X(CUDA_NOT_SUPPORTED, 801, CUDA_ERROR_NOT_SUPPORTED)                             \
     X(CUDA_FIRST_MPS_ERROR, 805, CUDA_ERROR_MPS_CONNECTION_FAILED)                   \
     X(CUDA_LAST_MPS_ERROR, 810, CUDA_ERROR_MPS_CLIENT_TERMINATED)                    \
+    X(CUDA_UNKNOWN, 999, CUDA_ERROR_UNKNOWN)                                         \
     X(CUDA_MULTIPROCESSORS, 16, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)            \
     X(CUDA_HAS_WATCHDOG, 17, CU_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT)                \
     X(CUDA_INTEGRATED, 18, CU_DEVICE_ATTRIBUTE_INTEGRATED)                           \

@@ -78,7 +78,11 @@ bool hearing_close(struct hearing *hearing, const char *test, struct error *erro
         text_format(arena, "while %s, the worker %s", hearing->step, child_outcome(arena, child));
     if (child->end != CHILD_TIMED_OUT && child->end != CHILD_STUCK && !crashed(child))
         return error_fail(error, STATUS_SYSTEM, "the check was cut short: %s", what);
-    LIST_ADD(arena, &hearing->findings, (struct finding){test, "failed", .detail = what});
+    // Without GPUs there is no driver to blame.
+    if (hearing->fraction == 0 && hearing->inspection->machine)
+        hearing->broken = what;
+    else
+        LIST_ADD(arena, &hearing->findings, (struct finding){test, "failed", .detail = what});
     return true;
 }
 
@@ -126,6 +130,31 @@ static bool driver_works_elsewhere(struct inspection *inspection, const struct r
     return false;
 }
 
+// A refusal may be a passing fault of the driver's, and one bad GPU can make it hang for all. So a
+// GPU is drained only if the driver hung or crashed for it alone.
+static bool judge_driver(struct inspection *inspection, const struct round *round,
+                         struct error *error)
+{
+    size_t broken = 0;
+    for (size_t i = 0; i < round->count; i++)
+        broken += round->hearings[i].broken != NULL;
+    bool works = false;
+    for (size_t i = 0; i < round->count; i++) {
+        const struct hearing *hearing = &round->hearings[i];
+        struct device_check *check = &inspection->checks[round->targets[i]];
+        if (!hearing->broken || check->verdict == VERDICT_FAILED)
+            continue;
+        works = works || driver_works_elsewhere(inspection, round);
+        if (!works)
+            return driver_is_broken(error, hearing->broken);
+        bool guilty = broken == 1 && !child_succeeded(hearing->child);
+        check_add_finding(
+            inspection->arena, check,
+            (struct finding){"start", guilty ? "failed" : "busy", .detail = hearing->broken});
+    }
+    return true;
+}
+
 static bool test_devices(struct inspection *inspection, struct round *round, struct error *error)
 {
     struct arena *arena = inspection->arena;
@@ -142,21 +171,12 @@ static bool test_devices(struct inspection *inspection, struct round *round, str
     children_run(arena, children, round->count);
 
     for (size_t i = 0; i < round->count; i++) {
-        struct hearing *hearing = &round->hearings[i];
-        struct device_check *check = &inspection->checks[round->targets[i]];
-        if (!hearing_close(hearing, "worker", error))
+        if (!hearing_close(&round->hearings[i], "worker", error))
             return false;
-        LIST_EACH (finding, &hearing->findings)
-            check_add_finding(arena, check, *finding);
-        if (!hearing->broken || check->verdict == VERDICT_FAILED)
-            continue;
-        if (!driver_works_elsewhere(inspection, round))
-            return driver_is_broken(error, hearing->broken);
-        // It may be a passing fault of the driver's, so it is no ground for a drain.
-        check_add_finding(arena, check,
-                          (struct finding){"start", "busy", .detail = hearing->broken});
+        LIST_EACH (finding, &round->hearings[i].findings)
+            check_add_finding(arena, &inspection->checks[round->targets[i]], *finding);
     }
-    return true;
+    return judge_driver(inspection, round, error);
 }
 
 bool check_is_of_another_gpu(const struct device_check *check)

@@ -48,7 +48,8 @@ struct hearing {
 // Makes `hearing->child` a worker for the work, to which CUDA shows the GPUs with these UUIDs.
 void hearing_prepare(struct hearing *hearing, const char *task, const struct host_work *work,
                      const char *uuids);
-// Adds a failed finding if the worker hung or crashed. Fails if something else ended it.
+// If the worker hung or crashed, adds a failed finding, or sets `broken` if it had not yet turned
+// to a device. Fails if something else ended it.
 bool hearing_close(struct hearing *hearing, const char *test, struct error *error);
 
 // Adds a finding, and makes the verdict and the reason agree with it.

@@ -120,8 +120,18 @@ static bool copy_until_trouble(struct pairing *pairing, struct error *error)
     children_run(arena, &child, 1);
     if (!hearing_close(&hearing, "peer-copy", error))
         return false;
+    struct finding refused = {"peer-copy", "unchecked", .detail = hearing.broken};
+    if (hearing.broken && hearing.fraction == 0 && hearing.findings.count == 0) {
+        // CUDA did not start, and would keep each of the other pairs waiting as long.
+        LIST_EACH (pair, &pairing->work.pairs)
+            check_add_finding(
+                arena, &inspection->checks[inspection->found[pair->a].done ? pair->b : pair->a],
+                refused);
+        pairing->work.pairs.count = 0;
+        return true;
+    }
     if (hearing.broken)
-        return driver_is_broken(error, hearing.broken);
+        LIST_ADD(arena, &hearing.findings, refused);
 
     size_t settled = pairing->work.pairs.count;
     for (size_t i = 0; i < hearing.findings.count; i++) {

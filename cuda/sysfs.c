@@ -58,6 +58,16 @@ void sysfs_apply_limits(struct arena *arena, const char *root, struct host_kind 
     }
 }
 
+uint64_t sysfs_available_memory(struct arena *arena, const char *root)
+{
+    static const char key[] = "MemAvailable:";
+    const char *text = read_small_file(arena, text_format(arena, "%s/proc/meminfo", root));
+    const char *line = text ? strstr(text, key) : NULL;
+    struct host_kind kind = {.memory = line ? strtoull(line + strlen(key), NULL, 10) << 10 : 0};
+    sysfs_apply_limits(arena, root, &kind);
+    return kind.memory;
+}
+
 struct pci_device {
     const char *name;
     const char

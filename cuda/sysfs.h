@@ -9,6 +9,9 @@ char *sysfs_line(struct arena *arena, const char *path);
 // Lowers the CPUs and memory of `kind` to the limits of this process's control groups.
 void sysfs_apply_limits(struct arena *arena, const char *root, struct host_kind *kind);
 
+// The memory that the system could give now without swapping, within this process's limits.
+uint64_t sysfs_available_memory(struct arena *arena, const char *root);
+
 // Gives each GPU the network card that is nearest to it on the PCI bus, and spreads the GPUs over
 // cards that are equally near. RDMA cards are chosen if there are any. `addresses` are such as
 // "0000:3b:00.0", or NULL.

@@ -5,7 +5,6 @@
 #include "cuda/worker/worker.h"
 
 #define MOST_HOST_COPY (32ULL << 20)
-#define NVLINK_LANE_RATE 25e9 // each way; later generations are faster
 #define LEAST_OF_NVLINK_PEAK 0.5
 
 enum { REPEATS = 3, LOAD_REPEATS = 16, PEER_COPY_CACHES = 2 };
@@ -112,10 +111,12 @@ static bool open_for_pairs(struct arena *arena, struct rig *rig, struct cuda *cu
 {
     if (rig->arena)
         return true;
-    message_send_step("opening the GPUs", 0, true);
+    message_send_step("starting CUDA", 0, true);
+    if (!rig_find_gpu(arena, rig, cuda, target->uuid))
+        return false;
+    message_send_step("opening the GPUs", 0.01, true);
     uint64_t allowed = 0;
-    return rig_find_gpu(arena, rig, cuda, target->uuid) && rig_open_gpu(rig) &&
-           memory_allowed(rig, target, &allowed) &&
+    return rig_open_gpu(rig) && memory_allowed(rig, target, &allowed) &&
            rig_allocate(rig,
                         MIN(allowed, PEER_COPY_CACHES * rig_attribute(rig, CUDA_CACHE_BYTES))) &&
            (rig->bytes > 0 || rig_fail(rig, "busy", "out of memory"));
@@ -135,6 +136,12 @@ static void connect_peer(const struct rig *from, const struct rig *to, bool conn
         cuda->disable_peer(to->context);
 }
 
+// Of one NVLink, each way. Those of the A40, RTX A6000 and RTX 3090 are narrower than the rest.
+static double lane_rate(const struct rig *rig)
+{
+    return rig_attribute(rig, CUDA_MAJOR) == 8 && rig_attribute(rig, CUDA_MINOR) == 6 ? 14e9 : 25e9;
+}
+
 static const char *copy_name(struct arena *arena, const struct target *from,
                              const struct target *to)
 {
@@ -152,7 +159,7 @@ static bool test_pair(struct arena *arena, const struct host_work *work, struct 
         if (!open_for_pairs(arena, own[end], cuda, ends[end]))
             return send_trouble(own[end], test);
 
-    message_send_step("copying between GPUs", 0, false);
+    message_send_step("copying between GPUs", 0.5, false);
     connect_peer(own[0], own[1], true);
     connect_peer(own[1], own[0], true);
     for (int end = 0; end < 2; end++) {
@@ -162,7 +169,7 @@ static bool test_pair(struct arena *arena, const struct host_work *work, struct 
             return send_trouble(own[end], test);
         struct finding finding =
             rate_finding(arena, test, is_shared(ends[0]) || is_shared(ends[1]) ? 0 : rate,
-                         pair.lanes * NVLINK_LANE_RATE, LEAST_OF_NVLINK_PEAK);
+                         pair.lanes * lane_rate(own[end]), LEAST_OF_NVLINK_PEAK);
         finding.detail =
             text_format(arena, "to GPU %d%s%s", ends[!end]->physical, finding.detail ? ": " : "",
                         finding.detail ? finding.detail : "");
@@ -180,5 +187,7 @@ void worker_test_pairs(struct arena *arena, const struct host_work *work)
     struct rig *rigs = NEW_ARRAY(arena, struct rig, work->targets.count);
     LIST_EACH (pair, &work->pairs)
         if (!test_pair(arena, work, *pair, rigs, &cuda))
-            break;
+            return;
+    // Without persistence mode the driver now shuts down every GPU, one after another.
+    message_send_step("closing the GPUs", 1, true);
 }

@@ -46,6 +46,7 @@ static bool open_gpu(struct trial *trial, struct cuda *cuda)
     if (!rig_find_gpu(trial->arena, &trial->rig, cuda, target->uuid))
         return send_trouble(&trial->rig, "start");
     send_finding((struct finding){"identity", "passed", .detail = target->model});
+    message_send_step("opening the GPU", 0.01, true);
     return rig_open_gpu(&trial->rig) || send_trouble(&trial->rig, "start");
 }
 

@@ -1,14 +1,16 @@
 #include "base/units.h"
 #include "cuda/kernels/patterns.h"
 #include "cuda/message.h"
+#include "cuda/sysfs.h"
 #include "cuda/worker/tests.h"
 
 #define MIB (1ULL << 20)
 // What the driver itself takes for a process, which counts against a shared GPU's part.
 #define CONTEXT_BYTES (512 * MIB)
-// A CPU is shared by any number of tasks, so its memory is only sampled.
+// A CPU fills about 1 GiB a second, so of more than the most it takes only a sample.
 #define LEAST_CPU_BYTES (MIB / 16)
-#define MOST_CPU_BYTES (32 * MIB)
+#define SAMPLE_CPU_BYTES (32 * MIB)
+#define MOST_CPU_BYTES (2048 * MIB)
 // Healthy GPUs read at 75 to 95% of the rate of their memory's pins.
 #define LEAST_OF_PEAK 0.6
 
@@ -59,23 +61,34 @@ static bool allocate_on_gpu(struct trial *trial)
                     units_size(rig->arena, needed <= allowed ? rig->bytes : allowed));
 }
 
+static bool allocate_on_cpu(struct trial *trial)
+{
+    uint64_t asked = trial->target->asked;
+    // Other work shares the host, so half of what is available is left to it.
+    bool whole = asked <= SAMPLE_CPU_BYTES ||
+                 asked <= MIN(MOST_CPU_BYTES, sysfs_available_memory(trial->arena, "") / 2);
+    // Each shard starts on a new cell.
+    uint64_t padded = asked + trial->target->shards.count * sizeof(struct cell);
+    uint64_t least = trial->full ? SAMPLE_CPU_BYTES : LEAST_CPU_BYTES;
+    rig_allocate(&trial->rig, whole ? MAX(padded, least) : SAMPLE_CPU_BYTES);
+    return trial->rig.bytes > 0 || rig_fail(&trial->rig, "busy", "the host is out of memory");
+}
+
 bool test_allocation(struct trial *trial)
 {
     struct rig *rig = &trial->rig;
     uint64_t asked = trial->target->asked;
     message_send_step("allocating memory", 0.05, true);
-    if (rig->cuda && !allocate_on_gpu(trial))
+    if (!(rig->cuda ? allocate_on_gpu(trial) : allocate_on_cpu(trial)))
         return send_trouble(rig, "allocation");
-    if (!rig->cuda) {
-        uint64_t wanted = trial->full ? MOST_CPU_BYTES : MAX(asked, LEAST_CPU_BYTES);
-        rig_allocate(rig, MIN(wanted, MOST_CPU_BYTES));
-    }
-    if (rig->bytes == 0) {
-        rig_fail(rig, "busy", "the host is out of memory");
-        return send_trouble(rig, "allocation");
-    }
     if (rig->cuda)
         send_finding((struct finding){"allocation", "passed", (double)rig->bytes, "bytes", NULL});
+    else if (rig->bytes < asked)
+        send_finding((struct finding){
+            "allocation", "unchecked",
+            .detail = text_format(
+                trial->arena, "only a sample of %s is tested, of the %s asked for",
+                units_size(trial->arena, rig->bytes), units_size(trial->arena, asked))});
     return true;
 }
 

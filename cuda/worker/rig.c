@@ -6,10 +6,12 @@
 
 #include "base/random.h"
 #include "base/units.h"
+#include "cuda/message.h"
 
 // No launch covers more, so none runs long enough to wake a display's watchdog.
 #define LARGEST_CHUNK (4ULL << 30)
 #define SMALLEST_CHUNK (2ULL << 20)
+#define BLOCKS_UNHEARD 256
 
 bool rig_fail(struct rig *rig, const char *result, const char *format, ...)
 {
@@ -28,12 +30,20 @@ static bool means_busy(unsigned code)
            (code >= CUDA_FIRST_MPS_ERROR && code <= CUDA_LAST_MPS_ERROR);
 }
 
+// Whether an error comes from the GPU itself. The rest are refusals by the driver or the system,
+// which a sound GPU meets just as well.
+static bool means_fault(unsigned code)
+{
+    return code == CUDA_BAD_ECC || code == CUDA_BAD_NVLINK || code == CUDA_CONTAINED ||
+           code == CUDA_ILLEGAL_ADDRESS || code == CUDA_TIMED_OUT || code == CUDA_ASSERTED ||
+           (code >= CUDA_FIRST_EXCEPTION && code <= CUDA_LAST_EXCEPTION) || code == CUDA_UNKNOWN;
+}
+
 bool rig_call(struct rig *rig, unsigned code, const char *doing)
 {
     if (code == 0)
         return true;
-    bool of_the_system = code == CUDA_OPERATING_SYSTEM || code == CUDA_NOT_SUPPORTED;
-    const char *result = of_the_system ? NULL : means_busy(code) ? "busy" : "failed";
+    const char *result = means_fault(code) ? "failed" : means_busy(code) ? "busy" : NULL;
     return rig_fail(rig, result, "%s: %s", doing, cuda_describe(rig->arena, rig->cuda, code));
 }
 
@@ -87,9 +97,7 @@ static bool load_kernels(struct rig *rig)
     if (code != 0 && kernel_image_is_empty)
         return rig_fail(rig, "unchecked",
                         "this dpengine was built without nvcc, so has no GPU code");
-    if (code == CUDA_NO_BINARY || code == CUDA_INVALID_IMAGE || code == CUDA_INVALID_PTX ||
-        code == CUDA_INVALID_SOURCE || code == CUDA_NOT_FOUND ||
-        (code >= CUDA_NO_JIT && code <= CUDA_JIT_DISABLED))
+    if (code != 0 && !means_fault(code) && !means_busy(code))
         return rig_fail(rig, "unchecked",
                         "this dpengine has no code that the driver can load for sm_%" PRIu64
                         "%" PRIu64 ": %s",
@@ -108,8 +116,12 @@ bool rig_open_gpu(struct rig *rig)
 {
     const struct cuda *cuda = rig->cuda;
     const char *doing = "opening the GPU";
+    unsigned code = cuda->open_context(&rig->context, rig->device);
+    // That is also the answer of a sound GPU whose compute mode is "prohibited".
+    if (code == CUDA_UNKNOWN)
+        return rig_fail(rig, "busy", "%s: %s", doing, cuda_describe(rig->arena, cuda, code));
     cuda_address mailbox = 0;
-    bool opened = rig_call(rig, cuda->open_context(&rig->context, rig->device), doing) &&
+    bool opened = rig_call(rig, code, doing) &&
                   rig_call(rig, cuda->use_context(rig->context), doing) && load_kernels(rig) &&
                   rig_call(rig, cuda->new_event(&rig->began, 0), doing) &&
                   rig_call(rig, cuda->new_event(&rig->ended, 0), doing) &&
@@ -123,9 +135,11 @@ bool rig_open_gpu(struct rig *rig)
 static unsigned allocate_chunk(struct rig *rig, uint64_t bytes, void **chunk)
 {
     if (!rig->cuda) {
-        *chunk = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
-                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
-        return *chunk == MAP_FAILED ? CUDA_OUT_OF_MEMORY : 0;
+        *chunk = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        if (*chunk == MAP_FAILED)
+            return CUDA_OUT_OF_MEMORY;
+        madvise(*chunk, bytes, MADV_HUGEPAGE);
+        return 0;
     }
     cuda_address address = 0;
     unsigned code = rig->cuda->allocate(&address, bytes);
@@ -174,8 +188,12 @@ bool rig_launch(struct rig *rig, enum kernel kernel, struct kernel_task task, ui
                         rig->cuda->launch(rig->functions[kernel], blocks, 1, 1, BLOCK_THREADS, 1, 1,
                                           0, NULL, (void *[]){&task}, NULL),
                         "launching a kernel");
-    for (uint32_t block = 0; block < blocks; block++)
+    for (uint32_t block = 0; block < blocks; block++) {
         kernel_run_block(kernel, &task, (struct position){.block = block, .threads = 1});
+        // A crowded CPU may be slow to any degree, and is not hung while it gets on.
+        if (block % BLOCKS_UNHEARD == BLOCKS_UNHEARD - 1)
+            message_send(json_object());
+    }
     return true;
 }
 

@@ -44,7 +44,7 @@ bool rig_find_gpu(struct arena *arena, struct rig *rig, struct cuda *cuda, const
 bool rig_open_gpu(struct rig *rig);
 
 bool rig_fail(struct rig *rig, const char *result, const char *format, ...) PRINTF_LIKE(3, 4);
-// True if a driver call's code is 0. Otherwise the code decides whether the GPU is busy or failed.
+// True if a driver call's code is 0. Otherwise the code decides what the trouble is.
 bool rig_call(struct rig *rig, unsigned code, const char *doing);
 // One of the CUDA_CONSTANTS; 0 where the driver does not say.
 uint64_t rig_attribute(const struct rig *rig, unsigned attribute);

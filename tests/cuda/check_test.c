@@ -45,6 +45,17 @@ static void a_cpu_only_samples_huge_tensors(void **state)
              "device: cpu, tasks: 5000, "
              "tensors: [{name: t, shape: [1000000, 1000000], dtype: complex128}]");
     assert_string_equal(values_of(*state, "tensors"), "33554432\n");
+    assert_contains(scratch_sql(*state, "SELECT detail FROM checks WHERE result = 'unchecked'"),
+                    "only a sample of 32MiB is tested");
+}
+
+static void a_cpu_fills_all_that_is_asked_for(void **state)
+{
+    plan_job(*state, "j",
+             "device: cpu, tasks: 2, tensors: [{name: t, shape: [4097, 1025], dtype: float32}]");
+    assert_string_equal(values_of(*state, "tensors"), "33595400\n");
+    assert_string_equal(scratch_sql(*state, "SELECT count(*) FROM checks WHERE result != 'passed'"),
+                        "0\n");
 }
 
 static void the_memory_asked_for_and_the_shards_are_filled(void **state)
@@ -193,6 +204,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(the_cpu_runs_the_kernels_too),
         SCRATCH_TEST(a_cpu_only_samples_huge_tensors),
+        SCRATCH_TEST(a_cpu_fills_all_that_is_asked_for),
         SCRATCH_TEST(the_memory_asked_for_and_the_shards_are_filled),
         SCRATCH_TEST(memory_that_cannot_be_had_is_no_fault),
         SCRATCH_TEST(quick_copies_round_the_ring_and_full_between_all),

@@ -74,6 +74,8 @@ static void only_the_rank_on_a_bad_gpu_moves(void **state)
         {"link-drops", "nvlinks", "failed", "1 of 18 NVLinks went down"},
         {"out-of-memory", "allocation", "busy", "out of memory"},
         {"no-start", "start", "busy", "CUDA does not start: unknown error"},
+        {"prohibited", "start", "busy", "opening the GPU: unknown error"},
+        {"no-fabric", "start", "busy", "opening the GPU: CUDA error 802"},
         {"exclusive", "start", "busy", "CUDA_ERROR_DEVICE_UNAVAILABLE"},
     };
     write_job(*state, "tasks: 3");
@@ -92,6 +94,11 @@ static void nothing_hangs_for_ever(void **state)
     struct process discovery = DPENGINE_START(scratch, "plan", "job.yaml");
     present_afresh(scratch, "peers", "host 1\ngpus 2 64 switch H100\ngpu 1 peer-hang\n");
     struct process peers = DPENGINE_START(scratch, "check");
+    present_afresh(scratch, "all",
+                   "host 2\ngpus 2 64 none L4\ngpu 0 start-hang\ngpu 1 start-hang\n");
+    struct process all = DPENGINE_START(scratch, "check");
+    present_afresh(scratch, "one", "host 3\ngpus 2 64 none L4\ngpu 1 start-hang\n");
+    struct process one = DPENGINE_START(scratch, "check");
     struct process kernel = start_with(scratch, "hang");
 
     struct fault hang = {"hang", "worker", "failed",
@@ -103,9 +110,35 @@ static void nothing_hangs_for_ever(void **state)
     outcome = program_wait(scratch, peers);
     assert_status(outcome, 4);
     assert_contains(outcome.out, ":1 failed (peer-copy): with GPU 0, while copying between GPUs");
+    outcome = program_wait(scratch, all);
+    assert_status(outcome, 1);
+    assert_contains(outcome.err, "driver does not work: while starting CUDA, the worker gave no");
+    outcome = program_wait(scratch, one);
+    assert_status(outcome, 4);
+    assert_contains(outcome.out, ":1 failed (start): while starting CUDA");
 
     scratch_setenv(scratch, "DPENGINE_GPU_TIMEOUT", "soon");
     assert_status(DPENGINE(scratch, "check"), 2);
+}
+
+static void what_the_system_refuses_drains_nothing(void **state)
+{
+    standin_present(*state, FOUR "gpu 0 no-pinning\ngpu 1 no-peer-copy\n");
+    struct outcome outcome = DPENGINE(*state, "check");
+    assert_status(outcome, 0);
+    assert_contains(outcome.out, ":0 unchecked (copy-from-host): pinning host memory");
+    assert_contains(outcome.out, ":1 unchecked (peer-copy): copying: CUDA error 801");
+    assert_contains(standin_calls(*state), "copy 3 0\n");
+
+    standin_present(*state, "gpus 2 64 switch H100\ngpu 0 no-fabric\ngpu 1 no-fabric\n");
+    assert_status(DPENGINE(*state, "check"), 1);
+    assert_string_equal(scratch_sql(*state, DRAINS), "0\n");
+}
+
+static void narrow_nvlinks_are_judged_by_their_own_peak(void **state)
+{
+    standin_present(*state, "gpus 2 64 pairs A40\ngpu 0 narrow-nvlink\ngpu 1 narrow-nvlink\n");
+    assert_contains(DPENGINE(*state, "check").out, "\n2 passed.");
 }
 
 static void with_no_replacement_nothing_is_held(void **state)
@@ -223,6 +256,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(only_the_rank_on_a_bad_gpu_moves),
         SCRATCH_TEST(nothing_hangs_for_ever),
+        SCRATCH_TEST(what_the_system_refuses_drains_nothing),
+        SCRATCH_TEST(narrow_nvlinks_are_judged_by_their_own_peak),
         SCRATCH_TEST(with_no_replacement_nothing_is_held),
         SCRATCH_TEST(a_replacement_is_checked_with_its_new_neighbours),
         SCRATCH_TEST(a_third_gpu_clears_the_sound_end_of_a_bad_copy),

@@ -30,6 +30,16 @@ static void the_older_hierarchy_limits_memory(void **state)
     assert_int_equal(limits(*state).memory, 1048576);
 }
 
+static void available_memory_is_within_the_limit(void **state)
+{
+    struct scratch *scratch = *state;
+    scratch_write(scratch, "proc/meminfo", "MemFree:    1000 kB\nMemAvailable:    3000 kB\n");
+    assert_int_equal(sysfs_available_memory(scratch->arena, scratch->folder), 3000 << 10);
+    scratch_write(scratch, "proc/self/cgroup", "0::/\n");
+    scratch_write(scratch, "sys/fs/cgroup/memory.max", "4096\n");
+    assert_int_equal(sysfs_available_memory(scratch->arena, scratch->folder), 4096);
+}
+
 static void add_device(struct scratch *scratch, const char *link, const char *path,
                        const char *numa)
 {
@@ -69,6 +79,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(the_tightest_ancestor_limits_a_group),
         SCRATCH_TEST(the_older_hierarchy_limits_memory),
+        SCRATCH_TEST(available_memory_is_within_the_limit),
         SCRATCH_TEST(each_gpu_gets_its_nearest_card),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

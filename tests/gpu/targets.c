@@ -68,6 +68,23 @@ static double seconds_of(struct bench *bench, const char *const *arguments, cons
     return least;
 }
 
+// The copies between GPUs start the driver a second time, which a check of one GPU does not show.
+static void time_check_of_all(struct bench *bench, const struct host_kind *kind)
+{
+    struct arena *arena = &bench->arena;
+    struct strings opening = {0};
+    LIST_ADD(arena, &opening, THIS_PROGRAM);
+    LIST_ADD(arena, &opening, "open");
+    for (uint32_t id = 0; id < kind->visible.count; id++)
+        LIST_ADD(arena, &opening, kind->gpus->gpus[kind->visible.physical[id]].uuid);
+    LIST_ADD(arena, &opening, NULL);
+    double start = seconds_of(bench, opening.items, "");
+    double quick = seconds_of(bench, (const char *[]){getenv("DPENGINE"), "check", NULL}, "passed");
+    printf("%-44s %.2f s\n", "The driver's own start-up, for all GPUs", start);
+    judge(bench, "Quick check of all, beyond that", text_format(arena, "%.2f s", quick - start),
+          "under 1 s", quick - start < 1);
+}
+
 static void time_checks(struct bench *bench)
 {
     struct arena *arena = &bench->arena;
@@ -185,8 +202,12 @@ static void plant_faults(struct bench *bench, struct kernel_task task)
 int main(int count, char **arguments)
 {
     static struct bench bench;
-    if (count > 1 && text_equal(arguments[1], "open"))
-        return !open_gpu(&bench, arguments[2]);
+    if (count > 1 && text_equal(arguments[1], "open")) {
+        for (int i = 2; i < count; i++)
+            if (!open_gpu(&bench, arguments[i]))
+                return 1;
+        return 0;
+    }
     if (count > 1) {
         worker_discover(&bench.arena);
         return 0;
@@ -197,6 +218,12 @@ int main(int count, char **arguments)
         return 1;
     bench.gpu = &machine->kind.gpus->gpus[machine->kind.visible.physical[0]];
     printf("%s, driver %s\n", bench.gpu->model, machine->driver);
+    // With MIG there are GPUs that are not visible, and one process cannot open all instances.
+    if (machine->kind.visible.count > 1 &&
+        machine->kind.gpus->count == machine->kind.visible.count) {
+        unsetenv("CUDA_VISIBLE_DEVICES");
+        time_check_of_all(&bench, &machine->kind);
+    }
     setenv("CUDA_VISIBLE_DEVICES", bench.gpu->uuid, 1);
     time_checks(&bench);
 

@@ -11,12 +11,15 @@
 enum {
     INVALID_VALUE = 1,
     NOT_INITIALIZED = 3,
+    INVALID_IMAGE = 200,
     INVALID_CONTEXT = 201,
+    NO_BINARY = 209,
     INVALID_HANDLE = 400,
-    ILLEGAL_ADDRESS = 700,
+    NOT_FOUND = 500,
     PEER_ALREADY_ENABLED = 704,
     LAUNCH_FAILED = 719,
-    UNKNOWN = 999,
+    NOT_SUPPORTED = 801,
+    SYSTEM_NOT_READY = 802,
 };
 enum { MULTIPROCESSORS = 3, CACHE_BYTES = 8192, MOST_OBJECTS = 1024 };
 
@@ -109,9 +112,12 @@ unsigned cuInit(unsigned flags)
         shown_count++;
         list = strchr(list, ',') ? strchr(list, ',') + 1 : NULL;
     }
-    for (int i = 0; i < shown_count; i++)
+    for (int i = 0; i < shown_count; i++) {
+        if (shown[i]->faults[FAULT_START_HANG])
+            standin_hang();
         if (shown[i]->faults[FAULT_NO_START])
-            return UNKNOWN;
+            return CUDA_UNKNOWN;
+    }
     return shown_count ? 0 : CUDA_NO_DEVICE;
 }
 
@@ -123,9 +129,9 @@ static const char *const *error_words(unsigned code)
     } errors[] = {
         {CUDA_OUT_OF_MEMORY, {"CUDA_ERROR_OUT_OF_MEMORY", "out of memory"}},
         {CUDA_UNAVAILABLE, {"CUDA_ERROR_DEVICE_UNAVAILABLE", "busy or unavailable"}},
-        {CUDA_NO_BINARY, {"CUDA_ERROR_NO_BINARY_FOR_GPU", "no kernel image is available"}},
+        {NO_BINARY, {"CUDA_ERROR_NO_BINARY_FOR_GPU", "no kernel image is available"}},
         {LAUNCH_FAILED, {"CUDA_ERROR_LAUNCH_FAILED", "unspecified launch failure"}},
-        {UNKNOWN, {"CUDA_ERROR_UNKNOWN", "unknown error"}},
+        {CUDA_UNKNOWN, {"CUDA_ERROR_UNKNOWN", "unknown error"}},
     };
     static const char *const none[2];
     for (size_t i = 0; i < COUNT_OF(errors); i++)
@@ -164,14 +170,15 @@ unsigned cuDeviceGetUuid_v2(cuda_uuid *uuid, int device)
 
 unsigned cuDeviceGetAttribute(int *value, unsigned attribute, int device)
 {
+    bool narrow = shown[device]->faults[FAULT_NARROW_NVLINK];
     const int values[] = {[CUDA_MULTIPROCESSORS] = MULTIPROCESSORS,
                           [CUDA_INTEGRATED] = shown[device]->faults[FAULT_UNIFIED],
                           [CUDA_MEMORY_KILOHERTZ] = 2619000,
                           [CUDA_MEMORY_BUS_BITS] = 5120,
                           [CUDA_CACHE_BYTES] = CACHE_BYTES,
                           [CUDA_RESIDENT_THREADS] = BLOCK_THREADS,
-                          [CUDA_MAJOR] = 9,
-                          [CUDA_MINOR] = 0};
+                          [CUDA_MAJOR] = narrow ? 8 : 9,
+                          [CUDA_MINOR] = narrow ? 6 : 0};
     *value = attribute < COUNT_OF(values) ? values[attribute] : 0;
     return 0;
 }
@@ -186,7 +193,11 @@ unsigned cuDevicePrimaryCtxRetain(cuda_context *context, int device)
 {
     standin_log("open %d\n", shown[device]->index);
     *context = (cuda_context)shown[device];
-    return shown[device]->faults[FAULT_EXCLUSIVE] ? CUDA_UNAVAILABLE : 0;
+    const bool *faults = shown[device]->faults;
+    return faults[FAULT_EXCLUSIVE]    ? CUDA_UNAVAILABLE
+           : faults[FAULT_PROHIBITED] ? CUDA_UNKNOWN
+           : faults[FAULT_NO_FABRIC]  ? SYSTEM_NOT_READY
+                                      : 0;
 }
 
 unsigned cuCtxSetCurrent(cuda_context context)
@@ -229,9 +240,9 @@ unsigned cuModuleLoadData(cuda_module *module, const void *image)
 {
     static const uint8_t fatbin[] = {0x50, 0xed, 0x55, 0xba};
     if (memcmp(image, fatbin, 4) != 0 && strncmp(image, ".version", 8) != 0)
-        return CUDA_INVALID_IMAGE;
+        return INVALID_IMAGE;
     *module = (cuda_module)current;
-    return current && current->faults[FAULT_NO_CODE] ? CUDA_NO_BINARY : context_error();
+    return current && current->faults[FAULT_NO_CODE] ? NO_BINARY : context_error();
 }
 
 unsigned cuModuleGetFunction(cuda_function *function, cuda_module module, const char *name)
@@ -242,7 +253,7 @@ unsigned cuModuleGetFunction(cuda_function *function, cuda_module module, const 
         if (strcmp(name, kernel_name(kernel)) == 0)
             return 0;
     }
-    return CUDA_NOT_FOUND;
+    return NOT_FOUND;
 }
 
 unsigned cuMemGetInfo_v2(size_t *available, size_t *total)
@@ -290,7 +301,7 @@ unsigned cuMemAlloc_v2(cuda_address *address, size_t size)
 unsigned cuMemAllocHost_v2(void **pointer, size_t size)
 {
     *pointer = map_bytes(size);
-    return context_error();
+    return current && current->faults[FAULT_NO_PINNING] ? INVALID_VALUE : context_error();
 }
 
 // The host's pointer to a GPU's memory. A range that is not the GPU's spoils its context.
@@ -302,7 +313,7 @@ static void *resolve(struct standin_gpu *gpu, cuda_address address, size_t size)
             return a->bytes + offset;
     }
     if (address || size)
-        gpu->error = ILLEGAL_ADDRESS;
+        gpu->error = CUDA_ILLEGAL_ADDRESS;
     return NULL;
 }
 
@@ -352,10 +363,13 @@ unsigned cuMemcpyPeerAsync(cuda_address to, cuda_context to_context, cuda_addres
     standin_log("copy %d %d\n", source->index, destination->index);
     if (source->faults[FAULT_PEER_HANG])
         standin_hang();
+    if (source->faults[FAULT_NO_PEER_COPY])
+        return NOT_SUPPORTED;
+    double nvlink_rate = source->faults[FAULT_NARROW_NVLINK] ? 12 * 12e9 : NVLINK_RATE;
     unsigned apart = 0;
     nvmlDeviceGetP2PStatus((nvml_device)source, (nvml_device)destination, NVML_OVER_NVLINK, &apart);
     return transfer(resolve(destination, to, size), resolve(source, from, size), size,
-                    source->peers[destination->index] && !apart ? NVLINK_RATE : PCIE_RATE / 2,
+                    source->peers[destination->index] && !apart ? nvlink_rate : PCIE_RATE / 2,
                     FAULT_BAD_PEER_COPY);
 }
 
@@ -409,7 +423,7 @@ unsigned cuLaunchKernel(cuda_function function, unsigned blocks, unsigned blocks
     if (current->faults[FAULT_CRASH])
         abort();
     if (current->faults[FAULT_LOST_UNDER_LOAD])
-        current->error = UNKNOWN;
+        current->error = CUDA_UNKNOWN;
     if (current->error || current->faults[FAULT_NEVER_RUNS])
         return 0;
     run_blocks(function->kernel, &task, blocks, threads);

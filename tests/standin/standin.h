@@ -14,6 +14,12 @@
     X(HANG, "hang")                               \
     X(CRASH, "crash")                             \
     X(NO_START, "no-start")                       \
+    X(START_HANG, "start-hang")                   \
+    X(PROHIBITED, "prohibited")                   \
+    X(NO_FABRIC, "no-fabric")                     \
+    X(NO_PINNING, "no-pinning")                   \
+    X(NO_PEER_COPY, "no-peer-copy")               \
+    X(NARROW_NVLINK, "narrow-nvlink")             \
     X(LOST, "lost")                               \
     X(LOST_UNDER_LOAD, "lost-under-load")         \
     X(OUT_OF_MEMORY, "out-of-memory")             \

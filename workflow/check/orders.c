@@ -1,7 +1,7 @@
 // From a plan to what each host must check.
 #include "workflow/check/parts.h"
 
-// A CPU may have any number of ranks, and only a sample of its memory is tested.
+// A CPU may have any number of ranks, so only their first shards are tested.
 #define MOST_SHARDS 4096
 
 struct drafting {

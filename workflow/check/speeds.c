@@ -69,8 +69,7 @@ static void record(struct records *records, const struct device_checks *checks,
         const char *owner = whose(records->arena, &checks->items[i]);
         LIST_EACH (finding, &checks->items[i].findings) {
             // That one card has a bridge does not mean that its siblings should. Links to switches,
-            // which
-            // say so, set a mark for all.
+            // which say so, set a mark for all.
             bool bridged = text_equal(finding->test, "nvlinks") && !finding->detail;
             if (!owner || !yardstick_of(finding) || (bridged && whose == model_of))
                 continue;
