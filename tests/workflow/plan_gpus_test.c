@@ -122,6 +122,30 @@ static void a_failed_gpu_is_replaced_or_the_old_plan_stands(void **state)
                         "0\n1\n");
 }
 
+static void present_32_gpus(struct scratch *scratch, int bad)
+{
+    struct text machine = {.arena = scratch->arena};
+    text_add_string(&machine, "gpus 32 81920 none NVIDIA A100\n");
+    for (int gpu = 0; gpu < bad; gpu++)
+        text_add_format(&machine, "gpu %d flipped-bit\n", gpu);
+    standin_present(scratch, text_string(&machine));
+}
+
+static void planning_stops_after_32_bad_rounds_and_no_sooner(void **state)
+{
+    struct scratch *scratch = *state;
+    present_32_gpus(scratch, 31);
+    assert_string_equal(plan(scratch, "a", 1, ""), "31");
+
+    assert_int_equal(unlink(scratch->store), 0);
+    present_32_gpus(scratch, 32);
+    struct outcome stopped = DPENGINE(scratch, "plan", "a.yaml");
+    assert_status(stopped, 4);
+    assert_contains(stopped.err, "each of 32 plans in a row");
+    assert_null(strstr(DPENGINE(scratch, "status", "-ocsv").out, "checking"));
+    assert_string_equal(scratch_sql(scratch, "SELECT count(*) FROM placements"), "0\n");
+}
+
 static void a_check_reserves_its_gpus_until_its_process_dies(void **state)
 {
     struct scratch *scratch = *state;
@@ -179,6 +203,7 @@ int main(void)
         SCRATCH_TEST(a_process_with_no_hold_takes_its_gpu),
         SCRATCH_TEST(a_plan_in_use_keeps_its_gpus_and_is_not_taken_up),
         SCRATCH_TEST(a_failed_gpu_is_replaced_or_the_old_plan_stands),
+        SCRATCH_TEST(planning_stops_after_32_bad_rounds_and_no_sooner),
         SCRATCH_TEST(a_check_reserves_its_gpus_until_its_process_dies),
         SCRATCH_TEST(a_gpu_that_is_drained_during_its_check_is_not_given_out),
         SCRATCH_TEST(racing_checked_plans_get_a_gpu_each),

@@ -180,7 +180,8 @@ static bool check_and_record(struct planner *planner, struct placement *placemen
                              struct error *error)
 {
     bool is_checked = false, found_bad = false;
-    for (int round = 0; round < MOST_ROUNDS; round++) {
+    // A last check that finds nothing still needs a round to record its plan.
+    for (int round = 0; round < MOST_ROUNDS + !found_bad; round++) {
         bool changed = false;
         if (!store_begin_writing(planner->store, error))
             return false;
