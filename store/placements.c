@@ -130,7 +130,10 @@ bool store_read_text(struct store *store, int64_t id, const char **text, struct 
         return true;
     }
     sqlite3_stmt *query =
-        SQL_QUERY(store, "SELECT text FROM document WHERE id = ?", sql_integer(id));
+        SQL_QUERY(store,
+                  "SELECT d.text || coalesce(m.text || d.tail, '') FROM document d"
+                  " LEFT JOIN document m ON m.id = d.middle WHERE d.id = ?",
+                  sql_integer(id));
     *text = sql_next(store, query) ? sql_text_at(store, query, 0) : NULL;
     if (!*text)
         sql_damaged(store, "a placement's request or cluster");

@@ -4,27 +4,13 @@
 #include "store/checks.h"
 #include "store/filter.h"
 #include "store/placements.h"
+#include "store/private/documents.h"
 #include "store/private/events.h"
 #include "store/private/holding.h"
 #include "store/private/lapses.h"
 #include "store/private/mix.h"
 #include "store/private/remarks.h"
 #include "store/private/seats.h"
-
-static int64_t find_or_add_document(struct store *store, const char *text)
-{
-    if (!text)
-        return 0;
-    struct value value = sql_text(text);
-    struct value digest = sql_integer((int64_t)hash_bytes(value.bytes, value.length));
-    int64_t id = sql_first_integer(
-        store,
-        SQL_QUERY(store, "SELECT id FROM document WHERE digest = ? AND text = ?", digest, value));
-    if (id)
-        return id;
-    SQL_RUN(store, "INSERT INTO document VALUES(NULL, ?, ?)", digest, value);
-    return sqlite3_last_insert_rowid(store->db);
-}
 
 static int64_t expiry_of(const struct store *store, const struct request *request)
 {
@@ -39,10 +25,10 @@ static int64_t insert_placement(struct store *store, const struct plan *plan,
                                 const struct recording *recording, int64_t replaced)
 {
     const struct request *request = plan->request;
-    int64_t request_text = find_or_add_document(store, recording->origin.request);
-    int64_t cluster_text = find_or_add_document(store, recording->origin.cluster);
-    int64_t site =
-        hosts_find_site(store, plan->cluster, cluster_text ? cluster_text : request_text);
+    const struct origin *origin = &recording->origin;
+    int64_t request_text = documents_add_request(store, origin->request);
+    int64_t cluster_text = origin->cluster ? documents_add_cluster(store, origin->cluster) : 0;
+    int64_t site = hosts_find_site(store, plan->cluster);
     struct holding holding = holding_of_plan(store->arena, plan);
     int64_t ranks = 0;
     for (size_t j = 0; j < request->jobs.count; j++)
@@ -59,8 +45,8 @@ static int64_t insert_placement(struct store *store, const struct plan *plan,
             sql_integer((int64_t)plan->cost), sql_integer(ranks), sql_integer(holding.hosts),
             sql_integer((int64_t)holding.gpu_shares), sql_integer(request_text),
             sql_optional(cluster_text), sql_integer(site), sql_text(store->setup.machine),
-            sql_text(recording->origin.visibility), sql_text(DPENGINE_VERSION),
-            sql_text(recording->command), remarks_pack(store->arena, plan));
+            sql_text(origin->visibility), sql_text(DPENGINE_VERSION), sql_text(recording->command),
+            remarks_pack(store->arena, plan));
     int64_t id = sqlite3_last_insert_rowid(store->db);
     SQL_RUN(store, "INSERT INTO hold VALUES(?,?,?,?,?,?,?,?,?)", sql_integer(id), name, user,
             allocation, now, expires_at, sql_integer(recording->stands),

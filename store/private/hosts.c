@@ -2,16 +2,30 @@
 
 #include <string.h>
 
-int64_t hosts_find_site(struct store *store, const struct cluster *cluster, int64_t document)
+#include "base/random.h"
+
+static uint64_t digest_on(uint64_t digest, uint32_t position, const char *text)
 {
-    uint32_t local = cluster->local_host;
-    struct value local_host = sql_text(local == NO_HOST ? "" : cluster->hosts.items[local].name);
+    return mix_bits(mix_bits(digest + position) ^ hash_bytes(text, strlen(text)));
+}
+
+int64_t hosts_find_site(struct store *store, const struct cluster *cluster)
+{
+    uint64_t digest = 0;
+    for (uint32_t host = 0; host < cluster->hosts.count; host++) {
+        digest = digest_on(digest, MAX_GPUS, cluster->hosts.items[host].name);
+        const struct gpu_set *set = cluster_kind(cluster, host)->gpus;
+        for (uint32_t i = 0; i < set->count; i++)
+            if (set->gpus[i].uuid)
+                digest = digest_on(digest, i, set->gpus[i].uuid);
+    }
+    struct value key = sql_integer((int64_t)digest),
+                 hosts = sql_integer((int64_t)cluster->hosts.count);
     int64_t site = sql_first_integer(
-        store, SQL_QUERY(store, "SELECT id FROM site WHERE document = ? AND local_host = ?",
-                         sql_integer(document), local_host));
+        store, SQL_QUERY(store, "SELECT id FROM site WHERE digest = ? AND hosts = ?", key, hosts));
     if (site)
         return site;
-    SQL_RUN(store, "INSERT INTO site VALUES(NULL, ?, ?)", sql_integer(document), local_host);
+    SQL_RUN(store, "INSERT INTO site VALUES(NULL, ?, ?)", key, hosts);
     return sqlite3_last_insert_rowid(store->db);
 }
 

@@ -10,8 +10,8 @@ static inline int64_t host_id(int64_t site, uint32_t index)
     return (int64_t)((uint64_t)site << HOST_BITS | index);
 }
 
-// The site is found or made from the id of the text that describes the cluster.
-int64_t hosts_find_site(struct store *store, const struct cluster *cluster, int64_t document);
+// Finds or makes it. Clusters with the same names and UUIDs, in the same order, share one.
+int64_t hosts_find_site(struct store *store, const struct cluster *cluster);
 // Lists each block of HOSTS_AT_ONCE that is used, unless it is listed already.
 void hosts_write(struct store *store, int64_t site, const struct cluster *cluster,
                  const bool *block_is_used);

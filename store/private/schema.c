@@ -8,16 +8,18 @@
 #define ISO_TIME(column) "strftime('%Y-%m-%dT%H:%M:%SZ'," column "/1000,'unixepoch')"
 
 static const char *const version_1[] = {
-    // Requests and clusters, once for each distinct text.
-    "CREATE TABLE document(id INTEGER PRIMARY KEY, digest INT NOT NULL, text TEXT NOT NULL)",
+    // Requests and clusters, once for each distinct text. A request with a cluster inside is
+    // `text`,
+    // the document `middle`, and `tail`.
+    "CREATE TABLE document(id INTEGER PRIMARY KEY, digest INT NOT NULL, text TEXT NOT NULL,"
+    " middle INT, tail TEXT)",
     "CREATE INDEX document_digest ON document(digest)",
 
-    // A cluster as one machine saw it, since `localhost` is another host on each. Its hosts have
-    // the
-    // ids (site << 20) + index, and are listed 32 at a time as they come into use. `uuids` has each
+    // A cluster's host names and UUIDs, known by their digest. Its hosts have the ids
+    // (site << 20) + index, and are listed 32 at a time as they come into use. `uuids` has each
     // GPU's, padded with spaces to `uuid_width`.
-    "CREATE TABLE site(id INTEGER PRIMARY KEY, document INT NOT NULL, local_host TEXT NOT NULL,"
-    " UNIQUE(document, local_host))",
+    "CREATE TABLE site(id INTEGER PRIMARY KEY, digest INT NOT NULL, hosts INT NOT NULL,"
+    " UNIQUE(digest, hosts))",
     "CREATE TABLE host(id INTEGER PRIMARY KEY, name TEXT NOT NULL, uuid_width INT, uuids BLOB)",
 
     // `span` is the number of bits in its duration, so that those held at a given time are found
@@ -67,7 +69,8 @@ static const char *const version_1[] = {
     " " ISO_TIME("created_at") " AS created_at,"
     " " ISO_TIME("coalesce(ended_at, lapsed_at)") " AS ended_at,"
     " CASE WHEN lapsed_at THEN 'expired' ELSE end_reason END AS end_reason, cost,"
-    " (SELECT text FROM document d WHERE d.id = request) AS request,"
+    " (SELECT d.text || coalesce(m.text || d.tail, '') FROM document d"
+    " LEFT JOIN document m ON m.id = d.middle WHERE d.id = request) AS request,"
     " exit_status, first_failed_task, allocation AS slurm_job_id,"
     " " ISO_TIME("expires_at") " AS expires_at,"
     " replaced AS replaced_id, ranks, hosts, gpu_shares / 1000.0 AS gpus, command, machine,"

@@ -61,9 +61,9 @@ static void format_1_shows_each_placement(void **state)
 {
     struct scratch *scratch = *state;
     restore(scratch, 1);
-    assert_int_equal(json_array_size(DPENGINE_JSON(scratch, "history", "-o", "json")), 6);
-    json_t *shown[7];
-    for (int id = 1; id <= 6; id++)
+    assert_int_equal(json_array_size(DPENGINE_JSON(scratch, "history", "-o", "json")), 7);
+    json_t *shown[8];
+    for (int id = 1; id <= 7; id++)
         shown[id] =
             DPENGINE_JSON(scratch, "show", text_format(scratch->arena, "%d", id), "-o", "json");
     assert_string_equal(json_text_at(shown[2], "assignments.1.device"),
@@ -72,6 +72,9 @@ static void format_1_shows_each_placement(void **state)
     assert_string_equal(json_text_at(shown[3], "assignments.1.uuid"), "MIG-c");
     assert_string_equal(json_text_at(shown[3], "relaxed.0.asked"), "/device:GPU:7");
     assert_string_equal(json_text_at(shown[6], "assignments.0.check"), "passed");
+    // Its request and cluster have every key, so a reader that grows stricter fails here.
+    assert_string_equal(json_text_at(shown[7], "assignments.16.host"), "t05.example.com");
+    assert_int_equal(json_integer_at(shown[7], "tensors.0.bytes"), 5 * 4 * 2);
     assert_string_equal(
         json_text_at(DPENGINE_JSON(scratch, "diff", "2", "-o", "json"), "1.to.host"), "n2");
 }
@@ -92,8 +95,8 @@ static void format_1_still_holds_and_drains(void **state)
     READ(store_find_standing, store, "train", &standing);
     READ(store_read_mix, store, &mix);
     assert_int_equal(standing.id, 2);
-    assert_int_equal(mix.count, 4);
-    assert_int_equal(mix.items[3].demand.cpus, 2000);
+    assert_int_equal(mix.count, 6);
+    assert_int_equal(mix.items[4].demand.cpus, 2000);
     store_close(store);
 }
 

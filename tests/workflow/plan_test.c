@@ -37,6 +37,31 @@ static const char *hosts_of(struct scratch *scratch, int id)
                                             id));
 }
 
+static void a_cluster_inside_requests_is_stored_once(void **state)
+{
+    struct scratch *scratch = *state;
+    struct text hosts = {.arena = scratch->arena};
+    for (int host = 0; host < 50; host++)
+        text_add_format(&hosts, "%s{\"names\": \"h%d\"}", host ? ", " : "", host);
+    for (int i = 0; i < 6; i++) {
+        const char *typed =
+            text_format(scratch->arena,
+                        i % 2 ? "name: a%d\ncluster:\n  # ours\n  hosts: [%s]\njobs: [{name: j}]\n"
+                              : "{\"name\": \"b%d\", \"cluster\": {\"hosts\": [%s]}, \"jobs\": "
+                                "[{\"name\": \"j\"}]}",
+                        i, text_string(&hosts));
+        const char *id = text_format(scratch->arena, "%d", i + 1);
+        assert_status(DPENGINE(scratch, "plan", scratch_write(scratch, "job.yaml", typed)), 0);
+        assert_string_equal(DPENGINE(scratch, "show", id, "--request").out, typed);
+        assert_string_equal(
+            scratch_sql(scratch, "SELECT request FROM placements ORDER BY id DESC LIMIT 1"),
+            text_format(scratch->arena, "%s\n", typed));
+    }
+    assert_string_equal(
+        scratch_sql(scratch, "SELECT count(*) FROM document WHERE instr(text, 'h49')"), "2\n");
+    assert_string_equal(scratch_sql(scratch, "SELECT count(*) FROM site"), "1\n");
+}
+
 static void a_plan_is_shown_again_after_its_files_are_gone(void **state)
 {
     struct scratch *scratch = *state;
@@ -280,6 +305,7 @@ static void the_store_is_the_first_that_is_named(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        SCRATCH_TEST(a_cluster_inside_requests_is_stored_once),
         SCRATCH_TEST(a_plan_is_shown_again_after_its_files_are_gone),
         SCRATCH_TEST(one_rank_is_looked_up),
         SCRATCH_TEST(a_dry_run_reads_the_store_and_writes_nothing),
