@@ -19,7 +19,7 @@ static void find_cpus_and_memory(struct arena *arena, struct host_kind *kind)
     bool known = sched_getaffinity(0, sizeof allowed, allowed) == 0;
     long cpus = known ? CPU_COUNT_S(sizeof allowed, allowed) : sysconf(_SC_NPROCESSORS_ONLN);
     kind->cpus = 1000 * (uint64_t)cpus;
-    kind->memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+    kind->memory = sysfs_physical_memory();
     sysfs_apply_limits(arena, "", kind);
 }
 

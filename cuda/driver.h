@@ -87,6 +87,7 @@ struct cuda {
 };
 
 #define NVML_CONSTANTS(X)                                                     \
+    X(NVML_NOT_SUPPORTED, 3, NVML_ERROR_NOT_SUPPORTED)                        \
     X(NVML_NO_PERMISSION, 4, NVML_ERROR_NO_PERMISSION)                        \
     X(NVML_TOO_SMALL, 7, NVML_ERROR_INSUFFICIENT_SIZE)                        \
     X(NVML_NO_SUCH_FUNCTION, 13, NVML_ERROR_FUNCTION_NOT_FOUND)               \

@@ -58,6 +58,11 @@ void sysfs_apply_limits(struct arena *arena, const char *root, struct host_kind 
     }
 }
 
+uint64_t sysfs_physical_memory(void)
+{
+    return (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+}
+
 uint64_t sysfs_available_memory(struct arena *arena, const char *root)
 {
     static const char key[] = "MemAvailable:";

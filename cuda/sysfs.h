@@ -9,6 +9,7 @@ char *sysfs_line(struct arena *arena, const char *path);
 // Lowers the CPUs and memory of `kind` to the limits of this process's control groups.
 void sysfs_apply_limits(struct arena *arena, const char *root, struct host_kind *kind);
 
+uint64_t sysfs_physical_memory(void);
 // The memory that the system could give now without swapping, within this process's limits.
 uint64_t sysfs_available_memory(struct arena *arena, const char *root);
 

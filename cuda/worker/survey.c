@@ -55,10 +55,12 @@ static uint32_t add_device(struct survey *survey, struct gpu gpu, nvml_device de
         gpu.uuid = text_format(survey->arena, "%s", text);
         if (NVML(nvml, name, device, text, sizeof text) == 0)
             gpu.model = text_format(survey->arena, "%s", text);
-        // A GPU that uses the host's memory reports none.
         nvml_memory memory = {0};
         unsigned memory_code = NVML(nvml, memory, device, &memory);
         gpu.memory = memory_code == 0 ? memory.total : 0;
+        // A GPU that has no memory of its own, such as GB10, uses the host's.
+        if (memory_code == NVML_NOT_SUPPORTED)
+            gpu.memory = sysfs_physical_memory();
         if (memory_code == NVML_LOST || memory_code == NVML_NEEDS_RESET)
             code = memory_code;
     }

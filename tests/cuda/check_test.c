@@ -69,6 +69,13 @@ static void the_memory_asked_for_and_the_shards_are_filled(void **state)
     assert_string_equal(values_of(*state, "arithmetic"), "3\n3\n");
 }
 
+static void a_gpu_that_uses_the_hosts_memory_can_be_asked_for_some(void **state)
+{
+    standin_present(*state, "gpus 1 4 none NVIDIA GB10\ngpu 0 unified\n");
+    plan_job(*state, "j", "memory: 1MiB");
+    assert_string_equal(values_of(*state, "memory"), "1048576\n");
+}
+
 static void memory_that_cannot_be_had_is_no_fault(void **state)
 {
     standin_present(*state, "gpus 2 2 none L4\nprocess 0 4000001 1 display\n");
@@ -206,6 +213,7 @@ int main(void)
         SCRATCH_TEST(a_cpu_only_samples_huge_tensors),
         SCRATCH_TEST(a_cpu_fills_all_that_is_asked_for),
         SCRATCH_TEST(the_memory_asked_for_and_the_shards_are_filled),
+        SCRATCH_TEST(a_gpu_that_uses_the_hosts_memory_can_be_asked_for_some),
         SCRATCH_TEST(memory_that_cannot_be_had_is_no_fault),
         SCRATCH_TEST(quick_copies_round_the_ring_and_full_between_all),
         SCRATCH_TEST(no_check_takes_more_than_its_part_of_a_shared_gpu),

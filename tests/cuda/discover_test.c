@@ -75,7 +75,7 @@ static void a_container_numbers_what_it_shows(void **state)
 
 static void a_gpu_with_no_memory_of_its_own_is_usable(void **state)
 {
-    assert_null(strstr(described(*state, "gpus 1 4 none NVIDIA GB10\ngpu 0 unified\n"), "4MiB"));
+    assert_null(strstr(described(*state, "gpus 1 4 none NVIDIA GB10\ngpu 0 unified\n"), " 4MiB"));
     assert_status(DPENGINE(*state, "check", "--level", "full"), 0);
     assert_string_equal(scratch_sql(*state, "SELECT result, value BETWEEN 1.5e6 AND 2.1e6 FROM "
                                             "checks WHERE test = 'memory'"),
