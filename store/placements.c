@@ -184,6 +184,7 @@ bool store_load(struct store *store, int64_t id, const struct request *request,
     if (!sql_succeeded(store, error))
         return false;
     if (entry.replaced_id) {
+        roster_respell(store->arena, &before, cluster);
         struct roster after = roster_of_plan(store->arena, plan);
         placement->moves = roster_moves(store->arena, &before, &after);
     }

@@ -104,11 +104,13 @@ void context_update_time(struct context *context)
 
 void context_notice(const struct context *context, const char *format, ...)
 {
+    int cause = errno; // of a write to standard output that failed, which is reported later
     va_list arguments;
     va_start(arguments, format);
     struct terminal terminal = terminal_open(stderr);
     report_notice(&terminal, "%s", text_vformat(context->arena, format, arguments));
     va_end(arguments);
+    errno = cause;
 }
 
 const char *this_host_name(struct arena *arena)

@@ -1,5 +1,7 @@
 // status, release, drain and resume.
+#include <fcntl.h>
 #include <signal.h>
+#include <unistd.h>
 
 #include "tests/support/ledger.h"
 #include "tests/support/standin.h"
@@ -146,6 +148,11 @@ static void a_drain_tells_of_holders_and_of_names_never_seen(void **state)
     const char *notices = DPENGINE(*state, "drain", "n1,m1", "--reason", "x").err;
     assert_contains(notices, "placement 1 (p,");
     assert_contains(notices, "no placement has used m1 yet");
+
+    struct start full = {.arguments = ARGUMENTS("drain", "m2", "--reason", "x"),
+                         .output_fd = open("/dev/full", O_WRONLY | O_CLOEXEC)};
+    assert_contains(program_run(*state, full).err, "No space left");
+    close(full.output_fd);
 }
 
 static void this_machines_gpu_is_drained_by_uuid_or_as_localhost(void **state)
@@ -196,6 +203,12 @@ static void a_host_is_the_same_in_any_case_and_without_its_domain(void **state)
                      "0.kind"),
         "gpu");
     assert_status(plan_on(scratch, "q", "n1.lab.example"), 3);
+    assert_status(plan_on(scratch, "r", "n4.lab.example"), 0);
+    assert_status(DPENGINE(scratch, "drain", "n4", "--reason", "x"), 0);
+    assert_contains(plan_on(scratch, "r", "n4,n5").out, " n4:0 ");
+    assert_contains(DPENGINE(scratch, "show", "r").out, " n4:0 ");
+    assert_status(DPENGINE(scratch, "resume", "n4"), 0);
+    assert_status(DPENGINE(scratch, "release", "r"), 0);
 
     assert_status(DPENGINE(scratch, "drain", "n2.lab.example,n2-b,n3", "--reason", "x"), 0);
     assert_status(plan_on(scratch, "q", "n2,n3.lab.example"), 3);

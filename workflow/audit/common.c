@@ -124,8 +124,21 @@ static bool count_refs(struct suspects *suspects, struct store *store, const str
 }
 
 static bool count_good_runs(struct suspects *suspects, struct store *store, struct filter filter,
-                            struct error *error)
+                            uint32_t placements, struct error *error)
 {
+    // Only runs on the common hosts need be read, unless a card may have been in another.
+    bool has_uuid = false;
+    LIST_EACH (suspect, &suspects->all) {
+        if (suspect->tallies[USED].count < placements)
+            continue;
+        device_filter_add_host(suspects->arena, &filter.devices, suspect->device.host);
+        has_uuid |= suspect->device.uuid != NULL;
+    }
+    if (!filter.devices.hosts.count)
+        return true;
+    if (has_uuid)
+        filter.devices.hosts = (struct map){0};
+
     struct entries entries;
     filter.only_good_runs = true;
     if (!store_list_placements(store, &filter, &entries, error))
@@ -191,7 +204,7 @@ bool audit_common(const struct context *context, const struct strings *refs,
     uint32_t placements = 0;
     bool read = selection_begin(context, options, store, &filter, error) &&
                 count_refs(&suspects, store, refs, &placements, error) &&
-                count_good_runs(&suspects, store, filter, error);
+                count_good_runs(&suspects, store, filter, placements, error);
     store_close(store);
     if (read)
         print_suspects(&suspects, placements, options->form);
