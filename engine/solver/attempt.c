@@ -4,6 +4,7 @@
 
 #include "engine/cost.h"
 #include "engine/solver/construct.h"
+#include "engine/solver/host_order.h"
 #include "engine/solver/polish.h"
 #include "engine/solver/repair.h"
 
@@ -131,6 +132,8 @@ struct attempt attempt_problem(struct arena *arena, const struct solve_input *in
         attempt.plan = copy_plan(arena, state, input->problem->request);
     if (attempt.outcome == OUTCOME_PLACED)
         state_clear(state);
+    if (attempt.plan.jobs && !input->previous)
+        host_order_restore(problem, input->usage, &attempt.plan);
     attempt.work = state->work;
     arena_free(&scratch);
     return attempt;

@@ -48,19 +48,24 @@ static const uint32_t *block_around(struct repair *repair, size_t level, const u
     return repair->members[level] + repair->first_member[level][partition->block_of[*rank]];
 }
 
+static void stay(struct repair *repair, uint32_t rank, struct device device)
+{
+    struct state *state = repair->state;
+    struct seat seat = seat_of(repair, rank);
+    if (device.host != NO_HOST && !state_is_placed(state, seat) &&
+        region_has(repair->region, state->tree.position_of[device.host]) &&
+        state_fits(state, seat, device))
+        state_place(state, seat, device);
+}
+
 // With `wanted`, only the ranks that it marks.
 static void keep(struct repair *repair, const bool *wanted)
 {
-    struct state *state = repair->state;
-    const struct device *devices = former_consistent_devices(&repair->arena, state, repair->former);
-    for (uint32_t rank = 0; rank < repair->former->crew->ranks; rank++) {
-        struct seat seat = seat_of(repair, rank);
-        if (devices[rank].host != NO_HOST && !state_is_placed(state, seat) &&
-            (!wanted || wanted[rank]) &&
-            region_has(repair->region, state->tree.position_of[devices[rank].host]) &&
-            state_fits(state, seat, devices[rank]))
-            state_place(state, seat, devices[rank]);
-    }
+    const struct device *devices =
+        former_consistent_devices(&repair->arena, repair->state, repair->former);
+    for (uint32_t rank = 0; rank < repair->former->crew->ranks; rank++)
+        if (!wanted || wanted[rank])
+            stay(repair, rank, devices[rank]);
 }
 
 static struct seats unplaced_among(struct arena *arena, const struct repair *repair,
@@ -115,8 +120,43 @@ static bool evict(struct repair *repair, uint32_t scope, const uint32_t *ranks, 
                                                        repair->formers, most_moved});
 }
 
+static void lift(struct repair *repair, const uint32_t *ranks, uint32_t count)
+{
+    for (uint32_t i = 0; i < count; i++)
+        state_unplace(repair->state, seat_of(repair, ranks[i]));
+}
+
+// Gathers an unplaced block in another domain where some of its ranks were, so that those stay.
+// `tried` has the devices that it had in the first.
+static bool gather_elsewhere(struct repair *repair, uint32_t scope, const uint32_t *ranks,
+                             uint32_t count, const struct device *tried)
+{
+    const struct cluster *cluster = repair->state->cluster;
+    const struct device *were = repair->former->devices;
+    struct tally tally = {0};
+    uint32_t most = 0, best = 0, first = UINT32_MAX;
+    for (uint32_t i = 0; i < count; i++)
+        first = tried[i].host == NO_HOST ? first : scope_domain(cluster, scope, tried[i]);
+    for (uint32_t i = 0; i < count; i++) {
+        uint32_t domain =
+            were[ranks[i]].host == NO_HOST ? first : scope_domain(cluster, scope, were[ranks[i]]);
+        uint32_t votes = domain == first ? 0
+                                         : tally_add(&repair->arena, &tally,
+                                                     (struct tally_key){.where = domain}, 1);
+        best = votes > most ? domain : best;
+        most = MAX(most, votes);
+    }
+    for (uint32_t i = 0; i < count && most; i++)
+        if (were[ranks[i]].host != NO_HOST && scope_domain(cluster, scope, were[ranks[i]]) == best)
+            stay(repair, ranks[i], were[ranks[i]]);
+    if (most && fill(repair, ranks, count))
+        return true;
+    lift(repair, ranks, count);
+    return false;
+}
+
 // Moves all of a block. If it finds no room, its ranks go back where they were.
-static bool move_block(struct repair *repair, const uint32_t *ranks, uint32_t count)
+static bool move_block(struct repair *repair, uint32_t scope, const uint32_t *ranks, uint32_t count)
 {
     struct state *state = repair->state;
     struct arena scratch = {0};
@@ -125,7 +165,8 @@ static bool move_block(struct repair *repair, const uint32_t *ranks, uint32_t co
         devices[i] = *state_device(state, seat_of(repair, ranks[i]));
         state_unplace(state, seat_of(repair, ranks[i]));
     }
-    bool moved = (count == repair->former->crew->ranks && place_afresh(repair)) ||
+    bool moved = gather_elsewhere(repair, scope, ranks, count, devices) ||
+                 (count == repair->former->crew->ranks && place_afresh(repair)) ||
                  fill(repair, ranks, count);
     for (uint32_t i = 0; i < count && !moved; i++)
         if (devices[i].host != NO_HOST)
@@ -147,7 +188,7 @@ static bool move_block_around(struct repair *repair, uint32_t rank)
         bool others_are_smaller = repair->formers->count > 1;
         if (fill(repair, ranks, count) ||
             (others_are_smaller && kept && evict(repair, scope, ranks, count, kept - 1)) ||
-            (kept && move_block(repair, ranks, count)) ||
+            (kept && move_block(repair, scope, ranks, count)) ||
             evict(repair, scope, ranks, count, UINT32_MAX))
             return true;
     }
@@ -161,7 +202,8 @@ static size_t host_level(const struct crew *crew)
     return partition ? (size_t)(partition - crew->blocks.items) : crew->blocks.count;
 }
 
-// The unplaced ranks, with former host mates next to each other.
+// The unplaced ranks, with former host mates next to each other. Where blocks compete for a domain,
+// the one that lacks least has most to lose, so it comes first.
 static uint32_t *list_missing(struct repair *repair, uint32_t *count)
 {
     const struct crew *crew = repair->former->crew;
@@ -171,6 +213,17 @@ static uint32_t *list_missing(struct repair *repair, uint32_t *count)
         if (!state_is_placed(repair->state, seat_of(repair, ranks[i])))
             ranks[(*count)++] = ranks[i];
     sort_items(ranks, *count, repair->former->mates);
+    const struct partition *widest = crew->blocks.items;
+    if (!widest || widest->scope >= SCOPE_HOST)
+        return ranks;
+    uint32_t *lacks = NEW_ARRAY(&repair->arena, uint32_t, widest->count),
+             *key_of = NEW_ARRAY(&repair->arena, uint32_t, crew->ranks);
+    for (uint32_t i = 0; i < *count; i++)
+        lacks[widest->block_of[ranks[i]]]++;
+    for (uint32_t i = 0; i < *count; i++)
+        key_of[ranks[i]] = lacks[widest->block_of[ranks[i]]];
+    sort_items(ranks, *count, widest->block_of);
+    sort_items(ranks, *count, key_of);
     return ranks;
 }
 

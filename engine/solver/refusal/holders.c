@@ -175,6 +175,20 @@ static void note_hardware(const struct problem *problem, uint32_t index, struct 
                           "that asks for memory");
 }
 
+static void note_hidden(const struct problem *problem, struct error *error)
+{
+    uint64_t hidden = 0;
+    LIST_EACH (host, &problem->cluster->hosts) {
+        const struct gpu_set *set = problem->cluster->kinds.items[host->kind].gpus;
+        for (uint32_t i = 0; i < set->count; i++)
+            hidden += !set->gpus[i].partitioned;
+        hidden -= problem->usable[host->kind].count;
+    }
+    if (hidden)
+        error_note(error, "CUDA_VISIBLE_DEVICES, `visible:` or `gpus:` hides %s GPU%s",
+                   units_count(error->arena, hidden), text_plural(hidden));
+}
+
 void holders_note(const struct solve_input *input, const struct attempt *attempt,
                   struct error *error)
 {
@@ -185,7 +199,7 @@ void holders_note(const struct solve_input *input, const struct attempt *attempt
         note_placements(inquest, error);
         note_gain(attempt, "drained devices", "have",
                   gain_from(inquest, (struct release){.block = BLOCK_DRAINED}), error);
-        note_gain(attempt, "GPUs that are busy with other processes", "have",
+        note_gain(attempt, "devices that are busy or did not answer", "have",
                   gain_from(inquest, (struct release){.block = BLOCK_BUSY}), error);
     }
     if (!attempt->counted || shortage->free + at_most >= shortage->needed)
@@ -195,6 +209,8 @@ void holders_note(const struct solve_input *input, const struct attempt *attempt
                    wording_amount(error->arena, shortage, shortage->free + at_most));
     else
         error_note(error, "nothing that is held would add to that, so waiting will not help");
+    if (shortage->kind != SHORT_OF_CPUS && shortage->kind != SHORT_OF_MEMORY)
+        note_hidden(input->problem, error);
     if (shortage->kind < SHORT_OF_SHARES)
         note_hardware(input->problem, shortage->job, error);
 }

@@ -46,6 +46,29 @@ static void ranks_follow_host_order_when_nothing_else_decides(void **state)
                          rank);
 }
 
+static void jobs_meet_a_racks_hosts_in_the_requests_order(void **state)
+{
+    struct solving solving = solving_new(*state, solving_racks(*state, 1, 1, 8));
+    const struct plan *plan = solving_plan(
+        &solving, "jobs: [{name: small, tasks: 8}, {name: large, tasks: 24, within: rack}]");
+    assert_int_equal(plan->jobs[0].devices[0].host, 0);
+    assert_int_equal(plan->jobs[1].devices[0].host, 1);
+}
+
+static void a_new_rule_gathers_a_group_where_some_of_it_can_stay(void **state)
+{
+    struct solving solving = solving_new(*state, solving_racks(*state, 1, 1, 5));
+    solving_hold(&solving, "n2", 0xf8, 1);
+    solving_hold(&solving, "n3", 0xf7, 1);
+    solving_hold(&solving, "n4", 0xff, 1);
+    solving_plan(&solving, "jobs: [{name: j, mesh: {shape: [5, 4]}}]");
+    solving_replace(&solving);
+    solving.usage = usage_new(solving.error->arena, solving.cluster);
+    solving_hold(&solving, "n2", 0xf8, 1);
+    solving_plan(&solving, "jobs: [{name: j, mesh: {shape: [5, 4], within: {d1: host}}}]");
+    assert_int_equal(solving_moves(&solving), 3);
+}
+
 static void the_heaviest_axis_gets_nvlink_wherever_it_is(void **state)
 {
     const char *racks = solving_racks(*state, 1, 1, 4);
@@ -241,6 +264,8 @@ int main(void)
         READING_TEST(one_gpu_leaves_nvlink_pairs_whole),
         READING_TEST(small_jobs_leave_empty_hosts_and_racks_whole),
         READING_TEST(ranks_follow_host_order_when_nothing_else_decides),
+        READING_TEST(jobs_meet_a_racks_hosts_in_the_requests_order),
+        READING_TEST(a_new_rule_gathers_a_group_where_some_of_it_can_stay),
         READING_TEST(the_heaviest_axis_gets_nvlink_wherever_it_is),
         READING_TEST(equal_axes_are_tiled),
         READING_TEST(racks_take_whole_rings),
