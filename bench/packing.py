@@ -54,12 +54,15 @@ def bench_shares(program: Path, folder: Path, data: Path) -> None:
     )
 
     variants = shares.derive_variants(traces["default"], traces["gpuspec33"])
+    linked = [node._replace(nvlink="all") if node.gpus == 8 else node for node in nodes]
+    cases = [(name, nodes, pods) for name, pods in variants.items()]
+    cases += [(f"{name}, with NVLink", linked, pods) for name, pods in traces.items()]
     print_table(
         "The same on derived traces (mean of 2 seeds)",
         ["Trace", "100%: dpengine", "limit", "130%: dpengine", "limit"],
         [
-            [name, *means(shares.run(program, folder, nodes, pods, seed) for seed in SEEDS[:2])]
-            for name, pods in variants.items()
+            [name, *means(shares.run(program, folder, hosts, pods, seed) for seed in SEEDS[:2])]
+            for name, hosts, pods in cases
         ],
     )
 

@@ -21,6 +21,7 @@ class Node(NamedTuple):
     model: str
     cpu_milli: int
     memory_mib: int
+    nvlink: str = "none"
 
 
 class Pod(NamedTuple):
@@ -125,7 +126,8 @@ def simulate_command(
         "hosts:\n"
         + "".join(
             f"  - {{names: {node.name}, cpus: {node.cpu_milli / 1000:g},"
-            f" memory: {node.memory_mib}MiB, gpus: {{count: {node.gpus}, model: {node.model}}}}}\n"
+            f" memory: {node.memory_mib}MiB, gpus: {{count: {node.gpus}, model: {node.model},"
+            f" nvlink: {node.nvlink}}}}}\n"
             for node in nodes
         )
     )

@@ -107,8 +107,8 @@ double stock_worth(const struct stock *stock, const struct outlook *outlook)
 {
     struct spare spare = spare_of(stock->build, stock->taken);
     double cohesion = stock->cohesion + spare_cohesion(stock->build, spare);
-    double worth = stock->sum.worth + LINKED_PREMIUM * stock->linked +
-                   outlook->caution * cohesion / COHESION_UNIT +
+    double linked = LINKED_PREMIUM * outlook->caution * outlook->caution * stock->linked;
+    double worth = stock->sum.worth + linked + outlook->caution * cohesion / COHESION_UNIT +
                    (stock->untouched ? outlook->untouched : 0);
     for (uint32_t g = 0; g < outlook->gang_count && outlook->gangs[g].gpus <= stock->whole; g++) {
         const struct gang *gang = &outlook->gangs[g];

@@ -10,9 +10,10 @@ enum {
     COHESION_DOMAIN = 2048, // an untouched rack, or any other level
 };
 
-// In GPUs, for each whole GPU of an island after the first. It outweighs all that can be learnt, so
-// that no history makes a job break an NVLink set while a lone GPU would do.
-enum { LINKED_PREMIUM = 8 };
+// Each whole GPU of an island after the first is worth this over the number of free GPUs, or of
+// jobs seen if that is less. On a few hosts it outweighs all that can be learnt. On many it must
+// not, or jobs that take any model would use up every scarce one that lacks NVLink.
+enum { LINKED_PREMIUM = 64 };
 
 struct stock {
     const struct build *build;

@@ -181,6 +181,21 @@ static void models_that_jobs_insist_on_are_spared(void **state)
     assert_placed(site, "t:0", .gpus = 1);
 }
 
+static void nvlink_outweighs_a_scarce_model_only_where_sets_are_few(void **state)
+{
+    for (int hosts = 1; hosts <= 100; hosts += 99) {
+        char yaml[200];
+        snprintf(yaml, sizeof yaml,
+                 "hosts:\n"
+                 "- {names: 'a[1-%d]', gpus: {count: 8, model: A100, nvlink: all}}\n"
+                 "- {names: t, gpus: {count: 4, model: T4}}",
+                 hosts);
+        struct site *site = site_of(state, yaml);
+        LEARN(site, 1000, .gpus = 1, .models = model(site, "t4"));
+        assert_placed(site, hosts == 1 ? "t:0" : "a1:0", .gpus = 1);
+    }
+}
+
 static void places_for_gangs_are_spared(void **state)
 {
     for (uint32_t history = 0; history <= 50; history += 50) {
@@ -345,6 +360,7 @@ int main(void)
         SITE_TEST(hungry_tasks_go_where_cpus_and_memory_are_spare),
         SITE_TEST(cpu_tasks_keep_off_gpu_hosts),
         SITE_TEST(models_that_jobs_insist_on_are_spared),
+        SITE_TEST(nvlink_outweighs_a_scarce_model_only_where_sets_are_few),
         SITE_TEST(places_for_gangs_are_spared),
         SITE_TEST(old_jobs_are_forgotten),
         SITE_TEST(answers_agree_with_trying_everything),
