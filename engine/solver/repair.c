@@ -262,13 +262,14 @@ static bool is_complete(const struct state *state, const struct former *former)
     return true;
 }
 
+// The blocks that lack most have least to lose, so they are the first to move and make room.
 // Where blocks do not nest, moving one can leave a gap in another, which takes another round.
 static bool complete(struct repair *repair)
 {
     for (int round = 0; round < MOST_ROUNDS && !is_complete(repair->state, repair->former);
          round++) {
         uint32_t count, *ranks = list_missing(repair, &count);
-        for (uint32_t i = 0; i < count; i++)
+        for (uint32_t i = count; i-- > 0;)
             if (!state_is_placed(repair->state, seat_of(repair, ranks[i])) &&
                 !move_block_around(repair, ranks[i]))
                 return false;

@@ -143,7 +143,8 @@ const char *wording_shortage(struct arena *arena, const struct problem *problem,
             job->name, needed, shortage->size, domain, free, shortage->free == 1 ? "is" : "are");
     if (shortage->kind == SHORT_OF_BLOCKS)
         return text_format(
-            arena, "the jobs together need room for %s groups of %u GPUs within one %s, %s %s free",
+            arena,
+            "the jobs' groups take the room of %s groups of %u GPUs within one %s, %s %s free",
             needed, shortage->size, domain, free, shortage->free == 1 ? "is" : "are");
     if (shortage->kind >= SHORT_OF_SHARES) {
         const char *what = shortage->kind == SHORT_OF_SHARES ? "GPUs"

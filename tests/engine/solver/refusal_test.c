@@ -136,14 +136,14 @@ static void each_kind_of_shortage_has_its_numbers(void **state)
                                     "jobs: [{name: j, replicas: 3, tasks: 5, within: host}, {name: "
                                     "k, replicas: 2, tasks: 6, within: host}]",
                                     STATUS_NO_PLAN),
-                    "need room for 5 groups of 5 GPUs within one host, 4 are free");
+                    "take the room of 5 groups of 5 GPUs within one host, 4 are free");
     assert_contains(
         solving_refusal(
             &solving,
             "jobs: [{name: j, replicas: 3, tasks: 5, within: host}, {name: k, replicas: 1, tasks: "
             "4, within: host}, {name: l, replicas: 2, tasks: 4, within: host}]",
             STATUS_NO_PLAN),
-        "need room for 9 groups of 4 GPUs");
+        "take the room of 9 groups of 4 GPUs");
     solving_hold(&solving, "n3", 0xf, 1);
     assert_contains(solving_refusal(&solving,
                                     "jobs: [{name: j, replicas: 4, tasks: 3}, {name: k, replicas: "

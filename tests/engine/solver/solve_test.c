@@ -245,6 +245,18 @@ static void a_new_pin_moves_only_the_ranks_in_its_way(void **state)
     assert_int_equal(solving_moves(&solving), 2);
 }
 
+static void the_group_with_least_to_lose_makes_room(void **state)
+{
+    // Rack 0 has the first group and 2 hosts of the second, whose other 2 are in rack 1.
+    struct solving solving = solving_new(*state, solving_racks(*state, 1, 3, 6));
+    const struct plan *plan = solving_plan(&solving, "jobs: [{name: j, tasks: 64}]");
+    assert_int_equal(plan->jobs[0].devices[63].host, 7);
+    solving_replace(&solving);
+    drain_host_of(&solving, 0);
+    solving_plan(&solving, "jobs: [{name: j, mesh: {shape: [2, 32], within: {d1: rack}}}]");
+    assert_int_equal(solving_moves(&solving), 8 + 16);
+}
+
 static void resizing_keeps_the_ranks_that_remain(void **state)
 {
     struct solving solving = solving_new(*state, solving_racks(*state, 2, 8, 24));
@@ -279,6 +291,7 @@ int main(void)
         READING_TEST(a_rule_moves_just_its_own_group),
         READING_TEST(a_group_that_cannot_move_displaces_the_least),
         READING_TEST(a_new_pin_moves_only_the_ranks_in_its_way),
+        READING_TEST(the_group_with_least_to_lose_makes_room),
         READING_TEST(resizing_keeps_the_ranks_that_remain),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
