@@ -5,6 +5,7 @@
 
 #include "base/hostlist.h"
 #include "config/cluster_gpus.h"
+#include "engine/spelling.h"
 #include "engine/visibility.h"
 
 // Numbers values from 0, giving the same number to those that are written alike.
@@ -269,6 +270,50 @@ static bool read_entry(struct cluster_reader *reader, const struct yaml_node *en
     return true;
 }
 
+static bool has_other_spellings(const struct cluster *cluster)
+{
+    LIST_EACH (host, &cluster->hosts)
+        for (const char *at = host->name; *at; at++)
+            if (*at == '.' || (*at >= 'A' && *at <= 'Z'))
+                return true;
+    return false;
+}
+
+// Holds take n1, N1 and n1.example.com for one host, so a file cannot have them as several.
+static bool check_spellings(struct cluster_reader *reader)
+{
+    const struct host *hosts = reader->cluster->hosts.items;
+    struct map seen = {0};
+    for (uint32_t host = 0; host < reader->cluster->hosts.count; host++) {
+        uint32_t first = spelling_find(&seen, hosts[host].name);
+        if (first != MAP_ABSENT) {
+            given_twice("host", hosts[host].name, keys_of_host(reader, host).names.node->place,
+                        keys_of_host(reader, first).names.node->place, reader->error);
+            return error_note(reader->error, "%s is the same host", hosts[first].name);
+        }
+        spelling_add(&reader->scratch, &seen, hosts[host].name, host);
+    }
+    return true;
+}
+
+// This machine's name with a domain is this machine, unless the file has it under several domains.
+static void find_this_host_by_domain(const struct cluster_reader *reader)
+{
+    struct cluster *cluster = reader->cluster;
+    const char *own = reader->this_host;
+    uint32_t found = NO_HOST, count = 0;
+    for (uint32_t host = 0; own && host < cluster->hosts.count; host++) {
+        if (spellings_agree(own, cluster->hosts.items[host].name)) {
+            found = host;
+            count++;
+        }
+    }
+    if (count != 1)
+        return;
+    cluster->local_host = found;
+    map_add(reader->arena, &cluster->host_names, own, strlen(own), found);
+}
+
 // Hosts are counted before any is built, so that too many are refused at once.
 static bool read_hosts(struct cluster_reader *reader, struct field hosts)
 {
@@ -297,7 +342,10 @@ static bool read_hosts(struct cluster_reader *reader, struct field hosts)
     for (uint32_t i = 0; i < field_length(hosts); i++)
         if (!read_entry(reader, field_item(hosts, i).node))
             return false;
-    return true;
+    if (!has_other_spellings(cluster))
+        return true;
+    find_this_host_by_domain(reader);
+    return check_spellings(reader);
 }
 
 static bool read_levels(struct cluster_reader *reader, struct field levels)

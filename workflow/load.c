@@ -6,6 +6,7 @@
 #include "config/cluster.h"
 #include "config/cluster_write.h"
 #include "config/request.h"
+#include "engine/spelling.h"
 #include "store/holds.h"
 #include "store/placements.h"
 
@@ -51,7 +52,8 @@ bool placement_load(const struct context *context, struct store *store, const ch
                        : cluster_read_node(arena, file->inline_cluster, origin.machine, error);
     if (!cluster)
         return false;
-    cluster->local_host = cluster_find_host(cluster, context->host);
+    cluster->local_host =
+        spellings_find_host(&(struct spellings){.arena = arena, .cluster = cluster}, context->host);
     return store_load(store, id, &file->request, cluster, placement, error);
 }
 

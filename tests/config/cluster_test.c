@@ -98,6 +98,22 @@ static void this_machine_takes_its_own_name(void **state)
     assert_true(apart->local_host == NO_HOST && cluster_find_host(apart, "localhost") == 1);
 }
 
+static void a_host_has_one_spelling(void **state)
+{
+    struct error *error = *state;
+    const struct cluster *cluster = accepted(error, "hosts: [{names: 'a.x,a.y,Box.lab.example'}]");
+    assert_true(cluster->local_host == 2 && cluster_find_host(cluster, "box") == 2);
+    assert_string_equal(cluster->hosts.items[2].name, "Box.lab.example");
+    assert_int_equal(accepted(error, "hosts: [{names: 'box.x,box.y'}]")->local_host, NO_HOST);
+
+    static const char *const twice[] = {"hosts: [{names: 'm1,M1'}]", "hosts: [{names: 'm1.x,m1'}]",
+                                        "hosts: [{names: localhost}, {names: box.x}]"};
+    for (size_t i = 0; i < COUNT_OF(twice); i++) {
+        assert_null(cluster_read(error->arena, reading_source(error, twice[i]), "box", error));
+        assert_contains(error->message, "twice");
+    }
+}
+
 static void gpus_take_one_value_or_one_each(void **state)
 {
     const struct host_kind *kind =
@@ -205,6 +221,7 @@ int main(void)
         READING_TEST(an_entry_replaces_defaults_key_by_key),
         READING_TEST(hosts_that_are_alike_share_a_kind),
         READING_TEST(this_machine_takes_its_own_name),
+        READING_TEST(a_host_has_one_spelling),
         READING_TEST(gpus_take_one_value_or_one_each),
         READING_TEST(links_give_distances),
         READING_TEST(bad_clusters_are_refused),

@@ -92,7 +92,7 @@ static const char *obstacle(const struct usage *usage, const struct machine *mac
     if (device.host == NO_HOST || cluster_gpu(usage->cluster, device)->partitioned)
         return NULL;
     if (state->fault)
-        return text_format(usage->arena, "it cannot be reached: %s", state->fault);
+        return state->fault;
     if (machine->kind.gpus->gpus[physical].partitioned)
         return "it is split into MIG instances, which the cluster file does not list";
     LIST_EACH (process, &state->processes)
