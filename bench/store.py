@@ -41,7 +41,7 @@ def long_history(program: str, fill: str, folder: Path) -> None:
         ("history", ["history"], False),
         ("history of one GPU, all of it", ["history", *gpu, "-o", "csv"], False),
         ("history --usage", ["history", "--usage"], False),
-        ("history --common", ["history", "--common", "1"], False),
+        ("history --common, of 16,384 ranks", ["history", "--common", "1"], False),
         ("history --trace", ["history", "--trace"], False),
     ]
     rows = []
