@@ -1,3 +1,5 @@
+#include <stdio.h>
+
 #include "base/random.h"
 #include "config/cluster.h"
 #include "engine/cost.h"
