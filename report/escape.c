@@ -19,9 +19,14 @@ size_t escape_plain_length(const char *text)
     return (size_t)(at - (const unsigned char *)text);
 }
 
+// Commas and semicolons matter only in CSV.
 static bool is_plain(const char *text)
 {
-    return !text[escape_plain_length(text)];
+    for (;; text++) {
+        text += escape_plain_length(text);
+        if (*text != ',' && *text != ';')
+            return !*text;
+    }
 }
 
 // Adds what stands for the character at `at` and returns true, or returns false if it may stay.
@@ -90,7 +95,7 @@ const char *escape_csv(struct arena *arena, const char *text)
     while (*first == ' ' || *first == '\t' || *first == '\r' || *first == '\n')
         first++;
     bool formula = *first == '=' || *first == '+' || *first == '-' || *first == '@';
-    if (!formula && is_plain(text))
+    if (!formula && !text[escape_plain_length(text)])
         return text;
     const char *field = replace(arena, text, double_quotes);
     const char *quote = strpbrk(field, "\",;\t\r\n") ? "\"" : "";
