@@ -64,9 +64,9 @@ static void write_script(struct exporter *exporter)
                            "return 1\n"
                            ";;\n"
                            "esac\n"
-                           "# The rankfile bound every rank to the first socket.\n"
-                           "[ -z \"${OMPI_COMM_WORLD_RANK-}\" ] || taskset -pc "
-                           "\"${DPENGINE_CPUS:-0-1023}\" $$ >/dev/null || :\n");
+                           "# A rankfile cannot name the CPUs near a GPU.\n"
+                           "[ -z \"${OMPI_COMM_WORLD_RANK+${DPENGINE_CPUS-}}\" ] || taskset -pc "
+                           "\"$DPENGINE_CPUS\" $$ >/dev/null || :\n");
 }
 
 bool export_env(struct exporter *exporter, struct error *error)

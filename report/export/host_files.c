@@ -22,8 +22,8 @@ bool export_slurm(struct exporter *exporter, struct error *error)
 }
 
 // A rankfile must bind each rank, and in hwloc's logical numbers, which a cluster file does not
-// have. So it names the one socket that every host has, and the script of --to env binds the task
-// afresh.
+// have. So it names every socket, which Open MPI 4 and 5 both read only in this spelling, and the
+// script of --to env narrows that.
 bool export_mpi(struct exporter *exporter, struct error *error)
 {
     (void)error;
@@ -33,7 +33,7 @@ bool export_mpi(struct exporter *exporter, struct error *error)
         text_add_number(&exporter->out, task - exporter->first);
         exporter_put(exporter, "=");
         exporter_put(exporter, task_host(&exporter->tasks, task));
-        exporter_put(exporter, " slot=0:*\n");
+        exporter_put(exporter, " slot=S*\n");
     }
     exporter_notice(
         exporter,

@@ -272,20 +272,21 @@ static void put_preface(struct manifests *manifests)
 
 bool export_kubernetes(struct exporter *exporter, struct error *error)
 {
-    struct manifests manifests = {.exporter = exporter,
-                                  .service =
-                                      service_name(exporter->arena, exporter->tasks.placement),
-                                  .word.arena = exporter->arena};
+    struct manifests *manifests = NEW(exporter->arena, struct manifests);
+    *manifests =
+        (struct manifests){.exporter = exporter,
+                           .service = service_name(exporter->arena, exporter->tasks.placement),
+                           .word.arena = exporter->arena};
     exporter->environment.in_container = true;
     exporter->environment.add_address = add_address;
-    exporter->environment.context = &manifests;
+    exporter->environment.context = manifests;
     if (!require_expressible(exporter, error) || !exporter_require_commands(exporter, error) ||
         !environment_fits(&exporter->environment, error))
         return false;
-    put_preface(&manifests);
+    put_preface(manifests);
     for (const struct task *task = exporter->first;
          task < exporter->end && exporter_continue(exporter); task++)
         if (task->local_rank == 0)
-            put_pod(&manifests, task);
+            put_pod(manifests, task);
     return true;
 }

@@ -2,7 +2,7 @@
 
 import signal
 
-from harness import CPU_HOSTS, DPENGINE, GPU_HOSTS, REPORT, Interop, records
+from harness import CPU_HOSTS, DPENGINE, GPU_HOSTS, OPEN_MPI, REPORT, Interop, records
 
 SCATTERED = [{"match": f"/task:{t}", "hosts": f"n{h}"} for t, h in enumerate([2, 0, 2, 1, 2])]
 ONE_EACH = {"name": "w", "device": "cpu", "max_tasks_per_host": 1}
@@ -81,6 +81,18 @@ class OpenMpi4(Interop):
         task = ["sh", "-c", '. ./env.sh && exec "$@"', "sh", *REPORT]
         output = self.call("mpirun", "-np", 5, *self.rankfile_options, *task)
         self.assertEqual(records(output), self.planned())
+
+    def test_the_rankfile_does_not_crowd_ranks_onto_one_socket(self):
+        self.request({"name": "w"}, cluster={"hosts": [{"names": "login", "gpus": {"count": 0}}]})
+        self.call(DPENGINE, "plan", "job.yaml")
+        self.export("mpi", "ranks")
+        lstopo = OPEN_MPI[5] / "lstopo-no-graphics"
+        self.call(lstopo, "--input", "package:2 core:1 pu:1", "two.xml")
+        for name in "HWLOC_XMLFILE", "PRTE_MCA_hwloc_use_topo_file":
+            self.env[name] = str(self.folder / "two.xml")
+        self.env["HWLOC_THISSYSTEM"] = "1"
+        options = {4: ["-rf", "ranks"], 5: ["--map-by", "rankfile:file=ranks"]}[self.version]
+        self.assertEqual(self.call("mpirun", "-np", 1, *options, "nproc"), "2\n")
 
 
 class OpenMpi5(OpenMpi4):

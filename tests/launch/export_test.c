@@ -236,7 +236,7 @@ static void host_files_list_tasks_in_order(void **state)
     plan_pinned(*state, "n1:0 n0:0 n1:1");
     assert_string_equal(EXPORT(*state, "slurm").out, "n1\nn0\nn1\n");
     assert_string_equal(EXPORT(*state, "mpi").out,
-                        "rank 0=n1 slot=0:*\nrank 1=n0 slot=0:*\nrank 2=n1 slot=0:*\n");
+                        "rank 0=n1 slot=S*\nrank 1=n0 slot=S*\nrank 2=n1 slot=S*\n");
 }
 
 // Runs a pod's command as the kubelet would, once it has read "$$" as "$".
