@@ -1,3 +1,4 @@
+#include <signal.h>
 #include <string.h>
 
 #include "base/units.h"
@@ -73,6 +74,12 @@ static void hide_made_up_request(struct error *error, const struct source *reque
         error->place = (struct place){0};
     if (error->help && strstr(error->help, "soft_placement"))
         error->help = NULL;
+    static const struct pair options[] = {{"devices_per_task:", "--gpus"}, {"memory:", "--memory"}};
+    for (size_t i = 0; i < COUNT_OF(options); i++) {
+        size_t length = strlen(options[i].key);
+        if (error->help && strncmp(error->help, options[i].key, length) == 0)
+            error_help(error, "%s%s", options[i].value, error->help + length);
+    }
 }
 
 static bool run(struct invocation *invocation, struct error *error)
@@ -85,11 +92,17 @@ static bool run(struct invocation *invocation, struct error *error)
     if (!context || !read_wait(invocation, &options.wait_seconds, error) ||
         !read_request(invocation, &options, error))
         return false;
-    if (run_request(context, &options, &invocation->exit_status, error))
-        return true;
-    if (options.bare)
-        hide_made_up_request(error, options.plan.request_source);
-    return false;
+    struct run_outcome outcome;
+    if (!run_request(context, &options, &outcome, error)) {
+        if (options.bare)
+            hide_made_up_request(error, options.plan.request_source);
+        return false;
+    }
+    // A shell leaves a loop on Ctrl-C only if its command died of that, not if it exited with 130.
+    if (outcome.interrupted && outcome.status == 128 + SIGINT)
+        signals_die_of_interrupt();
+    invocation->exit_status = outcome.status;
+    return true;
 }
 
 const struct command run_command = {

@@ -202,6 +202,42 @@ static void a_waiter_that_dies_gives_up_its_place(void **state)
     assert_status(program_wait(scratch, small), 0);
 }
 
+static void a_suspended_waiter_is_passed_and_then_has_its_place_again(void **state)
+{
+    struct scratch *scratch = *state;
+    hold(scratch, "holder.db", "3");
+    struct process waiter = queue_up(scratch, "large", "4");
+    // Under the folder's lock, so that the waiter is not stopped while it has that.
+    assert_status(shell(scratch, text_format(scratch->arena,
+                                             "flock . sh -c 'kill -STOP %d; until grep -q stopped "
+                                             "/proc/%d/status; do sleep 0.02; done; "
+                                             "touch -d -5min dpengine-*'",
+                                             waiter.pid, waiter.pid)),
+                  0);
+    assert_status(DPENGINE(scratch, RUN("a.db", "1"), "--", "true"), 0);
+    kill(waiter.pid, SIGCONT);
+    assert_eventually(DPENGINE(scratch, RUN("a.db", "1"), "--", "true").status == 125);
+}
+
+static void claims_that_a_cleaner_removes_come_back(void **state)
+{
+    struct scratch *scratch = *state;
+    struct process holder = hold(scratch, "holder.db", "4");
+    assert_status(shell(scratch, "rm dpengine-*"), 0);
+    assert_eventually(shell(scratch, "grep -q ports dpengine-*").status == 0);
+    assert_status(DPENGINE(scratch, RUN("a.db", "1"), "--", "true"), 125);
+
+    // A run whose place in the queue was removed must still show others the GPUs that it gets.
+    struct process waiter = DPENGINE_START(scratch, RUN("b.db", "4"), "--wait", "--", "sh", "-c",
+                                           "echo got; " UNTIL("never"));
+    scratch_await(scratch, waiter.err_path, "waiting for room");
+    assert_status(shell(scratch, "rm $(grep -l '\"waiting\":true' dpengine-*)"), 0);
+    scratch_write(scratch, "end", "");
+    assert_status(program_wait(scratch, holder), 0);
+    scratch_await(scratch, waiter.out_path, "got");
+    assert_status(DPENGINE(scratch, RUN("a.db", "1"), "--", "true"), 125);
+}
+
 static void runs_queue_for_cpus_too_and_wake_on_a_release(void **state)
 {
     struct scratch *scratch = *state;
@@ -261,6 +297,8 @@ int main(void)
         BOX_TEST(a_claim_is_readable_whatever_the_umask),
         BOX_TEST(waiting_is_first_come_first_served),
         BOX_TEST(a_waiter_that_dies_gives_up_its_place),
+        BOX_TEST(a_suspended_waiter_is_passed_and_then_has_its_place_again),
+        BOX_TEST(claims_that_a_cleaner_removes_come_back),
         BOX_TEST(runs_queue_for_cpus_too_and_wake_on_a_release),
         BOX_TEST(waiters_sleep_and_a_timeout_is_one_refusal),
     };

@@ -56,7 +56,8 @@ static void own_failures_are_125_and_start_nothing(void **state)
         {ARGUMENTS("run", "--gpus", "1", "--wait=soon", "--", "touch", "ran"), "--wait"},
         {ARGUMENTS("run", "--gpus", "1", "--wait", "5m", "--", "touch", "ran"), "--wait=5m"},
         {ARGUMENTS("run", "--gpus", "1", "touch", "ran"), "put -- before the command"},
-        {ARGUMENTS("run", "--gpus", "5", ON_BOX, "--wait", "--", "touch", "ran"), "error"},
+        {ARGUMENTS("run", "--gpus", "5", ON_BOX, "--wait", "--", "touch", "ran"), "--gpus 4 fits"},
+        {ARGUMENTS("run", "--gpus", "0", "--share", "0.5", "--", "touch", "ran"), "with --gpus 0"},
         {ARGUMENTS("run", "--gpus", "1", "--model", "H100", ON_BOX, "--", "touch", "ran"), "H100"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
@@ -179,6 +180,24 @@ static void the_terminal_passes_through_and_ctrl_c_arrives_once(void **state)
     assert_string_equal(outcome.out, "typed\ninterrupted\n");
 }
 
+static void ctrl_c_leaves_a_shell_loop(void **state)
+{
+    struct scratch *scratch = *state;
+    scratch_write(scratch, "task", "[ $1 = 1 ] || exit; echo up; " UNTIL("never"));
+    struct process loop = program_start(
+        scratch,
+        (struct start){.program = "bash",
+                       .arguments = ARGUMENTS(
+                           "-c",
+                           "for i in 1 2; do \"$0\" run --gpus 0 --no-check -- sh task $i; done",
+                           scratch->program)});
+    scratch_await(scratch, loop.out_path, "up");
+    kill(-loop.pid, SIGINT);
+    assert_status(program_wait(scratch, loop), 128 + SIGINT);
+    assert_string_equal(scratch_sql(scratch, "select exit_status, end_reason from placements"),
+                        "130|finished\n");
+}
+
 static void a_run_lasts_until_its_last_process(void **state)
 {
     struct scratch *scratch = *state;
@@ -249,6 +268,10 @@ static void env_reaches_tasks_and_never_the_store(void **state)
                                 "command: [echo, *a]}, {name: b, command: *b}]");
     assert_contains(outcome.out, "[a:0] hunter4\n");
     assert_contains(outcome.out, "[b:0] hunter5\n");
+    outcome = DPENGINE(scratch, "run", "--gpus", "1", ON_BOX, "--", "env", "-i", "A=hunter6",
+                       "echo", "lr=3");
+    assert_string_equal(outcome.out, "lr=3\n");
+    assert_contains(scratch_sql(scratch, "select command from placements"), " echo 'lr=3'\n");
     assert_status(shell(scratch, "grep -q hunter \"$DPENGINE_DB\"*"), 1);
 }
 
@@ -293,6 +316,7 @@ int main(void)
         BOX_TEST(services_stop_after_the_rest),
         BOX_TEST(signals_reach_every_task),
         BOX_TEST(the_terminal_passes_through_and_ctrl_c_arrives_once),
+        BOX_TEST(ctrl_c_leaves_a_shell_loop),
         BOX_TEST(a_run_lasts_until_its_last_process),
         BOX_TEST(a_stopped_run_takes_its_leftovers_with_it),
         BOX_TEST(children_from_before_the_run_are_not_waited_for),

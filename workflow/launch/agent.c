@@ -251,6 +251,8 @@ bool agent_serve(struct arena *arena, const char *host, struct error *error)
     while ((has_leader && !agent.finishing) || (agent.crew && !crew_is_gone(agent.crew))) {
         if (!agent.crew || crew_wait(agent.crew, agent.signals, has_leader ? STDIN_FILENO : -1))
             has_leader = listen_to_leader(&agent, &reader);
+        if (agent.claimant)
+            claimant_renew(agent.claimant);
         for (struct caught caught; agent.crew && signals_next(agent.signals, &caught);)
             crew_signal(agent.crew, caught);
     }

@@ -10,6 +10,7 @@
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "cuda/child.h"
@@ -20,6 +21,9 @@ enum {
     LARGEST_FILE = 1 << 18,
     LOCK_SECONDS = 120,
     LONGEST_PAUSE_MS = 32,
+    // A waiter renews its file whenever it looks for room. One that is stopped, as by Ctrl-Z, must
+    // not keep idle GPUs from everyone.
+    SUSPENDED_SECONDS = 60,
     // Out of the way of the descriptors that shell scripts use by number.
     LEAST_DESCRIPTOR = 64,
 };
@@ -134,11 +138,7 @@ static bool has_process(struct reading *reading, const struct claim *claim)
     if (!reading->searched)
         reading->processes = run_processes_find(reading->arena);
     reading->searched = true;
-    uint64_t token = run_token(claim->mark);
-    LIST_EACH (process, &reading->processes)
-        if (process->token == token)
-            return true;
-    return false;
+    return run_processes_have(&reading->processes, run_token(claim->mark));
 }
 
 // The name may be anyone's link, pipe or huge file.
@@ -158,12 +158,12 @@ static bool read_live_claim(struct reading *reading, const char *name, struct cl
     close(file);
     if (parsed && !live && status.st_uid == geteuid())
         unlinkat(reading->folder, name, 0);
-    if (live) {
-        const struct passwd *owner = getpwuid(status.st_uid);
-        claim->user = owner ? kept(reading->arena, owner->pw_name)
-                            : text_format(reading->arena, "%u", (unsigned)status.st_uid);
-    }
-    return live;
+    if (!live || (claim->waiting && time(NULL) - status.st_mtime > SUSPENDED_SECONDS))
+        return false;
+    const struct passwd *owner = getpwuid(status.st_uid);
+    claim->user = owner ? kept(reading->arena, owner->pw_name)
+                        : text_format(reading->arena, "%u", (unsigned)status.st_uid);
+    return true;
 }
 
 static int by_age(const void *left, const void *right)

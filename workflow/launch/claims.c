@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -95,14 +96,38 @@ void claimant_forgive(struct claimant *claimant)
     claimant->avoided.count = 0;
 }
 
+static bool file_was_removed(const struct claimant *claimant)
+{
+    struct stat status;
+    return claimant->file >= 0 && fstat(claimant->file, &status) == 0 && status.st_nlink == 0;
+}
+
 static bool publish(struct claimant *claimant, const struct claim *claim, struct error *error)
 {
+    if (file_was_removed(claimant)) {
+        int file = claim_file_create(claimant->path, error);
+        if (file < 0)
+            return false;
+        close(claimant->file);
+        claimant->file = file;
+    }
     if (claimant->file < 0)
         claimant->file = claim_file_create(claimant->path, error);
     if (claimant->file < 0 || !claim_file_write(claimant->arena, claimant->file, claim, error))
         return false;
     claimant->claim = *claim;
     return true;
+}
+
+// This needs no lock, since to readers a file that is not whole yet is one that is still missing.
+void claimant_renew(struct claimant *claimant)
+{
+    struct arena scratch = {0};
+    if (file_was_removed(claimant))
+        publish(claimant, &claimant->claim, &(struct error){.arena = &scratch});
+    else if (claimant->file >= 0)
+        futimens(claimant->file, NULL);
+    arena_free(&scratch);
 }
 
 // The queue. A run that waits names the GPUs of this machine that it could use, and later runs
@@ -299,6 +324,8 @@ bool claims_end(struct claimant *claimant, const struct plan *plan, struct error
     } else if (!claimant->claim.waiting) {
         struct claim ticket = ticket_of(claimant->arena, claimant);
         ok = publish(claimant, &ticket, error);
+    } else {
+        claimant_renew(claimant);
     }
     unlock(claimant);
     return ok;

@@ -15,6 +15,9 @@ struct claimant;
 struct claimant *claimant_new(const struct context *context, bool will_wait, struct error *error);
 // This process joins a run that is led from elsewhere.
 struct claimant *claimant_for_agent(struct arena *arena, const char *mark);
+// Keeps the claim's file young, and writes it again if a cleaner has removed it. A run whose tasks
+// have started calls this every second.
+void claimant_renew(struct claimant *claimant);
 // Gives up the claim.
 void claimant_close(struct claimant *claimant);
 

@@ -219,10 +219,12 @@ void crew_signal(struct crew *crew, struct caught caught)
     tend_leftovers(crew);
 }
 
-// Kills the tasks whose time is up, and gives the milliseconds until anything else is due.
+// Kills the tasks whose time is up, and gives the milliseconds to sleep for.
 static int keep_time(struct crew *crew)
 {
-    double now = clock_seconds(), next = crew->kill_at > now ? crew->kill_at : INFINITY;
+    double now = clock_seconds(), next = now + 1;
+    if (crew->kill_at > now)
+        next = MIN(next, crew->kill_at);
     if (crew->leftovers.count)
         next = MIN(next, crew->notice_at);
     LIST_EACH (member, &crew->members) {
@@ -232,7 +234,7 @@ static int keep_time(struct crew *crew)
         }
         next = MIN(next, member->kill_at);
     }
-    return next == INFINITY ? -1 : (int)MAX((next - now) * 1000 + 1, 0);
+    return (int)MAX((next - now) * 1000 + 1, 0);
 }
 
 bool crew_wait(struct crew *crew, int signals, int other)

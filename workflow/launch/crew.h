@@ -35,8 +35,8 @@ void crew_stop(struct crew *crew, uint32_t number);
 // Takes every signal that was caught, SIGCHLD included.
 void crew_signal(struct crew *crew, struct caught caught);
 
-// Relays output, and returns at the latest when one of the two descriptors is readable. Either may
-// be -1. Tells whether `other` is.
+// Relays output, and returns at the latest after a second, or when one of the two descriptors is
+// readable. Either may be -1. Tells whether `other` is.
 bool crew_wait(struct crew *crew, int signals, int other);
 // Whether every process has gone, and all their output is relayed.
 bool crew_is_gone(const struct crew *crew);

@@ -262,6 +262,7 @@ static struct run_result follow_tasks(struct dispatch *dispatch, int signals)
         }
         for (struct caught caught; event == FLEET_SIGNAL && signals_next(signals, &caught);) {
             pleas += signal_ends(caught.signal);
+            launch->interrupted |= caught.signal == SIGINT;
             if (caught.signal != SIGCHLD)
                 signal_tasks(dispatch, caught.signal);
         }

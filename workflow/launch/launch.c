@@ -113,7 +113,9 @@ enum launch_end launch_here(struct launch *launch, struct run_result *result, st
     start_tasks(launch, crew, referee_listener(referee));
     while (!crew_is_gone(crew)) {
         crew_wait(crew, signals, -1);
+        claimant_renew(launch->claimant);
         for (struct caught caught; signals_next(signals, &caught);) {
+            launch->interrupted |= caught.signal == SIGINT;
             crew_signal(crew, caught);
             if (caught.signal == SIGTSTP)
                 raise(SIGSTOP);

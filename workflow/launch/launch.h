@@ -10,6 +10,7 @@ struct launch {
     struct claimant *claimant;
     struct tasks tasks;
     struct environment environment;
+    bool interrupted; // this process has had a SIGINT
 };
 
 enum launch_end {

@@ -120,10 +120,18 @@ struct run_processes run_processes_find(struct arena *arena)
         pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
         uint64_t token = pid > 0 ? token_of_process(arena, dirfd(processes), pid) : 0;
         if (token)
-            LIST_ADD(arena, &found, (struct run_process){token, pid});
+            LIST_ADD(arena, &found, token);
     }
     closedir(processes);
     return found;
+}
+
+bool run_processes_have(const struct run_processes *processes, uint64_t token)
+{
+    LIST_EACH (each, processes)
+        if (*each == token)
+            return true;
+    return false;
 }
 
 const char *run_folder(void)
@@ -162,9 +170,8 @@ static enum life life_on_this_boot(struct arena *arena, const char *mark,
             return LIFE_ALIVE;
     }
     struct run_processes processes = run_processes_find(arena);
-    LIST_EACH (process, &processes)
-        if (process->token == run_token(mark))
-            return LIFE_ALIVE;
+    if (run_processes_have(&processes, run_token(mark)))
+        return LIFE_ALIVE;
     bool in_sight = text_equal(here->pid_namespace, there->pid_namespace) ||
                     text_equal(here->pid_namespace, FIRST_PID_NAMESPACE);
     return in_sight || file >= 0 ? LIFE_OVER : LIFE_UNKNOWN;

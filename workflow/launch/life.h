@@ -9,8 +9,6 @@
 // SLURM-JOB SLURM-RESTARTS HOSTNAME".
 #pragma once
 
-#include <sys/types.h>
-
 #include "base/error.h"
 
 const char *run_mark_new(struct arena *arena, struct error *error);
@@ -25,17 +23,13 @@ enum life {
 
 enum life run_life(struct arena *arena, const char *mark);
 
-struct run_process {
-    uint64_t token;
-    pid_t pid;
-};
-
 struct run_processes {
-    LIST_FIELDS(struct run_process);
+    LIST_FIELDS(uint64_t);
 };
 
-// Every live process in sight that belongs to some run.
+// The token of every live process in sight that belongs to some run.
 struct run_processes run_processes_find(struct arena *arena);
+bool run_processes_have(const struct run_processes *processes, uint64_t token);
 // 0 if `mark` is not one.
 uint64_t run_token(const char *mark);
 

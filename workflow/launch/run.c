@@ -40,6 +40,10 @@ static bool read_numbers(const struct quick_request *quick, uint64_t *gpus, stru
         return error_note(error, "that is the value of --memory");
     if (quick->share && !units_parse_thousandths(quick->share, nowhere, &unused, error))
         return error_note(error, "that is the value of --share");
+    if (!*gpus && (quick->memory || quick->share || quick->model))
+        return error_fail(
+            error, STATUS_INPUT,
+            "--memory, --share and --model describe GPUs, so mean nothing with --gpus 0");
     return true;
 }
 
@@ -69,6 +73,7 @@ struct run {
     struct planner *planner;
     struct plan_attempt attempt;
     double wait_until;
+    struct run_outcome outcome;
 };
 
 // The addresses of the values under `env`. A YAML alias of one is that very string.
@@ -83,10 +88,16 @@ static struct map find_secrets(struct arena *arena, const struct request *reques
 
 static void add_command(struct text *text, const struct strings *command, const struct map *secrets)
 {
+    bool after_env = false; // `env NAME=VALUE program` is how a command sets variables for itself
     LIST_EACH (word, command) {
-        bool secret = map_find(secrets, word, sizeof *word) != MAP_ABSENT;
+        const char *shown = *word, *equals = strchr(*word, '=');
+        if (map_find(secrets, word, sizeof *word) != MAP_ABSENT)
+            shown = WITHHELD;
+        else if (after_env && equals && **word != '-')
+            shown = text_format(text->arena, "%.*s=" WITHHELD, (int)(equals - *word), *word);
+        after_env = text_equal(basename(*word), "env") || (after_env && (equals || **word == '-'));
         text_add_string(text, word == command->items ? "" : " ");
-        text_add_string(text, escape_shell(text->arena, secret ? WITHHELD : *word));
+        text_add_string(text, escape_shell(text->arena, shown));
     }
 }
 
@@ -188,7 +199,7 @@ static bool place(struct run *run, struct placement *placement, struct error *er
     return false;
 }
 
-static enum launch_end launch(const struct run *run, const struct placement *placement,
+static enum launch_end launch(struct run *run, const struct placement *placement,
                               struct run_result *result, struct error *error)
 {
     struct arena *arena = run->context->arena;
@@ -204,7 +215,9 @@ static enum launch_end launch(const struct run *run, const struct placement *pla
     bool all_here = true;
     for (uint32_t i = 0; i < launch.tasks.count; i++)
         all_here &= launch.tasks.items[i].host == plan->cluster->local_host;
-    return (all_here ? launch_here : launch_through_agents)(&launch, result, error);
+    enum launch_end end = (all_here ? launch_here : launch_through_agents)(&launch, result, error);
+    run->outcome = (struct run_outcome){result->status, launch.interrupted};
+    return end;
 }
 
 // If this fails the hold still ends, as soon as a command sees that the run is over. The tasks'
@@ -223,7 +236,7 @@ static void record_end(const struct run *run, int64_t id, struct run_result resu
     report_warning(&terminal, &error);
 }
 
-static bool place_and_launch(struct run *run, int *status, struct error *error)
+static bool place_and_launch(struct run *run, struct error *error)
 {
     const struct run_options *options = run->options;
     enum launch_end end = LAUNCH_ELSEWHERE;
@@ -238,13 +251,12 @@ static bool place_and_launch(struct run *run, int *status, struct error *error)
         struct run_result result = {.status = RUN_FAILED};
         end = told ? launch(run, &placement, &result, error) : LAUNCH_FAILED;
         record_end(run, placement.id, result);
-        *status = result.status;
     }
     return end == LAUNCH_RAN;
 }
 
-bool run_request(struct context *context, const struct run_options *options, int *status,
-                 struct error *error)
+bool run_request(struct context *context, const struct run_options *options,
+                 struct run_outcome *outcome, struct error *error)
 {
     struct run run = {context, options, planner_open(context, &options->plan, error),
                       .wait_until = clock_seconds() + (double)options->wait_seconds};
@@ -254,7 +266,8 @@ bool run_request(struct context *context, const struct run_options *options, int
     bool ok = options->plan.dry_run ||
               ((run.attempt.command = describe_commands(&run, error)) &&
                (run.attempt.claimant = claimant_new(context, options->wait_seconds > 0, error)));
-    ok = ok && place_and_launch(&run, status, error);
+    ok = ok && place_and_launch(&run, error);
+    *outcome = run.outcome;
     if (run.attempt.claimant)
         claimant_close(run.attempt.claimant);
     planner_close(run.planner);

@@ -24,6 +24,12 @@ struct run_options {
 // The request, in YAML, for one task with that many GPUs.
 const struct source *run_quick_request(struct arena *arena, const struct quick_request *quick,
                                        struct error *error);
-// `*status` is that of the first task to fail. Tasks' failures are not this function's.
-bool run_request(struct context *context, const struct run_options *options, int *status,
-                 struct error *error);
+
+struct run_outcome {
+    int status;       // of the first task to fail
+    bool interrupted; // this process had a SIGINT, and passed it on
+};
+
+// Tasks' failures are not this function's.
+bool run_request(struct context *context, const struct run_options *options,
+                 struct run_outcome *outcome, struct error *error);

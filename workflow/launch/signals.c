@@ -42,6 +42,15 @@ void signals_reset(void)
     sigprocmask(SIG_SETMASK, &none, NULL);
 }
 
+void signals_die_of_interrupt(void)
+{
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, SIGINT);
+    raise(SIGINT);
+    sigprocmask(SIG_UNBLOCK, &set, NULL);
+}
+
 bool signals_next(int signals, struct caught *caught)
 {
     struct signalfd_siginfo info;

@@ -9,6 +9,8 @@
 int signals_open(bool job_control, struct error *error);
 // In a child, before it starts another program.
 void signals_reset(void);
+// Ends this process as Ctrl-C would have.
+void signals_die_of_interrupt(void);
 
 struct caught {
     int signal;

@@ -14,16 +14,38 @@
 #define SHORTEST_PAUSE 0.1
 #define LONGEST_PAUSE 4.0
 
+// Time enough for every run to write its claim again, after a cleaner has removed it.
+#define RENEWAL_PAUSE 3.0
+
+// A claim is removed by its run's last process as it ends, or else by a cleaner.
+static void await_end_or_renewal(const char *file, double deadline)
+{
+    uint64_t token = run_token(file + strlen(RUN_FILE_PREFIX));
+    for (int pause = 5; clock_seconds() < deadline; pause *= 2) {
+        struct arena scratch = {0};
+        struct run_processes processes = run_processes_find(&scratch);
+        bool lives = run_processes_have(&processes, token);
+        arena_free(&scratch);
+        if (!lives)
+            return;
+        poll(NULL, 0, MIN(pause, (int)(MAX(deadline - clock_seconds(), 0) * 1000) + 1));
+    }
+}
+
 static bool any_event_matters(int events, const char *own_file)
 {
+    double deadline = clock_seconds() + RENEWAL_PAUSE;
     alignas(struct inotify_event) char buffer[4096];
     bool matters = false;
     for (ssize_t length; (length = read(events, buffer, sizeof buffer)) > 0;)
         for (const char *at = buffer; at < buffer + length;) {
             const struct inotify_event *event = (const void *)at;
-            matters |= !event->len ||
-                       (strncmp(event->name, RUN_FILE_PREFIX, strlen(RUN_FILE_PREFIX)) == 0 &&
-                        !text_equal(event->name, own_file));
+            bool of_claim = event->len &&
+                            strncmp(event->name, RUN_FILE_PREFIX, strlen(RUN_FILE_PREFIX)) == 0 &&
+                            !text_equal(event->name, own_file);
+            if (of_claim && (event->mask & IN_DELETE))
+                await_end_or_renewal(event->name, deadline);
+            matters |= of_claim || !event->len;
             at += sizeof *event + event->len;
         }
     return matters;
