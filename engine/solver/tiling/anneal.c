@@ -162,10 +162,10 @@ static uint32_t sweeps_per_stage(const struct sites *sites, const uint32_t *host
                              pieces->count % MAX(slots, 1) == 0;
     uint64_t moves = MIN((uint64_t)MOVES_PER_RANK * pieces->count * pieces->size,
                          ragged ? RAGGED_MOVES : TIDY_MOVES);
-    return ragged ? MAX((uint32_t)moves / STAGES / pieces->count, 1)
-           : fills_equal_racks || pieces->count > MOST_TIDY
-               ? 0
-               : (uint32_t)moves / STAGES / pieces->count;
+    uint32_t sweeps = (uint32_t)moves / STAGES / MAX(pieces->count, 1);
+    if (ragged)
+        return MAX(sweeps, 1);
+    return fills_equal_racks || pieces->count > MOST_TIDY ? 0 : sweeps;
 }
 
 bool anneal(const struct sites *sites, uint32_t *host_of, double cost)
