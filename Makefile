@@ -19,7 +19,7 @@ CLI_OBJECTS := $(call objects_of,$(call sources_in,cli))
 LIBRARY := $(BUILD)/libdpengine.a
 PROGRAM := $(BUILD)/dpengine
 
-MAKEFLAGS += -j$(shell nproc) --no-builtin-rules --no-print-directory
+MAKEFLAGS += $(if $(filter 0,$(MAKELEVEL)),-j$(shell nproc)) --no-builtin-rules --no-print-directory
 .DELETE_ON_ERROR:
 .SECONDARY:
 .PHONY: all clean

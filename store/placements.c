@@ -135,6 +135,7 @@ bool store_read_text(struct store *store, int64_t id, const char **text, struct 
                   " LEFT JOIN document m ON m.id = d.middle WHERE d.id = ?",
                   sql_integer(id));
     *text = sql_next(store, query) ? sql_text_at(store, query, 0) : NULL;
+    sqlite3_reset(query); // so that SQLite does not keep copies of a large text while it is parsed
     if (!*text)
         sql_damaged(store, "a placement's request or cluster");
     if (!sql_succeeded(store, error))
