@@ -68,7 +68,7 @@ static void put_variables(struct exporter *exporter)
                  "grep -hs = \"$HOME/.deepspeed_env\" \"${DS_ENV_FILE:-.deepspeed_env}\"\n");
     LIST_EACH (name, &names)
         text_add_format(&exporter->out, "printf '%%s\\n' \"%s=$%s\"\n", *name, *name);
-    exporter_put(exporter, "} >\"$folder/env\"\n");
+    exporter_put(exporter, "} >\"$dpengine_tmp/env\"\n");
 }
 
 bool export_deepspeed(struct exporter *exporter, struct error *error)
@@ -86,9 +86,9 @@ bool export_deepspeed(struct exporter *exporter, struct error *error)
                     "# Placement %jd. Run this once, on %s, followed by the program and its\n"
                     "# arguments, as deepspeed takes them.\n"
                     ": \"${1?name the program to run}\"\n"
-                    "folder=$(mktemp -d) || exit\n"
-                    "trap 'rm -rf \"$folder\"' EXIT\n"
-                    "cat >\"$folder/hostfile\" <<'END OF HOSTS'\n",
+                    "dpengine_tmp=$(mktemp -d) || exit\n"
+                    "trap 'rm -rf \"$dpengine_tmp\"' EXIT\n"
+                    "cat >\"$dpengine_tmp/hostfile\" <<'END OF HOSTS'\n",
                     (intmax_t)exporter->tasks.placement->id,
                     task_host(&exporter->tasks, exporter->first));
     for (const struct task *group = exporter->first;
@@ -100,10 +100,11 @@ bool export_deepspeed(struct exporter *exporter, struct error *error)
     environment_build(&exporter->environment, exporter->first);
     put_variables(exporter);
     const char *const *values = exporter->environment.values;
-    text_add_format(&exporter->out,
-                    "DS_ENV_FILE=$folder/env deepspeed --hostfile=\"$folder/hostfile\"%s%s "
-                    "--master_addr=%s --master_port=%s \"$@\"\n",
-                    include.length ? " --include=" : "", text_string(&include),
-                    values[VARIABLE_MASTER_ADDR], values[VARIABLE_MASTER_PORT]);
+    text_add_format(
+        &exporter->out,
+        "DS_ENV_FILE=$dpengine_tmp/env deepspeed --hostfile=\"$dpengine_tmp/hostfile\"%s%s "
+        "--master_addr=%s --master_port=%s \"$@\"\n",
+        include.length ? " --include=" : "", text_string(&include), values[VARIABLE_MASTER_ADDR],
+        values[VARIABLE_MASTER_PORT]);
     return true;
 }

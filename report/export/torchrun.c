@@ -83,15 +83,14 @@ bool export_torchrun(struct exporter *exporter, struct error *error)
     exporter_put(exporter, "\n");
     exporter_put_user_variables(exporter, task_job(&exporter->tasks, exporter->first));
 
-    exporter_put(exporter, "host=${DPENGINE_HOST:-${SLURMD_NODENAME:-$(hostname -s)}}\n"
-                           "case $host in\n");
+    exporter_put(exporter, "DPENGINE_HOST=${DPENGINE_HOST:-${SLURMD_NODENAME:-$(hostname -s)}}\n"
+                           "case $DPENGINE_HOST in\n");
     for (const struct task *task = exporter->first;
          task < exporter->end && exporter_continue(exporter); task += task->local_size)
         put_host(exporter, task);
-    exporter_put(
-        exporter,
-        "esac\n"
-        "echo \"$host has no task here; DPENGINE_HOST gives a host its planned name\" >&2\n"
-        "exit 1\n");
+    exporter_put(exporter, "esac\n"
+                           "echo \"$DPENGINE_HOST has no task here; DPENGINE_HOST gives a host its "
+                           "planned name\" >&2\n"
+                           "exit 1\n");
     return true;
 }
