@@ -130,6 +130,16 @@ static void failures_and_signals_cross_hosts(void **state)
     assert_string_equal(scratch_read(scratch, "launches"), "n1\n");
 }
 
+static void a_task_does_not_outlive_its_agent(void **state)
+{
+    struct scratch *scratch = *state;
+    write_request(scratch, THREE_HOSTS "jobs: [{name: w, command: [sh, task]}]");
+    scratch_write(scratch, "task",
+                  "trap 'echo yes >stopped; exit' TERM; kill -9 $PPID; " UNTIL("never"));
+    assert_status(DPENGINE(scratch, "run", "job.yaml", "--no-check"), 125);
+    scratch_await(scratch, "stopped", "yes");
+}
+
 static void a_task_never_starts_on_what_a_launcher_left_of_its_orders(void **state)
 {
     struct scratch *scratch = *state;
@@ -301,6 +311,7 @@ int main(void)
         BOX_TEST(a_hung_host_is_given_up_on),
         BOX_TEST(a_launcher_that_does_not_work_blames_no_host),
         BOX_TEST(failures_and_signals_cross_hosts),
+        BOX_TEST(a_task_does_not_outlive_its_agent),
         BOX_TEST(a_task_never_starts_on_what_a_launcher_left_of_its_orders),
         BOX_TEST(a_gpu_claimed_on_another_host_is_passed_over),
         BOX_TEST(an_allocation_is_the_cluster),

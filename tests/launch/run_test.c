@@ -198,6 +198,25 @@ static void ctrl_c_leaves_a_shell_loop(void **state)
                         "130|finished\n");
 }
 
+static void ctrl_c_lets_a_task_save_after_another_has_ended(void **state)
+{
+    struct scratch *scratch = *state;
+    scratch_write(scratch, "task",
+                  "[ $RANK = 0 ] && trap '" UNTIL("end") "; sleep 0.1; echo saved; exit' INT\n"
+                                                         "echo up$RANK; " UNTIL("never"));
+    scratch_write(scratch, "job.yaml",
+                  "name: job\njobs: [{name: w, tasks: 2, command: [sh, task]}]\n");
+    struct process run = DPENGINE_START(scratch, "run", "job.yaml", ON_BOX);
+    scratch_await(scratch, run.out_path, "up0");
+    scratch_await(scratch, run.out_path, "up1");
+    kill(run.pid, SIGINT);
+    scratch_await(scratch, run.err_path, "stopping 1 other task");
+    scratch_write(scratch, "end", "");
+    struct outcome outcome = program_wait(scratch, run);
+    assert_status(outcome, 128 + SIGINT);
+    assert_contains(outcome.out, "[w:0] saved\n");
+}
+
 static void a_run_lasts_until_its_last_process(void **state)
 {
     struct scratch *scratch = *state;
@@ -317,6 +336,7 @@ int main(void)
         BOX_TEST(signals_reach_every_task),
         BOX_TEST(the_terminal_passes_through_and_ctrl_c_arrives_once),
         BOX_TEST(ctrl_c_leaves_a_shell_loop),
+        BOX_TEST(ctrl_c_lets_a_task_save_after_another_has_ended),
         BOX_TEST(a_run_lasts_until_its_last_process),
         BOX_TEST(a_stopped_run_takes_its_leftovers_with_it),
         BOX_TEST(children_from_before_the_run_are_not_waited_for),

@@ -23,7 +23,8 @@ struct member {
     uint32_t number;
     pid_t pid;    // 0 once it has ended
     int pipes[2]; // its output and its errors; -1 once closed
-    double kill_at;
+    bool stopping;
+    double term_at, kill_at;
 };
 
 struct pids {
@@ -42,7 +43,8 @@ struct crew {
     // is its children and theirs.
     struct pids strangers; // children from before the run, such as a shell's process substitution
     struct pids leftovers, warned;
-    bool asked_to_end, cut_short;
+    double asked_to_end_at; // by a signal that was passed on; 0 if never
+    bool cut_short;
     double notice_at, kill_at;
 };
 
@@ -89,8 +91,10 @@ static void close_pipe(int *end)
 
 bool crew_start(struct crew *crew, const struct crew_task *task, struct error *error)
 {
-    struct spawn spawn = {
-        .command = task->command, .variables = task->variables, .own_group = !crew->attached};
+    struct spawn spawn = {.command = task->command,
+                          .variables = task->variables,
+                          .own_group = !crew->attached,
+                          .tied = task->tied};
     LIST_EACH (variable, &task->variables)
         if (text_equal(variable->key, variable_name(VARIABLE_DPENGINE_CPUS)))
             spawn.cpus = variable->value;
@@ -104,7 +108,8 @@ bool crew_start(struct crew *crew, const struct crew_task *task, struct error *e
              (struct member){task->number,
                              spawn.pid,
                              {spawn.pipes[STDOUT_FILENO], spawn.pipes[STDERR_FILENO]},
-                             INFINITY});
+                             .term_at = INFINITY,
+                             .kill_at = INFINITY});
     crew->running++;
     return true;
 }
@@ -115,13 +120,15 @@ static void signal_member(const struct crew *crew, const struct member *member, 
         kill(crew->attached ? member->pid : -member->pid, signal);
 }
 
+// The task that ends first on Ctrl-C must not cut off another that is saving its work.
 void crew_stop(struct crew *crew, uint32_t number)
 {
+    double due = crew->asked_to_end_at ? crew->asked_to_end_at + GRACE_SECONDS : 0;
     LIST_EACH (member, &crew->members)
-        if (member->number == number && member->pid && member->kill_at == INFINITY) {
-            signal_member(crew, member, SIGTERM);
-            signal_member(crew, member, SIGCONT);
-            member->kill_at = clock_seconds() + GRACE_SECONDS;
+        if (member->number == number && member->pid && !member->stopping) {
+            member->stopping = true;
+            member->term_at = MAX(clock_seconds(), due);
+            member->kill_at = member->term_at + GRACE_SECONDS;
             crew->cut_short = true;
         }
 }
@@ -156,9 +163,9 @@ static void member_ended(struct crew *crew, struct member *member, int wait_stat
     int status = WIFEXITED(wait_status) ? WEXITSTATUS(wait_status) : 128 + WTERMSIG(wait_status);
     if (status && !crew->attached)
         signal_member(crew, member, SIGTERM); // what is left of its group
-    crew->cut_short |= status && (crew->asked_to_end || !crew->attached);
+    crew->cut_short |= status && (crew->asked_to_end_at || !crew->attached);
     member->pid = 0;
-    member->kill_at = INFINITY;
+    member->term_at = member->kill_at = INFINITY;
     if (--crew->running == 0)
         crew->notice_at = clock_seconds() + PATIENCE_SECONDS;
     relay_waiting(crew, member);
@@ -210,7 +217,8 @@ void crew_signal(struct crew *crew, struct caught caught)
     if (caught.signal == SIGCHLD) {
         reap(crew);
     } else {
-        crew->asked_to_end |= signal_ends(caught.signal);
+        if (signal_ends(caught.signal))
+            crew->asked_to_end_at = clock_seconds();
         crew->cut_short |= signal_ends(caught.signal) && !crew->running;
         LIST_EACH (member, &crew->members)
             if (!crew->attached || !caught.from_keyboard)
@@ -219,7 +227,7 @@ void crew_signal(struct crew *crew, struct caught caught)
     tend_leftovers(crew);
 }
 
-// Kills the tasks whose time is up, and gives the milliseconds to sleep for.
+// Signals the tasks whose time is up, and gives the milliseconds to sleep for.
 static int keep_time(struct crew *crew)
 {
     double now = clock_seconds(), next = now + 1;
@@ -228,11 +236,15 @@ static int keep_time(struct crew *crew)
     if (crew->leftovers.count)
         next = MIN(next, crew->notice_at);
     LIST_EACH (member, &crew->members) {
-        if (member->kill_at <= now) {
+        if (member->term_at <= now) {
+            signal_member(crew, member, SIGTERM);
+            signal_member(crew, member, SIGCONT);
+            member->term_at = INFINITY;
+        } else if (member->kill_at <= now) {
             signal_member(crew, member, SIGKILL);
             member->kill_at = INFINITY;
         }
-        next = MIN(next, member->kill_at);
+        next = MIN(next, MIN(member->term_at, member->kill_at));
     }
     return (int)MAX((next - now) * 1000 + 1, 0);
 }

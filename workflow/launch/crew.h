@@ -19,6 +19,7 @@ struct crew_task {
     struct strings command;
     struct pairs variables; // changes to this process's own; a NULL value removes one
     bool takes_input;
+    bool tied; // it gets SIGTERM if this process dies
 };
 
 struct crew;
@@ -29,8 +30,8 @@ struct crew *crew_new(struct arena *arena, bool attached, struct task_listener l
 // Binds it to the CPUs in its DPENGINE_CPUS. A command that cannot be run is a task that exits 126
 // or 127, not a failure.
 bool crew_start(struct crew *crew, const struct crew_task *task, struct error *error);
-// SIGTERM, and SIGKILL if it is still there after a while. Does nothing for a task that is not
-// here.
+// SIGTERM, and SIGKILL if it is still there after a while. A task that has just been passed a
+// signal to end gets time to act on that first. Does nothing for a task that is not here.
 void crew_stop(struct crew *crew, uint32_t number);
 // Takes every signal that was caught, SIGCHLD included.
 void crew_signal(struct crew *crew, struct caught caught);
