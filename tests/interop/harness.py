@@ -15,8 +15,9 @@ BUILD = Path(os.environ["TEST_BUILD"])
 TESTBED = Path(os.environ["TESTBED"])
 DPENGINE = str(BUILD / "dpengine")
 PYTHON = sys.executable
+PEERS = Path(sys.prefix).parent
 HOSTS = ["n0", "n1", "n2", "n3"]
-OPEN_MPI = {4: Path("/usr/bin"), 5: BUILD / "interop/openmpi5/bin"}
+OPEN_MPI = {4: Path("/usr/bin"), 5: PEERS / "openmpi5/bin"}
 CPU_HOSTS = {"hosts": [{"names": "n[0-3]", "gpus": {"count": 0}}]}
 GPU_HOSTS = {"hosts": [{"names": "n[0-3]", "gpus": {"count": 4}}]}
 
