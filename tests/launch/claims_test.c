@@ -229,7 +229,7 @@ static void claims_that_a_cleaner_removes_come_back(void **state)
 
     // A run whose place in the queue was removed must still show others the GPUs that it gets.
     struct process waiter = DPENGINE_START(scratch, RUN("b.db", "4"), "--wait", "--", "sh", "-c",
-                                           "echo got; " UNTIL("never"));
+                                           ("echo got; " UNTIL("never")));
     scratch_await(scratch, waiter.err_path, "waiting for room");
     assert_status(shell(scratch, "rm $(grep -l '\"waiting\":true' dpengine-*)"), 0);
     scratch_write(scratch, "end", "");

@@ -8,6 +8,7 @@
 
 #include "base/hostlist.h"
 #include "base/units.h"
+#include "engine/spelling.h"
 #include "workflow/context.h"
 #include "workflow/launch/slurm_job.h"
 
@@ -60,19 +61,14 @@ static void group_by_gpus(struct arena *arena, const struct strings *hosts, int 
     }
 }
 
-static bool is_this_host(const char *short_name, const char *name)
-{
-    size_t length = strlen(short_name);
-    return strncasecmp(name, short_name, length) == 0 && (!name[length] || name[length] == '.');
-}
-
 int *launcher_group_hosts(struct arena *arena, enum reach reach, const struct strings *hosts)
 {
     int *groups = NEW_ARRAY(arena, int, hosts->count);
     const char *this_host = this_host_name(arena);
     for (size_t i = 0; i < hosts->count; i++)
-        groups[i] = reach == REACH_MPIRUN && is_this_host(this_host, hosts->items[i]) ? GROUP_DIRECT
-                                                                                      : GROUP_USUAL;
+        groups[i] = reach == REACH_MPIRUN && spellings_agree(this_host, hosts->items[i])
+                        ? GROUP_DIRECT
+                        : GROUP_USUAL;
     if (reach == REACH_SRUN)
         group_by_gpus(arena, hosts, groups);
     return groups;
