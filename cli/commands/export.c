@@ -1,6 +1,8 @@
-#include "report/export/export.h"
+#include <malloc.h>
+
 #include "base/units.h"
 #include "cli/command.h"
+#include "report/export/export.h"
 #include "workflow/load.h"
 
 static bool number_option(const struct invocation *invocation, const char *name, uint32_t *number,
@@ -53,8 +55,12 @@ static bool run(struct invocation *invocation, struct error *error)
     struct strings notices = {0};
     struct context *context = invocation_context(invocation, error);
     if (!context || !read_options(invocation, &options, error) ||
-        !placement_open(context, invocation->operands.items[0], &placement, error) ||
-        !export_write(invocation->arena, stdout, &placement, &options, &notices, error) ||
+        !placement_open(context, invocation->operands.items[0], &placement, error))
+        return false;
+    // Reading a large cluster leaves many megabytes free, in pieces too small for the list of
+    // tasks.
+    malloc_trim(0);
+    if (!export_write(invocation->arena, stdout, &placement, &options, &notices, error) ||
         !output_flush(error))
         return false;
     if (placement.ended_at)
