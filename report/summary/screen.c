@@ -64,6 +64,8 @@ struct rows *screen_table(const struct screen *screen, struct sheet sheet)
 const char *screen_count(const struct screen *screen, uint64_t count, const char *noun)
 {
     // The nouns include the cluster's own names for its levels, such as "switch".
+    if (count != 1 && text_equal(noun, "leaf"))
+        return text_format(screen->arena, "%s leaves", units_count(screen->arena, count));
     size_t length = strlen(noun);
     bool hisses =
         length > 1 && (strchr("sx", noun[length - 1]) || text_equal(noun + length - 2, "ch"));

@@ -140,7 +140,12 @@ static double descend(struct mapper *mapper, uint32_t depth)
         cut += choose_split(&split);
         arena_free(&split.arena);
     }
-    return cut * mapper->sites->step[depth + 1];
+    // Pieces that part here are in different racks too. Most others end on different hosts anyway,
+    // so the last step does not count against a choice above it.
+    double distance = mapper->sites->step[depth + 1];
+    for (uint32_t below = depth + 2; below < mapper->sites->host_depth; below++)
+        distance += mapper->sites->step[below];
+    return cut * distance;
 }
 
 static double map_to_racks(struct mapper *mapper, double enough)

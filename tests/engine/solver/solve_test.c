@@ -100,6 +100,16 @@ static void racks_take_whole_rings(void **state)
     assert_int_equal(hops.items[2].hops[TIER_NVLINK], 256);
 }
 
+static void a_ring_takes_one_more_rack_before_another_pod(void **state)
+{
+    // The two large racks would need one rack fewer, but a second pod.
+    const char *cluster =
+        "levels: [pod, rack]\ndefaults: {gpus: {count: 1}}\nhosts:\n"
+        "- {names: 'a[0-11]', at: {pod: a, rack: 0}}\n- {names: 'b[0-5]', at: {pod: a, rack: 1}}\n"
+        "- {names: 'c[0-5]', at: {pod: a, rack: 2}}\n- {names: 'd[0-11]', at: {pod: b, rack: 0}}";
+    assert_int_equal(cost_on(*state, cluster, "jobs: [{name: j, tasks: 24}]"), 21 * 16 + 3 * 32);
+}
+
 static void several_rules_hold_at_once_with_no_room_to_spare(void **state)
 {
     struct solving solving = solving_new(*state, solving_racks(*state, 2, 3, 5));
@@ -281,6 +291,7 @@ int main(void)
         READING_TEST(the_heaviest_axis_gets_nvlink_wherever_it_is),
         READING_TEST(equal_axes_are_tiled),
         READING_TEST(racks_take_whole_rings),
+        READING_TEST(a_ring_takes_one_more_rack_before_another_pod),
         READING_TEST(several_rules_hold_at_once_with_no_room_to_spare),
         READING_TEST(nvlink_spans_a_fabric_and_not_the_hosts_outside_it),
         READING_TEST(one_pin_costs_a_large_job_nothing),
