@@ -5,11 +5,13 @@
 
 #include "base/sort.h"
 #include "engine/solver/tiling/anneal.h"
+#include "engine/solver/tiling/shuffle.h"
 #include "engine/solver/tiling/strips.h"
 
 enum {
     MOST_STRIPS = 9,
     SOME_STRIPS = 4,
+    MOST_SHUFFLED = 4,
     FEW_PARTS = 4,
     MOST_UNITS = 6,
     MOST_RECIPES = 32,
@@ -21,8 +23,10 @@ struct mapper {
     const struct pieces *pieces;
     struct cut_meter meter;
     size_t strips; // to try at each switch
+
     uint32_t *items, *order;
     uint32_t *site_of;
+    bool shuffles; // the segments of the best few orders, where they go to racks
 
     // Among the recipes.
     uint64_t tried[MOST_RECIPES];
@@ -78,6 +82,62 @@ static uint32_t usual_run(struct arena *arena, const struct segments *segments, 
     return (uint32_t)sizes[at];
 }
 
+// One way to split.
+struct option {
+    const struct strip *strip;
+    struct segments segments;
+    double cut;
+};
+
+static void keep_if_cheap(struct option *cheapest, struct option option)
+{
+    for (struct option *kept = cheapest; kept < cheapest + MOST_SHUFFLED; kept++) {
+        if (kept->strip && kept->cut <= option.cut)
+            continue;
+        struct option displaced = *kept;
+        *kept = option;
+        if (!(option = displaced).strip)
+            return;
+    }
+}
+
+static void try_strip(struct split *split, const struct strip *strip, struct option *cheapest)
+{
+    struct mapper *mapper = split->mapper;
+    strips_order(strip, &split->set, mapper->order);
+    uint32_t grains[] = {1, strip->grains[0], strip->grains[1], mapper->sites->recipe.rack_unit};
+    for (size_t g = 0; g < COUNT_OF(grains); g++) {
+        struct sharing sharing =
+            grains[g] > 1 ? share(split, grains[g]) : (struct sharing){1, g == 0, split->plain};
+        if (sharing.possible)
+            keep_if_cheap(cheapest, (struct option){
+                                        strip, sharing.segments,
+                                        pieces_cut(mapper->pieces, mapper->order, &sharing.segments,
+                                                   split->site->child_count, &mapper->meter)});
+    }
+}
+
+static struct option shuffle_cheapest(struct split *split, const struct option *cheapest)
+{
+    struct mapper *mapper = split->mapper;
+    struct shuffle shuffle = {mapper->pieces,
+                              mapper->order,
+                              mapper->sites->at[split->depth + 1].items + split->site->first_child,
+                              split->site->child_count,
+                              mapper->pieces->unit[split->depth + 1],
+                              &mapper->meter};
+    struct option best = cheapest[0];
+    for (size_t i = 0; i < MOST_SHUFFLED && cheapest[i].strip; i++) {
+        struct option option = cheapest[i];
+        option.segments.items =
+            COPY_ARRAY(&split->arena, option.segments.items, option.segments.count);
+        strips_order(option.strip, &split->set, mapper->order);
+        option.cut = shuffle_segments(&shuffle, &option.segments, option.cut);
+        best = option.cut < best.cut ? option : best;
+    }
+    return best;
+}
+
 // Sets the site of each piece, and returns the traffic cut.
 static double choose_split(struct split *split)
 {
@@ -86,39 +146,29 @@ static double choose_split(struct split *split)
                 &split->plain);
     struct segments plain = split->plain;
     struct strip strips[2 * MOST_STRIPS] = {0};
-    uint32_t run = usual_run(&split->arena, &plain, split->set.count);
+    uint32_t run = usual_run(&split->arena, &plain, split->set.count),
+             last_run = plain.items[plain.count - 1].count;
     size_t count = plain.count > 1 && run > 1
                        ? strips_propose(&split->arena, &split->set, run, strips, mapper->strips)
                        : 1;
     // With few children, the shape of the last and smallest part weighs as much as the others'.
-    uint32_t last_run = plain.items[plain.count - 1].count;
     if (plain.count <= FEW_PARTS && last_run > 1 && last_run < run)
         count +=
             strips_propose(&split->arena, &split->set, last_run, strips + count, mapper->strips);
-    double least = DBL_MAX;
-    for (size_t s = 0; s < count && least > 0; s++) {
-        strips_order(&strips[s], &split->set, mapper->order);
-        uint32_t grains[] = {1, strips[s].grains[0], strips[s].grains[1],
-                             plain.count > 1 ? mapper->sites->recipe.rack_unit : 0};
-        for (size_t g = 0; g < COUNT_OF(grains); g++) {
-            struct sharing sharing =
-                grains[g] > 1 ? share(split, grains[g]) : (struct sharing){1, g == 0, plain};
-            if (!sharing.possible)
-                continue;
-            double cut = sharing.segments.count == 1
-                             ? 0
-                             : pieces_cut(mapper->pieces, mapper->order, &sharing.segments,
-                                          split->site->child_count, &mapper->meter);
-            if (cut >= least)
-                continue;
-            least = cut;
-            const uint32_t *next = mapper->order;
-            LIST_EACH (segment, &sharing.segments)
-                for (uint32_t i = 0; i < segment->count; i++)
-                    mapper->site_of[*next++] = split->site->first_child + segment->site;
-        }
-    }
-    return least;
+
+    struct option cheapest[MOST_SHUFFLED] = {0}, best = {strips, plain, 0};
+    for (size_t s = 0; s < count && plain.count > 1; s++)
+        try_strip(split, &strips[s], cheapest);
+    if (cheapest[0].strip)
+        best = mapper->shuffles && split->depth + 2 == mapper->sites->host_depth
+                   ? shuffle_cheapest(split, cheapest)
+                   : cheapest[0];
+    strips_order(best.strip, &split->set, mapper->order);
+    const uint32_t *next = mapper->order;
+    LIST_EACH (segment, &best.segments)
+        for (uint32_t i = 0; i < segment->count; i++)
+            mapper->site_of[*next++] = split->site->first_child + segment->site;
+    return best.cut;
 }
 
 // Moves every piece from its site at `depth` to one of that site's children. Returns the cost
@@ -241,8 +291,15 @@ static void try_recipes(struct arena *arena, struct mapper *mapper, struct rack_
     try_choosier(mapper, sizes, 1, racks);
     struct recipe recipe = mapper->best;
     recipe.large_parts = true;
-    if (!pieces->is_ring)
-        try_recipe(mapper, recipe, racks);
+    if (pieces->is_ring)
+        return;
+    try_recipe(mapper, recipe, racks);
+
+    mapper->shuffles = true;
+    mapper->tried_count = 0;
+    try_recipe(mapper, mapper->best, racks);
+    if (pieces->count <= MANY_PIECES)
+        try_recipe(mapper, (struct recipe){.rack_unit = 1}, racks);
 }
 
 static struct mapper mapper_new(struct arena *arena, struct sites *sites, size_t strips)
