@@ -11,6 +11,9 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "cuda/driver.h"
+#include "tests/support/standin.h"
+
 enum { PATIENCE_SECONDS = 120, POLL_MICROSECONDS = 500 };
 
 static const char *absolute(struct arena *arena, const char *path)
@@ -44,6 +47,9 @@ int scratch_setup(void **state)
     scratch_setenv(scratch, "TMPDIR", scratch->folder);
     scratch_setenv(scratch, "DPENGINE_CLAIMS_DIR", scratch->folder);
     scratch_setenv(scratch, "DPENGINE_DB", scratch->store);
+    // The tests expect a machine without GPUs, and must leave real ones alone.
+    if (driver_is_present())
+        standin_present(scratch, "");
     return 0;
 }
 
