@@ -1,4 +1,6 @@
 PREFIX ?= /usr/local
+# Only bash expands the tilde in `make install PREFIX=~/.local`.
+override PREFIX := $(patsubst ~/%,$(HOME)/%,$(PREFIX))
 BIN_DIR = $(DESTDIR)$(PREFIX)/bin
 SHARE_DIR = $(DESTDIR)$(PREFIX)/share
 MAN_PAGE = $(SHARE_DIR)/man/man1/dpengine.1

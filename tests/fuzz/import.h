@@ -39,9 +39,10 @@ static inline void fuzz_check_import(struct arena *arena, bool succeeded, struct
     const char *text = cluster_write(arena, imported->cluster);
     const struct source *source = source_from_bytes(arena, "result", text, strlen(text), error);
     const struct cluster *cluster = source ? cluster_read(arena, source, NULL, error) : NULL;
-    // The reader has the last word on the length of texts, and on UUIDs across hosts.
-    if (!cluster && (strlen(text) > 1024 ||
-                     (imported->cluster->hosts.count > 1 && strcasestr(error->message, "uuid"))))
+    // The reader has the last word on the length of texts, and on UUIDs and spellings across hosts.
+    if (!cluster && (strlen(text) > 1024 || (imported->cluster->hosts.count > 1 &&
+                                             (strcasestr(error->message, "uuid") ||
+                                              strstr(error->message, "given twice")))))
         return;
     if (!cluster)
         fprintf(stderr, "%s\n%s", error->message, text);

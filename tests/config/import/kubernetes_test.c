@@ -96,6 +96,7 @@ static void nodes_are_described(void **state)
         {"a label that none has", {PLAIN("n1", "example.com/rack: r", "")}, "kubernetes a --levels rack",
          .error = {"did you mean \"example.com/rack\""}},
         {"two levels of one name", {""}, "kubernetes a --levels a/zone,b/zone", .error = {"NAME=LABEL"}},
+        {"two spellings of a node", {PLAIN("N1", "", "") PLAIN("n1", "", "")}, "kubernetes a", .error = {"given twice"}},
         {"a node twice", {PLAIN("n1", "", "") PLAIN("n1", "", "")}, "kubernetes a", .error = {"described twice"}},
         {"pods", {"items: [{kind: Pod, metadata: {name: p}}]"}, "kubernetes a", .error = {"its kind is Pod"}},
         {"the table", {"NAME STATUS\nn1 Ready\n"}, "kubernetes a", .error = {"-o json"}},
