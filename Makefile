@@ -11,7 +11,7 @@ COMPILE = $(CC) $(DEFINES) $(CPPFLAGS) $(WARNINGS) -ffp-contract=off $(CFLAGS) $
 LINK = $(CC) $(CFLAGS) $(SANITIZERS) $(LDFLAGS)
 LDLIBS ?= -lyaml -lsqlite3 -ljansson -lexpat -ldl -lm -pthread
 
-FOLDERS := $(wildcard base engine config cuda store report workflow)
+FOLDERS := $(wildcard base os engine config cuda store report workflow)
 sources_in = $(sort $(shell find $(1) -name '*.c'))
 objects_of = $(patsubst %.c,$(BUILD)/%.o,$(1))
 LIBRARY_OBJECTS := $(call objects_of,$(call sources_in,$(FOLDERS)))

@@ -9,6 +9,14 @@
 #define PRINTF_LIKE(format_at, arguments_at) \
     __attribute__((format(printf, format_at, arguments_at)))
 
+struct pair {
+    const char *key, *value;
+};
+
+struct pairs {
+    LIST_FIELDS(struct pair);
+};
+
 char *text_copy(struct arena *arena, const char *bytes, size_t length);
 char *text_format(struct arena *arena, const char *format, ...) PRINTF_LIKE(2, 3);
 char *text_vformat(struct arena *arena, const char *format, va_list arguments) PRINTF_LIKE(2, 0);

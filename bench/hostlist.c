@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "base/hostlist.h"
-#include "cuda/child.h"
+#include "os/clock.h"
 
 enum { RUNS = 200 };
 

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "cli/options.h"
+#include "report/error.h"
 
 const char *invocation_option(const struct invocation *invocation, const char *name)
 {
@@ -15,9 +16,21 @@ const char *invocation_option(const struct invocation *invocation, const char *n
     return NULL;
 }
 
+static void print_notice(const char *notice)
+{
+    int cause = errno; // of a write to standard output that failed, which is reported later
+    struct terminal terminal = terminal_open(stderr);
+    report_notice(&terminal, "%s", notice);
+    errno = cause;
+}
+
 struct context *invocation_context(const struct invocation *invocation, struct error *error)
 {
-    return context_new(invocation->arena, invocation_option(invocation, "db"), error);
+    struct context *context =
+        context_new(invocation->arena, invocation_option(invocation, "db"), error);
+    if (context)
+        context->on_notice = print_notice;
+    return context;
 }
 
 bool output_flush(struct error *error)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/command.h"
-#include "workflow/plan.h"
+#include "workflow/plan/plan.h"
 
 // clang-format off
 #define PLAN_OPTIONS                                                                            \

@@ -5,7 +5,7 @@
 
 #include "base/hostlist.h"
 #include "config/cluster_gpus.h"
-#include "engine/spelling.h"
+#include "engine/host_name.h"
 #include "engine/visibility.h"
 
 // Numbers values from 0, giving the same number to those that are written alike.
@@ -285,13 +285,13 @@ static bool check_spellings(struct cluster_reader *reader)
     const struct host *hosts = reader->cluster->hosts.items;
     struct map seen = {0};
     for (uint32_t host = 0; host < reader->cluster->hosts.count; host++) {
-        uint32_t first = spelling_find(&seen, hosts[host].name);
+        uint32_t first = host_name_find(&seen, hosts[host].name);
         if (first != MAP_ABSENT) {
             given_twice("host", hosts[host].name, keys_of_host(reader, host).names.node->place,
                         keys_of_host(reader, first).names.node->place, reader->error);
             return error_note(reader->error, "%s is the same host", hosts[first].name);
         }
-        spelling_add(&reader->scratch, &seen, hosts[host].name, host);
+        host_name_add(&reader->scratch, &seen, hosts[host].name, host);
     }
     return true;
 }
@@ -303,7 +303,7 @@ static void find_this_host_by_domain(const struct cluster_reader *reader)
     const char *own = reader->this_host;
     uint32_t found = NO_HOST, count = 0;
     for (uint32_t host = 0; own && host < cluster->hosts.count; host++) {
-        if (spellings_agree(own, cluster->hosts.items[host].name)) {
+        if (host_names_match(own, cluster->hosts.items[host].name)) {
             found = host;
             count++;
         }

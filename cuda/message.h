@@ -3,8 +3,8 @@
 
 #include <jansson.h>
 
-#include "cuda/child.h"
 #include "engine/placement.h"
+#include "os/child.h"
 
 // Those that take a `json_t *` that is not const release it.
 const char *message_text(struct arena *arena, json_t *message);

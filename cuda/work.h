@@ -44,7 +44,7 @@ static inline const char *neighbours_test(struct neighbours pair)
 struct host_work {
     const char *host;
     bool full;
-    bool in_use, running;     // as in workflow/check.h
+    bool in_use, running;     // as in workflow/check/check.h
     bool processes_are_known; // a process on a GPU does not make it busy
     bool pcie_is_staged;      // no peer access is used between GPUs that lack NVLink
     bool spans_hosts;         // the plan does, and so depends on the network

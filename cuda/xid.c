@@ -8,7 +8,7 @@
 #include <strings.h>
 
 #include "base/units.h"
-#include "cuda/child.h"
+#include "os/clock.h"
 
 enum { REMEMBERED_SECONDS = 24 * 3600, LONGEST_RECORD = 8192 };
 

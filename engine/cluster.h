@@ -10,14 +10,6 @@
 #define NO_LIMIT UINT64_MAX
 #define ROOT_DOMAIN 0
 
-struct pair {
-    const char *key, *value;
-};
-
-struct pairs {
-    LIST_FIELDS(struct pair);
-};
-
 // Physical indices in logical order.
 struct gpu_list {
     const uint8_t *physical;
@@ -107,4 +99,3 @@ uint32_t cluster_domain_at(const struct cluster *cluster, uint32_t host, uint32_
 // "p0/r3".
 const char *cluster_domain_path(struct arena *arena, const struct cluster *cluster,
                                 uint32_t domain);
-uint64_t cluster_distance(const struct cluster *cluster, struct device a, struct device b);

@@ -2,7 +2,8 @@
 #pragma once
 
 #include "engine/check.h"
-#include "engine/roster.h"
+#include "engine/rank_map.h"
+#include "engine/results.h"
 
 // Times are seconds since 1970, and 0 where there is none.
 struct placement {
@@ -11,6 +12,7 @@ struct placement {
     int64_t created_at, expires_at, ended_at;
     const char *end_reason;
     struct plan plan;
+    struct plan_results results;
     // Devices that are not listed are unchecked. It also lists those that were tried and replaced.
     struct device_checks checks;
     bool reaches_other_hosts; // the command that made it could check them too; not stored

@@ -23,12 +23,12 @@ static uint64_t memory_needed(const struct job *job, const struct gpu *gpu)
     return MAX(fraction, job->shard_memory);
 }
 
-struct gpu_claim plan_gpu_claim(const struct plan *plan, uint32_t job, uint32_t rank,
-                                const struct gpu *gpu)
+struct gpu_amount plan_gpu_amount(const struct plan *plan, uint32_t job, uint32_t rank,
+                                  const struct gpu *gpu)
 {
     const struct job *jobs = plan->request->jobs.items, *owner = &jobs[job];
     if (owner->colocate_with != NO_JOB)
-        return (struct gpu_claim){0};
+        return (struct gpu_amount){0};
 
     uint64_t largest = memory_needed(owner, gpu), together = owner->time_shared ? 0 : largest;
     LIST_EACH (guest, &plan->jobs[job].guests) {
@@ -37,13 +37,13 @@ struct gpu_claim plan_gpu_claim(const struct plan *plan, uint32_t job, uint32_t 
         if (!jobs[*guest].time_shared && __builtin_add_overflow(together, memory, &together))
             together = UINT64_MAX;
     }
-    return (struct gpu_claim){owner->share ? owner->share : WHOLE_GPU, MAX(together, largest)};
+    return (struct gpu_amount){owner->share ? owner->share : WHOLE_GPU, MAX(together, largest)};
 }
 
-struct host_claim plan_host_claim(const struct plan *plan, uint32_t job)
+struct host_amount plan_host_amount(const struct plan *plan, uint32_t job)
 {
     const struct job *own = &plan->request->jobs.items[job];
-    return (struct host_claim){own->cpus, own->host_memory};
+    return (struct host_amount){own->cpus, own->host_memory};
 }
 
 // Takes or returns each claim in turn, and tells whether each fitted when it was taken.
@@ -52,24 +52,24 @@ static bool transfer(const struct plan *plan, struct usage *usage, bool take, in
     bool fitted = true;
     for (uint32_t j = 0; j < plan->request->jobs.count; j++) {
         const struct job *job = &plan->request->jobs.items[j];
-        struct host_claim host_claim = plan_host_claim(plan, j);
+        struct host_amount host_amount = plan_host_amount(plan, j);
         for (uint32_t i = 0; i < job->replicas * job->ranks; i++) {
             struct device device = plan->jobs[j].devices[i];
             if (i % job->devices_per_task == 0 && take) {
-                fitted &= usage_host_fits(usage, device.host, host_claim) > 0;
-                usage_take_host(usage, device.host, host_claim, holder);
+                fitted &= usage_host_fits(usage, device.host, host_amount) > 0;
+                usage_take_host(usage, device.host, host_amount, holder);
             } else if (i % job->devices_per_task == 0) {
-                usage_return_host(usage, device.host, host_claim);
+                usage_return_host(usage, device.host, host_amount);
             }
             if (device.physical == NO_GPU)
                 continue;
-            struct gpu_claim claim =
-                plan_gpu_claim(plan, j, i % job->ranks, cluster_gpu(plan->cluster, device));
+            struct gpu_amount amount =
+                plan_gpu_amount(plan, j, i % job->ranks, cluster_gpu(plan->cluster, device));
             if (take) {
-                fitted &= usage_gpu_fits(usage, device, claim);
-                usage_take_gpu(usage, device, claim, holder);
+                fitted &= usage_gpu_fits(usage, device, amount);
+                usage_take_gpu(usage, device, amount, holder);
             } else {
-                usage_return_gpu(usage, device, claim);
+                usage_return_gpu(usage, device, amount);
             }
         }
     }

@@ -34,9 +34,9 @@ struct plan plan_new(struct arena *arena, const struct request *request,
 
 // What one rank holds of a GPU. A job's ranks hold for the jobs colocated with it too, whose own
 // ranks hold nothing.
-struct gpu_claim plan_gpu_claim(const struct plan *plan, uint32_t job, uint32_t rank,
-                                const struct gpu *gpu);
-struct host_claim plan_host_claim(const struct plan *plan, uint32_t job);
+struct gpu_amount plan_gpu_amount(const struct plan *plan, uint32_t job, uint32_t rank,
+                                  const struct gpu *gpu);
+struct host_amount plan_host_amount(const struct plan *plan, uint32_t job);
 
 // Adds all that the plan holds to `usage`, or takes it away again.
 void plan_hold(const struct plan *plan, struct usage *usage, int64_t holder);

@@ -35,40 +35,40 @@ static uint64_t add_up(uint64_t a, uint64_t b)
     return a + b < a ? UINT64_MAX : a + b;
 }
 
-void usage_take_gpu(struct usage *usage, struct device device, struct gpu_claim claim,
+void usage_take_gpu(struct usage *usage, struct device device, struct gpu_amount amount,
                     int64_t holder)
 {
     struct gpu_use *use = &touch_gpus(usage, device.host)[device.physical];
-    use->share += claim.share;
-    use->memory = add_up(use->memory, claim.memory);
+    use->share += amount.share;
+    use->memory = add_up(use->memory, amount.memory);
     use->several_holders |= holder && use->holder && holder != use->holder;
     use->holder = holder ? holder : use->holder;
 }
 
-void usage_return_gpu(struct usage *usage, struct device device, struct gpu_claim claim)
+void usage_return_gpu(struct usage *usage, struct device device, struct gpu_amount amount)
 {
     struct gpu_use *use = &touch_gpus(usage, device.host)[device.physical];
-    use->share -= claim.share;
-    use->memory -= claim.memory;
+    use->share -= amount.share;
+    use->memory -= amount.memory;
     use->holder = use->share ? use->holder : 0;
     use->several_holders &= use->share > 0;
 }
 
-void usage_take_host(struct usage *usage, uint32_t host, struct host_claim claim, int64_t holder)
+void usage_take_host(struct usage *usage, uint32_t host, struct host_amount amount, int64_t holder)
 {
     struct host_use *use = &usage->hosts[host];
-    use->taken.cpus = add_up(use->taken.cpus, claim.cpus);
-    use->taken.memory = add_up(use->taken.memory, claim.memory);
-    if (holder && (claim.cpus || claim.memory)) {
+    use->taken.cpus = add_up(use->taken.cpus, amount.cpus);
+    use->taken.memory = add_up(use->taken.memory, amount.memory);
+    if (holder && (amount.cpus || amount.memory)) {
         use->several_holders |= use->holder && holder != use->holder;
         use->holder = holder;
     }
 }
 
-void usage_return_host(struct usage *usage, uint32_t host, struct host_claim claim)
+void usage_return_host(struct usage *usage, uint32_t host, struct host_amount amount)
 {
-    usage->hosts[host].taken.cpus -= claim.cpus;
-    usage->hosts[host].taken.memory -= claim.memory;
+    usage->hosts[host].taken.cpus -= amount.cpus;
+    usage->hosts[host].taken.memory -= amount.memory;
 }
 
 void usage_block(struct usage *usage, struct device device, enum block block)
@@ -84,26 +84,26 @@ void usage_block(struct usage *usage, struct device device, enum block block)
             uses[i].block = MAX(uses[i].block, block);
 }
 
-bool usage_gpu_fits(const struct usage *usage, struct device device, struct gpu_claim claim)
+bool usage_gpu_fits(const struct usage *usage, struct device device, struct gpu_amount amount)
 {
     struct gpu_use use = usage_gpu(usage, device.host, device.physical);
     uint64_t memory = cluster_gpu(usage->cluster, device)->memory;
-    return !use.block && use.share + claim.share <= WHOLE_GPU &&
-           (!memory || add_up(use.memory, claim.memory) <= memory);
+    return !use.block && use.share + amount.share <= WHOLE_GPU &&
+           (!memory || add_up(use.memory, amount.memory) <= memory);
 }
 
-static uint64_t times_that_fit(uint64_t limit, uint64_t taken, uint64_t claim)
+static uint64_t times_that_fit(uint64_t limit, uint64_t taken, uint64_t amount)
 {
-    if (limit == NO_LIMIT || !claim)
+    if (limit == NO_LIMIT || !amount)
         return UINT32_MAX;
-    return taken > limit ? 0 : (limit - taken) / claim;
+    return taken > limit ? 0 : (limit - taken) / amount;
 }
 
-uint32_t usage_host_fits(const struct usage *usage, uint32_t host, struct host_claim claim)
+uint32_t usage_host_fits(const struct usage *usage, uint32_t host, struct host_amount amount)
 {
     const struct host_kind *kind = cluster_kind(usage->cluster, host);
     const struct host_use *use = &usage->hosts[host];
-    uint64_t by_cpus = times_that_fit(kind->cpus, use->taken.cpus, claim.cpus);
-    uint64_t by_memory = times_that_fit(kind->memory, use->taken.memory, claim.memory);
+    uint64_t by_cpus = times_that_fit(kind->cpus, use->taken.cpus, amount.cpus);
+    uint64_t by_memory = times_that_fit(kind->memory, use->taken.memory, amount.memory);
     return use->block ? 0 : (uint32_t)MIN(MIN(by_cpus, by_memory), UINT32_MAX);
 }

@@ -4,13 +4,13 @@
 #include "engine/request.h"
 
 // What a rank takes of its GPU.
-struct gpu_claim {
+struct gpu_amount {
     uint32_t share;
     uint64_t memory;
 };
 
 // What a task takes of its host.
-struct host_claim {
+struct host_amount {
     uint64_t cpus, memory;
 };
 
@@ -25,7 +25,7 @@ struct gpu_use {
 };
 
 struct host_use {
-    struct host_claim taken;
+    struct host_amount taken;
     struct gpu_use *gpus; // by physical index; NULL while none has been touched
     int64_t holder;       // the placement that took CPUs or memory last; 0 if none
     enum block block;     // of the whole host, its CPU included
@@ -42,11 +42,11 @@ struct usage {
 struct usage *usage_new(struct arena *arena, const struct cluster *cluster);
 struct usage *usage_copy(struct arena *arena, const struct usage *usage);
 
-void usage_take_gpu(struct usage *usage, struct device device, struct gpu_claim claim,
+void usage_take_gpu(struct usage *usage, struct device device, struct gpu_amount amount,
                     int64_t holder);
-void usage_return_gpu(struct usage *usage, struct device device, struct gpu_claim claim);
-void usage_take_host(struct usage *usage, uint32_t host, struct host_claim claim, int64_t holder);
-void usage_return_host(struct usage *usage, uint32_t host, struct host_claim claim);
+void usage_return_gpu(struct usage *usage, struct device device, struct gpu_amount amount);
+void usage_take_host(struct usage *usage, uint32_t host, struct host_amount amount, int64_t holder);
+void usage_return_host(struct usage *usage, uint32_t host, struct host_amount amount);
 // Blocks one GPU with its MIG instances, or with NO_GPU the whole host.
 void usage_block(struct usage *usage, struct device device, enum block block);
 
@@ -59,6 +59,6 @@ static inline struct gpu_use usage_gpu(const struct usage *usage, uint32_t host,
 }
 
 // Whether a claim fits beside what is taken. Memory that is not stated is no limit here.
-bool usage_gpu_fits(const struct usage *usage, struct device device, struct gpu_claim claim);
+bool usage_gpu_fits(const struct usage *usage, struct device device, struct gpu_amount amount);
 // How many more times the claim fits on the host; UINT32_MAX if without limit.
-uint32_t usage_host_fits(const struct usage *usage, uint32_t host, struct host_claim claim);
+uint32_t usage_host_fits(const struct usage *usage, uint32_t host, struct host_amount amount);

@@ -6,7 +6,7 @@ PYTHON_TOOLS := $(BUILD)/lint-tools
 lint: lint-format lint-tidy lint-layers lint-python
 
 format:
-	clang-format -i $(C_FILES)
+	@clang-format -i $(C_FILES)
 
 lint-format:
 	@clang-format --dry-run --Werror $(C_FILES)

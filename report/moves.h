@@ -1,7 +1,7 @@
 // The ranks that moved between two placements.
 #pragma once
 
-#include "engine/roster.h"
+#include "engine/rank_map.h"
 #include "report/json.h"
 
 // The table folds them into ranges. JSON and CSV list each rank.

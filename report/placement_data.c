@@ -1,6 +1,6 @@
 #include "report/placement_data.h"
 
-#include "engine/cost.h"
+#include "engine/score/cost.h"
 #include "report/moves.h"
 #include "report/rows.h"
 #include "report/survey.h"

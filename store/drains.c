@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "engine/roster.h"
+#include "engine/rank_map.h"
 #include "store/private/events.h"
 #include "store/private/sql.h"
 

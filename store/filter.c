@@ -1,13 +1,13 @@
 #include "store/filter.h"
 
-#include "engine/roster.h"
-#include "engine/spelling.h"
+#include "engine/host_name.h"
+#include "engine/rank_map.h"
 #include "store/private/hosts.h"
 
 bool device_filter_add_host(struct arena *arena, struct device_filter *filter, const char *host)
 {
     uint32_t next = (uint32_t)filter->hosts.count;
-    return spelling_add(arena, &filter->hosts, host, next) == next;
+    return host_name_add(arena, &filter->hosts, host, next) == next;
 }
 
 bool device_filter_is_set(const struct device_filter *filter)
@@ -17,7 +17,7 @@ bool device_filter_is_set(const struct device_filter *filter)
 
 static bool is_listed(const struct device_filter *filter, const char *host)
 {
-    return !filter->hosts.count || spelling_find(&filter->hosts, host) != MAP_ABSENT;
+    return !filter->hosts.count || host_name_find(&filter->hosts, host) != MAP_ABSENT;
 }
 
 bool device_filter_admits_host(const struct device_filter *filter, const char *host)
@@ -59,12 +59,12 @@ bool store_find_unseen_hosts(struct store *store, const struct strings *hosts,
 {
     struct map indices = {0};
     for (uint32_t i = 0; i < hosts->count; i++)
-        spelling_add(store->arena, &indices, hosts->items[i], i);
+        host_name_add(store->arena, &indices, hosts->items[i], i);
     bool *seen = NEW_ARRAY(store->arena, bool, hosts->count);
     sqlite3_stmt *query = sql_query(store, "SELECT name FROM host ORDER BY id DESC", NULL, 0);
     for (size_t left = hosts->count; left && sql_next(store, query);) {
         const char *name = sql_peek_text(store, query, 0);
-        uint32_t index = name ? spelling_find(&indices, name) : MAP_ABSENT;
+        uint32_t index = name ? host_name_find(&indices, name) : MAP_ABSENT;
         if (index != MAP_ABSENT && !seen[index]) {
             seen[index] = true;
             left--;

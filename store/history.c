@@ -67,9 +67,9 @@ static void unpack_hosts(struct store *store, struct value packed, struct hold *
         struct held_gpu *gpus = NEW_ARRAY(arena, struct held_gpu, host.gpu_count);
         for (uint32_t i = 0; i < host.gpu_count; i++)
             gpus[i] =
-                (struct held_gpu){host.gpus[i].uuid, host.gpus[i].physical, host.gpus[i].claim};
+                (struct held_gpu){host.gpus[i].uuid, host.gpus[i].physical, host.gpus[i].amount};
         LIST_ADD(arena, &hold->hosts,
-                 (struct held_host){host.name, host.claim, gpus, host.gpu_count});
+                 (struct held_host){host.name, host.amount, gpus, host.gpu_count});
     }
     if (in.broken)
         sql_damaged(store, "a hold");

@@ -23,12 +23,12 @@ bool store_read_failed_devices(struct store *store, int64_t id, struct device_re
 struct held_gpu {
     const char *uuid;
     int32_t physical;
-    struct gpu_claim claim;
+    struct gpu_amount amount;
 };
 
 struct held_host {
     const char *name;
-    struct host_claim claim;
+    struct host_amount amount;
     struct held_gpu *gpus;
     uint32_t gpu_count;
 };

@@ -34,10 +34,10 @@ static unsigned file_version(const struct store *store)
     return version;
 }
 
-static void block_drained(struct usage *usage, struct spellings *spellings,
+static void block_drained(struct usage *usage, struct host_finder *host_finder,
                           struct device_ref drained)
 {
-    uint32_t host = spellings_find_host(spellings, drained.host);
+    uint32_t host = host_finder_find(host_finder, drained.host);
     if (host != NO_HOST)
         drained.host = usage->cluster->hosts.items[host].name;
     // No cluster has a GPU at this index, so it can be found by its UUID alone.
@@ -50,7 +50,7 @@ static void block_drained(struct usage *usage, struct spellings *spellings,
 
 bool store_read_usage(struct store *store, struct usage *usage, int64_t except, struct error *error)
 {
-    struct spellings spellings = {.arena = store->arena, .cluster = usage->cluster};
+    struct host_finder host_finder = {.arena = store->arena, .cluster = usage->cluster};
     sqlite3_stmt *query = SQL_QUERY(
         store, "SELECT id, devices FROM hold WHERE " IN_SCOPE " AND id <> ?2 AND id <> ?3",
         sql_text(store->setup.allocation), sql_integer(except), sql_integer(store->reservation));
@@ -59,7 +59,7 @@ bool store_read_usage(struct store *store, struct usage *usage, int64_t except, 
         if (lapse_of(store, id).end_reason)
             continue;
         struct bytes in = bytes_of(sql_peek_blob(store, query, 1));
-        holding_add_to_usage(&in, usage, &spellings, MAX(id, 0));
+        holding_add_to_usage(&in, usage, &host_finder, MAX(id, 0));
         if (in.broken)
             sql_damaged(store, "a hold");
     }
@@ -67,7 +67,7 @@ bool store_read_usage(struct store *store, struct usage *usage, int64_t except, 
     if (!store_read_drains(store, &drains, error))
         return false;
     LIST_EACH (drain, &drains)
-        block_drained(usage, &spellings, drain->device);
+        block_drained(usage, &host_finder, drain->device);
     store->usage_is_current = store->db != NULL;
     store->usage_version = file_version(store);
     return true;
@@ -78,7 +78,7 @@ bool store_changed(const struct store *store)
     return !store->usage_is_current || store->usage_version != file_version(store);
 }
 
-bool store_reserve(struct store *store, const struct plan *plan, const char *run_token,
+bool store_reserve(struct store *store, const struct plan *plan, const char *run_identity,
                    struct error *error)
 {
     if (!store->reservation) {
@@ -94,7 +94,7 @@ bool store_reserve(struct store *store, const struct plan *plan, const char *run
             " VALUES(?,?,?,?,?,?,?)",
             sql_integer(store->reservation), sql_text(plan->request->name),
             sql_text(store->setup.user), sql_text(store->setup.allocation), sql_integer(store->now),
-            sql_text(run_token), holding_of_plan(store->arena, plan).packed);
+            sql_text(run_identity), holding_of_plan(store->arena, plan).packed);
     return sql_succeeded(store, error);
 }
 
@@ -105,9 +105,9 @@ bool store_unreserve(struct store *store, struct error *error)
     return sql_succeeded(store, error);
 }
 
-bool store_answers_for_run(struct store *store, const char *run_token)
+bool store_answers_for_run(struct store *store, const char *run_identity)
 {
     return sql_first_integer(
         store, SQL_QUERY(store, "SELECT 1 FROM hold WHERE " IN_SCOPE " AND run_token = ?2",
-                         sql_text(store->setup.allocation), sql_text(run_token)));
+                         sql_text(store->setup.allocation), sql_text(run_identity)));
 }

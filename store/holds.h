@@ -11,7 +11,7 @@
 // inside the writing transaction.
 #pragma once
 
-#include "engine/packing/room.h"
+#include "engine/packing/packer.h"
 #include "store/store.h"
 
 // This user's held `plan` of some name, in this allocation or outside any.
@@ -32,14 +32,14 @@ bool store_changed(const struct store *store);
 
 // Keeps the plan's devices from others, in place of this store's earlier reservation. It lasts
 // until store_record, store_unreserve, store_close or the death of this process, on any machine.
-// `run_token` is that of the run that it is for, or NULL.
-bool store_reserve(struct store *store, const struct plan *plan, const char *run_token,
+// `run_identity` is that of the run that it is for, or NULL.
+bool store_reserve(struct store *store, const struct plan *plan, const char *run_identity,
                    struct error *error);
 bool store_unreserve(struct store *store, struct error *error);
 
 // Whether store_read_usage counts the devices of the run with this token, or would but for a
 // release by force. A failure gives false, and is reported by store_commit.
-bool store_answers_for_run(struct store *store, const char *run_token);
+bool store_answers_for_run(struct store *store, const char *run_identity);
 
 // A size of task that has been placed, and how often. Replacements are not counted again.
 struct seen_demand {

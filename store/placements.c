@@ -110,15 +110,16 @@ bool store_find(struct store *store, const char *ref, struct entry *entry, struc
     return sql_succeeded(store, error) && (found || explain_unknown(store, ref, error));
 }
 
-bool store_read_roster(struct store *store, int64_t id, struct roster *roster, struct error *error)
+bool store_read_rank_map(struct store *store, int64_t id, struct rank_map *rank_map,
+                         struct error *error)
 {
-    return store_read_roster_into(store, store->arena, id, roster, error);
+    return store_read_rank_map_into(store, store->arena, id, rank_map, error);
 }
 
-bool store_read_roster_into(struct store *store, struct arena *arena, int64_t id,
-                            struct roster *roster, struct error *error)
+bool store_read_rank_map_into(struct store *store, struct arena *arena, int64_t id,
+                              struct rank_map *rank_map, struct error *error)
 {
-    seats_read_roster(store, arena, id, roster);
+    seats_read_rank_map(store, arena, id, rank_map);
     return sql_succeeded(store, error);
 }
 
@@ -179,15 +180,15 @@ bool store_load(struct store *store, int64_t id, const struct request *request,
         sql_damaged(store, "a placement's relaxations");
     checks_load(store, id, &placement->checks);
 
-    struct roster before = {0};
+    struct rank_map before = {0};
     if (entry.replaced_id)
-        seats_read_roster(store, store->arena, entry.replaced_id, &before);
+        seats_read_rank_map(store, store->arena, entry.replaced_id, &before);
     if (!sql_succeeded(store, error))
         return false;
     if (entry.replaced_id) {
-        roster_respell(store->arena, &before, cluster);
-        struct roster after = roster_of_plan(store->arena, plan);
-        placement->moves = roster_moves(store->arena, &before, &after);
+        rank_map_respell(store->arena, &before, cluster);
+        struct rank_map after = rank_map_of_plan(store->arena, plan);
+        placement->moves = rank_map_moves(store->arena, &before, &after);
     }
     return true;
 }

@@ -18,8 +18,8 @@ struct recording {
     // A `plan`, or a `run` that takes one up: it replaces the standing placement of its name, and
     // stays held after its run. Otherwise it replaces nothing, and ends with its run.
     bool stands;
-    const char *command;   // of a run, quoted as for a shell; else NULL
-    const char *run_token; // of a run, for `run_lives`; else NULL
+    const char *command;      // of a run, quoted as for a shell; else NULL
+    const char *run_identity; // of a run, for `run_lives`; else NULL
 };
 
 // Records the placement's plan and checks, holds its devices in place of any reservation, and ends
@@ -61,10 +61,11 @@ struct entry {
 // `ref` is an id, or a name for this user's newest placement of that name. An unknown one fails
 // with STATUS_INPUT.
 bool store_find(struct store *store, const char *ref, struct entry *entry, struct error *error);
-bool store_read_roster(struct store *store, int64_t id, struct roster *roster, struct error *error);
+bool store_read_rank_map(struct store *store, int64_t id, struct rank_map *rank_map,
+                         struct error *error);
 // For reading many, each into an arena that is soon freed.
-bool store_read_roster_into(struct store *store, struct arena *arena, int64_t id,
-                            struct roster *roster, struct error *error);
+bool store_read_rank_map_into(struct store *store, struct arena *arena, int64_t id,
+                              struct rank_map *rank_map, struct error *error);
 bool store_read_text(struct store *store, int64_t id, const char **text, struct error *error);
 bool store_read_origin(struct store *store, int64_t id, struct origin *origin, struct error *error);
 // Fills in all of `placement`, given the request and cluster that were built from its origin. Of

@@ -50,7 +50,7 @@ static int64_t insert_placement(struct store *store, const struct plan *plan,
     int64_t id = sqlite3_last_insert_rowid(store->db);
     SQL_RUN(store, "INSERT INTO hold VALUES(?,?,?,?,?,?,?,?,?)", sql_integer(id), name, user,
             allocation, now, expires_at, sql_integer(recording->stands),
-            sql_text(recording->run_token), holding.packed);
+            sql_text(recording->run_identity), holding.packed);
     seats_write(store, id, site, plan);
     return id;
 }

@@ -54,9 +54,10 @@ static int wait_for_lock(void *context, int attempts)
     struct store *store = context;
     if (!attempts)
         store->waited = 0;
-    if (store->waited > LONG_WAIT && !store->told_of_wait && store->setup.on_long_wait) {
+    if (store->waited > LONG_WAIT && !store->told_of_wait && store->setup.on_notice) {
         store->told_of_wait = true;
-        store->setup.on_long_wait(store->setup.path);
+        store->setup.on_notice(text_format(
+            store->arena, "waiting for another program to finish with %s", store->setup.path));
     }
     uint64_t luck = mix_bits((uint64_t)getpid() << 32 | (uint32_t)attempts);
     long nap = 100 + (long)(luck % (uint64_t)MIN(500 * (attempts + 1L), LONGEST_NAP));

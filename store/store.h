@@ -23,8 +23,8 @@ struct store_setup {
     // Sets `ended[i]` for each Slurm job that is known to have ended. It is called with no lock
     // held. May be NULL.
     void (*find_ended_allocations)(const struct strings *ids, bool *ended);
-    // Called once when another program has kept the file locked for some seconds. May be NULL.
-    void (*on_long_wait)(const char *path);
+    // Told once when another program has kept the file locked for some seconds. May be NULL.
+    void (*on_notice)(const char *notice);
 };
 
 struct store;

@@ -3,16 +3,14 @@
 #include <ctype.h>
 #include <errno.h>
 #include <pwd.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "config/source.h"
-#include "report/error.h"
+#include "os/clock.h"
 
 #define SHARED_FOLDER "/var/lib/dpengine"
 
@@ -97,20 +95,15 @@ struct context *context_new(struct arena *arena, const char *store_option, struc
 
 void context_update_time(struct context *context)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    context->now = now.tv_sec;
+    context->now = clock_now_ms() / 1000;
 }
 
 void context_notice(const struct context *context, const char *format, ...)
 {
-    int cause = errno; // of a write to standard output that failed, which is reported later
     va_list arguments;
     va_start(arguments, format);
-    struct terminal terminal = terminal_open(stderr);
-    report_notice(&terminal, "%s", text_vformat(context->arena, format, arguments));
+    context->on_notice(text_vformat(context->arena, format, arguments));
     va_end(arguments);
-    errno = cause;
 }
 
 const char *this_host_name(struct arena *arena)

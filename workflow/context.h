@@ -12,7 +12,9 @@ struct context {
     const char *store_path;     // the file and its folder need not exist
     bool store_is_for_everyone; // it is in the folder that an administrator made
     bool store_is_personal;     // it is in the user's own folders
-    int64_t now;                // times are seconds since 1970
+    // Receives what the user should be told at once. It must be set before any workflow is called.
+    void (*on_notice)(const char *notice);
+    int64_t now; // times are seconds since 1970
 };
 
 // `store_option` is the value of --db, or NULL.
@@ -21,7 +23,7 @@ struct context *context_new(struct arena *arena, const char *store_option, struc
 void context_update_time(struct context *context);
 // The context's store, which touches no file until a transaction begins.
 struct store *context_store(const struct context *context);
-// Tells the user something at once, on standard error.
+// Passes a sentence to `on_notice`.
 void context_notice(const struct context *context, const char *format, ...) PRINTF_LIKE(2, 3);
 
 // For the commands that have no store.

@@ -15,8 +15,8 @@
 #include "config/import/nvidia_smi.h"
 #include "config/import/slurm.h"
 #include "config/source.h"
-#include "cuda/child.h"
 #include "cuda/discover.h"
+#include "os/child.h"
 #include "workflow/context.h"
 
 enum { SCONTROL_DEADLINE_MS = 60000 };

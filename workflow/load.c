@@ -6,7 +6,7 @@
 #include "config/cluster.h"
 #include "config/cluster_write.h"
 #include "config/request.h"
-#include "engine/spelling.h"
+#include "engine/host_name.h"
 #include "store/holds.h"
 #include "store/placements.h"
 
@@ -53,7 +53,7 @@ bool placement_load(const struct context *context, struct store *store, const ch
     if (!cluster)
         return false;
     cluster->local_host =
-        spellings_find_host(&(struct spellings){.arena = arena, .cluster = cluster}, context->host);
+        host_finder_find(&(struct host_finder){.arena = arena, .cluster = cluster}, context->host);
     return store_load(store, id, &file->request, cluster, placement, error);
 }
 

@@ -1,4 +1,4 @@
-#include "workflow/launch/agent.h"
+#include "workflow/run/agent.h"
 #include "cli/command.h"
 
 static bool run(struct invocation *invocation, struct error *error)

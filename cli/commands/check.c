@@ -1,8 +1,8 @@
 #include "cli/command.h"
 #include "report/checks.h"
 #include "report/progress.h"
-#include "workflow/recheck.h"
-#include "workflow/verdicts.h"
+#include "workflow/check/on_demand.h"
+#include "workflow/check/verdicts.h"
 
 enum { BAR_STEPS = 100 };
 
@@ -17,7 +17,7 @@ static bool run(struct invocation *invocation, struct error *error)
     if (!context)
         return false;
     struct progress bar = progress_start(stderr, "checking", BAR_STEPS);
-    struct recheck_options options = {
+    struct on_demand_options options = {
         .ref = invocation->operands.count ? invocation->operands.items[0] : NULL,
         .level =
             text_equal(invocation_option(invocation, "level"), "full") ? CHECK_FULL : CHECK_QUICK,
@@ -26,7 +26,7 @@ static bool run(struct invocation *invocation, struct error *error)
         .context = &bar,
     };
     struct device_checks results = {0};
-    bool done = recheck(context, &options, &results, error);
+    bool done = check_on_demand(context, &options, &results, error);
     progress_clear(&bar);
     if (!done)
         return false;

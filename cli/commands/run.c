@@ -4,8 +4,8 @@
 #include "base/units.h"
 #include "cli/plan_options.h"
 #include "report/placement.h"
-#include "workflow/launch/referee.h"
-#include "workflow/launch/run.h"
+#include "workflow/run/monitor.h"
+#include "workflow/run/run.h"
 
 static bool read_request(const struct invocation *invocation, struct run_options *options,
                          struct error *error)

@@ -4,7 +4,7 @@
 #include "cli/command.h"
 #include "config/source.h"
 #include "cuda/worker/worker.h"
-#include "workflow/check.h"
+#include "workflow/check/check.h"
 
 static bool run(struct invocation *invocation, struct error *error)
 {

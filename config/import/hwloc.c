@@ -91,7 +91,7 @@ static uint8_t pcie_link(const struct machine_view *view, const struct seat *a,
 static const char *cpu_list(struct arena *arena, const char *cpuset)
 {
     struct arena scratch = {0};
-    struct numbers cpus = {0};
+    struct number_list cpus = {0};
     const char *part = strchr(cpuset, '\0');
     for (uint32_t first = 0; first < MAX_LISTED_NUMBER; first += 32, part--) {
         while (part > cpuset && part[-1] != ',')
@@ -214,7 +214,7 @@ static void describe_gpus(const struct machine_view *view, struct gpu_set *set)
             "%s shows MIG in use but not the instances, so its GPUs are listed whole; add "
             "them with `import nvidia-smi` of `nvidia-smi -L` and --into",
             view->source->path);
-    struct numbers undriven = {0};
+    struct number_list undriven = {0};
     for (uint32_t i = 0; i < set->count; i++) {
         const struct seat *seat = &view->gpus.items[i];
         const char *cpuset = view->objects[seat->locality].cpuset;

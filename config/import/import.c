@@ -47,33 +47,6 @@ const char *import_line(struct arena *arena, struct place place)
                       : place.source->path;
 }
 
-static bool read_number(const char **text, const char *end, uint32_t *number)
-{
-    const char *start = *text;
-    for (*number = 0; *text < end && isdigit((unsigned char)**text); ++*text)
-        if ((*number = 10 * *number + (uint32_t)(**text - '0')) > MAX_LISTED_NUMBER)
-            return false;
-    return *text > start;
-}
-
-bool import_numbers(struct arena *arena, const char *text, size_t length, struct numbers *numbers)
-{
-    for (const char *end = text + length; text < end; text++) {
-        uint32_t low, high;
-        if (!read_number(&text, end, &low))
-            return false;
-        high = low;
-        if (text < end && *text == '-' && (text++, !read_number(&text, end, &high)))
-            return false;
-        if (high < low || (text < end && *text != ',') ||
-            numbers->count + high - low > MAX_LISTED_NUMBER)
-            return false;
-        while (low <= high)
-            LIST_ADD(arena, numbers, low++);
-    }
-    return length > 0;
-}
-
 void import_choose_nics(struct gpu *gpus, uint32_t gpu_count, const struct strings *nics,
                         const uint8_t *links)
 {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/number_list.h"
 #include "engine/cluster.h"
 
 struct sources {
@@ -36,15 +37,6 @@ const char *import_line(struct arena *arena, struct place place);
 
 struct map import_name_set(struct arena *arena, const struct strings *names);
 bool import_set_has(const struct map *set, const char *name);
-
-struct numbers {
-    LIST_FIELDS(uint32_t);
-};
-
-#define MAX_LISTED_NUMBER 65535
-
-// Appends the numbers of a list such as "0-3,8". Returns false if that is not what `text` is.
-bool import_numbers(struct arena *arena, const char *text, size_t length, struct numbers *numbers);
 
 // Gives each GPU the nearest NIC, and of several as near, the one that the fewest GPUs have.
 // `links` has a row of `nics->count` for each GPU. A NIC's name may be NULL.

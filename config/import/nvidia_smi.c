@@ -354,7 +354,7 @@ static void hide_unlisted_mig(const struct host_facts *facts, struct host_kind *
                               struct imported *imported)
 {
     uint8_t *shown = NEW_ARRAY(facts->arena, uint8_t, kind->visible.count);
-    struct numbers hidden = {0};
+    struct number_list hidden = {0};
     uint32_t count = 0;
     for (uint32_t i = 0; i < kind->visible.count; i++) {
         uint8_t gpu = kind->visible.physical[i];

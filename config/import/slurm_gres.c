@@ -67,7 +67,7 @@ bool slurm_gres_types(struct arena *arena, const char *gres, struct place place,
 // What a line says, whichever hosts it is for.
 struct gres_line {
     const char *type, *links;
-    struct numbers devices; // the N of each /dev/nvidiaN, or NO_NUMBER
+    struct number_list devices; // the N of each /dev/nvidiaN, or NO_NUMBER
     bool is_mig;
     struct place place;
 };
@@ -92,7 +92,7 @@ struct slurm_gres *slurm_gres_new(struct arena *arena)
 }
 
 static bool read_files(struct arena *arena, const struct slurm_setting *files,
-                       struct numbers *devices, struct error *error)
+                       struct number_list *devices, struct error *error)
 {
     static const char prefix[] = "/dev/nvidia";
     for (const char *path = files->value; *(path += strspn(path, ", "));) {
@@ -101,12 +101,12 @@ static bool read_files(struct arena *arena, const struct slurm_setting *files,
         if (path[stem] == '[') {
             size_t inner = strcspn(path + stem + 1, "]");
             length = stem + inner + 2;
-            if (!path[length - 1] || !import_numbers(arena, path + stem + 1, inner, devices))
+            if (!path[length - 1] || !number_list_parse(arena, path + stem + 1, inner, devices))
                 return error_at(error, files->place, "this is not a list such as /dev/nvidia[0-3]");
             numbered = numbered && stem == sizeof prefix - 1;
             length += strcspn(path + length, ",");
-        } else if (!numbered || !import_numbers(arena, path + sizeof prefix - 1,
-                                                stem - (sizeof prefix - 1), devices)) {
+        } else if (!numbered || !number_list_parse(arena, path + sizeof prefix - 1,
+                                                   stem - (sizeof prefix - 1), devices)) {
             devices->count = first;
             LIST_ADD(arena, devices, NO_NUMBER);
         }

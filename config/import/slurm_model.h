@@ -100,7 +100,7 @@ struct slurm_reader {
     LIST(struct slurm_host) hosts;
     struct map host_names;
     uint64_t names_expanded;
-    struct numbers named; // the hosts of the last list that slurm_name_hosts was given
+    struct number_list named; // the hosts of the last list that slurm_name_hosts was given
 };
 
 // Expands a list, within a limit on all the lists together.

@@ -30,8 +30,8 @@ static bool read_numbers(const struct lookup *lookup, uint64_t *numbers, struct 
             continue;
         if (key == SLURM_RESERVED_CPUS) {
             struct arena scratch = {0};
-            struct numbers cpus = {0};
-            bool read = import_numbers(&scratch, setting->value, strlen(setting->value), &cpus);
+            struct number_list cpus = {0};
+            bool read = number_list_parse(&scratch, setting->value, strlen(setting->value), &cpus);
             numbers[key] = cpus.count;
             arena_free(&scratch);
             if (!read)

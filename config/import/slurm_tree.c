@@ -18,7 +18,7 @@ enum progress { UNSEEN, ENTERED, MEASURED };
 // A switch or a block.
 struct unit {
     const struct slurm_setting *name, *nodes, *switches; // the last two may be NULL
-    struct numbers children;
+    struct number_list children;
     uint32_t parent, height;
     enum progress progress;
     bool has_hosts;
@@ -28,7 +28,7 @@ struct topology {
     struct slurm_reader *reader;
     LIST(struct unit) units;
     struct map names;
-    struct numbers block_sizes;
+    struct number_list block_sizes;
 };
 
 // Things that have two parents, with the lines of the first.
@@ -117,8 +117,8 @@ static bool add_block_sizes(struct topology *topology, const struct slurm_settin
                             struct error *error)
 {
     return !sizes ||
-           import_numbers(topology->reader->arena, sizes->value, strlen(sizes->value),
-                          &topology->block_sizes) ||
+           number_list_parse(topology->reader->arena, sizes->value, strlen(sizes->value),
+                             &topology->block_sizes) ||
            error_at(error, sizes->place, "block sizes are numbers, such as 18,36");
 }
 
@@ -239,7 +239,7 @@ static bool find_children(struct topology *topology, struct unit *unit, struct e
     return found;
 }
 
-static bool fail_cycle(const struct topology *topology, const struct numbers *trail,
+static bool fail_cycle(const struct topology *topology, const struct number_list *trail,
                        uint32_t repeated, struct error *error)
 {
     const struct unit *units = topology->units.items,
@@ -263,7 +263,7 @@ static bool measure_heights(struct topology *topology, struct error *error)
     struct arena *arena = topology->reader->arena;
     struct unit *units = topology->units.items;
     uint32_t *visited = NEW_ARRAY(arena, uint32_t, topology->units.count); // children, of each
-    struct numbers trail = {0};
+    struct number_list trail = {0};
     for (uint32_t start = 0; start < topology->units.count; start++) {
         LIST_ADD(arena, &trail, start);
         while (trail.count) {

@@ -257,12 +257,12 @@ static bool check_cell(const struct reading *reading, size_t row, size_t column,
 static bool read_affinities(const struct reading *reading, struct word word, struct gpu *gpu)
 {
     struct arena scratch = {0};
-    struct numbers values[3] = {{0}};
+    struct number_list values[3] = {{0}};
     size_t count = 0;
     for (; word.length; word = word_after(word), count++) {
         if (count < reading->affinity_columns &&
             (word_is(word, "N/A") ||
-             import_numbers(&scratch, word.start, word.length, &values[count])))
+             number_list_parse(&scratch, word.start, word.length, &values[count])))
             continue;
         arena_free(&scratch);
         error_at(reading->error, place_of(reading, word), "%s",

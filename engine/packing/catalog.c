@@ -86,7 +86,7 @@ static void measure(uint64_t limit, uint64_t largest, double *size, double *per_
 static void measure_builds(struct catalog *catalog)
 {
     const struct host_kind *kinds = catalog->cluster->kinds.items;
-    struct host_claim largest = {0};
+    struct host_amount largest = {0};
     LIST_EACH (build, &catalog->builds) {
         const struct host_kind *kind = &kinds[build->kind];
         largest.cpus = MAX(largest.cpus, kind->cpus == NO_LIMIT ? 0 : kind->cpus);

@@ -49,7 +49,7 @@ static inline const struct build *catalog_build(const struct catalog *catalog, u
     return &catalog->builds.items[catalog->build_of_kind[catalog->cluster->hosts.items[host].kind]];
 }
 
-static inline struct spare spare_of(const struct build *build, struct host_claim taken)
+static inline struct spare spare_of(const struct build *build, struct host_amount taken)
 {
     return (struct spare){MAX(build->size.cpus - (double)taken.cpus, 0),
                           MAX(build->size.memory - (double)taken.memory, 0)};

@@ -1,4 +1,4 @@
-#include "engine/packing/room.h"
+#include "engine/packing/packer.h"
 
 struct demands demands_of_plan(struct arena *arena, const struct plan *plan)
 {
@@ -11,10 +11,10 @@ struct demands demands_of_plan(struct arena *arena, const struct plan *plan)
                                 .host_memory = job->host_memory,
                                 .tasks = job->replicas * job->tasks};
         if (plan->jobs[j].devices[0].physical != NO_GPU) {
-            struct gpu_claim claim = plan_gpu_claim(plan, j, 0, &GPU_UNKNOWN);
+            struct gpu_amount amount = plan_gpu_amount(plan, j, 0, &GPU_UNKNOWN);
             demand.gpus = job->devices_per_task;
-            demand.share = claim.share;
-            demand.memory = claim.memory;
+            demand.share = amount.share;
+            demand.memory = amount.memory;
             demand.models = job->models;
         }
         LIST_ADD(arena, &demands, demand);

@@ -19,10 +19,10 @@ struct search {
     const struct task_class *class;
     uint32_t gpus, share;
     uint32_t least_hole; // no smaller one can take a rank
-    struct host_claim claim;
+    struct host_amount amount;
     // What the task would claim of a type of GPU, once asked. Its share is 0 if it does not suit.
     uint64_t types_asked;
-    struct gpu_claim claim_of_type[TYPE_BITS];
+    struct gpu_amount claim_of_type[TYPE_BITS];
     struct choice best;
     // A lower bound on the mean distance of the sets that were passed over because their GPUs are
     // not equally far apart.
@@ -35,16 +35,16 @@ struct seat {
     uint8_t hole_after;
 };
 
-static struct gpu_claim claim_on(struct search *search, const struct build *build,
-                                 uint32_t physical)
+static struct gpu_amount claim_on(struct search *search, const struct build *build,
+                                  uint32_t physical)
 {
     uint32_t type = build->type[physical];
     if (!(search->types_asked >> type & 1) || type == TYPE_BITS - 1) {
         const struct gpu *gpu = &build->gpus->gpus[physical];
         search->types_asked |= UINT64_C(1) << type;
         search->claim_of_type[type] = problem_gpu_suits(search->plan, 0, 0, gpu)
-                                          ? plan_gpu_claim(search->plan, 0, 0, gpu)
-                                          : (struct gpu_claim){0};
+                                          ? plan_gpu_amount(search->plan, 0, 0, gpu)
+                                          : (struct gpu_amount){0};
     }
     return search->claim_of_type[type];
 }
@@ -65,12 +65,12 @@ static uint32_t find_seats(struct search *search, const struct shelf *shelf, uin
             continue;
         whole_is_known |= hole == WHOLE && build->uniform && search->gpus == 1;
         struct gpu_use use = usage_gpu(search->usage, host, physical);
-        struct gpu_claim claim = claim_on(search, build, physical);
-        if (!claim.share ||
-            !usage_gpu_fits(search->usage, (struct device){host, physical, 0}, claim))
+        struct gpu_amount amount = claim_on(search, build, physical);
+        if (!amount.share ||
+            !usage_gpu_fits(search->usage, (struct device){host, physical, 0}, amount))
             continue;
-        use.share += claim.share;
-        use.memory += claim.memory;
+        use.share += amount.share;
+        use.memory += amount.memory;
         seats[count++] = (struct seat){(uint8_t)logical, physical,
                                        (uint8_t)hole_size(use, build->gpus->gpus[physical].memory)};
     }
@@ -79,9 +79,9 @@ static uint32_t find_seats(struct search *search, const struct shelf *shelf, uin
 
 static int64_t loss_of(const struct search *search, const struct shelf *shelf, struct stock *after)
 {
-    after->taken.cpus += search->claim.cpus;
-    after->taken.memory += search->claim.memory;
-    after->untouched &= !search->gpus && !search->claim.cpus && !search->claim.memory;
+    after->taken.cpus += search->amount.cpus;
+    after->taken.memory += search->amount.memory;
+    after->untouched &= !search->gpus && !search->amount.cpus && !search->amount.memory;
     return worth_rounded(shelf->worth - stock_worth(after, search->outlook));
 }
 
@@ -202,7 +202,7 @@ static bool choose(struct search *search, const struct shelf *shelf, uint32_t ho
 
 static bool takes_nothing(const struct search *search)
 {
-    return !search->gpus && !search->claim.cpus && !search->claim.memory;
+    return !search->gpus && !search->amount.cpus && !search->amount.memory;
 }
 
 // Of two hosts that lose the same: whether `a` lies in fuller domains, or else comes first.
@@ -224,7 +224,7 @@ static void offer(struct search *search, const struct choice *choice, uint32_t h
     bool better = improves(best, choice->distance, loss) ||
                   (choice->distance == best->distance && loss == best->loss &&
                    comes_before(search, host, best->host));
-    if (better && usage_host_fits(search->usage, host, search->claim)) {
+    if (better && usage_host_fits(search->usage, host, search->amount)) {
         best->host = host;
         best->distance = choice->distance;
         best->loss = loss;
@@ -241,7 +241,7 @@ static void search_touched(struct search *search)
 {
     const uint64_t *words = search->shelves->graded[grade_of(search->share)];
     uint32_t whole = search->share == WHOLE_GPU ? search->gpus : 0;
-    double cpus = (double)search->claim.cpus, memory = (double)search->claim.memory;
+    double cpus = (double)search->amount.cpus, memory = (double)search->amount.memory;
     struct choice choice;
     for (uint32_t first = 0; first < search->usage->cluster->hosts.count; first += 64) {
         for (uint64_t bits = words[first / 64]; bits; bits &= bits - 1) {
@@ -293,7 +293,7 @@ static void search_untouched(struct search *search, const struct build *build)
         if (host == NO_HOST)
             continue;
         if (choice.host == NO_HOST) {
-            if (!usage_host_fits(search->usage, host, search->claim))
+            if (!usage_host_fits(search->usage, host, search->amount))
                 return;
             shelf_fill(&example.shelf, search->shelves, host);
             if (!choose(search, &example.shelf, host, &choice) ||
@@ -318,8 +318,8 @@ bool one_task_applies(const struct problem *problem)
     return true;
 }
 
-enum room_answer one_task_place(const struct shelves *shelves, const struct problem *problem,
-                                struct plan *plan)
+enum packer_answer one_task_place(const struct shelves *shelves, const struct problem *problem,
+                                  struct plan *plan)
 {
     const struct job *job = problem->request->jobs.items;
     struct search search = {shelves,
@@ -328,14 +328,14 @@ enum room_answer one_task_place(const struct shelves *shelves, const struct prob
                             problem,
                             plan,
                             .class = problem_class(problem, 0, 0, 0),
-                            .claim = plan_host_claim(plan, 0),
+                            .amount = plan_host_amount(plan, 0),
                             .best.host = NO_HOST,
                             .uneven_distance = UINT32_MAX};
     if (!search.class->on_cpu) {
         search.gpus = job->devices_per_task;
-        struct gpu_claim claim = plan_gpu_claim(plan, 0, 0, &GPU_UNKNOWN);
-        search.share = claim.share;
-        search.least_hole = claim.memory ? 0 : MAX(claim.share * WHOLE / WHOLE_GPU, 1) - 1;
+        struct gpu_amount amount = plan_gpu_amount(plan, 0, 0, &GPU_UNKNOWN);
+        search.share = amount.share;
+        search.least_hole = amount.memory ? 0 : MAX(amount.share * WHOLE / WHOLE_GPU, 1) - 1;
     }
 
     search_touched(&search);
@@ -345,9 +345,9 @@ enum room_answer one_task_place(const struct shelves *shelves, const struct prob
 
     const struct choice *best = &search.best;
     if (best->host == NO_HOST)
-        return search.uneven_distance == UINT32_MAX ? ROOM_FULL : ROOM_DOES_NOT_APPLY;
+        return search.uneven_distance == UINT32_MAX ? PACKER_FULL : PACKER_DOES_NOT_APPLY;
     if (best->distance >= search.uneven_distance)
-        return ROOM_DOES_NOT_APPLY;
+        return PACKER_DOES_NOT_APPLY;
     const struct gpu_list *usable =
         &problem->usable[problem->cluster->hosts.items[best->host].kind];
     for (uint32_t rank = 0; rank < job->ranks; rank++) {
@@ -355,5 +355,5 @@ enum room_answer one_task_place(const struct shelves *shelves, const struct prob
         int16_t physical = search.gpus ? usable->physical[logical] : NO_GPU;
         plan->jobs[0].devices[rank] = (struct device){best->host, physical, logical};
     }
-    return ROOM_PLACED;
+    return PACKER_PLACED;
 }

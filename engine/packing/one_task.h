@@ -5,5 +5,5 @@
 
 // Whether the request is one task with no domain rule.
 bool one_task_applies(const struct problem *problem);
-enum room_answer one_task_place(const struct shelves *shelves, const struct problem *problem,
-                                struct plan *plan);
+enum packer_answer one_task_place(const struct shelves *shelves, const struct problem *problem,
+                                  struct plan *plan);

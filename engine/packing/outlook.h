@@ -3,7 +3,7 @@
 
 #include "engine/packing/catalog.h"
 #include "engine/packing/holes.h"
-#include "engine/packing/room.h"
+#include "engine/packing/packer.h"
 
 enum { SHORTAGE_STEPS = 64, MAX_GANGS = 16 };
 

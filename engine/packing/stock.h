@@ -18,7 +18,7 @@ enum { LINKED_PREMIUM = 64 };
 struct stock {
     const struct build *build;
     struct hole sum; // over its holes; the worth includes premiums on types
-    struct host_claim taken;
+    struct host_amount taken;
     uint32_t free;  // in hundredths of a GPU
     uint32_t whole; // GPUs
     uint32_t cohesion, linked;

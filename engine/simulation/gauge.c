@@ -76,7 +76,7 @@ struct gauge *gauge_new(struct arena *arena, const struct simulation *simulation
 static struct level measure_host(const struct gauge *gauge, uint32_t host)
 {
     const struct host_kind *kind = cluster_kind(gauge->usage->cluster, host);
-    struct gpu_claim left[MAX_GPUS];
+    struct gpu_amount left[MAX_GPUS];
     uint32_t holes = 0, free = 0;
     for (uint32_t i = 0; i < kind->visible.count; i++) {
         uint32_t physical = kind->visible.physical[i];
@@ -84,14 +84,14 @@ static struct level measure_host(const struct gauge *gauge, uint32_t host)
         uint64_t memory = kind->gpus->gpus[physical].memory;
         if (use.share < WHOLE_GPU)
             left[holes++] =
-                (struct gpu_claim){WHOLE_GPU - use.share, memory - MIN(use.memory, memory)};
+                (struct gpu_amount){WHOLE_GPU - use.share, memory - MIN(use.memory, memory)};
         free += WHOLE_GPU - use.share;
     }
     struct level level = {.allocated = kind->visible.count * WHOLE_GPU - free};
     if (!free || host_is_untouched(gauge->usage, host))
         return level;
 
-    struct host_claim taken = gauge->usage->hosts[host].taken;
+    struct host_amount taken = gauge->usage->hosts[host].taken;
     LIST_EACH (probe, &gauge->probes) {
         const struct demand *demand = probe->demand;
         uint32_t seats = 0, usable = 0;

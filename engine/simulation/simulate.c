@@ -21,7 +21,7 @@ struct size {
 // A cluster's state, and the policy that follows it.
 struct world {
     struct usage *usage;
-    struct room *room;
+    struct packer *room;
 };
 
 struct replay {
@@ -115,7 +115,7 @@ static void announce_change(struct replay *replay, const struct plan *plan)
     const struct device *devices = plan->jobs[0].devices;
     for (uint32_t rank = 0; rank < job->ranks; rank++) {
         if (rank == 0 || devices[rank].host != devices[rank - 1].host) {
-            room_host_changed(replay->live.room, devices[rank].host);
+            packer_host_changed(replay->live.room, devices[rank].host);
             gauge_host_changed(replay->gauge, devices[rank].host);
         }
     }
@@ -206,8 +206,8 @@ static void serve(struct replay *replay)
                 return;
             replay->result->jobs[index].fate = FATE_DROPPED;
         }
-        room_learn(replay->live.room,
-                   &replay->trace->sizes.items[replay->trace->jobs.items[index].size], 1);
+        packer_learn(replay->live.room,
+                     &replay->trace->sizes.items[replay->trace->jobs.items[index].size], 1);
         count_done(replay);
     }
 }
@@ -225,7 +225,7 @@ static void arrive(struct replay *replay, uint32_t index)
 static struct world world_new(struct arena *arena, const struct cluster *cluster)
 {
     struct usage *usage = usage_new(arena, cluster);
-    return (struct world){usage, room_new(arena, usage)};
+    return (struct world){usage, packer_new(arena, usage)};
 }
 
 struct simulation simulate(struct arena *arena, const struct trace *trace,

@@ -1,7 +1,7 @@
 // Replays a trace through the solver, on a cluster that starts empty.
 #pragma once
 
-#include "engine/cost.h"
+#include "engine/score/cost.h"
 #include "engine/simulation/trace.h"
 
 enum { TIMELINE_STEPS = 60 };

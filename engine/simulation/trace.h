@@ -1,7 +1,7 @@
 // Jobs to replay. Times are in milliseconds.
 #pragma once
 
-#include "engine/packing/room.h"
+#include "engine/packing/packer.h"
 
 #define NEVER INT64_MAX
 

@@ -1,5 +1,6 @@
 #include "engine/solver/align.h"
 
+#include "engine/score/distance.h"
 #include "engine/solver/search.h"
 
 static const struct task_class *class_of(const struct state *state, const struct former *sketch,

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "engine/cost.h"
+#include "engine/score/cost.h"
 #include "engine/solver/construct.h"
 #include "engine/solver/host_order.h"
 #include "engine/solver/polish.h"
@@ -84,11 +84,11 @@ static bool is_settled(const struct state *state)
             crew->meshes.items[0].mesh->axis_count == 1);
 }
 
-static enum outcome place_all(struct state *state, const struct roster *previous, bool thorough,
+static enum outcome place_all(struct state *state, const struct rank_map *previous, bool thorough,
                               struct attempt *attempt)
 {
     struct formers formers =
-        previous ? formers_of_roster(state->arena, state, previous) : (struct formers){0};
+        previous ? formers_of_rank_map(state->arena, state, previous) : (struct formers){0};
     bool placed = place_by_repair(state, &formers, thorough);
     if (!placed && (placed = place_by_construction(state, thorough, attempt)) && thorough)
         return_to_former(state, &formers);

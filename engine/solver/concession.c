@@ -9,10 +9,10 @@ static bool pin_is_hopeless(const struct solve_input *input, const struct job *j
     for (uint32_t i = 0; i < host_set_size(&class->hosts, problem->cluster); i++) {
         uint32_t host = host_set_at(&class->hosts, i);
         struct gpu_list usable = problem->usable[problem->cluster->hosts.items[host].kind];
-        struct gpu_claim claim = {job->share ? job->share : WHOLE_GPU, job->memory};
+        struct gpu_amount amount = {job->share ? job->share : WHOLE_GPU, job->memory};
         if ((uint32_t) class->pinned_id < usable.count &&
             usage_gpu_fits(input->usage,
-                           (struct device){host, usable.physical[class->pinned_id], 0}, claim))
+                           (struct device){host, usable.physical[class->pinned_id], 0}, amount))
             return false;
     }
     return true;

@@ -6,6 +6,7 @@
 
 #include <float.h>
 
+#include "engine/score/distance.h"
 #include "engine/solver/exact_model.h"
 #include "engine/solver/leftover.h"
 

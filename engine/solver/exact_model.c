@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/sort.h"
+#include "engine/score/distance.h"
 
 static bool same_replica(struct seat a, struct seat b)
 {

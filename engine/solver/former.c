@@ -43,17 +43,17 @@ static void read_replica(struct arena *arena, const struct state *state,
     }
 }
 
-struct formers formers_of_roster(struct arena *arena, const struct state *state,
-                                 const struct roster *roster)
+struct formers formers_of_rank_map(struct arena *arena, const struct state *state,
+                                   const struct rank_map *rank_map)
 {
     struct formers formers = {0};
     struct map names = {0}, hosts = {0};
-    for (uint32_t i = 0; i < roster->count; i++)
-        map_add(arena, &names, roster->items[i].name, strlen(roster->items[i].name), i);
+    for (uint32_t i = 0; i < rank_map->count; i++)
+        map_add(arena, &names, rank_map->items[i].name, strlen(rank_map->items[i].name), i);
     LIST_EACH (crew, &state->crews) {
         const char *name = state->problem->request->jobs.items[crew->owner].name;
         uint32_t index = map_find(&names, name, strlen(name));
-        const struct roster_job *job = index == MAP_ABSENT ? NULL : &roster->items[index];
+        const struct rank_map_job *job = index == MAP_ABSENT ? NULL : &rank_map->items[index];
         for (uint32_t replica = 0; job && replica < MIN(job->replicas, crew->replicas); replica++) {
             struct former former = former_new(arena, crew, replica);
             read_replica(arena, state, job->devices + (size_t)replica * job->ranks,

@@ -1,7 +1,7 @@
 // Where ranks were before, in terms of the cluster as it is now.
 #pragma once
 
-#include "engine/roster.h"
+#include "engine/rank_map.h"
 #include "engine/solver/state.h"
 
 // Of one replica.
@@ -18,8 +18,8 @@ struct formers {
 };
 
 // For the replicas that the roster has.
-struct formers formers_of_roster(struct arena *arena, const struct state *state,
-                                 const struct roster *roster);
+struct formers formers_of_rank_map(struct arena *arena, const struct state *state,
+                                   const struct rank_map *rank_map);
 // For a replica that is placed.
 struct former former_of_state(struct arena *arena, const struct state *state, struct crew *crew,
                               uint32_t replica);

@@ -1,7 +1,7 @@
 #include "engine/solver/leftover.h"
 
 #include "base/sort.h"
-#include "engine/packing/room.h"
+#include "engine/packing/packer.h"
 
 static size_t keep_distinct(uint64_t *values, size_t count)
 {
@@ -13,11 +13,11 @@ static size_t keep_distinct(uint64_t *values, size_t count)
     return kept;
 }
 
-static int64_t worth(struct room *room, const uint64_t *hosts, size_t count)
+static int64_t worth(struct packer *room, const uint64_t *hosts, size_t count)
 {
     int64_t sum = 0;
     for (size_t i = 0; i < count && room; i++)
-        sum += room_host_worth(room, (uint32_t)hosts[i]);
+        sum += packer_host_worth(room, (uint32_t)hosts[i]);
     return sum;
 }
 

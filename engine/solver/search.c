@@ -3,6 +3,7 @@
 #include <float.h>
 
 #include "base/sort.h"
+#include "engine/score/distance.h"
 
 enum { FEW_HOSTS = 256, MOST_CENTRES = 6, STEPS_PER_SEAT = 400, STEPS_PER_HOST = 8 };
 
@@ -257,7 +258,7 @@ static bool island_has_room(const struct state *state, struct seat seat, struct 
     for (uint32_t i = 0; needed && i < state_usable(state, gpu.host).count; i++) {
         struct device other = state_gpu(state, gpu.host, i);
         needed -= island[other.physical] == island[gpu.physical] &&
-                  usage_gpu_fits(state->usage, other, (struct gpu_claim){1, 0});
+                  usage_gpu_fits(state->usage, other, (struct gpu_amount){1, 0});
     }
     return !needed;
 }

@@ -142,7 +142,7 @@ static uint64_t count_blocks(const struct state *state, const struct shortage *s
             uint32_t island = shortage->scope == SCOPE_NVLINK
                                   ? cluster_kind(state->cluster, host)->gpus->island[gpu.physical]
                                   : 0;
-            if (usage_gpu_fits(state->usage, gpu, (struct gpu_claim){WHOLE_GPU, 0}))
+            if (usage_gpu_fits(state->usage, gpu, (struct gpu_amount){WHOLE_GPU, 0}))
                 blocks += ++whole[island] % shortage->size == 0;
         }
     }

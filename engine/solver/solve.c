@@ -1,21 +1,21 @@
 #include "engine/solver/solve.h"
 
-#include "engine/cost.h"
-#include "engine/packing/room.h"
+#include "engine/packing/packer.h"
+#include "engine/score/cost.h"
 #include "engine/solver/concession.h"
 #include "engine/solver/refusal/explain.h"
 #include "engine/solver/soften.h"
 
-static enum room_answer ask_room(struct arena *arena, const struct solve_input *input,
-                                 struct plan *plan)
+static enum packer_answer ask_room(struct arena *arena, const struct solve_input *input,
+                                   struct plan *plan)
 {
     const struct request *request = input->problem->request;
     if (!input->room || input->previous || request->jobs.count > 1 ||
         request->jobs.items->replicas * request->jobs.items->tasks > 1)
-        return ROOM_DOES_NOT_APPLY;
+        return PACKER_DOES_NOT_APPLY;
     *plan = plan_new(arena, request, input->problem->cluster);
-    enum room_answer answer = room_place_task(input->room, input->problem, plan);
-    if (answer == ROOM_PLACED)
+    enum packer_answer answer = packer_place_task(input->room, input->problem, plan);
+    if (answer == PACKER_PLACED)
         plan->cost = cost_of_plan(plan);
     return answer;
 }
@@ -38,10 +38,10 @@ bool solve(struct arena *arena, const struct solve_input *input, struct plan *pl
            struct error *error)
 {
     const struct problem *problem = input->problem;
-    enum room_answer answer = ask_room(arena, input, plan);
-    if (answer == ROOM_PLACED)
+    enum packer_answer answer = ask_room(arena, input, plan);
+    if (answer == PACKER_PLACED)
         return finish(arena, problem, plan);
-    if (answer == ROOM_FULL && !input->explain && !problem->request->soft)
+    if (answer == PACKER_FULL && !input->explain && !problem->request->soft)
         return error_fail(error, STATUS_NO_PLAN, "no host has room for the task");
 
     struct attempt attempt = attempt_problem(arena, input, problem, true);

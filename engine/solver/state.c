@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "engine/cost.h"
+#include "engine/score/cost.h"
 
 enum { TASKS_ON_HOST, RANKS_ON_GPU, RANKS_IN_DOMAIN, REPLICAS_IN_DOMAIN };
 
@@ -52,7 +52,7 @@ static uint32_t largest_island(const struct problem *problem)
 }
 
 struct state *state_new(struct arena *arena, const struct problem *problem, struct usage *usage,
-                        struct room *room)
+                        struct packer *room)
 {
     struct state *state = NEW(arena, struct state);
     *state =
@@ -76,10 +76,10 @@ static struct tally_key on_gpu(struct seat seat, struct device gpu)
                               gpu.host * MAX_GPUS + (uint32_t)gpu.physical};
 }
 
-static struct gpu_claim gpu_claim(const struct state *state, struct seat seat, struct device gpu)
+static struct gpu_amount gpu_amount(const struct state *state, struct seat seat, struct device gpu)
 {
-    return plan_gpu_claim(&state->plan, seat.crew->owner, seat.rank,
-                          cluster_gpu(state->cluster, gpu));
+    return plan_gpu_amount(&state->plan, seat.crew->owner, seat.rank,
+                           cluster_gpu(state->cluster, gpu));
 }
 
 static bool suits(struct state *state, struct seat seat, const struct gpu *gpu)
@@ -125,7 +125,7 @@ static bool device_allows(struct state *state, struct seat seat, struct device d
     }
     if (device.physical == NO_GPU)
         return true;
-    return usage_gpu_fits(state->usage, device, gpu_claim(state, seat, device)) &&
+    return usage_gpu_fits(state->usage, device, gpu_amount(state, seat, device)) &&
            suits(state, seat, cluster_gpu(state->cluster, device)) &&
            !(seat.crew->shares_gpus && tally_get(&state->tally, on_gpu(seat, device)));
 }
@@ -163,7 +163,7 @@ static uint32_t host_allows(const struct state *state, struct seat seat, uint32_
         }
     }
     uint32_t by_claim = usage_host_fits(state->usage, host,
-                                        (struct host_claim){saturated(cpus), saturated(memory)});
+                                        (struct host_amount){saturated(cpus), saturated(memory)});
     return MIN(groups, by_claim);
 }
 
@@ -198,9 +198,9 @@ static void book_job(struct state *state, struct seat seat, uint32_t index, stru
         seat.rank % job->devices_per_task)
         return;
     if (change > 0)
-        usage_take_host(state->usage, device.host, plan_host_claim(&state->plan, index), 0);
+        usage_take_host(state->usage, device.host, plan_host_amount(&state->plan, index), 0);
     else
-        usage_return_host(state->usage, device.host, plan_host_claim(&state->plan, index));
+        usage_return_host(state->usage, device.host, plan_host_amount(&state->plan, index));
     if (job->max_tasks_per_host)
         tally_add(state->arena, &state->tally,
                   (struct tally_key){TASKS_ON_HOST, index, 0, device.host}, change);
@@ -210,9 +210,9 @@ static void book_gpu(struct state *state, struct seat seat, struct device gpu, i
 {
     bool was_open = is_open(state, gpu);
     if (change > 0)
-        usage_take_gpu(state->usage, gpu, gpu_claim(state, seat, gpu), 0);
+        usage_take_gpu(state->usage, gpu, gpu_amount(state, seat, gpu), 0);
     else
-        usage_return_gpu(state->usage, gpu, gpu_claim(state, seat, gpu));
+        usage_return_gpu(state->usage, gpu, gpu_amount(state, seat, gpu));
     if (seat.crew->shares_gpus)
         tally_add(state->arena, &state->tally, on_gpu(seat, gpu), change);
     if (is_open(state, gpu) == was_open)
@@ -340,12 +340,12 @@ static uint32_t ranks_on_gpu(const struct state *state, const struct inquiry *in
 {
     if (inquiry->replicas == 1 || !inquiry->seat.crew->shares_gpus)
         return 1;
-    struct gpu_claim claim = gpu_claim(state, inquiry->seat, gpu);
+    struct gpu_amount amount = gpu_amount(state, inquiry->seat, gpu);
     struct gpu_use use = usage_gpu(state->usage, gpu.host, gpu.physical);
-    uint64_t times = MIN(inquiry->replicas, (WHOLE_GPU - use.share) / claim.share);
-    return (uint32_t)(claim.memory
+    uint64_t times = MIN(inquiry->replicas, (WHOLE_GPU - use.share) / amount.share);
+    return (uint32_t)(amount.memory
                           ? MIN(times, (cluster_gpu(state->cluster, gpu)->memory - use.memory) /
-                                           claim.memory)
+                                           amount.memory)
                           : times);
 }
 

@@ -29,7 +29,7 @@ struct state {
     const struct problem *problem;
     const struct cluster *cluster;
     struct usage *usage;
-    struct room *room;
+    struct packer *room;
     struct plan plan; // only owners' devices are kept up; NO_DEVICE while unplaced
     struct crews crews;
     struct tree tree;
@@ -49,7 +49,7 @@ struct state {
 };
 
 struct state *state_new(struct arena *arena, const struct problem *problem, struct usage *usage,
-                        struct room *room);
+                        struct packer *room);
 
 static inline struct device *state_device(const struct state *state, struct seat seat)
 {

@@ -1,5 +1,5 @@
 // The cost, and for each axis how far its hops go.
-#include "engine/cost.h"
+#include "engine/score/cost.h"
 
 #include <string.h>
 

@@ -51,22 +51,22 @@ static void add_up_job(const struct plan *plan, uint32_t index, struct usage *us
     const struct job *job = &plan->request->jobs.items[index];
     const struct device *devices = plan->jobs[index].devices;
     uint32_t count = job->replicas * job->ranks;
-    struct host_claim host_claim = plan_host_claim(plan, index);
+    struct host_amount host_amount = plan_host_amount(plan, index);
     for (uint32_t i = 0; i < count; i += job->devices_per_task) {
         used[devices[i].host] = true;
-        if (host_claim.cpus || host_claim.memory)
-            usage_take_host(usage, devices[i].host, host_claim, 0);
+        if (host_amount.cpus || host_amount.memory)
+            usage_take_host(usage, devices[i].host, host_amount, 0);
     }
     const struct gpu *last = NULL;
-    struct gpu_claim claim = {0};
+    struct gpu_amount amount = {0};
     for (uint32_t i = 0; i < count; i++) {
         if (devices[i].physical == NO_GPU)
             continue;
         const struct gpu *gpu = cluster_gpu(plan->cluster, devices[i]);
         if (!last || gpu->memory != last->memory || plan->jobs[index].guests.count)
-            claim = plan_gpu_claim(plan, index, i % job->ranks, gpu);
+            amount = plan_gpu_amount(plan, index, i % job->ranks, gpu);
         last = gpu;
-        usage_take_gpu(usage, devices[i], claim, 0);
+        usage_take_gpu(usage, devices[i], amount, 0);
     }
 }
 
@@ -114,8 +114,9 @@ static void read_run(struct bytes *in, struct holding_host *host)
         in->broken = true;
     for (uint64_t i = 0; i < count && !in->broken; i++) {
         struct holding_gpu *gpu = &host->gpus[host->gpu_count++];
-        *gpu = (struct holding_gpu){
-            .physical = (int32_t)(first + i), .parent = NO_GPU, .claim = {(uint32_t)share, memory}};
+        *gpu = (struct holding_gpu){.physical = (int32_t)(first + i),
+                                    .parent = NO_GPU,
+                                    .amount = {(uint32_t)share, memory}};
         if (identity != BY_INDEX)
             gpu->uuid = bytes_text(in);
         if (identity == MIG_INSTANCE) {
@@ -130,8 +131,8 @@ bool holding_next(struct bytes *in, struct holding_host *host)
     if (!bytes_remain(in))
         return false;
     host->name = bytes_text(in);
-    host->claim.cpus = bytes_number(in);
-    host->claim.memory = bytes_number(in);
+    host->amount.cpus = bytes_number(in);
+    host->amount.memory = bytes_number(in);
     host->gpu_count = 0;
     for (uint64_t runs = bytes_number(in); runs && !in->broken; runs--)
         read_run(in, host);
@@ -140,18 +141,19 @@ bool holding_next(struct bytes *in, struct holding_host *host)
 }
 
 // A reservation overlaps the placement that it will replace, so claims may sum past the GPU.
-static void take(struct usage *usage, struct device device, struct gpu_claim claim, int64_t holder)
+static void take(struct usage *usage, struct device device, struct gpu_amount amount,
+                 int64_t holder)
 {
     uint64_t memory = cluster_gpu(usage->cluster, device)->memory;
     // A share counts as that fraction of the memory, which its own cluster file may not have
     // stated.
-    if (!claim.memory && claim.share < WHOLE_GPU)
-        claim.memory = (uint64_t)((unsigned __int128)memory * claim.share / WHOLE_GPU);
+    if (!amount.memory && amount.share < WHOLE_GPU)
+        amount.memory = (uint64_t)((unsigned __int128)memory * amount.share / WHOLE_GPU);
     struct gpu_use use = usage_gpu(usage, device.host, device.physical);
-    claim.share = MIN(claim.share, WHOLE_GPU - MIN(use.share, WHOLE_GPU));
+    amount.share = MIN(amount.share, WHOLE_GPU - MIN(use.share, WHOLE_GPU));
     if (memory)
-        claim.memory = MIN(claim.memory, memory - MIN(use.memory, memory));
-    usage_take_gpu(usage, device, claim, holder);
+        amount.memory = MIN(amount.memory, memory - MIN(use.memory, memory));
+    usage_take_gpu(usage, device, amount, holder);
 }
 
 // The cluster may show as MIG instances a GPU that was held whole, or the other way round. Either
@@ -170,15 +172,15 @@ static void take_described_otherwise(struct usage *usage, const char *host,
         return; // it shows only the other instances
     for (int16_t i = 0; i < (int16_t)set->count; i++)
         if (i == device.physical || set->gpus[i].mig_parent == device.physical)
-            take(usage, (struct device){device.host, i, 0}, (struct gpu_claim){WHOLE_GPU, 0},
+            take(usage, (struct device){device.host, i, 0}, (struct gpu_amount){WHOLE_GPU, 0},
                  holder);
 }
 
-static void add_host(struct usage *usage, struct spellings *spellings,
+static void add_host(struct usage *usage, struct host_finder *host_finder,
                      const struct holding_host *held, int64_t holder)
 {
     const struct cluster *cluster = usage->cluster;
-    uint32_t named = spellings_find_host(spellings, held->name), host = named;
+    uint32_t named = host_finder_find(host_finder, held->name), host = named;
     const char *name = named == NO_HOST ? held->name : cluster->hosts.items[named].name;
     for (const struct holding_gpu *gpu = held->gpus; gpu < held->gpus + held->gpu_count; gpu++) {
         struct device device = {named, (int16_t)gpu->physical, 0};
@@ -192,20 +194,20 @@ static void add_host(struct usage *usage, struct spellings *spellings,
         const struct gpu *found = device.host == NO_HOST ? NULL : cluster_gpu(cluster, device);
         if (found && !found->partitioned &&
             (gpu->parent == NO_GPU || found->uuid || found->mig_parent != NO_GPU))
-            take(usage, device, gpu->claim, holder);
+            take(usage, device, gpu->amount, holder);
         else
             take_described_otherwise(usage, name, gpu, holder);
         if (host == NO_HOST)
             host = device.host; // it goes by another name here
     }
-    if (host != NO_HOST && (held->claim.cpus || held->claim.memory))
-        usage_take_host(usage, host, held->claim, holder);
+    if (host != NO_HOST && (held->amount.cpus || held->amount.memory))
+        usage_take_host(usage, host, held->amount, holder);
 }
 
-void holding_add_to_usage(struct bytes *in, struct usage *usage, struct spellings *spellings,
+void holding_add_to_usage(struct bytes *in, struct usage *usage, struct host_finder *host_finder,
                           int64_t holder)
 {
     struct holding_host host;
     while (holding_next(in, &host))
-        add_host(usage, spellings, &host, holder);
+        add_host(usage, host_finder, &host, holder);
 }

@@ -5,8 +5,8 @@
 // come their UUIDs; or for a MIG instance its UUID, and its parent's index and UUID.
 #pragma once
 
+#include "engine/host_name.h"
 #include "engine/plan.h"
-#include "engine/spelling.h"
 #include "store/private/bytes.h"
 
 struct holding {
@@ -20,18 +20,18 @@ struct holding holding_of_plan(struct arena *arena, const struct plan *plan);
 struct holding_gpu {
     const char *uuid, *parent_uuid;
     int32_t physical, parent; // the parent is NO_GPU unless this is a MIG instance
-    struct gpu_claim claim;
+    struct gpu_amount amount;
 };
 
 // Its texts point into the packed bytes.
 struct holding_host {
     const char *name;
-    struct host_claim claim;
+    struct host_amount amount;
     uint32_t gpu_count;
     struct holding_gpu gpus[MAX_GPUS];
 };
 
 // False at the end, or where `in` turns out broken.
 bool holding_next(struct bytes *in, struct holding_host *host);
-void holding_add_to_usage(struct bytes *in, struct usage *usage, struct spellings *spellings,
+void holding_add_to_usage(struct bytes *in, struct usage *usage, struct host_finder *host_finder,
                           int64_t holder);

@@ -11,7 +11,7 @@ enum { SLURM_ANSWER_LASTS = 10 * SECOND };
 
 struct hold_terms {
     int64_t id, expires_at;
-    const char *allocation, *run_token;
+    const char *allocation, *run_identity;
     bool stands;
 };
 
@@ -41,22 +41,22 @@ static struct lapse judge(struct store *store, const struct hold_terms *hold,
         return lapse;
     }
     if (allocation_ended(store, hold->allocation, unknown)) {
-        lapse.run_is_over = hold->run_token != NULL;
+        lapse.run_is_over = hold->run_identity != NULL;
         lapse.end_reason = "allocation_ended";
-        if (hold->expires_at && hold->expires_at < store->now && !hold->run_token)
+        if (hold->expires_at && hold->expires_at < store->now && !hold->run_identity)
             lapse = (struct lapse){hold->id, false, "expired", hold->expires_at};
         return lapse;
     }
-    if (hold->run_token) {
-        if (!store->setup.run_lives || store->setup.run_lives(hold->run_token))
+    if (hold->run_identity) {
+        if (!store->setup.run_lives || store->setup.run_lives(hold->run_identity))
             return lapse;
         lapse.run_is_over = true;
     }
-    if (hold->run_token && !hold->stands) {
+    if (hold->run_identity && !hold->stands) {
         lapse.end_reason = "abandoned";
     } else if (hold->expires_at && hold->expires_at <= store->now) {
         lapse.end_reason = "expired";
-        lapse.ended_at = hold->run_token ? store->now : hold->expires_at;
+        lapse.ended_at = hold->run_identity ? store->now : hold->expires_at;
     }
     return lapse;
 }
@@ -77,7 +77,7 @@ void lapses_find(struct store *store, struct strings *unknown)
         struct hold_terms hold = {.id = sql_integer_at(query, 0),
                                   .expires_at = sql_integer_at(query, 1),
                                   .allocation = sql_peek_text(store, query, 2),
-                                  .run_token = sql_peek_text(store, query, 3),
+                                  .run_identity = sql_peek_text(store, query, 3),
                                   .stands = sql_integer_at(query, 4)};
         struct lapse lapse = judge(store, &hold, unknown);
         if (lapse.run_is_over || lapse.end_reason)

@@ -160,20 +160,20 @@ void seats_read_plan(struct store *store, int64_t placement, struct plan *plan)
         sql_damaged(store, "a placement's ranks");
 }
 
-void seats_read_roster(struct store *store, struct arena *arena, int64_t placement,
-                       struct roster *roster)
+void seats_read_rank_map(struct store *store, struct arena *arena, int64_t placement,
+                         struct rank_map *rank_map)
 {
     LIST(struct stored_host *) blocks = {0};
-    *roster = (struct roster){0};
+    *rank_map = (struct rank_map){0};
     sqlite3_stmt *query = SQL_QUERY(store, SELECT_ROWS, sql_integer(placement));
     uint32_t filled = 0, total = 0;
     for (struct seats_row row; seats_next(store, query, &row);) {
         if (filled == total) {
             filled = 0;
             total = row.replicas * row.ranks;
-            LIST_ADD(arena, roster,
-                     (struct roster_job){text_copy(arena, row.job, strlen(row.job)), row.replicas,
-                                         row.ranks, NEW_ARRAY(arena, struct device_ref, total)});
+            LIST_ADD(arena, rank_map,
+                     (struct rank_map_job){text_copy(arena, row.job, strlen(row.job)), row.replicas,
+                                           row.ranks, NEW_ARRAY(arena, struct device_ref, total)});
         }
         for (uint32_t i = 0; i < row.count && filled < total; i++) {
             uint32_t index = row.devices[i].host, block = index / HOSTS_AT_ONCE;
@@ -185,7 +185,7 @@ void seats_read_roster(struct store *store, struct arena *arena, int64_t placeme
             const struct stored_host *host = &blocks.items[block][index % HOSTS_AT_ONCE];
             if (!host->name)
                 sql_damaged(store, "a placement's host");
-            roster->items[roster->count - 1].devices[filled++] =
+            rank_map->items[rank_map->count - 1].devices[filled++] =
                 hosts_device(host, row.devices[i].physical);
         }
     }

@@ -1,7 +1,7 @@
 // Which device each rank had: the `seats` table.
 #pragma once
 
-#include "engine/roster.h"
+#include "engine/rank_map.h"
 #include "store/private/hosts.h"
 
 enum { ROW_RANKS = 256 };
@@ -9,8 +9,8 @@ enum { ROW_RANKS = 256 };
 // Lists the hosts too.
 void seats_write(struct store *store, int64_t placement, int64_t site, const struct plan *plan);
 
-void seats_read_roster(struct store *store, struct arena *arena, int64_t placement,
-                       struct roster *roster);
+void seats_read_rank_map(struct store *store, struct arena *arena, int64_t placement,
+                         struct rank_map *rank_map);
 // Fills in the devices of a plan of the placement's own request and cluster.
 void seats_read_plan(struct store *store, int64_t placement, struct plan *plan);
 

@@ -1,6 +1,6 @@
 // Orders for other hosts, and what is made of their answers.
 #include "tests/support/standin.h"
-#include "workflow/check.h"
+#include "workflow/check/check.h"
 
 struct exchange {
     struct scratch *scratch;

@@ -1,5 +1,5 @@
 // What is slow, and when it gives way to another GPU.
-#include "cuda/child.h"
+#include "os/clock.h"
 #include "tests/support/checking.h"
 
 static void slow_gpus_are_reported_and_not_drained(void **state)

@@ -218,15 +218,15 @@ static bool replace(struct store *store, struct draft *draft, struct error *erro
 {
     struct usage *usage = usage_new(error->arena, draft->placement.plan.cluster);
     struct standing standing;
-    struct roster roster;
+    struct rank_map rank_map;
     struct demand_mix mix;
     bool read = store_begin_writing(store, error) &&
                 store_find_standing(store, "p", &standing, error) &&
-                store_read_roster(store, standing.id, &roster, error) &&
+                store_read_rank_map(store, standing.id, &rank_map, error) &&
                 store_read_mix(store, &mix, error) && store_read_usage(store, usage, 0, error);
     if (read) {
         assert_int_equal(usage_gpu(usage, 0, 1).holder, 1);
-        assert_string_equal(roster.items[0].devices[1].host, "a");
+        assert_string_equal(rank_map.items[0].devices[1].host, "a");
     }
     return read && store_record(store, &draft->placement, &draft->recording, error) &&
            store_commit(store, error);

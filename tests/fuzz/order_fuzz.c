@@ -4,7 +4,7 @@
 #include "cuda/kernels/host.h"
 #include "cuda/work.h"
 #include "tests/fuzz/fuzz.h"
-#include "workflow/check.h"
+#include "workflow/check/check.h"
 
 static void fill_and_verify(const struct shard_view *shard)
 {

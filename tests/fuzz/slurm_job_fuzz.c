@@ -1,5 +1,5 @@
 #include "tests/fuzz/fuzz.h"
-#include "workflow/launch/slurm_job.h"
+#include "workflow/slurm/job.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -1,7 +1,7 @@
 #include <string.h>
 
 #include "tests/fuzz/fuzz.h"
-#include "workflow/launch/wire.h"
+#include "workflow/agents/wire.h"
 
 static void read_anything(struct arena *arena, const char *bytes, size_t size)
 {

@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cuda/child.h"
 #include "cuda/driver.h"
+#include "os/child.h"
 
 enum { DEADLINE_MS = 300000 };
 

@@ -4,11 +4,12 @@
 #include <stdlib.h>
 
 #include "base/units.h"
-#include "cuda/child.h"
 #include "cuda/discover.h"
 #include "cuda/kernels/patterns.h"
 #include "cuda/worker/rig.h"
 #include "cuda/worker/worker.h"
+#include "os/child.h"
+#include "os/clock.h"
 
 #define TIMED_BYTES (4ULL << 30)
 

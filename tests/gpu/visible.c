@@ -3,11 +3,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cuda/child.h"
 #include "cuda/discover.h"
 #include "cuda/driver.h"
 #include "cuda/worker/worker.h"
 #include "engine/visibility.h"
+#include "os/child.h"
 
 enum { SHORT_UUID = 8 };
 

@@ -1,7 +1,7 @@
 // Runs and checks on several hosts, through the doubles in tests/launchers.
 #include "tests/launch/fixtures.h"
-#include "workflow/launch/slurm_job.h"
-#include "workflow/launch/wire.h"
+#include "workflow/agents/wire.h"
+#include "workflow/slurm/job.h"
 
 #define THREE_HOSTS "cluster: {hosts: [{names: 'n[0-2]', gpus: {count: 2}}]}\n"
 #define ONE_EACH "device: cpu, max_tasks_per_host: 1"

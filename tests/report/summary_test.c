@@ -42,7 +42,7 @@ static void a_small_plan_is_shown_whole(void **state)
     scene_add_job(scene, "ps", 1, 2);
     struct plan *plan = scene_place(scene);
     plan->jobs[1].devices[0] = plan->jobs[1].devices[1] = (struct device){3, NO_GPU, 0};
-    usage_take_gpu(scene->others, (struct device){3, 0, 0}, (struct gpu_claim){500, 0}, 3);
+    usage_take_gpu(scene->others, (struct device){3, 0, 0}, (struct gpu_amount){500, 0}, 3);
     usage_block(scene->others, (struct device){3, 7, 7}, BLOCK_DRAINED);
     assert_string_equal(
         summary_of(capture, scene),

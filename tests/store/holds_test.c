@@ -27,7 +27,7 @@ static int64_t start_run(struct scratch *scratch, struct store *store, const cha
 {
     struct draft draft = ledger_draft(scratch, request, PAIR, "a:0");
     draft.recording.stands = stands;
-    draft.recording.run_token = "token";
+    draft.recording.run_identity = "token";
     return ledger_record(store, &draft);
 }
 

@@ -71,16 +71,16 @@ static void assert_reads_back(struct scratch *scratch, struct store *store,
 {
     const struct plan *plan = &recorded->plan;
     struct placement loaded;
-    struct roster roster, wanted = roster_of_plan(scratch->arena, plan);
+    struct rank_map rank_map, wanted = rank_map_of_plan(scratch->arena, plan);
     READ(store_load, store, recorded->id, plan->request, plan->cluster, &loaded);
-    READ(store_read_roster, store, recorded->id, &roster);
-    assert_int_equal(roster.count, wanted.count);
-    for (size_t j = 0; j < roster.count; j++) {
+    READ(store_read_rank_map, store, recorded->id, &rank_map);
+    assert_int_equal(rank_map.count, wanted.count);
+    for (size_t j = 0; j < rank_map.count; j++) {
         size_t count = (size_t)wanted.items[j].replicas * wanted.items[j].ranks;
         assert_memory_equal(loaded.plan.jobs[j].devices, plan->jobs[j].devices,
                             count * sizeof(struct device));
         for (size_t i = 0; i < count; i++) {
-            struct device_ref a = roster.items[j].devices[i], b = wanted.items[j].devices[i];
+            struct device_ref a = rank_map.items[j].devices[i], b = wanted.items[j].devices[i];
             assert_true(text_equal(a.host, b.host) && text_equal(a.uuid, b.uuid) &&
                         a.physical == b.physical);
         }

@@ -1,4 +1,5 @@
 #include "tests/support/oracle.h"
+#include "engine/score/distance.h"
 
 // One rank of any job, and its relations to the ranks before it.
 struct rank {
@@ -155,7 +156,7 @@ static bool relations_hold(const struct oracle *oracle, uint32_t index)
 static bool host_has_room(const struct oracle *oracle, uint32_t index)
 {
     uint32_t host = oracle->devices[index].host, own = oracle->ranks[index].job, tasks = 0;
-    struct host_claim taken = oracle->usage->hosts[host].taken;
+    struct host_amount taken = oracle->usage->hosts[host].taken;
     for (uint32_t i = 0; i <= index; i++) {
         const struct job *job = &oracle->jobs[oracle->ranks[i].job];
         if (oracle->devices[i].host != host || oracle->ranks[i].number % job->devices_per_task)

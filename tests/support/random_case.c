@@ -223,7 +223,7 @@ static void occupy(struct maker *maker, struct solving *solving)
                 continue;
             uint32_t share = one_in(maker, 2) ? WHOLE_GPU : 400;
             usage_take_gpu(solving->usage, (struct device){host, gpu, 0},
-                           (struct gpu_claim){share, 10ULL << 30}, 1 + host);
+                           (struct gpu_amount){share, 10ULL << 30}, 1 + host);
             SAY(maker, "# %u of h%u:%d is held\n", share, host, gpu);
         }
     }

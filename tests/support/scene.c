@@ -1,6 +1,6 @@
 #include "tests/support/scene.h"
 
-#include "engine/cost.h"
+#include "engine/score/cost.h"
 
 enum { GPUS = 8, RACKS_IN_POD = 16 };
 

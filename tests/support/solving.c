@@ -3,7 +3,7 @@
 #include "base/hostlist.h"
 #include "config/cluster.h"
 #include "config/request.h"
-#include "engine/packing/room.h"
+#include "engine/packing/packer.h"
 
 struct solving solving_new(struct error *error, const char *cluster)
 {
@@ -31,8 +31,9 @@ bool solving_run(struct solving *solving)
 {
     struct arena *arena = solving->error->arena;
     const struct usage *before = usage_copy(arena, solving->usage);
-    struct solve_input input = {solving->problem, solving->usage, room_new(arena, solving->usage),
-                                solving->previous, solving->explain};
+    struct solve_input input = {
+        solving->problem,  solving->usage,   packer_new(arena, solving->usage),
+        solving->previous, solving->explain, NULL};
     bool solved = solve(arena, &input, &solving->plan, solving->error);
     for (uint32_t host = 0; host < solving->cluster->hosts.count; host++) {
         assert_int_equal(before->hosts[host].taken.cpus, solving->usage->hosts[host].taken.cpus);
@@ -75,19 +76,19 @@ void solving_hold(struct solving *solving, const char *hosts, uint32_t gpus, int
             if (gpus >> gpu & 1)
                 usage_take_gpu(solving->usage,
                                (struct device){cluster_find_host(solving->cluster, *name), gpu, 0},
-                               (struct gpu_claim){WHOLE_GPU, 0}, holder);
+                               (struct gpu_amount){WHOLE_GPU, 0}, holder);
 }
 
 void solving_replace(struct solving *solving)
 {
-    struct roster roster = roster_of_plan(solving->error->arena, &solving->plan);
-    solving->previous = COPY_ARRAY(solving->error->arena, &roster, 1);
+    struct rank_map rank_map = rank_map_of_plan(solving->error->arena, &solving->plan);
+    solving->previous = COPY_ARRAY(solving->error->arena, &rank_map, 1);
 }
 
 size_t solving_moves(const struct solving *solving)
 {
-    struct roster now = roster_of_plan(solving->error->arena, &solving->plan);
-    struct moves moves = roster_moves(solving->error->arena, solving->previous, &now);
+    struct rank_map now = rank_map_of_plan(solving->error->arena, &solving->plan);
+    struct moves moves = rank_map_moves(solving->error->arena, solving->previous, &now);
     size_t count = 0;
     LIST_EACH (move, &moves)
         count += move->from.host && move->to.host;

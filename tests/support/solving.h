@@ -9,7 +9,7 @@ struct solving {
     struct cluster *cluster;
     struct usage *usage;
     const struct problem *problem;
-    const struct roster *previous;
+    const struct rank_map *previous;
     bool explain;
     struct plan plan;
 };

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "engine/spelling.h"
+#include "engine/host_name.h"
 #include "report/rows.h"
 #include "store/history.h"
 #include "workflow/audit/selection.h"
@@ -47,7 +47,7 @@ static void add_suspects(struct suspects *suspects, struct device_ref device)
 {
     struct arena *arena = suspects->arena;
     uint32_t next = (uint32_t)suspects->all.count;
-    uint32_t host = spelling_add(arena, &suspects->hosts, device.host, next);
+    uint32_t host = host_name_add(arena, &suspects->hosts, device.host, next);
     if (host == next)
         LIST_ADD(arena, &suspects->all,
                  (struct suspect){{device.host, NULL, NO_GPU}, .order = host});
@@ -76,7 +76,7 @@ static void count_devices(struct suspects *suspects, const struct device_ref *de
     uint32_t host = MAP_ABSENT;
     for (size_t i = 0; i < count; i++) {
         if (!i || devices[i].host != devices[i - 1].host)
-            host = spelling_find(&suspects->hosts, devices[i].host);
+            host = host_name_find(&suspects->hosts, devices[i].host);
         count_once(suspects, host, question, id);
         count_once(suspects, find_gpu(suspects, host, devices[i]), question, id);
     }
@@ -88,11 +88,11 @@ static bool count_placement(struct suspects *suspects, struct store *store, int6
 {
     bool is_first = question == USED && !suspects->all.count;
     struct arena scratch = {0};
-    struct roster roster = {0};
-    bool read =
-        store_read_roster_into(store, is_first ? suspects->arena : &scratch, id, &roster, error);
-    for (size_t j = 0; read && j < roster.count; j++) {
-        const struct roster_job *job = &roster.items[j];
+    struct rank_map rank_map = {0};
+    bool read = store_read_rank_map_into(store, is_first ? suspects->arena : &scratch, id,
+                                         &rank_map, error);
+    for (size_t j = 0; read && j < rank_map.count; j++) {
+        const struct rank_map_job *job = &rank_map.items[j];
         size_t count = (size_t)job->replicas * job->ranks;
         for (size_t i = 0; is_first && i < count; i++)
             add_suspects(suspects, job->devices[i]);

@@ -25,15 +25,15 @@ bool audit_diff(const struct context *context, const char *before_ref, const cha
 {
     struct store *store = context_store(context);
     int64_t before_id, after_id;
-    struct roster before, after;
+    struct rank_map before, after;
     bool read = store_begin_reading(store, error) &&
                 find_ids(store, before_ref, after_ref, &before_id, &after_id, error) &&
-                store_read_roster(store, before_id, &before, error) &&
-                store_read_roster(store, after_id, &after, error);
+                store_read_rank_map(store, before_id, &before, error) &&
+                store_read_rank_map(store, after_id, &after, error);
     store_close(store);
     if (!read)
         return false;
-    struct moves moves = roster_moves(context->arena, &before, &after);
+    struct moves moves = rank_map_moves(context->arena, &before, &after);
     struct terminal terminal = terminal_open(stdout);
     report_moves(context->arena, &terminal, form, &moves, before_id, after_id);
     return true;

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/hostlist.h"
-#include "engine/roster.h"
+#include "engine/rank_map.h"
 #include "report/escape.h"
 #include "report/rows.h"
 #include "store/history.h"

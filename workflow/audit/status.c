@@ -10,7 +10,7 @@
 #include "store/holds.h"
 #include "workflow/audit/drain_groups.h"
 #include "workflow/audit/selection.h"
-#include "workflow/launch/claim_file.h"
+#include "workflow/holds/lease_file.h"
 
 enum { WIDEST_DEVICES = 40 };
 
@@ -78,28 +78,28 @@ static void add_hold(struct survey *survey, const struct hold *hold, const char 
                         detail,     hold->since,      hold->expires_at};
     LIST_EACH (host, &hold->hosts)
         for (uint32_t i = 0; i < host->gpu_count; i++)
-            line.gpu_shares += host->gpus[i].claim.share;
+            line.gpu_shares += host->gpus[i].amount.share;
     LIST_ADD(arena, &survey->holders, line);
 }
 
-static void add_claim(struct survey *survey, const struct claim *claim)
+static void add_lease(struct survey *survey, const struct lease *lease)
 {
     struct arena *arena = survey->context->arena;
     struct held_host host = {.name = survey->context->host,
-                             .gpus = NEW_ARRAY(arena, struct held_gpu, claim->gpus.count)};
-    for (size_t i = 0; !claim->waiting && i < MIN(claim->gpus.count, MAX_GPUS); i++) {
-        const struct claimed_gpu *gpu = &claim->gpus.items[i];
+                             .gpus = NEW_ARRAY(arena, struct held_gpu, lease->gpus.count)};
+    for (size_t i = 0; !lease->waiting && i < MIN(lease->gpus.count, MAX_GPUS); i++) {
+        const struct leased_gpu *gpu = &lease->gpus.items[i];
         host.gpus[host.gpu_count++] =
-            (struct held_gpu){.physical = gpu->device.physical, gpu->claim};
+            (struct held_gpu){.physical = gpu->device.physical, gpu->amount};
         struct device device = cluster_find_device(survey->local->cluster, gpu->device);
         if (device.host != NO_HOST && device.physical != NO_GPU)
-            usage_take_gpu(survey->local, device, gpu->claim, 0);
+            usage_take_gpu(survey->local, device, gpu->amount, 0);
     }
     struct hold hold = {
-        .name = claim->name, .user = claim->user, .since = claim->since / 1000000000};
+        .name = lease->name, .user = lease->user, .since = lease->since / 1000000000};
     if (host.gpu_count)
         LIST_ADD(arena, &hold.hosts, host);
-    if (claim->waiting)
+    if (lease->waiting)
         add_hold(survey, &hold, "waiting", NULL);
     else if (host.gpu_count)
         add_hold(survey, &hold, "running", "in another store");
@@ -138,7 +138,7 @@ static void add_local_troubles(struct survey *survey)
     }
 }
 
-static bool read_store(struct survey *survey, struct store *store, const struct claims *claims,
+static bool read_store(struct survey *survey, struct store *store, const struct leases *leases,
                        struct error *error)
 {
     struct holds holds;
@@ -150,15 +150,15 @@ static bool read_store(struct survey *survey, struct store *store, const struct 
         return false;
     LIST_EACH (hold, &holds)
         add_hold(survey, hold, !hold->id ? "checking" : hold->running ? "running" : "held", NULL);
-    LIST_EACH (claim, claims)
-        if (!store_answers_for_run(store, claim->mark))
-            add_claim(survey, claim);
+    LIST_EACH (lease, leases)
+        if (!store_answers_for_run(store, lease->mark))
+            add_lease(survey, lease);
     add_drains(survey, &drains);
     return store_commit(store, error);
 }
 
 // What this machine cannot tell is no reason to keep back what the store can.
-static void look_around(struct survey *survey, struct claims *claims)
+static void look_around(struct survey *survey, struct leases *leases)
 {
     struct arena *arena = survey->context->arena;
     struct terminal terminal = terminal_open(stderr);
@@ -166,8 +166,8 @@ static void look_around(struct survey *survey, struct claims *claims)
     survey->machine = machine_discover(arena, &trouble);
     if (!survey->machine)
         report_warning(&terminal, &trouble);
-    if (!claims_read(arena, claims, &trouble)) {
-        *claims = (struct claims){0};
+    if (!leases_read(arena, leases, &trouble)) {
+        *leases = (struct leases){0};
         report_warning(&terminal, &trouble);
     }
 
@@ -246,10 +246,10 @@ static void print_survey(const struct survey *survey, enum form form)
 bool audit_status(const struct context *context, enum form form, struct error *error)
 {
     struct survey survey = {.context = context};
-    struct claims claims;
-    look_around(&survey, &claims);
+    struct leases leases;
+    look_around(&survey, &leases);
     struct store *store = context_store(context);
-    bool read = read_store(&survey, store, &claims, error);
+    bool read = read_store(&survey, store, &leases, error);
     store_close(store);
     if (!read)
         return false;

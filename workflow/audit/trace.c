@@ -59,16 +59,16 @@ static bool trace_placement(struct arena *arena, struct arena *scratch, struct s
 
     // A request need not say which type of device a job gets, so this goes by what it got.
     const struct request *request = &file->request;
-    struct roster roster = {0};
+    struct rank_map rank_map = {0};
     if (request->jobs.count > 1 &&
-        !store_read_roster_into(store, scratch, entry->id, &roster, error))
+        !store_read_rank_map_into(store, scratch, entry->id, &rank_map, error))
         return false;
     for (size_t j = 0; j < request->jobs.count; j++) {
         const struct job *job = &request->jobs.items[j];
         if (job->colocate_with != NO_JOB)
             continue;
-        bool on_gpu =
-            j < roster.count ? roster.items[j].devices->physical != NO_GPU : entry->gpu_shares > 0;
+        bool on_gpu = j < rank_map.count ? rank_map.items[j].devices->physical != NO_GPU
+                                         : entry->gpu_shares > 0;
         struct traced_job traced = trace_job(arena, entry, job, on_gpu);
         if (request->jobs.count > 1)
             traced.name = text_format(arena, "%s/%s", entry->name, job->name);

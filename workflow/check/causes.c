@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "cuda/inspect.h"
-#include "workflow/check.h"
+#include "workflow/check/check.h"
 
 // The GPUs of one host whose first failure is in one test.
 struct failures {

@@ -93,12 +93,12 @@ static void add_rank(struct drafting *drafting, uint32_t j, uint32_t rank, struc
         target->asked = saturating_sum(target->asked, job->memory + job->shard_memory);
         return;
     }
-    struct gpu_claim claim = plan_gpu_claim(plan, j, rank, cluster_gpu(plan->cluster, device));
-    target->share += claim.share;
-    target->claimed = saturating_sum(target->claimed, claim.memory);
+    struct gpu_amount lease = plan_gpu_amount(plan, j, rank, cluster_gpu(plan->cluster, device));
+    target->share += lease.share;
+    target->claimed = saturating_sum(target->claimed, lease.memory);
     // A share's fraction of the memory is only bookkeeping. With no size, a GPU has none to give.
     struct gpu sizeless = GPU_UNKNOWN;
-    target->asked = saturating_sum(target->asked, plan_gpu_claim(plan, j, rank, &sizeless).memory);
+    target->asked = saturating_sum(target->asked, plan_gpu_amount(plan, j, rank, &sizeless).memory);
 }
 
 static void add_pair(struct arena *arena, struct host_work *work, uint32_t a, uint32_t b)

@@ -1,8 +1,8 @@
-// Shared by the files that make up workflow/check.h.
+// Shared by the files that make up workflow/check/check.h.
 #pragma once
 
 #include "cuda/work.h"
-#include "workflow/check.h"
+#include "workflow/check/check.h"
 
 // The work of each host of the cluster, or with a `host` other than NO_HOST of that one alone. A
 // host with nothing to check has NULL.

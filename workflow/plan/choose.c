@@ -1,22 +1,22 @@
 // Finding out what is free, and solving for it.
 #include <inttypes.h>
 
-#include "workflow/launch/claims.h"
-#include "workflow/plan/local_gpus.h"
+#include "workflow/check/verdicts.h"
+#include "workflow/holds/lease.h"
+#include "workflow/holds/local_gpus.h"
 #include "workflow/plan/planner.h"
-#include "workflow/verdicts.h"
 
 enum { MOST_DEVICES_TOLD = 8 };
 
-static const struct usage *gpus_of_roster(struct arena *arena, const struct cluster *cluster,
-                                          const struct roster *roster)
+static const struct usage *gpus_of_rank_map(struct arena *arena, const struct cluster *cluster,
+                                            const struct rank_map *rank_map)
 {
     struct usage *usage = usage_new(arena, cluster);
-    LIST_EACH (job, roster) {
+    LIST_EACH (job, rank_map) {
         for (uint32_t i = 0; i < job->replicas * job->ranks; i++) {
             struct device device = cluster_find_device(cluster, job->devices[i]);
             if (device.host != NO_HOST && device.physical != NO_GPU)
-                usage_take_gpu(usage, device, (struct gpu_claim){.share = 1}, 0);
+                usage_take_gpu(usage, device, (struct gpu_amount){.share = 1}, 0);
         }
     }
     return usage;
@@ -25,12 +25,13 @@ static const struct usage *gpus_of_roster(struct arena *arena, const struct clus
 static bool read_predecessor(struct planner *planner, struct predecessor *predecessor,
                              struct error *error)
 {
-    if (!store_read_roster(planner->store, predecessor->id, &predecessor->roster, error))
+    if (!store_read_rank_map(planner->store, predecessor->id, &predecessor->rank_map, error))
         return false;
     const struct inputs *inputs = &planner->inputs;
-    roster_respell(&planner->arena, &predecessor->roster, inputs->cluster);
+    rank_map_respell(&planner->arena, &predecessor->rank_map, inputs->cluster);
     if (inputs->machine) {
-        predecessor->gpus = gpus_of_roster(&planner->arena, inputs->cluster, &predecessor->roster);
+        predecessor->gpus =
+            gpus_of_rank_map(&planner->arena, inputs->cluster, &predecessor->rank_map);
         predecessor->in_use =
             local_gpus_in_use(predecessor->gpus, inputs->machine, planner->context->user);
     }
@@ -40,7 +41,7 @@ static bool read_predecessor(struct planner *planner, struct predecessor *predec
 static bool find_predecessor(struct planner *planner, struct error *error)
 {
     const char *name = planner->inputs.request->name;
-    bool is_run = planner->placing.attempt.claimant;
+    bool is_run = planner->placing.attempt.own_lease;
     struct standing standing = {0};
     if (!store_find_standing(planner->store, name, &standing, error))
         return false;
@@ -64,12 +65,13 @@ static bool find_predecessor(struct planner *planner, struct error *error)
 }
 
 // The ranks that are to stay where they are, if they can.
-static const struct roster *ranks_to_keep(const struct planner *planner)
+static const struct rank_map *ranks_to_keep(const struct planner *planner)
 {
     const struct placing *placing = &planner->placing;
     if (placing->tried.count)
         return &placing->tried;
-    return placing->predecessor.id && !planner->options.fresh ? &placing->predecessor.roster : NULL;
+    return placing->predecessor.id && !planner->options.fresh ? &placing->predecessor.rank_map
+                                                              : NULL;
 }
 
 static bool is_bad(const struct device_check *check)
@@ -106,23 +108,23 @@ bool planner_solve_for(struct planner *planner, struct solve_input input, struct
                        struct error *error)
 {
     input.problem = planner->problem;
-    input.room = room_new(&planner->arena, input.usage);
+    input.room = packer_new(&planner->arena, input.usage);
     LIST_EACH (seen, &planner->placing.mix)
-        room_learn(input.room, &seen->demand, seen->jobs);
+        packer_learn(input.room, &seen->demand, seen->jobs);
     return solve(&planner->arena, &input, plan, error);
 }
 
 bool planner_survey(struct planner *planner, struct error *error)
 {
     struct placing *placing = &planner->placing;
-    struct claimant *claimant = placing->attempt.claimant;
+    struct own_lease *own_lease = placing->attempt.own_lease;
     struct usage *usage = usage_new(&planner->arena, planner->inputs.cluster);
     placing->usage = NULL;
     placing->mix = (struct demand_mix){0};
     if (!find_predecessor(planner, error) ||
         !store_read_usage(planner->store, usage, placing->predecessor.id, error) ||
         !store_read_mix(planner->store, &placing->mix, error) ||
-        !claims_begin(&planner->arena, claimant, planner->store, planner->problem,
+        !leases_begin(&planner->arena, own_lease, planner->store, planner->problem,
                       ranks_to_keep(planner), usage, error))
         return false;
     placing->usage = usage;
@@ -135,7 +137,7 @@ bool planner_solve(struct planner *planner, struct error *error)
     struct placing *placing = &planner->placing;
     struct solve_input input = {.usage = placing->usage, .previous = ranks_to_keep(planner)};
     bool found = planner_solve_for(planner, input, &placing->plan, error);
-    return claims_end(placing->attempt.claimant, found ? &placing->plan : NULL, error) && found;
+    return leases_end(placing->attempt.own_lease, found ? &placing->plan : NULL, error) && found;
 }
 
 bool planner_revise(struct planner *planner, bool *changed, struct error *error)
@@ -148,7 +150,7 @@ bool planner_revise(struct planner *planner, bool *changed, struct error *error)
     if (*changed)
         return planner_solve(planner, error);
     *changed = planner_give_way(planner);
-    return claims_end(placing->attempt.claimant, &placing->plan, error);
+    return leases_end(placing->attempt.own_lease, &placing->plan, error);
 }
 
 static void note_bad(const struct device_checks *checks, struct error *error)

@@ -68,7 +68,7 @@ static bool is_only_host(const struct usage *held, uint32_t host)
 static bool move_from(struct planner *planner, const struct usage *held, uint32_t host)
 {
     struct plan *plan = &planner->placing.plan, other;
-    struct roster ranks = roster_of_plan(&planner->arena, plan);
+    struct rank_map ranks = rank_map_of_plan(&planner->arena, plan);
     const enum moving moves[] = {MOVE_ITS_RANKS,
                                  is_only_host(held, host) ? MOVE_ANY_RANK : MOVE_THE_HOSTS_RANKS};
     for (size_t i = 0; i < COUNT_OF(moves); i++) {

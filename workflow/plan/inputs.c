@@ -7,8 +7,8 @@
 #include "config/request.h"
 #include "config/source.h"
 #include "engine/visibility.h"
-#include "workflow/launch/allocation.h"
-#include "workflow/plan/local_gpus.h"
+#include "workflow/agents/allocation_cluster.h"
+#include "workflow/holds/local_gpus.h"
 
 // A cluster, and where it came from.
 struct site {

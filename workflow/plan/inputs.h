@@ -3,7 +3,7 @@
 
 #include "cuda/discover.h"
 #include "store/placements.h"
-#include "workflow/plan.h"
+#include "workflow/plan/plan.h"
 
 struct inputs {
     const struct request *request;

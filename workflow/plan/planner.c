@@ -8,11 +8,11 @@
 
 #include "store/checks.h"
 #include "store/events.h"
-#include "workflow/check.h"
-#include "workflow/launch/claims.h"
-#include "workflow/launch/remote.h"
-#include "workflow/plan/local_gpus.h"
-#include "workflow/verdicts.h"
+#include "workflow/check/check.h"
+#include "workflow/check/remote.h"
+#include "workflow/check/verdicts.h"
+#include "workflow/holds/lease.h"
+#include "workflow/holds/local_gpus.h"
 
 // A fault that follows the job from device to device must not drain a whole cluster.
 enum { MOST_ROUNDS = 32 };
@@ -61,15 +61,15 @@ void planner_close(struct planner *planner)
     arena_free(&planner->arena);
 }
 
-static enum reach reach_of(const struct planner *planner)
+static enum launcher_kind reach_of(const struct planner *planner)
 {
-    return reach_choose(planner->placing.attempt.claimant);
+    return launcher_choose(planner->placing.attempt.own_lease);
 }
 
 static const char *run_mark(const struct planner *planner)
 {
-    const struct claimant *claimant = planner->placing.attempt.claimant;
-    return claimant ? claimant_mark(claimant) : NULL;
+    const struct own_lease *own_lease = planner->placing.attempt.own_lease;
+    return own_lease ? own_lease_mark(own_lease) : NULL;
 }
 
 struct footprint {
@@ -95,7 +95,7 @@ static struct footprint footprint_of(const struct plan *plan)
 
 static bool needs_check(const struct planner *planner)
 {
-    return !planner->options.no_check && (reach_of(planner) != REACH_NONE ||
+    return !planner->options.no_check && (reach_of(planner) != LAUNCHER_NONE ||
                                           footprint_of(&planner->placing.plan).on_this_machine);
 }
 
@@ -105,11 +105,13 @@ static struct placement unrecorded_placement(struct planner *planner)
     struct placement placement = {.user = planner->context->user,
                                   .plan = placing->plan,
                                   .checks = placing->checks,
-                                  .reaches_other_hosts = reach_of(planner) != REACH_NONE,
+                                  .reaches_other_hosts = reach_of(planner) != LAUNCHER_NONE,
                                   .replaced_id = placing->predecessor.id};
+    placement.results = plan_results(&planner->arena, &placement.plan);
     if (placement.replaced_id) {
-        struct roster roster = roster_of_plan(&planner->arena, &placing->plan);
-        placement.moves = roster_moves(&planner->arena, &placing->predecessor.roster, &roster);
+        struct rank_map rank_map = rank_map_of_plan(&planner->arena, &placing->plan);
+        placement.moves =
+            rank_map_moves(&planner->arena, &placing->predecessor.rank_map, &rank_map);
     }
     return placement;
 }
@@ -127,9 +129,9 @@ static bool record(struct planner *planner, struct placement *placement, struct 
     const struct plan_attempt *attempt = &planner->placing.attempt;
     struct recording recording = {
         .origin = planner->inputs.origin,
-        .stands = !attempt->claimant || planner->placing.predecessor.id,
+        .stands = !attempt->own_lease || planner->placing.predecessor.id,
         .command = attempt->command,
-        .run_token = run_mark(planner),
+        .run_identity = run_mark(planner),
     };
     struct device_checks to_drain =
         check_lay_blame(&planner->arena, planner->inputs.cluster, &planner->placing.checks, true);
@@ -150,24 +152,25 @@ static bool reserve_and_check(struct planner *planner, struct device_checks *res
     struct arena *arena = &planner->arena;
     const struct plan *plan = &placing->plan;
     const struct machine *machine = planner->inputs.machine;
-    enum reach reach = reach_of(planner);
+    enum launcher_kind launcher_kind = reach_of(planner);
     struct check_history history = {0};
     struct footprint footprint = footprint_of(plan);
     if (footprint.on_its_gpus && !local_gpus_match(plan->cluster, machine, error))
         return false;
     if (footprint.takes_room && !store_reserve(planner->store, plan, run_mark(planner), error))
         return false;
-    if (!verdicts_read_history(arena, planner->store, plan, reach == REACH_NONE, &history, error) ||
+    if (!verdicts_read_history(arena, planner->store, plan, launcher_kind == LAUNCHER_NONE,
+                               &history, error) ||
         !store_commit(planner->store, error))
         return false;
-    placing->tried = roster_of_plan(arena, plan);
+    placing->tried = rank_map_of_plan(arena, plan);
 
     struct check_options options = {.level = CHECK_QUICK,
                                     .done = &placing->checks,
                                     .history = &history,
                                     .machine = machine,
                                     .in_use = placing->predecessor.in_use};
-    bool described_truly = remote_check_plan(arena, reach, plan, &options, results, error);
+    bool described_truly = remote_check_plan(arena, launcher_kind, plan, &options, results, error);
     checks_merge(arena, &placing->checks, results);
     return described_truly;
 }
@@ -208,7 +211,7 @@ static bool check_and_record(struct planner *planner, struct placement *placemen
              store_changed(planner->store)) &&
             !planner_revise(planner, &changed, error))
             return false;
-        if (!claimant_leave_queue(planner->placing.attempt.claimant, error))
+        if (!own_lease_leave_queue(planner->placing.attempt.own_lease, error))
             return false;
         if ((is_checked && !changed) || !needs_check(planner))
             return record(planner, placement, error);

@@ -8,7 +8,7 @@
 // The placement that a new one would replace.
 struct predecessor {
     int64_t id; // 0 if there is none
-    struct roster roster;
+    struct rank_map rank_map;
     const struct usage *gpus; // a share of each that it holds; NULL unless this machine has GPUs
     bool in_use;              // its user has started something on it without `run`
 };
@@ -23,8 +23,8 @@ struct placing {
     // then says nothing against holds that are read later.
     struct device_checks unusable;
     bool knows_unusable;
-    struct plan plan;    // the latest that was found
-    struct roster tried; // the ranks of the latest that was checked
+    struct plan plan;      // the latest that was found
+    struct rank_map tried; // the ranks of the latest that was checked
     struct device_checks checks;
     uint32_t rounds_given_way;
 };

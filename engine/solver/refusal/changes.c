@@ -119,7 +119,7 @@ static bool fits_with(struct finder *finder, const struct dial *dial, uint64_t v
     struct error ignored = {.arena = &scratch};
     const struct problem *problem =
         problem_new(&scratch, request, finder->input->problem->cluster, &ignored);
-    struct solve_input afresh = {problem, finder->input->usage, NULL, NULL, false};
+    struct solve_input afresh = {problem, finder->input->usage, NULL, NULL, false, NULL};
     bool fits = problem && attempt_fits(&afresh, problem, &finder->allowance);
     arena_free(&scratch);
     return fits;

@@ -63,7 +63,7 @@ static struct usage *usage_without(struct arena *arena, const struct usage *usag
     for (uint32_t host = 0; host < usage->cluster->hosts.count; host++) {
         struct host_use *use = &freed->hosts[host];
         if (release.all_holds || (release.holder && use->holder == release.holder))
-            use->taken = (struct host_claim){0};
+            use->taken = (struct host_amount){0};
         if (release.all_blocks || use->block == release.block)
             use->block = BLOCK_NONE;
         for (uint32_t i = 0; use->gpus && i < cluster_kind(usage->cluster, host)->gpus->count;
@@ -90,8 +90,8 @@ static uint64_t gain_from(struct inquest *inquest, struct release release)
     const struct solve_input *input = inquest->input;
     const struct attempt *attempt = inquest->attempt;
     struct arena scratch = {0};
-    struct solve_input freed = {input->problem, usage_without(&scratch, input->usage, release),
-                                NULL, NULL, false};
+    struct solve_input freed = {
+        input->problem, usage_without(&scratch, input->usage, release), NULL, NULL, false, NULL};
     uint64_t gain = attempt->counted
                         ? shortage_recount(state_new(&scratch, input->problem, freed.usage, NULL),
                                            &attempt->shortage) -

@@ -55,7 +55,7 @@ uint64_t wording_memory(const struct problem *problem, uint32_t job)
 {
     struct arena scratch = {0};
     struct plan plan = plan_new(&scratch, problem->request, problem->cluster);
-    uint64_t memory = plan_gpu_claim(&plan, job, 0, &GPU_UNKNOWN).memory;
+    uint64_t memory = plan_gpu_amount(&plan, job, 0, &GPU_UNKNOWN).memory;
     arena_free(&scratch);
     return memory;
 }

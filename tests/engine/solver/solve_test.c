@@ -1,5 +1,5 @@
 // What the solver chooses, in cases whose best answer is known.
-#include "engine/cost.h"
+#include "engine/score/cost.h"
 #include "tests/support/solving.h"
 
 static const char pairs[] =

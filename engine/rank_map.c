@@ -1,0 +1,94 @@
+#include "engine/rank_map.h"
+
+#include <string.h>
+
+#include "engine/host_name.h"
+
+struct rank_map rank_map_of_plan(struct arena *arena, const struct plan *plan)
+{
+    struct rank_map rank_map = {0};
+    for (size_t j = 0; j < plan->request->jobs.count; j++) {
+        const struct job *job = &plan->request->jobs.items[j];
+        size_t count = (size_t)job->replicas * job->ranks;
+        struct device_ref *devices = NEW_ARRAY(arena, struct device_ref, count);
+        for (size_t i = 0; i < count; i++)
+            devices[i] = cluster_device_ref(plan->cluster, plan->jobs[j].devices[i]);
+        LIST_ADD(arena, &rank_map,
+                 (struct rank_map_job){job->name, job->replicas, job->ranks, devices});
+    }
+    return rank_map;
+}
+
+bool device_ref_is_on(struct device_ref device, const char *host)
+{
+    return device.host && (device.host == host || host_names_match(device.host, host));
+}
+
+bool device_ref_same(struct device_ref a, struct device_ref b)
+{
+    if (a.uuid && b.uuid)
+        return !strcmp(a.uuid, b.uuid);
+    return a.physical == b.physical && b.host && device_ref_is_on(a, b.host);
+}
+
+void rank_map_respell(struct arena *arena, struct rank_map *rank_map, const struct cluster *cluster)
+{
+    struct host_finder host_finder = {.arena = arena, .cluster = cluster};
+    const char *stored = NULL, *spelled = NULL;
+    LIST_EACH (job, rank_map) {
+        for (size_t i = 0; i < (size_t)job->replicas * job->ranks; i++) {
+            if (job->devices[i].host != stored) {
+                stored = job->devices[i].host;
+                uint32_t host = host_finder_find(&host_finder, stored);
+                spelled = host == NO_HOST ? stored : cluster->hosts.items[host].name;
+            }
+            job->devices[i].host = spelled;
+        }
+    }
+}
+
+static struct device_ref seat(const struct rank_map_job *job, uint32_t replica, uint32_t rank)
+{
+    if (!job || replica >= job->replicas || rank >= job->ranks)
+        return (struct device_ref){.physical = NO_GPU};
+    return job->devices[(size_t)replica * job->ranks + rank];
+}
+
+// Either side may be NULL, for a job that is new or gone.
+static void add_moves(struct arena *arena, struct moves *moves, const char *name,
+                      const struct rank_map_job *before, const struct rank_map_job *after)
+{
+    for (uint32_t replica = 0;; replica++) {
+        uint32_t old_ranks = before && replica < before->replicas ? before->ranks : 0;
+        uint32_t new_ranks = after && replica < after->replicas ? after->ranks : 0;
+        if (!old_ranks && !new_ranks)
+            return;
+        for (uint32_t rank = 0; rank < MAX(old_ranks, new_ranks); rank++) {
+            struct device_ref from = seat(before, replica, rank), to = seat(after, replica, rank);
+            if (!device_ref_same(from, to))
+                LIST_ADD(arena, moves, (struct move){name, replica, rank, from, to});
+        }
+    }
+}
+
+struct moves rank_map_moves(struct arena *arena, const struct rank_map *before,
+                            const struct rank_map *after)
+{
+    struct map old_jobs = {0};
+    for (uint32_t j = 0; j < before->count; j++)
+        map_add(arena, &old_jobs, before->items[j].name, strlen(before->items[j].name), j);
+
+    struct moves moves = {0};
+    bool *kept = NEW_ARRAY(arena, bool, before->count);
+    for (size_t j = 0; j < after->count; j++) {
+        const struct rank_map_job *job = &after->items[j];
+        uint32_t old = map_find(&old_jobs, job->name, strlen(job->name));
+        if (old != MAP_ABSENT)
+            kept[old] = true;
+        add_moves(arena, &moves, job->name, old == MAP_ABSENT ? NULL : &before->items[old], job);
+    }
+    for (size_t j = 0; j < before->count; j++)
+        if (!kept[j])
+            add_moves(arena, &moves, before->items[j].name, &before->items[j], NULL);
+    return moves;
+}

@@ -1,0 +1,69 @@
+#include "os/signals.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+static void add_unless_ignored(sigset_t *set, int signal)
+{
+    struct sigaction action;
+    if (sigaction(signal, NULL, &action) == 0 && action.sa_handler != SIG_IGN)
+        sigaddset(set, signal);
+}
+
+int signals_open(bool job_control, struct error *error)
+{
+    static const int passed_on[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM};
+    sigset_t set;
+    sigemptyset(&set);
+    for (size_t i = 0; i < COUNT_OF(passed_on); i++)
+        add_unless_ignored(&set, passed_on[i]);
+    if (job_control) {
+        add_unless_ignored(&set, SIGTSTP);
+        sigaddset(&set, SIGCONT);
+    }
+    signal(SIGCHLD, SIG_DFL); // if it is ignored, exit statuses are thrown away
+    sigaddset(&set, SIGCHLD);
+
+    int signals = signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC);
+    if (signals < 0)
+        error_fail(error, STATUS_SYSTEM, "cannot watch for signals: %s", strerror(errno));
+    else
+        sigprocmask(SIG_BLOCK, &set, NULL);
+    return signals;
+}
+
+void signals_reset(void)
+{
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+}
+
+void signals_die_of_interrupt(void)
+{
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, SIGINT);
+    raise(SIGINT);
+    sigprocmask(SIG_UNBLOCK, &set, NULL);
+}
+
+bool signals_next(int signals, struct caught *caught)
+{
+    struct signalfd_siginfo info;
+    if (read(signals, &info, sizeof info) != sizeof info)
+        return false;
+    caught->signal = (int)info.ssi_signo;
+    // A hang-up comes from the kernel too, but only to the session's leader.
+    caught->from_keyboard =
+        info.ssi_code == SI_KERNEL && (caught->signal == SIGINT || caught->signal == SIGQUIT);
+    return true;
+}
+
+bool signal_ends(int signal)
+{
+    return signal == SIGHUP || signal == SIGINT || signal == SIGQUIT || signal == SIGTERM;
+}

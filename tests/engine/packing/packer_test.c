@@ -1,0 +1,371 @@
+#include <stdio.h>
+
+#include "base/random.h"
+#include "config/cluster.h"
+#include "engine/packing/packer.h"
+#include "engine/score/cost.h"
+#include "tests/support/test.h"
+
+struct site {
+    struct arena arena;
+    const struct cluster *cluster;
+    struct usage *usage;
+    struct packer *room;
+};
+
+static int site_setup(void **state)
+{
+    static struct site site;
+    *state = &site;
+    return 0;
+}
+
+static int site_teardown(void **state)
+{
+    arena_free(&((struct site *)*state)->arena);
+    return 0;
+}
+
+static struct site *site_of(void **state, const char *yaml)
+{
+    struct site *site = *state;
+    struct source source = {"c.yaml", yaml, strlen(yaml)};
+    struct error error = {.arena = &site->arena};
+    site->cluster = cluster_read(&site->arena, COPY_ARRAY(&site->arena, &source, 1), NULL, &error);
+    if (!site->cluster)
+        fail_msg("%s", error.message);
+    site->usage = usage_new(&site->arena, site->cluster);
+    site->room = packer_new(&site->arena, site->usage);
+    return site;
+}
+
+static void take(struct site *site, uint32_t host, int16_t physical, uint32_t share)
+{
+    usage_take_gpu(site->usage, (struct device){host, physical, 0}, (struct gpu_amount){share, 0},
+                   0);
+    packer_host_changed(site->room, host);
+}
+
+static struct strings model(struct site *site, const char *name)
+{
+    struct strings models = {0};
+    LIST_ADD(&site->arena, &models, name);
+    return models;
+}
+
+// NULL if no host could ever serve.
+static const struct problem *problem_of(struct site *site, struct demand demand)
+{
+    demand.tasks = 1;
+    return problem_new(&site->arena, demand_request(&site->arena, "job", &demand), site->cluster,
+                       &(struct error){.arena = &site->arena});
+}
+
+static void hold(struct site *site, const struct plan *plan)
+{
+    plan_hold(plan, site->usage, 0);
+    packer_host_changed(site->room, plan->jobs[0].devices[0].host);
+}
+
+// Holds the task's place, and spells it as "host:0,1".
+static const char *place(struct site *site, struct demand demand)
+{
+    const struct problem *problem = problem_of(site, demand);
+    assert_non_null(problem);
+    struct plan plan = plan_new(&site->arena, problem->request, site->cluster);
+    enum packer_answer answer = packer_place_task(site->room, problem, &plan);
+    if (answer != PACKER_PLACED)
+        return answer == PACKER_FULL ? "full" : "does not apply";
+    hold(site, &plan);
+    struct text text = {.arena = &site->arena};
+    const struct device *devices = plan.jobs[0].devices;
+    text_add_string(&text, site->cluster->hosts.items[devices[0].host].name);
+    for (uint32_t rank = 0; rank < demand.gpus; rank++)
+        text_add_format(&text, "%c%d", rank ? ',' : ':', devices[rank].physical);
+    return text_string(&text);
+}
+
+#define assert_placed(site, where, ...) \
+    assert_string_equal(place(site, (struct demand){__VA_ARGS__}), where)
+#define LEARN(site, times, ...) \
+    packer_learn((site)->room, &(struct demand){.tasks = 1, __VA_ARGS__}, times)
+
+static void lone_gpus_go_before_pairs(void **state)
+{
+    for (uint32_t history = 0; history <= 1000; history += 1000) {
+        struct site *site =
+            site_of(state, "hosts:\n"
+                           "- {names: a, gpus: {count: 4, nvlink: [[0, 1], [2, 3]]}}\n"
+                           "- {names: b, gpus: {count: 3, nvlink: [[0, 1]]}}");
+        LEARN(site, history, .gpus = 1);
+        take(site, 0, 2, WHOLE_GPU);
+        assert_placed(site, "a:3", .gpus = 1);
+        assert_placed(site, "b:2", .gpus = 1);
+        assert_placed(site, "a:0,1", .gpus = 2);
+        assert_placed(site, "b:0,1", .gpus = 2);
+        assert_placed(site, "full", .gpus = 1);
+    }
+}
+
+static void used_hosts_and_racks_go_before_empty_ones(void **state)
+{
+    for (uint32_t history = 0; history <= 1000; history += 1000) {
+        struct site *site = site_of(
+            state, "levels: [rack]\n"
+                   "defaults: {cpus: 96, gpus: {count: 8, nvlink: all}}\n"
+                   "hosts:\n"
+                   "- {names: small, at: {rack: r0}, cpus: 48, gpus: {count: 4, nvlink: all}}\n"
+                   "- {names: 'h[1-3]', at: {rack: r1}}");
+        LEARN(site, history, .gpus = 1, .cpus = 8000);
+        take(site, 2, 0, WHOLE_GPU);
+        assert_placed(site, "h2:1", .gpus = 1, .cpus = 8000);
+        assert_placed(site, "h2:2,3,4,5,6,7", .gpus = 6);
+        assert_placed(site, "h1:0", .gpus = 1, .cpus = 8000);
+    }
+}
+
+static void shares_take_the_tightest_hole_without_history(void **state)
+{
+    struct site *site = site_of(state, "hosts: [{names: a, gpus: {count: 4}}]");
+    take(site, 0, 1, 100);
+    take(site, 0, 2, 600);
+    assert_placed(site, "a:2", .gpus = 1, .share = 300);
+    assert_placed(site, "a:1", .gpus = 1, .share = 300);
+    assert_placed(site, "a:0", .gpus = 1, .share = 700);
+}
+
+static void holes_are_kept_for_the_shares_that_come(void **state)
+{
+    struct site *site = site_of(state, "hosts: [{names: 'h[0-99]', gpus: {count: 8}}]");
+    LEARN(site, 500, .gpus = 1, .share = 500);
+    LEARN(site, 250, .gpus = 1, .share = 400);
+    LEARN(site, 500, .gpus = 1, .share = 300);
+    take(site, 0, 0, 500);
+    take(site, 0, 1, 300);
+    assert_placed(site, "h0:1", .gpus = 1, .share = 400);
+    assert_placed(site, "h0:0", .gpus = 1, .share = 500);
+}
+
+static void hungry_tasks_go_where_cpus_and_memory_are_spare(void **state)
+{
+    struct site *site = site_of(state, "defaults: {gpus: {count: 2}}\n"
+                                       "hosts:\n"
+                                       "- {names: lean, cpus: 16, memory: 64GiB}\n"
+                                       "- {names: cpus, cpus: 96, memory: 64GiB}\n"
+                                       "- {names: memory, cpus: 16, memory: 1TiB}");
+    LEARN(site, 100, .gpus = 1, .cpus = 8000, .host_memory = UINT64_C(32) << 30);
+    assert_placed(site, "memory:0", .gpus = 1, .host_memory = UINT64_C(60) << 30, .cpus = 8000);
+    assert_placed(site, "cpus:0", .gpus = 1, .cpus = 16000, .host_memory = UINT64_C(32) << 30);
+    assert_placed(site, "cpus", .cpus = 12000);
+}
+
+static void cpu_tasks_keep_off_gpu_hosts(void **state)
+{
+    struct site *site = site_of(state, "hosts:\n"
+                                       "- {names: gpu, cpus: 32, gpus: {count: 4}}\n"
+                                       "- {names: cpu, cpus: 64, gpus: {count: 0}}");
+    assert_placed(site, "cpu", .cpus = 8000);
+    assert_placed(site, "gpu", .cpus = 0);
+}
+
+static void models_that_jobs_insist_on_are_spared(void **state)
+{
+    const char *yaml = "hosts:\n"
+                       "- {names: a, gpus: {count: 4, model: A100, memory: 80GiB}}\n"
+                       "- {names: t, gpus: {count: 4, model: T4, memory: 16GiB}}";
+    struct site *site = site_of(state, yaml);
+    assert_placed(site, "a:0", .gpus = 1);
+    LEARN(site, 5, .gpus = 1, .models = model(site, "a100"));
+    assert_placed(site, "t:0", .gpus = 1);
+
+    site = site_of(state, yaml);
+    LEARN(site, 5, .gpus = 1, .memory = UINT64_C(40) << 30);
+    assert_placed(site, "t:0", .gpus = 1);
+}
+
+static void nvlink_outweighs_a_scarce_model_only_where_sets_are_few(void **state)
+{
+    for (int hosts = 1; hosts <= 100; hosts += 99) {
+        char yaml[200];
+        snprintf(yaml, sizeof yaml,
+                 "hosts:\n"
+                 "- {names: 'a[1-%d]', gpus: {count: 8, model: A100, nvlink: all}}\n"
+                 "- {names: t, gpus: {count: 4, model: T4}}",
+                 hosts);
+        struct site *site = site_of(state, yaml);
+        LEARN(site, 1000, .gpus = 1, .models = model(site, "t4"));
+        assert_placed(site, hosts == 1 ? "t:0" : "a1:0", .gpus = 1);
+    }
+}
+
+static void places_for_gangs_are_spared(void **state)
+{
+    for (uint32_t history = 0; history <= 50; history += 50) {
+        struct site *site =
+            site_of(state, "hosts: [{names: 'h[0-1]', gpus: {count: 6, nvlink: all}}]");
+        LEARN(site, history, .gpus = 4);
+        take(site, 0, 0, WHOLE_GPU);
+        take(site, 0, 1, WHOLE_GPU);
+        take(site, 1, 0, WHOLE_GPU);
+        assert_placed(site, history ? "h1:1" : "h0:2", .gpus = 1);
+    }
+}
+
+static void old_jobs_are_forgotten(void **state)
+{
+    struct site *site = site_of(
+        state,
+        "hosts: [{names: a, gpus: {count: 4, model: A}}, {names: b, gpus: {count: 4, model: B}}]");
+    LEARN(site, 1000000, .gpus = 1, .models = model(site, "A"));
+    for (uint32_t job = 0; job < 5000; job++)
+        LEARN(site, 1, .gpus = 1, .cpus = job);
+    assert_placed(site, "a:0", .gpus = 1);
+}
+
+// The least cost of any devices that fit, from `rank` on; UINT64_MAX if none do.
+static uint64_t least_cost(struct site *site, struct plan *plan, uint32_t host, uint32_t rank)
+{
+    const struct job *job = plan->request->jobs.items;
+    struct device *devices = plan->jobs[0].devices;
+    if (rank == job->ranks)
+        return plan_fits(plan, site->usage) ? cost_of_plan(plan) : UINT64_MAX;
+    uint64_t least = UINT64_MAX;
+    const struct gpu_list *visible = &cluster_kind(site->cluster, host)->visible;
+    for (uint16_t logical = 0; logical < visible->count; logical++) {
+        devices[rank] = (struct device){host, visible->physical[logical], logical};
+        bool usable = problem_gpu_suits(plan, 0, rank, cluster_gpu(site->cluster, devices[rank]));
+        for (uint32_t earlier = 0; earlier < rank; earlier++)
+            usable &= devices[earlier].logical != logical;
+        uint64_t cost = usable ? least_cost(site, plan, host, rank + 1) : UINT64_MAX;
+        least = MIN(least, cost);
+    }
+    return least;
+}
+
+static struct demand random_demand(struct site *site, struct random *random)
+{
+    static const uint32_t shares[] = {WHOLE_GPU, WHOLE_GPU, 1, 250, 333, 500, 810};
+    struct demand demand = {
+        .gpus = 1 + random_below(random, 3) * random_below(random, 2),
+        .share = shares[random_below(random, COUNT_OF(shares))],
+        .cpus = random_below(random, 6000),
+        .memory = random_below(random, 4) ? 0 : (uint64_t)random_below(random, 30) << 30};
+    if (!random_below(random, 4))
+        demand.models = model(site, random_below(random, 2) ? "A" : "B");
+    return demand;
+}
+
+static int64_t loss_of(struct site *site, const struct plan *plan)
+{
+    uint32_t host = plan->jobs[0].devices[0].host;
+    int64_t before = packer_host_worth(site->room, host);
+    plan_hold(plan, site->usage, 0);
+    int64_t after = packer_host_worth(site->room, host);
+    plan_release(plan, site->usage);
+    return before - after;
+}
+
+static void check_no_gpu_loses_less(struct site *site, const struct plan *plan, struct plan *other)
+{
+    int64_t loss = loss_of(site, plan), rounding = 2;
+    for (uint32_t host = 0; host < site->cluster->hosts.count; host++) {
+        const struct gpu_list *visible = &cluster_kind(site->cluster, host)->visible;
+        for (uint16_t logical = 0; logical < visible->count; logical++) {
+            struct device device = {host, visible->physical[logical], logical};
+            other->jobs[0].devices[0] = device;
+            if (problem_gpu_suits(other, 0, 0, cluster_gpu(site->cluster, device)) &&
+                plan_fits(other, site->usage))
+                assert_true(loss <= loss_of(site, other) + rounding);
+        }
+    }
+}
+
+static void check_against_every_choice(struct site *site, const struct problem *problem,
+                                       const struct plan *plan, enum packer_answer answer)
+{
+    struct plan other = plan_new(&site->arena, problem->request, site->cluster);
+    uint64_t least = UINT64_MAX;
+    for (uint32_t host = 0; host < site->cluster->hosts.count; host++) {
+        uint64_t cost = least_cost(site, &other, host, 0);
+        least = MIN(least, cost);
+    }
+    if (answer == PACKER_FULL)
+        assert_int_equal(least, UINT64_MAX);
+    if (answer != PACKER_PLACED)
+        return;
+    assert_true(plan_fits(plan, site->usage));
+    assert_int_equal(cost_of_plan(plan), least);
+    if (problem->request->jobs.items[0].ranks == 1)
+        check_no_gpu_loses_less(site, plan, &other);
+    const struct device *devices = plan->jobs[0].devices;
+    for (uint32_t rank = 0; rank < problem->request->jobs.items[0].ranks; rank++) {
+        assert_true(problem_gpu_suits(plan, 0, rank, cluster_gpu(site->cluster, devices[rank])));
+        assert_int_equal(cluster_kind(site->cluster, devices[rank].host)
+                             ->visible.physical[devices[rank].logical],
+                         devices[rank].physical);
+        assert_true(rank == 0 || devices[rank].logical > devices[rank - 1].logical);
+    }
+}
+
+static void answers_agree_with_trying_everything(void **state)
+{
+    struct site *site = site_of(
+        state, "levels: [rack]\n"
+               "defaults: {cpus: 12, at: {rack: r0}}\n"
+               "hosts:\n"
+               "- {names: 'all[1-2]', gpus: {count: 4, model: A, memory: 40GiB, nvlink: all}}\n"
+               "- {names: pairs, visible: '3,1,0,2', gpus: {count: 5, model: [A, A, B, B, B], "
+               "memory: 24GiB, nvlink: [[0, 1], [2, 3]]}}\n"
+               "- {names: 'none[1-2]', at: {rack: r1}, gpus: {count: 3, model: B}}\n"
+               "- {names: uneven, at: {rack: r1}, gpus: {count: 3, model: B, links: [X PIX SYS, "
+               "PIX X SYS, SYS SYS X]}}\n");
+    // One in each rack, since a host's worth leaves out the premium on an untouched rack.
+    usage_block(site->usage, (struct device){0, 1, 0}, BLOCK_DRAINED);
+    usage_block(site->usage, (struct device){3, 0, 0}, BLOCK_BUSY);
+    struct random random = {1};
+    struct plan held[24] = {0};
+    size_t answers[3] = {0};
+    for (int round = 0; round < 1500; round++) {
+        struct plan *plan = &held[random_below(&random, COUNT_OF(held))];
+        if (plan->request) {
+            plan_release(plan, site->usage);
+            packer_host_changed(site->room, plan->jobs[0].devices[0].host);
+            plan->request = NULL;
+        }
+        struct demand demand = random_demand(site, &random);
+        const struct problem *problem = problem_of(site, demand);
+        if (!problem)
+            continue;
+        *plan = plan_new(&site->arena, problem->request, site->cluster);
+        enum packer_answer answer = packer_place_task(site->room, problem, plan);
+        check_against_every_choice(site, problem, plan, answer);
+        answers[answer]++;
+        packer_learn(site->room, &demand, 1);
+        if (answer == PACKER_PLACED)
+            hold(site, plan);
+        else
+            plan->request = NULL;
+    }
+    assert_true(answers[PACKER_PLACED] > 500 && answers[PACKER_FULL] > 20 &&
+                answers[PACKER_DOES_NOT_APPLY] > 20);
+}
+
+#define SITE_TEST(test) cmocka_unit_test_setup_teardown(test, site_setup, site_teardown)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        SITE_TEST(lone_gpus_go_before_pairs),
+        SITE_TEST(used_hosts_and_racks_go_before_empty_ones),
+        SITE_TEST(shares_take_the_tightest_hole_without_history),
+        SITE_TEST(holes_are_kept_for_the_shares_that_come),
+        SITE_TEST(hungry_tasks_go_where_cpus_and_memory_are_spare),
+        SITE_TEST(cpu_tasks_keep_off_gpu_hosts),
+        SITE_TEST(models_that_jobs_insist_on_are_spared),
+        SITE_TEST(nvlink_outweighs_a_scarce_model_only_where_sets_are_few),
+        SITE_TEST(places_for_gangs_are_spared),
+        SITE_TEST(old_jobs_are_forgotten),
+        SITE_TEST(answers_agree_with_trying_everything),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

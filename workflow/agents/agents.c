@@ -1,0 +1,292 @@
+#include "workflow/agents/agents.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "os/child.h"
+#include "os/clock.h"
+#include "workflow/agents/channel.h"
+
+enum { CALLED_AT_ONCE = 64, LONGEST_EXCUSE = 300 };
+
+struct route {
+    int group;
+    struct channel channel;
+};
+
+struct agents {
+    struct arena *arena;
+    enum launcher_kind launcher_kind;
+    struct agent_host *hosts;
+    size_t count;
+    int64_t timeout;
+    const int *groups;         // of each host
+    LIST(struct route) routes; // for each group
+    struct pollfd *watched;    // a descriptor of the caller's, and then each route's streams
+};
+
+static struct channel *channel_of(const struct agents *agents, size_t host)
+{
+    LIST_EACH (route, &agents->routes)
+        if (route->group == agents->groups[host])
+            return &route->channel;
+    return NULL;
+}
+
+void agents_send(struct agents *agents, struct message message)
+{
+    LIST_EACH (route, &agents->routes)
+        if (message.host == WIRE_ALL_HOSTS || route->group == agents->groups[message.host])
+            channel_send(&route->channel, &message);
+}
+
+// Open MPI 5 says this, harmlessly, of everything that it passes to the agents.
+static bool is_worth_hearing(const struct agents *agents, const struct message *message)
+{
+    return message->verb == VERB_NOISE ? !strstr(message->bytes, "in file iof_hnp.c")
+                                       : message->host < agents->count;
+}
+
+enum agents_event agents_next(struct agents *agents, int signals, double deadline,
+                              struct message *message)
+{
+    struct pollfd *watched = agents->watched;
+    watched[0] = (struct pollfd){.fd = signals, .events = POLLIN};
+    for (;;) {
+        bool any_open = false;
+        for (size_t i = 0; i < agents->routes.count; i++) {
+            struct channel *channel = &agents->routes.items[i].channel;
+            while (wire_next(&channel->reader, message))
+                if (is_worth_hearing(agents, message))
+                    return AGENTS_MESSAGE;
+            if (channel->failed) {
+                channel->failed = false;
+                return AGENTS_BROKEN;
+            }
+            any_open |= channel->pid != 0;
+            channel_watch(channel, &watched[1 + i * CHANNEL_STREAMS]);
+        }
+        double left = deadline - clock_seconds();
+        if (!any_open || left <= 0)
+            return any_open ? AGENTS_TIMED_OUT : AGENTS_ENDED;
+
+        poll(watched, 1 + agents->routes.count * CHANNEL_STREAMS,
+             left == INFINITY ? -1 : (int)(left * 1000) + 1);
+        for (size_t i = 0; i < agents->routes.count; i++)
+            channel_serve(&agents->routes.items[i].channel, &watched[1 + i * CHANNEL_STREAMS]);
+        if (watched[0].revents)
+            return AGENTS_SIGNAL;
+    }
+}
+
+static void stop_channels(struct agents *agents)
+{
+    LIST_EACH (route, &agents->routes) {
+        channel_stop(&route->channel);
+        route->channel = (struct channel){0};
+    }
+}
+
+void agents_close(struct agents *agents)
+{
+    agents_send(agents, message_of_text(WIRE_ALL_HOSTS, VERB_FINISH, 0, NULL));
+    struct message ignored;
+    double deadline = clock_seconds() + CHANNEL_CLOSING_SECONDS;
+    while (agents_next(agents, -1, deadline, &ignored) < AGENTS_ENDED)
+        continue;
+    stop_channels(agents);
+}
+
+static bool start_route(struct agents *agents, struct route *route, bool lasting,
+                        struct error *error)
+{
+    struct strings names = {0};
+    for (size_t i = 0; i < agents->count; i++)
+        if (!agents->hosts[i].silence && agents->groups[i] == route->group)
+            LIST_ADD(agents->arena, &names, agents->hosts[i].name);
+    struct launcher launcher;
+    return !names.count ||
+           (launcher_prepare(agents->arena, agents->launcher_kind, route->group, &names, &launcher,
+                             error) &&
+            channel_start(agents->arena, &route->channel, &launcher, lasting, error));
+}
+
+static bool start_agents(struct agents *agents, bool lasting, struct error *error)
+{
+    LIST_EACH (route, &agents->routes)
+        if (!start_route(agents, route, lasting, error)) {
+            stop_channels(agents);
+            return false;
+        }
+    for (uint32_t i = 0; i < agents->count; i++)
+        agents_send(agents, message_of_text(i, VERB_NAME, WIRE_VERSION, agents->hosts[i].name));
+    return true;
+}
+
+static bool is_missing(const struct agent_host *host)
+{
+    return !host->silence && !host->reply.verb;
+}
+
+static size_t count_awaited(struct agents *agents)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < agents->count; i++)
+        count += is_missing(&agents->hosts[i]) && channel_of(agents, i)->pid;
+    return count;
+}
+
+// Collects a reply from each host that is not silent, for as long as one can still come.
+static void await_replies(struct agents *agents, double seconds)
+{
+    for (size_t i = 0; i < agents->count; i++)
+        agents->hosts[i].reply = (struct message){0};
+    double deadline = clock_seconds() + seconds;
+    for (size_t awaited = count_awaited(agents); awaited;) {
+        struct message message;
+        enum agents_event event = agents_next(agents, -1, deadline, &message);
+        if (event >= AGENTS_ENDED)
+            return;
+        if (event == AGENTS_BROKEN) {
+            awaited = count_awaited(agents);
+        } else if ((message.verb == VERB_ANSWER || message.verb == VERB_REFUSAL) &&
+                   is_missing(&agents->hosts[message.host])) {
+            message.bytes = text_copy(agents->arena, message.bytes, message.length);
+            agents->hosts[message.host].reply = message;
+            awaited--;
+        }
+    }
+}
+
+void agents_gather(struct agents *agents, double work_seconds)
+{
+    double seconds = (double)agents->timeout + work_seconds;
+    await_replies(agents, seconds);
+    for (size_t i = 0; i < agents->count; i++)
+        if (is_missing(&agents->hosts[i]))
+            agents->hosts[i].silence =
+                channel_of(agents, i)->pid
+                    ? text_format(agents->arena, "nothing came within %.0f s", seconds)
+                    : text_format(agents->arena, "%s ended first",
+                                  launcher_name(agents->launcher_kind));
+}
+
+// Why a launcher that was given this one host got no word from it; NULL if it did.
+static const char *excuse_of(struct agents *agents, const struct child *call)
+{
+    struct wire_reader reader = {.input.arena = agents->arena};
+    wire_receive(&reader, text_string(&call->errors), call->errors.length);
+    struct text said = {.arena = agents->arena};
+    for (struct message message; wire_next(&reader, &message);) {
+        if (message.verb != VERB_NOISE)
+            return NULL;
+        if (message.bytes[strspn(message.bytes, "- ")] && said.length < LONGEST_EXCUSE)
+            text_add_format(&said, " %s", message.bytes + strspn(message.bytes, " "));
+    }
+    if (call->end == CHILD_TIMED_OUT || call->end == CHILD_STUCK)
+        return text_format(agents->arena, "nothing came within %jd s", (intmax_t)agents->timeout);
+    return text_format(agents->arena, "%s said:%s", launcher_name(agents->launcher_kind),
+                       said.length ? said.bytes : " nothing");
+}
+
+static struct child call_of(const struct agents *agents, struct launcher launcher, const char *name)
+{
+    LIST_ADD(agents->arena, &launcher.command, NULL);
+    struct text input = {.arena = agents->arena};
+    struct message greeting = message_of_text(0, VERB_NAME, WIRE_VERSION, name);
+    struct message finish = message_of_text(WIRE_ALL_HOSTS, VERB_FINISH, 0, NULL);
+    wire_add(&input, &greeting, false);
+    wire_add(&input, &finish, false);
+    struct child call = {.arguments = launcher.command.items,
+                         .input = input.bytes,
+                         .deadline_ms = (uint32_t)agents->timeout * 1000,
+                         .grace_ms = CHANNEL_CLOSING_SECONDS * 1000};
+    LIST_EACH (variable, &launcher.variables)
+        LIST_ADD(agents->arena, &call.environment, variable->key);
+    return call;
+}
+
+// Otherwise every host of the cluster would be blamed in turn.
+static bool require_working_mpirun(struct agents *agents, struct error *error)
+{
+    struct child trial = call_of(agents, launcher_trial(agents->arena), "");
+    children_run(agents->arena, &trial, 1);
+    if (child_succeeded(&trial))
+        return true;
+    error_fail(error, STATUS_SYSTEM, "mpirun starts nothing, even on this machine");
+    return error_note(error, "%s", excuse_of(agents, &trial));
+}
+
+// One dead host keeps a launcher from starting anything, so the hosts that gave no word are called
+// one by one, to learn which are to blame.
+static bool call_roll(struct agents *agents, struct error *error)
+{
+    if (agents->launcher_kind == LAUNCHER_MPIRUN && !require_working_mpirun(agents, error))
+        return false;
+    struct child *calls = NEW_ARRAY(agents->arena, struct child, CALLED_AT_ONCE);
+    struct agent_host *called[CALLED_AT_ONCE];
+    for (size_t next = 0, count = 0; next < agents->count; count = 0) {
+        for (; next < agents->count && count < CALLED_AT_ONCE; next++) {
+            struct agent_host *host = &agents->hosts[next];
+            if (!is_missing(host) || agents->groups[next] == GROUP_DIRECT)
+                continue;
+            struct launcher launcher;
+            if (!launcher_prepare(agents->arena, agents->launcher_kind, agents->groups[next],
+                                  &(struct strings){&host->name, 1, 1}, &launcher, error))
+                return false;
+            called[count] = host;
+            calls[count++] = call_of(agents, launcher, host->name);
+        }
+        children_run(agents->arena, calls, count);
+        for (size_t i = 0; i < count; i++)
+            called[i]->silence = excuse_of(agents, &calls[i]);
+    }
+    return true;
+}
+
+static void plan_routes(struct agents *agents)
+{
+    struct strings names = {0};
+    for (size_t i = 0; i < agents->count; i++)
+        LIST_ADD(agents->arena, &names, agents->hosts[i].name);
+    agents->groups = launcher_group_hosts(agents->arena, agents->launcher_kind, &names);
+    for (size_t i = 0; i < agents->count; i++)
+        if (!channel_of(agents, i))
+            LIST_ADD(agents->arena, &agents->routes, (struct route){.group = agents->groups[i]});
+    agents->watched =
+        NEW_ARRAY(agents->arena, struct pollfd, 1 + agents->routes.count * CHANNEL_STREAMS);
+}
+
+struct agents *agents_open(struct arena *arena, enum launcher_kind launcher_kind,
+                           struct agent_host *hosts, size_t count, bool lasting,
+                           struct error *error)
+{
+    struct agents *agents = NEW(arena, struct agents);
+    *agents = (struct agents){
+        .arena = arena, .launcher_kind = launcher_kind, .hosts = hosts, .count = count};
+    plan_routes(agents);
+    if (!launcher_timeout(&agents->timeout, error) || !start_agents(agents, lasting, error))
+        return NULL;
+
+    await_replies(agents, (double)agents->timeout);
+    bool complete = true;
+    for (size_t i = 0; i < count; i++)
+        complete &= !is_missing(&hosts[i]);
+    if (!complete) {
+        stop_channels(agents);
+        if (!call_roll(agents, error) || !start_agents(agents, lasting, error))
+            return NULL;
+        agents_gather(agents, 0);
+    }
+    for (size_t i = 0; i < count; i++)
+        if (hosts[i].reply.verb == VERB_REFUSAL)
+            hosts[i].silence = hosts[i].reply.bytes;
+        else
+            hosts[i].own_name = hosts[i].reply.bytes;
+    return agents;
+}
+
+const char *agents_silence_text(struct arena *arena, const struct agent_host *host)
+{
+    return text_format(arena, "%s did not answer: %s", host->name, host->silence);
+}

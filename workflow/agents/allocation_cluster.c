@@ -1,0 +1,225 @@
+#include "workflow/agents/allocation_cluster.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/hostlist.h"
+#include "config/cluster.h"
+#include "config/import/slurm.h"
+#include "config/source.h"
+#include "cuda/discover.h"
+#include "engine/visibility.h"
+#include "os/child.h"
+#include "workflow/agents/agents.h"
+#include "workflow/slurm/allocation.h"
+#include "workflow/slurm/job.h"
+
+enum { DISCOVERY_SECONDS = 60 };
+
+// The allocation as Slurm tells it, and then as its hosts do.
+struct survey {
+    struct arena *arena;
+    struct strings hosts;
+    struct slurm_job job;
+    const struct cluster *told;
+    const struct host_kind **found; // for each host; NULL where it did not answer
+};
+
+enum { ASK_JOB, ASK_NODES, ASK_TOPOLOGY, QUESTIONS };
+
+static void ask_scontrol(struct survey *survey, const char *id, struct child *asked)
+{
+    const char *nodes =
+        hostlist_fold_for_slurm(survey->arena, survey->hosts.items, survey->hosts.count);
+    asked[ASK_JOB] = scontrol_show(survey->arena, "job", id);
+    asked[ASK_NODES] = scontrol_show(survey->arena, "nodes", nodes);
+    asked[ASK_TOPOLOGY] = scontrol_show(survey->arena, "topology", NULL);
+    children_run(survey->arena, asked, QUESTIONS);
+}
+
+static bool read_answers(struct survey *survey, const char *id, const struct child *asked,
+                         struct error *error)
+{
+    struct arena *arena = survey->arena;
+    struct sources sources = {0};
+    for (int i = 0; i < QUESTIONS; i++) {
+        bool lacks_topology = i == ASK_TOPOLOGY && asked[i].end == CHILD_EXITED && asked[i].code;
+        if (lacks_topology)
+            continue;
+        if (!child_succeeded(&asked[i])) {
+            error_fail(error, STATUS_SYSTEM, "cannot learn of Slurm job %s: scontrol %s", id,
+                       child_outcome(arena, &asked[i]));
+            return error_help(error, "if this shell is not inside that job, unset SLURM_JOB_ID");
+        }
+        const struct source *source = source_from_bytes(
+            arena, "<scontrol>", text_string(&asked[i].output), asked[i].output.length, error);
+        if (!source ||
+            (i == ASK_JOB && !slurm_job_parse(arena, source->text, id, &survey->job, error)))
+            return false;
+        if (i != ASK_JOB)
+            LIST_ADD(arena, &sources, source);
+    }
+    if (!survey->job.running) {
+        error_fail(error, STATUS_INPUT, "Slurm job %s is not running", id);
+        return error_help(error, "if this shell has outlived it, unset SLURM_JOB_ID");
+    }
+    struct imported imported = {0};
+    if (!slurm_import(arena, &sources, &(struct slurm_options){.only_hosts = survey->hosts},
+                      &imported, error))
+        return false;
+    survey->told = imported.cluster;
+    return true;
+}
+
+static const struct host_kind *kind_in_reply(struct arena *arena, struct agent_host *host)
+{
+    struct error error = {.arena = arena, .message = host->reply.bytes};
+    const struct source *source =
+        host->reply.verb == VERB_ANSWER
+            ? source_from_bytes(arena, host->name, host->reply.bytes, host->reply.length, &error)
+            : NULL;
+    const struct cluster *cluster = source ? cluster_read(arena, source, NULL, &error) : NULL;
+    if (!cluster)
+        host->silence = error.message;
+    return cluster ? cluster_kind(cluster, 0) : NULL;
+}
+
+static bool ask_hosts(struct survey *survey, struct allocation *allocation, struct error *error)
+{
+    struct arena *arena = survey->arena;
+    size_t count = survey->hosts.count;
+    struct agent_host *hosts = NEW_ARRAY(arena, struct agent_host, count);
+    for (size_t i = 0; i < count; i++)
+        hosts[i].name = survey->hosts.items[i];
+    struct agents *agents = agents_open(arena, LAUNCHER_SRUN, hosts, count, false, error);
+    if (!agents)
+        return false;
+    agents_send(agents, message_of_text(WIRE_ALL_HOSTS, VERB_DESCRIBE, 0, NULL));
+    agents_gather(agents, DISCOVERY_SECONDS);
+    agents_close(agents);
+
+    for (size_t i = 0; i < count; i++) {
+        if (!hosts[i].silence)
+            survey->found[i] = kind_in_reply(arena, &hosts[i]);
+        if (hosts[i].silence) {
+            LIST_ADD(arena, &allocation->silent_hosts, hosts[i].name);
+            LIST_ADD(arena, &allocation->notices, agents_silence_text(arena, &hosts[i]));
+        }
+    }
+    if (allocation->silent_hosts.count < count)
+        return true;
+    error_fail(error, STATUS_SYSTEM, "no host of the allocation answered");
+    return error_note(error, "%s", allocation->notices.items[0]);
+}
+
+// What a host found for itself, within what Slurm gave the job. One that found no GPU where Slurm
+// has some keeps Slurm's, and so fails its check instead of passing for a CPU host.
+static struct host_kind kind_of_host(const struct survey *survey, uint32_t host,
+                                     const struct slurm_share *share)
+{
+    const struct host_kind *told = cluster_kind(survey->told, host), *found = survey->found[host];
+    bool found_gpus = found && found->gpus->count;
+    struct host_kind kind = found_gpus ? *found : *told;
+    if (found_gpus)
+        LIST_EACH (label, &told->labels)
+            LIST_ADD(survey->arena, &kind.labels, *label);
+    if (!share)
+        return kind;
+    kind.cpus = share->cpus ? share->cpus : kind.cpus;
+    kind.memory = share->memory ? share->memory : kind.memory;
+    if (told->gpus->count && (!found_gpus || !share->gpus.count)) {
+        kind.visible = (struct gpu_list){share->gpus.items, 0};
+        while (kind.visible.count < share->gpus.count &&
+               share->gpus.items[kind.visible.count] < kind.gpus->count)
+            kind.visible.count++;
+    }
+    return kind;
+}
+
+static const char *fabric_of(const struct cluster *cluster, uint32_t host)
+{
+    LIST_EACH (label, &cluster_kind(cluster, host)->labels)
+        if (text_equal(label->key, FABRIC_LABEL))
+            return label->value;
+    return NULL;
+}
+
+// The outermost level, if any, in each of whose domains the hosts share one NVLink fabric.
+static uint32_t nvlink_depth_of(struct arena *arena, const struct cluster *cluster)
+{
+    for (uint32_t depth = 1; depth <= cluster->levels.count; depth++) {
+        const char **fabrics = NEW_ARRAY(arena, const char *, cluster->domains.count);
+        bool agreed = true;
+        for (uint32_t host = 0; host < cluster->hosts.count && agreed; host++) {
+            const char **known = &fabrics[cluster_domain_at(cluster, host, depth)];
+            const char *fabric = fabric_of(cluster, host);
+            agreed = fabric && (!*known || text_equal(*known, fabric));
+            *known = fabric;
+        }
+        if (agreed)
+            return depth;
+    }
+    return 0;
+}
+
+static struct cluster *cluster_of(const struct survey *survey)
+{
+    struct arena *arena = survey->arena;
+    const struct cluster *told = survey->told;
+    const struct slurm_share **shares =
+        NEW_ARRAY(arena, const struct slurm_share *, told->hosts.count);
+    LIST_EACH (share, &survey->job.shares)
+        LIST_EACH (name, &share->hosts)
+            if (cluster_find_host(told, *name) != NO_HOST)
+                shares[cluster_find_host(told, *name)] = share;
+
+    struct cluster *cluster = cluster_new(arena);
+    cluster->levels = told->levels;
+    for (uint32_t host = 0; host < told->hosts.count; host++) {
+        const char *path[MAX_LEVELS];
+        for (uint32_t level = 0; level < told->levels.count; level++)
+            path[level] = told->domains.items[cluster_domain_at(told, host, level + 1)].name;
+        uint32_t kind = cluster_add_kind(arena, cluster, kind_of_host(survey, host, shares[host]));
+        cluster_add_host(arena, cluster,
+                         (struct host){told->hosts.items[host].name, kind,
+                                       cluster_add_domain(arena, cluster, path)});
+    }
+    cluster->nvlink_depth = nvlink_depth_of(arena, cluster);
+    return cluster;
+}
+
+bool allocation_read(const struct context *context, struct allocation *allocation,
+                     struct error *error)
+{
+    struct arena *arena = context->arena;
+    struct survey survey = {.arena = arena};
+    struct child asked[QUESTIONS] = {0};
+    *allocation = (struct allocation){0};
+    if (!allocation_hosts(arena, &survey.hosts, error))
+        return false;
+    if (survey.hosts.count)
+        ask_scontrol(&survey, context->allocation, asked);
+    // A container inside a job has Slurm's variables, but seldom its commands.
+    if (asked[ASK_JOB].end == CHILD_NOT_STARTED) {
+        if (survey.hosts.count > 1)
+            LIST_ADD(arena, &allocation->notices,
+                     "scontrol cannot be run here, so the cluster is this machine alone");
+        return (allocation->cluster = allocation_describe_host(arena, context->host, error));
+    }
+    if (!read_answers(&survey, context->allocation, asked, error))
+        return false;
+
+    survey.found = NEW_ARRAY(arena, const struct host_kind *, survey.hosts.count);
+    const char *only = survey.hosts.count == 1 ? survey.hosts.items[0] : NULL;
+    bool is_here = only && text_equal(only, getenv("SLURMD_NODENAME"));
+    const struct cluster *here = is_here ? allocation_describe_host(arena, only, error) : NULL;
+    if (is_here ? !here : !ask_hosts(&survey, allocation, error))
+        return false;
+    if (here)
+        survey.found[0] = cluster_kind(here, 0);
+    allocation->cluster = cluster_of(&survey);
+    allocation->cluster->local_host = here ? 0 : NO_HOST;
+    allocation->ends_at = survey.job.ends_at;
+    return true;
+}

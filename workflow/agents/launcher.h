@@ -1,0 +1,33 @@
+// The srun or mpirun command that starts one `dpengine agent` on each of some hosts.
+#pragma once
+
+#include "base/error.h"
+
+enum launcher_kind { LAUNCHER_NONE, LAUNCHER_SRUN, LAUNCHER_MPIRUN };
+
+// srun inside a Slurm allocation. Elsewhere mpirun for `run` and `check`, and nothing for `plan`.
+enum launcher_kind launcher_choose(bool launching);
+
+struct launcher {
+    struct strings command;
+    struct pairs variables; // changes to this process's own; a NULL value removes one
+};
+
+const char *launcher_name(enum launcher_kind launcher_kind);
+
+// Hosts of one group can be started by one command. Other groups than these are a number of GPUs to
+// ask srun for.
+enum {
+    GROUP_USUAL = -1,
+    GROUP_DIRECT = -2, // this machine, since `mpirun --stdin all` gives no input to its own host
+};
+
+int *launcher_group_hosts(struct arena *arena, enum launcher_kind launcher_kind,
+                          const struct strings *hosts);
+// Fails if the launcher is not installed.
+bool launcher_prepare(struct arena *arena, enum launcher_kind launcher_kind, int group,
+                      const struct strings *hosts, struct launcher *launcher, struct error *error);
+// An mpirun that starts nothing of note, on this machine.
+struct launcher launcher_trial(struct arena *arena);
+// How long a host may take to answer: DPENGINE_HOST_TIMEOUT, or a minute.
+bool launcher_timeout(int64_t *seconds, struct error *error);

@@ -1,0 +1,65 @@
+// What the leader of a run and its agents say to each other, through the launcher's own streams.
+//
+// The launcher copies the leader's lines to the standard input of every agent, and merges the
+// agents' standard errors. A message is one or more lines of
+//
+//     @dpengine HOST VERB NUMBER BYTES|
+//
+// where each line but the last ends in "+" instead, and BYTES spells "%" and controls as "%XX".
+// Launchers forward a pipe in blocks of some power of two, so an agent pads each line to WIRE_FRAME
+// bytes: no block then ends inside a line, and lines of two hosts never mix.
+#pragma once
+
+#include "base/text.h"
+
+#define WIRE_ALL_HOSTS UINT32_MAX
+enum { WIRE_FRAME = 256, WIRE_VERSION = 1 };
+
+enum verb {
+    // From the leader.
+    VERB_NAME = 'n', // tells the host of this name its number; NUMBER is WIRE_VERSION
+    VERB_DESCRIBE = 'd',
+    VERB_CHECK = 'c',
+    VERB_LEASE = 'k',
+    VERB_COMMAND = 'm', // of the next tasks: words that each end in NUL
+    VERB_SET = 's',     // for the next tasks: "NAME=END", after NUMBER bytes of its last value
+    VERB_UNSET = 'u',
+    VERB_START = 't', // the task NUMBER, with the wire_digest of the three verbs above, in decimal
+    VERB_STOP = 'x',
+    VERB_SIGNAL = 'g',
+    VERB_FINISH = 'f', // exit once every process has gone
+    // From an agent.
+    VERB_ANSWER = 'A',  // to VERB_NAME, with its own name for itself
+    VERB_REFUSAL = 'R', // with the reason; to a claim, NUMBER is the enum lease_answer
+    VERB_OUTPUT = 'O',
+    VERB_ERRORS = 'E',
+    VERB_EXIT = 'X', // of the task NUMBER, with the status as one byte
+    VERB_NOTICE = 'N',
+    VERB_GONE = 'G', // so has every process on its host
+    // A line that is no message, such as the launcher's own.
+    VERB_NOISE = '?',
+};
+
+struct message {
+    uint32_t host; // that it is for, or from
+    enum verb verb;
+    uint32_t number;
+    const char *bytes; // when it has been read, a NUL follows them
+    size_t length;
+};
+
+struct message message_of_text(uint32_t host, enum verb verb, uint32_t number, const char *text);
+void wire_add(struct text *lines, const struct message *message, bool padded);
+// Folds a message into a digest of those before it, by which a loss on the way is noticed.
+uint32_t wire_digest(uint32_t digest, const struct message *message);
+
+// `struct wire_reader reader = {.input.arena = arena};`
+struct wire_reader {
+    struct text input;
+    size_t start;              // of what is not yet read
+    LIST(struct text) partial; // for each host, and first for WIRE_ALL_HOSTS
+};
+
+void wire_receive(struct wire_reader *reader, const char *bytes, size_t length);
+// False until more has been received. The message is valid until the next call of either.
+bool wire_next(struct wire_reader *reader, struct message *message);

@@ -1,0 +1,251 @@
+#include "workflow/check/on_demand.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "cuda/inspect.h"
+#include "engine/visibility.h"
+#include "store/checks.h"
+#include "store/holds.h"
+#include "store/placements.h"
+#include "workflow/check/parts.h"
+#include "workflow/check/remote.h"
+#include "workflow/check/verdicts.h"
+#include "workflow/holds/lease.h"
+#include "workflow/load.h"
+
+struct on_demand {
+    struct context *context;
+    const struct on_demand_options *options;
+    struct store *store;
+    struct own_lease *own_lease;
+
+    int64_t id;       // of the placement, or 0
+    struct plan plan; // has no request if there is nothing to test
+    struct device_checks skipped;
+    struct check_history history;
+    struct check_options check;
+};
+
+static void skip(struct on_demand *on_demand, const struct cluster *cluster, struct device device,
+                 const char *result, const char *why)
+{
+    struct arena *arena = on_demand->context->arena;
+    struct device_check check = {.device = cluster_device_ref(cluster, device)};
+    check_add_finding(arena, &check, (struct finding){"start", result, .detail = why});
+    LIST_ADD(arena, &on_demand->skipped, check);
+}
+
+static void skip_taken(struct on_demand *on_demand, const struct usage *usage, struct device gpu)
+{
+    int64_t holder = usage_gpu(usage, gpu.host, gpu.physical).holder;
+    skip(on_demand, usage->cluster, gpu, "busy",
+         holder > 0 ? text_format(usage->arena, "placement %" PRId64 " holds it", holder)
+                    : "another dpengine has it, or is waiting for it");
+}
+
+// What is taken, in this store and by runs of others. No run can claim more until leases_end.
+static struct usage *read_usage(struct on_demand *on_demand, const struct request *request,
+                                const struct cluster *cluster, const struct rank_map *own,
+                                struct error *error)
+{
+    struct arena *arena = on_demand->context->arena;
+    struct usage *usage = usage_new(arena, cluster);
+    const struct problem *problem = problem_new(arena, request, cluster, error);
+    bool read =
+        problem && store_read_usage(on_demand->store, usage, on_demand->id, error) &&
+        leases_begin(arena, on_demand->own_lease, on_demand->store, problem, own, usage, error);
+    return read ? usage : NULL;
+}
+
+static bool reserve(struct on_demand *on_demand, struct error *error)
+{
+    const struct plan *plan = on_demand->plan.request ? &on_demand->plan : NULL;
+    return leases_end(on_demand->own_lease, plan, error) &&
+           (!plan ||
+            store_reserve(on_demand->store, plan, own_lease_mark(on_demand->own_lease), error));
+}
+
+static struct request *plain_request(struct arena *arena, uint32_t tasks)
+{
+    struct request *request = NEW(arena, struct request);
+    request->name = "check";
+    LIST_ADD(arena, &request->jobs, job_plain(arena, "check", tasks, 1));
+    return request;
+}
+
+// A plan with a task on each free GPU, or on the CPU of a host that shows none.
+static void choose_free(struct on_demand *on_demand, const struct usage *usage)
+{
+    struct arena *arena = on_demand->context->arena;
+    const struct cluster *cluster = usage->cluster;
+    struct gpu_list visible = cluster_kind(cluster, 0)->visible;
+    LIST(struct device) chosen = {0};
+    if (visible.count == 0)
+        LIST_ADD(arena, &chosen, (struct device){.physical = NO_GPU});
+    for (uint32_t id = 0; id < visible.count; id++) {
+        struct device gpu = {0, visible.physical[id], (uint16_t)id};
+        struct gpu_use use = usage_gpu(usage, 0, gpu.physical);
+        const struct gpu_state *state = &on_demand->check.machine->states[gpu.physical];
+        if (use.share > 0 || use.block == BLOCK_BUSY)
+            skip_taken(on_demand, usage, gpu);
+        else if (state->processes.count > 0)
+            skip(on_demand, cluster, gpu, "busy", gpu_process_text(arena, state->processes.items));
+        else if (use.block == BLOCK_DRAINED && !on_demand->options->drained_too)
+            skip(on_demand, cluster, gpu, "unchecked", "it is drained; --drained tests it too");
+        else
+            LIST_ADD(arena, &chosen, gpu);
+    }
+    if (chosen.count > 0) {
+        on_demand->plan = plan_new(arena, plain_request(arena, chosen.count), cluster);
+        on_demand->plan.jobs[0].devices = chosen.items;
+    }
+}
+
+static bool take_free(struct on_demand *on_demand, struct error *error)
+{
+    struct arena *arena = on_demand->context->arena;
+    const struct machine *machine = on_demand->check.machine = machine_discover(arena, error);
+    if (!machine)
+        return false;
+    struct cluster *cluster = machine_cluster(arena, machine, on_demand->context->host);
+    if (!visibility_narrow_local(arena, cluster, getenv("CUDA_VISIBLE_DEVICES"),
+                                 &machine->cuda_order, error) ||
+        !store_begin_writing(on_demand->store, error))
+        return false;
+    const struct usage *usage =
+        read_usage(on_demand, plain_request(arena, 1), cluster, NULL, error);
+    if (!usage)
+        return false;
+    choose_free(on_demand, usage);
+    return reserve(on_demand, error);
+}
+
+// A placement that has ended may have lost GPUs to others, and one that stands to another check.
+static void skip_lost(struct on_demand *on_demand, const struct usage *others)
+{
+    const struct cluster *cluster = others->cluster;
+    struct usage *own = usage_new(others->arena, cluster);
+    plan_hold(&on_demand->plan, own, 0);
+    for (uint32_t host = 0; host < cluster->hosts.count; host++) {
+        for (uint32_t i = 0; i < cluster_kind(cluster, host)->gpus->count; i++) {
+            uint32_t share = usage_gpu(own, host, i).share;
+            if (share > 0 && share + usage_gpu(others, host, i).share > WHOLE_GPU)
+                skip_taken(on_demand, others, (struct device){host, (int16_t)i, 0});
+        }
+    }
+}
+
+static bool take_placement(struct on_demand *on_demand, struct error *error)
+{
+    const struct context *context = on_demand->context;
+    const char *ref = on_demand->options->ref;
+    struct entry entry;
+    struct placement placement;
+    // An unknown REF must not create a store.
+    if (!store_begin_reading(on_demand->store, error) ||
+        !store_find(on_demand->store, ref, &entry, error) ||
+        !store_commit(on_demand->store, error) || !store_begin_writing(on_demand->store, error) ||
+        !store_find(on_demand->store, ref, &entry, error) ||
+        !placement_load(context, on_demand->store, ref, &placement, error))
+        return false;
+    on_demand->id = placement.id;
+    on_demand->plan = placement.plan;
+
+    // Whoever holds a GPU may start on it at any moment, by a launcher of their own.
+    bool held = !entry.ended_at,
+         is_anothers = !text_equal(entry.user, context->user) && getuid() != 0;
+    on_demand->check.in_use = held;
+    on_demand->check.running = entry.running || (held && is_anothers);
+    if (on_demand->check.running)
+        return true;
+    struct rank_map rank_map = rank_map_of_plan(context->arena, &placement.plan);
+    const struct usage *others =
+        read_usage(on_demand, placement.plan.request, placement.plan.cluster, &rank_map, error);
+    if (!others)
+        return false;
+    skip_lost(on_demand, others);
+    return reserve(on_demand, error);
+}
+
+// A device that could not be tested keeps the placement's earlier verdict.
+static bool record(struct on_demand *on_demand, struct device_checks *results, bool drain,
+                   struct error *error)
+{
+    struct arena *arena = on_demand->context->arena;
+    struct store *store = on_demand->store;
+    struct device_checks tested = {0}, untested = {0}, to_drain = {0};
+    if (drain)
+        to_drain = check_lay_blame(arena, on_demand->plan.cluster, results, true);
+    LIST_EACH (check, results) {
+        bool decided = check->verdict != VERDICT_UNCHECKED && check->verdict != VERDICT_BUSY;
+        LIST_ADD(arena, decided ? &tested : &untested, *check);
+    }
+    return store_begin_writing(store, error) && store_unreserve(store, error) &&
+           store_add_checks(store, on_demand->id, &tested, error) &&
+           store_add_checks(store, 0, &untested, error) &&
+           verdicts_drain(arena, store, &to_drain, error) && store_commit(store, error);
+}
+
+// Inside an allocation, no other host is even asked.
+static void skip_unreached(struct on_demand *on_demand, const struct device_checks *results)
+{
+    const struct plan *plan = &on_demand->plan;
+    const struct cluster *cluster = plan->cluster;
+    bool *told = NEW_ARRAY(on_demand->context->arena, bool, cluster->hosts.count);
+    LIST_EACH (check, results)
+        told[cluster_find_host(cluster, check->device.host)] = true;
+    struct host_work **works =
+        plan_work(on_demand->context->arena, plan, &on_demand->check, NO_HOST);
+    for (uint32_t host = 0; host < cluster->hosts.count; host++) {
+        if (!works[host] || told[host])
+            continue;
+        LIST_EACH (target, &works[host]->targets)
+            if (!target->done)
+                skip(on_demand, cluster, (struct device){host, (int16_t)target->physical, 0},
+                     "unchecked", "its host cannot be reached from here");
+    }
+}
+
+static bool take_and_check(struct on_demand *on_demand, struct device_checks *results,
+                           struct error *error)
+{
+    struct arena *arena = on_demand->context->arena;
+    const struct plan *plan = &on_demand->plan;
+    if (!(on_demand->options->ref ? take_placement : take_free)(on_demand, error) ||
+        (plan->request && !verdicts_read_history(arena, on_demand->store, plan, false,
+                                                 &on_demand->history, error)) ||
+        !store_commit(on_demand->store, error))
+        return false;
+    if (!plan->request)
+        return true;
+    if (remote_check_plan(arena, launcher_choose(true), plan, &on_demand->check, results, error)) {
+        skip_unreached(on_demand, results);
+        return record(on_demand, results, true, error);
+    }
+    if (error->status == STATUS_CHECK_FAILED)
+        record(on_demand, results, false, &(struct error){.arena = arena});
+    return false;
+}
+
+bool check_on_demand(struct context *context, const struct on_demand_options *options,
+                     struct device_checks *results, struct error *error)
+{
+    struct on_demand on_demand = {context, options, .store = context_store(context)};
+    on_demand.check = (struct check_options){.level = options->level,
+                                             .done = &on_demand.skipped,
+                                             .history = &on_demand.history,
+                                             .lists_ports = true,
+                                             .progress = options->progress,
+                                             .context = options->context};
+    on_demand.own_lease = own_lease_new(context, false, error);
+    if (!on_demand.own_lease)
+        return false;
+    bool done = take_and_check(&on_demand, results, error);
+    store_close(on_demand.store);
+    own_lease_close(on_demand.own_lease);
+    LIST_EACH (check, &on_demand.skipped)
+        LIST_ADD(context->arena, results, *check);
+    return done;
+}

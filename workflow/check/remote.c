@@ -1,0 +1,82 @@
+#include "workflow/check/remote.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "workflow/agents/agents.h"
+#include "workflow/slurm/allocation.h"
+
+// For each of the cluster's hosts, whether it is another that the launcher can be asked for.
+static bool *find_reachable(struct arena *arena, enum launcher_kind launcher_kind,
+                            const struct cluster *cluster, struct error *error)
+{
+    bool *reachable = NEW_ARRAY(arena, bool, cluster->hosts.count);
+    struct strings allocated = {0};
+    if (launcher_kind == LAUNCHER_MPIRUN)
+        memset(reachable, true, cluster->hosts.count);
+    else if (!allocation_hosts(arena, &allocated, error))
+        return NULL;
+    LIST_EACH (name, &allocated)
+        if (cluster_find_host(cluster, *name) != NO_HOST)
+            reachable[cluster_find_host(cluster, *name)] = true;
+    if (cluster->local_host != NO_HOST)
+        reachable[cluster->local_host] = false;
+    return reachable;
+}
+
+static void pass_over(struct arena *arena, const struct agent_host *host,
+                      struct device_checks *results)
+{
+    const char *reason = text_format(arena, "it did not answer: %s", host->silence);
+    LIST_ADD(arena, results, check_unusable_host(arena, host->name, "answer", reason));
+}
+
+static bool check_through_launcher(struct arena *arena, enum launcher_kind launcher_kind,
+                                   const struct plan *plan, const struct check_orders *orders,
+                                   const struct check_options *options,
+                                   struct device_checks *results, struct error *error)
+{
+    struct agent_host *hosts = NEW_ARRAY(arena, struct agent_host, orders->count);
+    for (size_t i = 0; i < orders->count; i++)
+        hosts[i].name = plan->cluster->hosts.items[orders->items[i].host].name;
+    struct agents *agents = agents_open(arena, launcher_kind, hosts, orders->count, false, error);
+    if (!agents)
+        return false;
+    for (uint32_t i = 0; i < orders->count; i++)
+        agents_send(agents, message_of_text(i, VERB_CHECK, 0, orders->items[i].text));
+    agents_gather(agents, check_deadline_ms(options->level) / 1000.0);
+    agents_close(agents);
+
+    struct check_orders answered = {0};
+    struct text answers = {.arena = arena};
+    for (size_t i = 0; i < orders->count; i++) {
+        if (hosts[i].silence) {
+            pass_over(arena, &hosts[i], results);
+            continue;
+        }
+        LIST_ADD(arena, &answered, orders->items[i]);
+        text_add_format(&answers, "%s\n", hosts[i].reply.bytes);
+    }
+    return check_collect(arena, &answered, text_string(&answers), options, results, error);
+}
+
+bool remote_check_plan(struct arena *arena, enum launcher_kind launcher_kind,
+                       const struct plan *plan, const struct check_options *options,
+                       struct device_checks *results, struct error *error)
+{
+    const struct cluster *cluster = plan->cluster;
+    if (!check_plan(arena, plan, options, results, error))
+        return false;
+    if (launcher_kind == LAUNCHER_NONE || (cluster->hosts.count == 1 && cluster->local_host == 0))
+        return true;
+
+    const bool *reachable = find_reachable(arena, launcher_kind, cluster, error);
+    if (!reachable)
+        return false;
+    struct check_orders all = check_orders(arena, plan, options), orders = {0};
+    LIST_EACH (order, &all)
+        if (reachable[order->host])
+            LIST_ADD(arena, &orders, *order);
+    return !orders.count ||
+           check_through_launcher(arena, launcher_kind, plan, &orders, options, results, error);
+}

@@ -1,0 +1,267 @@
+#include "workflow/run/agent.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "config/cluster_write.h"
+#include "workflow/agents/wire.h"
+#include "workflow/check/check.h"
+#include "workflow/holds/lease.h"
+#include "workflow/run/monitor.h"
+#include "workflow/slurm/allocation.h"
+
+enum { READ_SIZE = 1 << 16 };
+
+struct setting {
+    const char *name;
+    struct text value;
+    bool is_set;
+};
+
+struct agent {
+    struct arena *arena;
+    const char *name;
+    uint32_t number; // WIRE_ALL_HOSTS until the leader has given it one
+    struct text outbox;
+    bool finishing;
+
+    struct own_lease *own_lease;
+    struct supervisor *supervisor;
+    int signals;
+    struct text command;           // of the next task
+    LIST(struct setting) settings; // likewise
+    uint32_t digest;               // of the messages that made those two
+};
+
+// A pipe takes a write of one frame whole. If the leader has gone, the tasks go on without it.
+static void tell(struct agent *agent, enum verb verb, uint32_t number, const char *bytes,
+                 size_t length)
+{
+    agent->outbox.length = 0;
+    wire_add(&agent->outbox, &(struct message){agent->number, verb, number, bytes, length}, true);
+    for (size_t at = 0; at < agent->outbox.length; at += WIRE_FRAME)
+        if (write(STDERR_FILENO, agent->outbox.bytes + at, WIRE_FRAME) < 0)
+            return;
+}
+
+static void tell_text(struct agent *agent, enum verb verb, uint32_t number, const char *text)
+{
+    tell(agent, verb, number, text, strlen(text));
+}
+
+static void on_output(void *agent, uint32_t task, int stream, const char *bytes, size_t length)
+{
+    tell(agent, stream == STDOUT_FILENO ? VERB_OUTPUT : VERB_ERRORS, task, bytes, length);
+}
+
+static void on_task_exit(void *agent, uint32_t task, int status)
+{
+    tell(agent, VERB_EXIT, task, &(char){(char)status}, 1);
+}
+
+static void on_notice(void *agent, const char *notice)
+{
+    tell_text(agent, VERB_NOTICE, 0, notice);
+}
+
+static void greet(struct agent *agent, const struct message *greeting)
+{
+    agent->number = greeting->host;
+    struct utsname system = {0};
+    uname(&system);
+    if (greeting->number == WIRE_VERSION)
+        tell_text(agent, VERB_ANSWER, 0, system.nodename);
+    else
+        tell_text(agent, VERB_REFUSAL, 0, "it has another version of dpengine, " DPENGINE_VERSION);
+}
+
+static void describe(struct agent *agent)
+{
+    struct error error = {.arena = agent->arena};
+    const struct cluster *cluster = allocation_describe_host(agent->arena, agent->name, &error);
+    if (cluster)
+        tell_text(agent, VERB_ANSWER, 0, cluster_write(agent->arena, cluster));
+    else
+        tell_text(agent, VERB_REFUSAL, 0, error.message);
+}
+
+static void lease(struct agent *agent, const char *text)
+{
+    struct error error = {.arena = agent->arena, .message = "the claim is garbled"};
+    struct lease wanted;
+    enum lease_answer answer = LEASE_FAILED;
+    int32_t gpu = NO_GPU;
+    if (lease_parse(agent->arena, text, &wanted)) {
+        if (!agent->own_lease)
+            agent->own_lease = own_lease_for_agent(agent->arena, wanted.mark);
+        answer = own_lease_take(agent->own_lease, &wanted, &gpu, &error);
+    }
+    if (answer == LEASE_GRANTED)
+        tell_text(agent, VERB_ANSWER, 0, "");
+    else
+        tell_text(agent, VERB_REFUSAL, answer,
+                  text_format(agent->arena, "%d %s", gpu, error.message));
+}
+
+static struct setting *setting_named(struct agent *agent, const char *name, size_t length)
+{
+    LIST_EACH (setting, &agent->settings)
+        if (strncmp(setting->name, name, length) == 0 && !setting->name[length])
+            return setting;
+    LIST_ADD(
+        agent->arena, &agent->settings,
+        (struct setting){text_copy(agent->arena, name, length), {.arena = agent->arena}, false});
+    return &agent->settings.items[agent->settings.count - 1];
+}
+
+static void change_setting(struct agent *agent, const struct message *message)
+{
+    size_t name_length = strcspn(message->bytes, "=");
+    struct setting *setting = setting_named(agent, message->bytes, name_length);
+    setting->is_set = message->verb == VERB_SET && message->bytes[name_length];
+    setting->value.length = MIN(message->number, setting->value.length);
+    if (setting->is_set)
+        text_add_string(&setting->value, message->bytes + name_length + 1);
+}
+
+// Frameworks take their ranks from a launcher's variables where they find any, and those are the
+// agent's. Open MPI's are removed, and Slurm's are made to agree with the task's own.
+static void correct_launcher_variables(struct arena *arena, struct pairs *variables)
+{
+    static const char *const prefixes[] = {"OMPI_", "PMIX_", "PMI_", "PRTE_"};
+    static const struct pair mirrored[] = {
+        {"RANK", "SLURM_PROCID"},
+        {"WORLD_SIZE", "SLURM_NTASKS"},
+        {"WORLD_SIZE", "SLURM_NPROCS"},
+        {"LOCAL_RANK", "SLURM_LOCALID"},
+        {"LOCAL_WORLD_SIZE", "SLURM_NTASKS_PER_NODE"},
+    };
+    struct pairs corrected = {0};
+    for (char **entry = environ; *entry; entry++)
+        for (size_t i = 0; i < COUNT_OF(prefixes); i++)
+            if (strncmp(*entry, prefixes[i], strlen(prefixes[i])) == 0)
+                LIST_ADD(arena, &corrected,
+                         (struct pair){text_copy(arena, *entry, strcspn(*entry, "=")), NULL});
+    LIST_EACH (variable, variables) {
+        LIST_ADD(arena, &corrected, *variable);
+        for (size_t i = 0; i < COUNT_OF(mirrored); i++)
+            if (text_equal(variable->key, mirrored[i].key) && getenv(mirrored[i].value))
+                LIST_ADD(arena, &corrected, (struct pair){mirrored[i].value, variable->value});
+    }
+    *variables = corrected;
+}
+
+static bool start_task(struct agent *agent, const struct message *order, struct error *error)
+{
+    if (!agent->supervisor) {
+        if ((agent->signals = signals_open(false, error)) < 0)
+            return false;
+        agent->supervisor = supervisor_new(
+            agent->arena, false, (struct task_listener){agent, on_output, on_task_exit, on_notice});
+    }
+    // Without its agent the leader gives a task up, and releases its devices.
+    struct supervised_task task = {.number = order->number, .tied = true};
+    for (size_t at = 0; at < agent->command.length; at += strlen(agent->command.bytes + at) + 1)
+        LIST_ADD(agent->arena, &task.command, agent->command.bytes + at);
+    if (!task.command.count || strtoul(order->bytes, NULL, 10) != agent->digest)
+        return error_fail(error, STATUS_SYSTEM, "the launcher lost part of a task's description");
+    LIST_EACH (setting, &agent->settings)
+        if (setting->is_set)
+            LIST_ADD(agent->arena, &task.variables,
+                     (struct pair){setting->name, text_string(&setting->value)});
+    correct_launcher_variables(agent->arena, &task.variables);
+    return supervisor_start(agent->supervisor, &task, error);
+}
+
+static void obey(struct agent *agent, const struct message *message)
+{
+    struct error error = {.arena = agent->arena};
+    if (message->verb == VERB_COMMAND || message->verb == VERB_SET || message->verb == VERB_UNSET)
+        agent->digest = wire_digest(agent->digest, message);
+    switch (message->verb) {
+    case VERB_DESCRIBE:
+        describe(agent);
+        break;
+    case VERB_CHECK:
+        tell_text(agent, VERB_ANSWER, 0, check_serve(agent->arena, message->bytes));
+        break;
+    case VERB_LEASE:
+        lease(agent, message->bytes);
+        break;
+    case VERB_COMMAND:
+        agent->command.length = 0;
+        text_add(&agent->command, message->bytes, message->length);
+        break;
+    case VERB_SET:
+    case VERB_UNSET:
+        change_setting(agent, message);
+        break;
+    case VERB_START:
+        if (!start_task(agent, message, &error)) {
+            on_notice(agent, error.message);
+            on_task_exit(agent, message->number, RUN_FAILED);
+        }
+        break;
+    case VERB_STOP:
+        if (agent->supervisor)
+            supervisor_stop(agent->supervisor, message->number);
+        break;
+    case VERB_SIGNAL:
+        if (agent->supervisor)
+            supervisor_signal(agent->supervisor, (struct caught){.signal = (int)message->number});
+        break;
+    case VERB_FINISH:
+        agent->finishing = true;
+        break;
+    default:
+        break;
+    }
+}
+
+// False once the leader has gone.
+static bool listen_to_leader(struct agent *agent, struct wire_reader *reader)
+{
+    char bytes[READ_SIZE];
+    ssize_t length = read(STDIN_FILENO, bytes, sizeof bytes);
+    if (length <= 0)
+        return length < 0 && errno == EINTR;
+    wire_receive(reader, bytes, length);
+    for (struct message message; wire_next(reader, &message);)
+        if (message.verb == VERB_NAME && text_equal(message.bytes, agent->name))
+            greet(agent, &message);
+        else if (message.host == WIRE_ALL_HOSTS || message.host == agent->number)
+            obey(agent, &message);
+    return true;
+}
+
+bool agent_serve(struct arena *arena, const char *host, struct error *error)
+{
+    struct agent agent = {.arena = arena,
+                          .name = host ? host : getenv("SLURMD_NODENAME"),
+                          .number = WIRE_ALL_HOSTS,
+                          .outbox.arena = arena,
+                          .command.arena = arena};
+    if (!agent.name)
+        return error_fail(error, STATUS_INPUT,
+                          "an agent is started by `dpengine run`, not by hand");
+    struct wire_reader reader = {.input.arena = arena};
+    bool has_leader = true;
+    while ((has_leader && !agent.finishing) ||
+           (agent.supervisor && !supervisor_is_gone(agent.supervisor))) {
+        if (!agent.supervisor ||
+            supervisor_wait(agent.supervisor, agent.signals, has_leader ? STDIN_FILENO : -1))
+            has_leader = listen_to_leader(&agent, &reader);
+        if (agent.own_lease)
+            own_lease_renew(agent.own_lease);
+        for (struct caught caught; agent.supervisor && signals_next(agent.signals, &caught);)
+            supervisor_signal(agent.supervisor, caught);
+    }
+    if (agent.own_lease)
+        own_lease_close(agent.own_lease);
+    if (agent.supervisor)
+        tell_text(&agent, VERB_GONE, 0, "");
+    return true;
+}

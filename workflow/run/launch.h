@@ -1,0 +1,36 @@
+// Starting the tasks of a placement, and seeing them to their end.
+#pragma once
+
+#include "report/environment.h"
+#include "workflow/holds/lease.h"
+#include "workflow/run/monitor.h"
+
+struct launch {
+    const struct context *context;
+    struct own_lease *own_lease;
+    struct tasks tasks;
+    struct environment environment;
+    bool interrupted; // this process has had a SIGINT
+};
+
+enum launch_end {
+    LAUNCH_RAN,
+    LAUNCH_ELSEWHERE, // nothing was started, and the claimant now avoids what was in the way
+    LAUNCH_FAILED,    // nothing was started
+};
+
+// Each returns once the last process has gone. Only LAUNCH_FAILED sets `error`.
+enum launch_end launch_here(struct launch *launch, struct run_result *result, struct error *error);
+enum launch_end launch_through_agents(struct launch *launch, struct run_result *result,
+                                      struct error *error);
+
+// What those two share.
+
+enum { PORT_ATTEMPTS = 40 };
+
+// Adds the ports that tasks listen on to the claims of their hosts.
+void launch_add_ports(const struct launch *launch, struct lease *leases_by_host);
+// Moves every port, after one was found to be in use.
+void launch_move_ports(struct launch *launch);
+// Appends all that a task's environment has that this process's may not, or lacks.
+void launch_add_variables(struct launch *launch, const struct task *task, struct pairs *variables);
