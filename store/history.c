@@ -80,7 +80,7 @@ bool store_list_holds(struct store *store, struct holds *holds, struct error *er
     *holds = (struct holds){0};
     sqlite3_stmt *query =
         sql_query(store,
-                  "SELECT id, name, user, allocation, since, expires_at, run_token NOT NULL,"
+                  "SELECT id, name, user, allocation, since, expires_at, run_token,"
                   " devices FROM hold WHERE devices NOT NULL ORDER BY id",
                   NULL, 0);
     while (sql_next(store, query)) {
@@ -93,7 +93,10 @@ bool store_list_holds(struct store *store, struct holds *holds, struct error *er
                             .allocation = sql_text_at(store, query, 3),
                             .since = sql_integer_at(query, 4) / SECOND,
                             .expires_at = sql_integer_at(query, 5) / SECOND,
-                            .running = sql_integer_at(query, 6) && !lapse.run_is_over};
+                            .run_identity =
+                                lapse.run_is_over ? NULL : sql_text_at(store, query, 6)};
+        hold.running = hold.run_identity != NULL;
+        hold.state = !hold.id ? HOLD_RESERVED : hold.running ? HOLD_RUNNING : HOLD_IDLE;
         unpack_hosts(store, sql_peek_blob(store, query, 7), &hold);
         LIST_ADD(store->arena, holds, hold);
     }

@@ -33,8 +33,16 @@ struct held_host {
     uint32_t gpu_count;
 };
 
+enum hold_state {
+    HOLD_RESERVED, // its plan is being checked
+    HOLD_IDLE,     // recorded, and nothing runs on it
+    HOLD_RUNNING,
+};
+
 struct hold {
-    int64_t id; // 0 for the reservation of a plan that is being checked
+    int64_t id; // of its placement; 0 for a reservation
+    enum hold_state state;
+    const char *run_identity; // of the run that is on it, or that it is reserved for; else NULL
     const char *name, *user, *allocation;
     int64_t since, expires_at;
     bool running;
