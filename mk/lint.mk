@@ -2,8 +2,8 @@ C_FILES := $(sort $(shell find $(FOLDERS) cli tests $(wildcard bench) -name '*.[
 TIDY_STAMPS := $(patsubst %,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))
 PYTHON_TOOLS := $(BUILD)/lint-tools
 
-.PHONY: lint lint-format lint-tidy lint-layers lint-python format
-lint: lint-format lint-tidy lint-layers lint-python
+.PHONY: lint lint-format lint-tidy lint-structure lint-python format
+lint: lint-format lint-tidy lint-structure lint-python
 
 format:
 	@clang-format -i $(C_FILES)
@@ -17,8 +17,9 @@ $(BUILD)/tidy/%.ok: % .clang-tidy $(filter %.h,$(C_FILES))
 	@clang-tidy --quiet $< -- $(DEFINES) 2>/dev/null
 	@mkdir -p $(@D) && touch $@
 
-lint-layers:
-	@scripts/check-layers
+lint-structure:
+	@CC='$(CC)' python3 -B tests/scripts/check_structure_test.py -q
+	@CC='$(CC)' scripts/check-structure.py
 
 $(PYTHON_TOOLS)/ready:
 	python3 -m venv $(PYTHON_TOOLS)
