@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from statistics import mean, stdev
 
-import packing_gangs as gangs
+import packing_queue as queued
 import packing_shares as shares
 from measure import measure, print_table, scratch
 
@@ -87,19 +87,19 @@ def bench_shares(program: Path, folder: Path, data: Path) -> None:
     )
 
 
-def bench_gangs(program: Path, folder: Path, data: Path) -> None:
+def bench_queue(program: Path, folder: Path, data: Path) -> None:
     rows = []
     for path in sorted(data.glob("cluster*.csv")):
-        whole = gangs.read_jobs(path)
-        traces = [gangs.thin(whole, seed) for seed in SEEDS]
-        runs = [(*gangs.run(program, folder, jobs), gangs.limit(jobs)) for jobs in traces]
+        whole = queued.read_jobs(path)
+        traces = [queued.thin(whole, seed) for seed in SEEDS]
+        runs = [(*queued.run(program, folder, jobs), queued.limit(jobs)) for jobs in traces]
         for index, figure in enumerate(("mean wait, hours", "mean cost")):
             figures = [[result[index] for result in results] for results in runs]
             gaps = [ours - best_fit for ours, best_fit, _ in figures]
             gap = f"{mean(gaps):+.3f} ± {stdev(gaps) / len(gaps) ** 0.5:.3f}"
             rows.append([path.stem, figure, *means(figures), gap])
     print_table(
-        f"Gang jobs at {gangs.BUSY:.0%} load (mean of {len(SEEDS)} seeds; ± its standard error)",
+        f"Multi-GPU jobs at {queued.BUSY:.0%} load (mean of {len(SEEDS)} seeds; ± its standard error)",
         ["Trace", "Figure", "dpengine", "Best fit", "Limit", "dpengine less best fit"],
         rows,
     )
@@ -111,7 +111,7 @@ def main() -> None:
     with scratch(program) as folder:
         for name, what, bench in (
             ("openb", "Alibaba's traces", bench_shares),
-            ("itp", "Microsoft's gang traces", bench_gangs),
+            ("itp", "Microsoft's multi-GPU traces", bench_queue),
         ):
             if data and (data / name).is_dir():
                 bench(program, folder, data / name)

@@ -46,7 +46,7 @@ struct host_amount plan_host_amount(const struct plan *plan, uint32_t job)
     return (struct host_amount){own->cpus, own->host_memory};
 }
 
-// Takes or returns each claim in turn, and tells whether each fitted when it was taken.
+// Takes or returns each amount in turn, and tells whether each fitted when it was taken.
 static bool transfer(const struct plan *plan, struct usage *usage, bool take, int64_t holder)
 {
     bool fitted = true;

@@ -6,7 +6,7 @@
 #include "engine/rules.h"
 #include "engine/visibility.h"
 
-struct builder {
+struct problem_builder {
     struct arena *arena, scratch;
     struct problem *problem;
     struct host_sets sets;
@@ -66,7 +66,7 @@ static bool check_rules_and_cost(const struct request *request, const struct clu
     return check_rule(cluster, request->within, error);
 }
 
-static void select_gpus(struct builder *builder)
+static void select_gpus(struct problem_builder *builder)
 {
     struct problem *problem = builder->problem;
     const struct cluster *cluster = problem->cluster;
@@ -87,7 +87,7 @@ static void select_gpus(struct builder *builder)
 }
 
 // A position in `gpus:` that is past the end matters only on hosts that some task may use.
-static bool check_selection(const struct builder *builder, const struct host_set *hosts)
+static bool check_selection(const struct problem_builder *builder, const struct host_set *hosts)
 {
     const struct cluster *cluster = builder->problem->cluster;
     for (uint32_t i = 0; builder->selection_errors && i < host_set_size(hosts, cluster); i++) {
@@ -100,7 +100,7 @@ static bool check_selection(const struct builder *builder, const struct host_set
     return true;
 }
 
-static bool shows_gpus(const struct builder *builder, const struct host_set *hosts)
+static bool shows_gpus(const struct problem_builder *builder, const struct host_set *hosts)
 {
     const struct problem *problem = builder->problem;
     for (uint32_t i = 0; i < hosts->count && builder->any_gpu; i++)
@@ -138,8 +138,8 @@ static const char *describe_tasks(struct arena *arena, const struct task_group *
     return problem_describe_tasks(arena, group->job, group->first_task, group->task_count);
 }
 
-static void give_up(struct builder *builder, const struct task_group *group, const char *asked,
-                    const char *got, const char *why)
+static void add_relaxation(struct problem_builder *builder, const struct task_group *group,
+                           const char *asked, const char *got, const char *why)
 {
     why = text_format(builder->arena, "%s, for %s", why, describe_tasks(&builder->scratch, group));
     LIST_ADD(builder->arena, &builder->problem->relaxed,
@@ -147,7 +147,7 @@ static void give_up(struct builder *builder, const struct task_group *group, con
 }
 
 // Settles the type where the one asked for contradicts the job or is not to be had.
-static bool choose_type(struct builder *builder, const struct task_group *group,
+static bool choose_type(struct problem_builder *builder, const struct task_group *group,
                         struct task_class *class)
 {
     struct error *error = builder->error;
@@ -166,7 +166,7 @@ static bool choose_type(struct builder *builder, const struct task_group *group,
         return error_help(error, "remove one of them; `host_memory` reserves a CPU task's memory");
     }
     if (named_cpu && group->asks_for_gpu)
-        give_up(builder, group, "a GPU", got, "what was asked of the GPU lapses on the CPU");
+        add_relaxation(builder, group, "a GPU", got, "what was asked of the GPU lapses on the CPU");
 
     bool absent =
         device->type.length ? !named_cpu && !(named_gpu && gpus) : group->asks_for_gpu && !gpus;
@@ -176,9 +176,9 @@ static bool choose_type(struct builder *builder, const struct task_group *group,
                            ? text_copy(builder->arena, device->type.start, device->type.length)
                            : "GPU";
     if (soft) {
-        give_up(builder, group,
-                device->type.length ? device_name_text(builder->arena, device) : "a GPU", got,
-                text_format(builder->arena, "no allowed host shows a %s", type));
+        add_relaxation(builder, group,
+                       device->type.length ? device_name_text(builder->arena, device) : "a GPU",
+                       got, text_format(builder->arena, "no allowed host shows a %s", type));
         class->pinned_id = ANY_GPU;
         return true;
     }
@@ -196,7 +196,7 @@ static bool choose_type(struct builder *builder, const struct task_group *group,
         class->on_cpu ? "the CPU" : "GPUs");
 }
 
-static bool classify(struct builder *builder, const struct task_group *group,
+static bool classify(struct problem_builder *builder, const struct task_group *group,
                      struct task_class *class)
 {
     struct arena *arena = builder->arena;
@@ -218,12 +218,12 @@ static bool classify(struct builder *builder, const struct task_group *group,
         return false;
 
     if (merged->conflict)
-        give_up(builder, group,
-                text_format(arena, "%s and %s",
-                            device_name_text(arena, &merged->conflicting[0]->device),
-                            device_name_text(arena, &merged->conflicting[1]->device)),
-                class->on_cpu ? "/device:CPU:0" : "/device:GPU:*",
-                name_conflict_text(merged->conflict));
+        add_relaxation(builder, group,
+                       text_format(arena, "%s and %s",
+                                   device_name_text(arena, &merged->conflicting[0]->device),
+                                   device_name_text(arena, &merged->conflicting[1]->device)),
+                       class->on_cpu ? "/device:CPU:0" : "/device:GPU:*",
+                       name_conflict_text(merged->conflict));
     if (class->on_cpu && class->pinned_id > 0 && !(builder->problem->request->soft & SOFT_DEVICE)) {
         error_at(error, merged->pinned_by->device_place,
                  "there is no CPU:%d: each host has one CPU:0", class->pinned_id);
@@ -231,8 +231,8 @@ static bool classify(struct builder *builder, const struct task_group *group,
         return error_help(error, "write /cpu:0, which any number of tasks may share");
     }
     if (class->on_cpu && class->pinned_id > 0)
-        give_up(builder, group, device_name_text(arena, &merged->device.name), "/device:CPU:0",
-                "each host has only CPU:0");
+        add_relaxation(builder, group, device_name_text(arena, &merged->device.name),
+                       "/device:CPU:0", "each host has only CPU:0");
     if (class->on_cpu)
         class->pinned_id = ANY_GPU;
     if (class->on_cpu && !merged->device.name.type.length && !group->asks_for_gpu)
@@ -282,7 +282,8 @@ void problem_job_tidy(struct arena *arena, struct problem_job *own, const struct
     arena_free(&scratch);
 }
 
-static bool classify_job(struct builder *builder, uint32_t index, const struct merged_job *merged)
+static bool classify_job(struct problem_builder *builder, uint32_t index,
+                         const struct merged_job *merged)
 {
     const struct request *request = builder->problem->request;
     const struct job *job = &request->jobs.items[index];
@@ -311,7 +312,7 @@ static bool classify_job(struct builder *builder, uint32_t index, const struct m
     return true;
 }
 
-static bool check_colocation(struct builder *builder, uint32_t guest)
+static bool check_colocation(struct problem_builder *builder, uint32_t guest)
 {
     const struct problem *problem = builder->problem;
     const struct job *job = &problem->request->jobs.items[guest];
@@ -342,7 +343,7 @@ static bool check_colocation(struct builder *builder, uint32_t guest)
     return true;
 }
 
-static bool build(struct builder *builder)
+static bool build(struct problem_builder *builder)
 {
     const struct request *request = builder->problem->request;
     if (!check_rules_and_cost(request, builder->problem->cluster, builder->error))
@@ -367,7 +368,7 @@ struct problem *problem_new(struct arena *arena, const struct request *request,
     struct problem *problem = NEW(arena, struct problem);
     *problem = (struct problem){request, cluster,
                                 .jobs = NEW_ARRAY(arena, struct problem_job, request->jobs.count)};
-    struct builder builder = {
+    struct problem_builder builder = {
         .arena = arena,
         .problem = problem,
         .error = error,

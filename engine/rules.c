@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-struct merging {
+struct rule_merger {
     struct arena *arena;
     const struct request *request;
     struct host_sets *sets;
@@ -11,7 +11,7 @@ struct merging {
 };
 
 // The tasks of one job that a rule, or the job's own constraint, applies to.
-struct target {
+struct rule_target {
     uint32_t job;
     int32_t replica, task; // or NAME_ANY
     const struct constraint *constraint;
@@ -27,9 +27,9 @@ static int32_t contradicted(int32_t matched, uint32_t count, int32_t named)
     return named == 0 && count > 1;
 }
 
-static bool check_address(const struct merging *merging, const struct target *target)
+static bool check_address(const struct rule_merger *merger, const struct rule_target *target)
 {
-    const struct job *job = &merging->request->jobs.items[target->job];
+    const struct job *job = &merger->request->jobs.items[target->job];
     struct device_name address = target->constraint->device;
     address.type.length = 0;
     address.id = NAME_ANY;
@@ -41,7 +41,7 @@ static bool check_address(const struct merging *merging, const struct target *ta
     enum name_conflict conflict = name_merge_add(&own, &address, false);
     if (!conflict)
         return true;
-    struct error *error = merging->error;
+    struct error *error = merger->error;
     const char *task = device_name_text(error->arena, &own.name);
     error_at(error, target->constraint->device_place, "%s: %s cannot be on %s",
              name_conflict_text(conflict), task,
@@ -52,10 +52,10 @@ static bool check_address(const struct merging *merging, const struct target *ta
         "give only the type and id here, as in /device:GPU:0; a rule's `match` picks the tasks");
 }
 
-static bool merge_device(const struct merging *merging, const struct job *job,
+static bool merge_device(const struct rule_merger *merger, const struct job *job,
                          struct merged *merged, const struct constraint *constraint)
 {
-    struct error *error = merging->error;
+    struct error *error = merger->error;
     struct device_name device = DEVICE_NAME_ANY;
     device.type = constraint->device.type;
     device.id = constraint->device.id;
@@ -69,7 +69,7 @@ static bool merge_device(const struct merging *merging, const struct job *job,
     struct name_merge hard = merged->device;
     enum name_conflict conflict = name_merge_add(&hard, &device, false);
     const struct constraint *other = conflict == NAME_TYPES ? merged->typed_by : merged->pinned_by;
-    if (conflict && !(merging->request->soft & SOFT_DEVICE)) {
+    if (conflict && !(merger->request->soft & SOFT_DEVICE)) {
         error_at(error, constraint->device_place,
                  "%s: %s and %s both apply to a task of job \"%s\"", name_conflict_text(conflict),
                  device_name_text(error->arena, &other->device),
@@ -91,71 +91,72 @@ static bool merge_device(const struct merging *merging, const struct job *job,
     return true;
 }
 
-static bool merge(const struct merging *merging, const struct target *target, struct merged *merged)
+static bool merge(const struct rule_merger *merger, const struct rule_target *target,
+                  struct merged *merged)
 {
-    const struct job *job = &merging->request->jobs.items[target->job];
-    if (!merge_device(merging, job, merged, target->constraint))
+    const struct job *job = &merger->request->jobs.items[target->job];
+    if (!merge_device(merger, job, merged, target->constraint))
         return false;
     if (target->hosts.all)
         return true;
-    merged->hosts = host_sets_intersect(merging->sets, merged->hosts, target->hosts);
+    merged->hosts = host_sets_intersect(merger->sets, merged->hosts, target->hosts);
     if (!merged->hosts.all && !merged->hosts.count) {
-        error_at(merging->error, target->constraint->hosts_place,
+        error_at(merger->error, target->constraint->hosts_place,
                  "no host is in every `hosts` list that applies to a task of job \"%s\"",
                  job->name);
-        error_other(merging->error, merged->confined_by->hosts_place,
-                    "this list applies to it too");
+        error_other(merger->error, merged->confined_by->hosts_place, "this list applies to it too");
         return error_help(
-            merging->error,
+            merger->error,
             "lists intersect: add a host that they share, or narrow the rule's `match`");
     }
     merged->confined_by = target->constraint;
     return true;
 }
 
-static bool apply_to_task(const struct merging *merging, const struct target *target,
+static bool apply_to_task(const struct rule_merger *merger, const struct rule_target *target,
                           uint32_t *outcome)
 {
-    struct merged_job *job = &merging->jobs[target->job];
+    struct merged_job *job = &merger->jobs[target->job];
     if (job->outcomes.items[*outcome].applied_rule != target->rule_number) {
         struct merged next = job->outcomes.items[*outcome];
-        if (!merge(merging, target, &next))
+        if (!merge(merger, target, &next))
             return false;
         job->outcomes.items[*outcome].applied_rule = target->rule_number;
         job->outcomes.items[*outcome].successor = (uint32_t)job->outcomes.count;
-        LIST_ADD(merging->arena, &job->outcomes, next);
+        LIST_ADD(merger->arena, &job->outcomes, next);
     }
     *outcome = job->outcomes.items[*outcome].successor;
     return true;
 }
 
-static bool apply(const struct merging *merging, const struct target *target)
+static bool apply(const struct rule_merger *merger, const struct rule_target *target)
 {
-    const struct job *job = &merging->request->jobs.items[target->job];
-    struct merged_job *merged = &merging->jobs[target->job];
-    if (!check_address(merging, target))
+    const struct job *job = &merger->request->jobs.items[target->job];
+    struct merged_job *merged = &merger->jobs[target->job];
+    if (!check_address(merger, target))
         return false;
     if (target->replica == NAME_ANY && target->task == NAME_ANY)
-        return merge(merging, target, merged->outcomes.items);
+        return merge(merger, target, merged->outcomes.items);
 
     if (!merged->outcome_of_task)
         merged->outcome_of_task =
-            NEW_ARRAY(merging->arena, uint32_t, (size_t)job->replicas * job->tasks);
+            NEW_ARRAY(merger->arena, uint32_t, (size_t)job->replicas * job->tasks);
     uint32_t replica_end =
         target->replica == NAME_ANY ? job->replicas : (uint32_t)target->replica + 1;
     uint32_t task_end = target->task == NAME_ANY ? job->tasks : (uint32_t)target->task + 1;
     for (uint32_t replica = (uint32_t)MAX(target->replica, 0); replica < replica_end; replica++)
         for (uint32_t task = (uint32_t)MAX(target->task, 0); task < task_end; task++)
-            if (!apply_to_task(merging, target,
+            if (!apply_to_task(merger, target,
                                &merged->outcome_of_task[replica * job->tasks + task]))
                 return false;
     return true;
 }
 
-static bool matches_nothing(const struct merging *merging, const struct rule *rule, uint32_t named)
+static bool matches_nothing(const struct rule_merger *merger, const struct rule *rule,
+                            uint32_t named)
 {
-    struct error *error = merging->error;
-    const struct request *request = merging->request;
+    struct error *error = merger->error;
+    const struct request *request = merger->request;
     error_at(error, rule->match_place, "%s matches no task",
              device_name_text(error->arena, &rule->match));
     if (named != MAP_ABSENT) {
@@ -167,22 +168,23 @@ static bool matches_nothing(const struct merging *merging, const struct rule *ru
         return error_help(error, "replicas and tasks are numbered from 0");
     struct strings names = {0};
     LIST_EACH (job, &request->jobs)
-        LIST_ADD(merging->arena, &names, job->name);
+        LIST_ADD(merger->arena, &names, job->name);
     const char *closest =
-        text_closest(text_copy(merging->arena, rule->match.job.start, rule->match.job.length),
+        text_closest(text_copy(merger->arena, rule->match.job.start, rule->match.job.length),
                      names.items, names.count);
     return error_help(
         error, closest ? "did you mean /job:%s?" : "name a job of this request, such as /job:%s",
         closest ? closest : request->jobs.items->name);
 }
 
-static bool apply_rule(const struct merging *merging, const struct map *job_names, uint32_t index)
+static bool apply_rule(const struct rule_merger *merger, const struct map *job_names,
+                       uint32_t index)
 {
-    const struct request *request = merging->request;
+    const struct request *request = merger->request;
     const struct rule *rule = &request->rules.items[index];
-    struct target target = {0, rule->match.replica, rule->match.task, &rule->constraint,
-                            .rule_number = index + 1};
-    if (!host_sets_named(merging->sets, &rule->constraint, &target.hosts, merging->error))
+    struct rule_target target = {0, rule->match.replica, rule->match.task, &rule->constraint,
+                                 .rule_number = index + 1};
+    if (!host_sets_named(merger->sets, &rule->constraint, &target.hosts, merger->error))
         return false;
 
     uint32_t named = MAP_ABSENT, end = (uint32_t)request->jobs.count;
@@ -201,26 +203,26 @@ static bool apply_rule(const struct merging *merging, const struct map *job_name
                                       .id = NAME_ANY};
         if (!device_name_is_specification(&rule->match, &nearest))
             continue;
-        if (!apply(merging, &target))
+        if (!apply(merger, &target))
             return false;
         matched = true;
     }
-    return matched || matches_nothing(merging, rule, named);
+    return matched || matches_nothing(merger, rule, named);
 }
 
 struct merged_job *rules_merge(struct arena *arena, const struct request *request,
                                struct host_sets *sets, struct error *error)
 {
-    struct merging merging = {arena, request, sets,
-                              NEW_ARRAY(arena, struct merged_job, request->jobs.count), error};
+    struct rule_merger merger = {arena, request, sets,
+                                 NEW_ARRAY(arena, struct merged_job, request->jobs.count), error};
     struct map job_names = {0};
     for (uint32_t j = 0; j < request->jobs.count; j++) {
         const struct job *job = &request->jobs.items[j];
         map_add(arena, &job_names, job->name, strlen(job->name), j);
-        LIST_ADD(arena, &merging.jobs[j].outcomes,
+        LIST_ADD(arena, &merger.jobs[j].outcomes,
                  (struct merged){.device.name = DEVICE_NAME_ANY, .hosts.all = true});
-        struct target own = {j, NAME_ANY, NAME_ANY, .constraint = &job->constraint};
-        if (!host_sets_named(sets, &job->constraint, &own.hosts, error) || !apply(&merging, &own))
+        struct rule_target own = {j, NAME_ANY, NAME_ANY, .constraint = &job->constraint};
+        if (!host_sets_named(sets, &job->constraint, &own.hosts, error) || !apply(&merger, &own))
             return NULL;
     }
     // Rules for whole jobs go first, while each job still has one outcome.
@@ -228,9 +230,9 @@ struct merged_job *rules_merge(struct arena *arena, const struct request *reques
         for (uint32_t i = 0; i < request->rules.count; i++) {
             const struct device_name *match = &request->rules.items[i].match;
             if ((match->replica == NAME_ANY && match->task == NAME_ANY) == whole_jobs &&
-                !apply_rule(&merging, &job_names, i))
+                !apply_rule(&merger, &job_names, i))
                 return NULL;
         }
     }
-    return merging.jobs;
+    return merger.jobs;
 }

@@ -1,4 +1,4 @@
-// A cluster's hosts sorted by what they are built of, whatever their UUIDs and labels.
+// A cluster's hosts grouped by hardware configuration, whatever their UUIDs and labels.
 #pragma once
 
 #include "engine/usage.h"
@@ -9,18 +9,18 @@ enum { TYPE_BITS = 64 };
 #define ALL_TYPES UINT64_MAX
 
 // Amounts of a host's CPUs and memory.
-struct spare {
+struct host_resources {
     double cpus, memory;
 };
 
-struct build {
-    uint32_t kind; // the first of the kinds that are built so
+struct host_config {
+    uint32_t kind; // the first of the kinds that have this configuration
     const struct gpu_set *gpus;
     struct gpu_list visible;
-    struct spare size;        // more than any tasks could take, where there is no limit
-    struct spare per_size;    // 1 / size, or 1 where there is no limit or nothing to take
-    struct spare per_largest; // 1 / the cluster's largest limit, or 0 where there is none
-    uint8_t *type;            // each GPU's bit, by physical index
+    struct host_resources size;        // more than any tasks could take, where there is no limit
+    struct host_resources per_size;    // 1 / size, or 1 where there is no limit or nothing to take
+    struct host_resources per_largest; // 1 / the cluster's largest limit, or 0 where there is none
+    uint8_t *type;                     // each GPU's bit, by physical index
     uint64_t types;
     // Whether GPUs are at DISTANCE_NVLINK within each island, and all at `apart` across islands.
     bool plain;
@@ -33,8 +33,8 @@ struct build {
 
 struct catalog {
     const struct cluster *cluster;
-    LIST(struct build) builds;
-    uint32_t *build_of_kind;
+    LIST(struct host_config) configs;
+    uint32_t *config_of_kind;
     LIST(const struct gpu *) types; // an example of each
 };
 
@@ -44,13 +44,15 @@ struct catalog catalog_new(struct arena *arena, const struct cluster *cluster);
 uint64_t catalog_types(const struct catalog *catalog, const struct strings *models,
                        uint64_t memory);
 
-static inline const struct build *catalog_build(const struct catalog *catalog, uint32_t host)
+static inline const struct host_config *catalog_config(const struct catalog *catalog, uint32_t host)
 {
-    return &catalog->builds.items[catalog->build_of_kind[catalog->cluster->hosts.items[host].kind]];
+    return &catalog->configs
+                .items[catalog->config_of_kind[catalog->cluster->hosts.items[host].kind]];
 }
 
-static inline struct spare spare_of(const struct build *build, struct host_amount taken)
+static inline struct host_resources resources_left(const struct host_config *config,
+                                                   struct host_amount taken)
 {
-    return (struct spare){MAX(build->size.cpus - (double)taken.cpus, 0),
-                          MAX(build->size.memory - (double)taken.memory, 0)};
+    return (struct host_resources){MAX(config->size.cpus - (double)taken.cpus, 0),
+                                   MAX(config->size.memory - (double)taken.memory, 0)};
 }

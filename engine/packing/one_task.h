@@ -1,9 +1,9 @@
 // The place for one task that costs least, and then loses the least worth.
 #pragma once
 
-#include "engine/packing/shelves.h"
+#include "engine/packing/host_index.h"
 
 // Whether the request is one task with no domain rule.
 bool one_task_applies(const struct problem *problem);
-enum packer_answer one_task_place(const struct shelves *shelves, const struct problem *problem,
+enum packer_answer one_task_place(const struct host_index *index, const struct problem *problem,
                                   struct plan *plan);

@@ -2,85 +2,87 @@
 
 #include "engine/packing/one_task.h"
 
-// The mix is that of the latest sightings, which bounds the work and lets it follow a change.
-enum { MAX_SIGHTINGS = 4096, JOBS_PER_OUTLOOK = 256 };
+// The mix is that of the latest demands, which bounds the work and lets it follow a change.
+enum { MAX_DEMAND_COUNTS = 4096, JOBS_PER_PRICING = 256 };
 
-// All but the sightings is made when it is first needed.
+// The catalog, prices and index are made when they are first needed.
 struct packer {
     struct arena *arena;
     const struct usage *usage;
-    struct sightings sightings; // a ring, once it is full
-    size_t learnt, typed;       // sightings ever added, and ever given their types
-    size_t outlook_due;         // when `learnt` reaches this, the outlook is out of date
+    struct demand_counts demand_counts; // a ring, once it is full
+    size_t learnt, typed;               // demand counts ever added, and ever given their types
+    size_t prices_due;                  // when `learnt` reaches this, the prices are out of date
     struct catalog catalog;
-    struct outlook *outlook;
-    struct shelves *shelves;
+    struct prices *prices;
+    struct host_index *index;
 };
 
 struct packer *packer_new(struct arena *arena, const struct usage *usage)
 {
-    struct packer *room = NEW(arena, struct packer);
-    *room = (struct packer){.arena = arena, .usage = usage};
-    return room;
+    struct packer *packer = NEW(arena, struct packer);
+    *packer = (struct packer){.arena = arena, .usage = usage};
+    return packer;
 }
 
-void packer_learn(struct packer *room, const struct demand *demand, uint32_t times)
+void packer_learn(struct packer *packer, const struct demand *demand, uint32_t times)
 {
     if (!demand->gpus || !times)
         return;
-    struct sighting sighting = {*demand, times, 0};
-    if (room->sightings.count < MAX_SIGHTINGS)
-        LIST_ADD(room->arena, &room->sightings, sighting);
+    struct demand_count demand_count = {*demand, times, 0};
+    if (packer->demand_counts.count < MAX_DEMAND_COUNTS)
+        LIST_ADD(packer->arena, &packer->demand_counts, demand_count);
     else
-        room->sightings.items[room->learnt % MAX_SIGHTINGS] = sighting;
-    room->learnt++;
+        packer->demand_counts.items[packer->learnt % MAX_DEMAND_COUNTS] = demand_count;
+    packer->learnt++;
 }
 
-void packer_host_changed(struct packer *room, uint32_t host)
+void packer_host_changed(struct packer *packer, uint32_t host)
 {
-    if (room->shelves)
-        shelves_update(room->shelves, host);
+    if (packer->index)
+        host_index_update(packer->index, host);
 }
 
-static void update_outlook(struct packer *room)
+static void update_prices(struct packer *packer)
 {
-    if (room->learnt < room->outlook_due)
+    if (packer->learnt < packer->prices_due)
         return;
-    if (!room->outlook) {
-        room->catalog = catalog_new(room->arena, room->usage->cluster);
-        room->outlook = NEW(room->arena, struct outlook);
+    if (!packer->prices) {
+        packer->catalog = catalog_new(packer->arena, packer->usage->cluster);
+        packer->prices = NEW(packer->arena, struct prices);
     }
-    room->typed = MAX(room->typed, room->learnt - room->sightings.count);
-    for (; room->typed < room->learnt; room->typed++) {
-        struct sighting *seen = &room->sightings.items[room->typed % MAX_SIGHTINGS];
-        seen->types = catalog_types(&room->catalog, &seen->demand.models, seen->demand.memory);
+    packer->typed = MAX(packer->typed, packer->learnt - packer->demand_counts.count);
+    for (; packer->typed < packer->learnt; packer->typed++) {
+        struct demand_count *seen = &packer->demand_counts.items[packer->typed % MAX_DEMAND_COUNTS];
+        seen->types = catalog_types(&packer->catalog, &seen->demand.models, seen->demand.memory);
     }
-    outlook_form(room->outlook, &room->sightings, &room->catalog, room->usage);
-    if (room->shelves)
-        shelves_reprice(room->shelves);
+    prices_compute(packer->prices, &packer->demand_counts, &packer->catalog, packer->usage);
+    if (packer->index)
+        host_index_reprice(packer->index);
 
-    // Forming it visits every host, so a large cluster, which also changes more slowly, waits
+    // Pricing visits every host, so a large cluster, which also changes more slowly, waits
     // longer.
-    size_t longest = MAX(JOBS_PER_OUTLOOK, room->usage->cluster->hosts.count / 8);
-    room->outlook_due = room->learnt + 1 + MIN(room->learnt / 4, longest);
+    size_t longest = MAX(JOBS_PER_PRICING, packer->usage->cluster->hosts.count / 8);
+    packer->prices_due = packer->learnt + 1 + MIN(packer->learnt / 4, longest);
 }
 
-int64_t packer_host_worth(struct packer *room, uint32_t host)
+int64_t packer_host_worth(struct packer *packer, uint32_t host)
 {
-    update_outlook(room);
-    uint8_t holes[MAX_GPUS];
-    const struct build *build = catalog_build(&room->catalog, host);
-    struct stock stock = stock_of(room->outlook, build, room->usage, host, holes);
-    return worth_rounded(stock_worth(&stock, room->outlook));
+    update_prices(packer);
+    uint8_t free_shares[MAX_GPUS];
+    const struct host_config *config = catalog_config(&packer->catalog, host);
+    struct host_free host_free =
+        host_free_of(packer->prices, config, packer->usage, host, free_shares);
+    return worth_rounded(host_free_worth(&host_free, packer->prices));
 }
 
-enum packer_answer packer_place_task(struct packer *room, const struct problem *problem,
+enum packer_answer packer_place_task(struct packer *packer, const struct problem *problem,
                                      struct plan *plan)
 {
     if (!one_task_applies(problem))
         return PACKER_DOES_NOT_APPLY;
-    update_outlook(room);
-    if (!room->shelves)
-        room->shelves = shelves_new(room->arena, room->usage, &room->catalog, room->outlook);
-    return one_task_place(room->shelves, problem, plan);
+    update_prices(packer);
+    if (!packer->index)
+        packer->index =
+            host_index_new(packer->arena, packer->usage, &packer->catalog, packer->prices);
+    return one_task_place(packer->index, problem, plan);
 }

@@ -2,26 +2,26 @@
 
 #include <string.h>
 
-#include "engine/simulation/agenda.h"
-#include "engine/simulation/gauge.h"
+#include "engine/simulation/event_queue.h"
+#include "engine/simulation/metrics.h"
 #include "engine/solver/solve.h"
 
 // A trace can have as many sizes as jobs, so only this many keep their problem.
 enum { MAX_PROBLEMS = 2048 };
 
 // What is known of one of the trace's sizes.
-struct size {
-    const struct problem *problem; // valid only in `problem_era`
-    uint32_t problem_era;
+struct size_state {
+    const struct problem *problem; // valid only in `generation`
+    uint32_t generation;
     enum { FIT_UNKNOWN, FIT_POSSIBLE, FIT_NEVER } fit;
     size_t refused_at;            // `releases` when it last did not fit
     LIST(struct device *) spares; // arrays that finished jobs no longer need
 };
 
 // A cluster's state, and the policy that follows it.
-struct world {
+struct simulated_cluster {
     struct usage *usage;
-    struct packer *room;
+    struct packer *packer;
 };
 
 struct replay {
@@ -29,16 +29,16 @@ struct replay {
     const struct trace *trace;
     const struct simulate_options *options;
     struct simulation *result;
-    struct world live, empty;
-    struct gauge *gauge;
+    struct simulated_cluster live, empty;
+    struct metrics *metrics;
     uint64_t free; // in thousandths of a GPU
 
-    struct size *sizes;
+    struct size_state *sizes;
     struct arena problems, scratch;
-    uint32_t problem_era, problem_count;
+    uint32_t generation, problem_count;
 
     int64_t now;
-    struct agenda arrivals, departures;
+    struct event_queue arrivals, departures;
     uint32_t *queue; // those from `served` to `queued` wait
     size_t served, queued;
     size_t releases, done;
@@ -47,26 +47,27 @@ struct replay {
 // Valid until the next call.
 static const struct problem *problem_of(struct replay *replay, uint32_t index, struct error *error)
 {
-    struct size *size = &replay->sizes[index];
-    if (size->problem_era == replay->problem_era && size->problem)
+    struct size_state *size = &replay->sizes[index];
+    if (size->generation == replay->generation && size->problem)
         return size->problem;
     if (++replay->problem_count % MAX_PROBLEMS == 0) {
         arena_free(&replay->problems);
-        replay->problem_era++;
+        replay->generation++;
     }
     const struct request *request =
         demand_request(&replay->problems, "job", &replay->trace->sizes.items[index]);
     size->problem = problem_new(&replay->problems, request, replay->result->cluster, error);
-    size->problem_era = replay->problem_era;
+    size->generation = replay->generation;
     return size->problem;
 }
 
 // The plan lives in the scratch arena.
-static bool solve_in(struct replay *replay, const struct world *world, uint32_t size,
-                     struct plan *plan, struct error *error)
+static bool solve_in(struct replay *replay, const struct simulated_cluster *simulated,
+                     uint32_t size, struct plan *plan, struct error *error)
 {
     const struct problem *problem = problem_of(replay, size, error);
-    struct solve_input input = {.problem = problem, .usage = world->usage, .room = world->room};
+    struct solve_input input = {
+        .problem = problem, .usage = simulated->usage, .room = simulated->packer};
     return problem && solve(&replay->scratch, &input, plan, error);
 }
 
@@ -79,7 +80,7 @@ static void explain_misfit(struct replay *replay, const struct trace_job *job)
     struct solve_input input = {.problem =
                                     problem_new(arena, request, replay->result->cluster, &error),
                                 .usage = replay->empty.usage,
-                                .room = replay->empty.room,
+                                .room = replay->empty.packer,
                                 .explain = true};
     if (input.problem)
         solve(arena, &input, &(struct plan){0}, &error);
@@ -94,7 +95,7 @@ static uint64_t capacity_of(const struct demand *demand)
 
 static bool could_ever_fit(struct replay *replay, const struct trace_job *job)
 {
-    struct size *size = &replay->sizes[job->size];
+    struct size_state *size = &replay->sizes[job->size];
     if (size->fit == FIT_UNKNOWN) {
         struct plan plan;
         struct error error = {.arena = &replay->scratch};
@@ -115,8 +116,8 @@ static void announce_change(struct replay *replay, const struct plan *plan)
     const struct device *devices = plan->jobs[0].devices;
     for (uint32_t rank = 0; rank < job->ranks; rank++) {
         if (rank == 0 || devices[rank].host != devices[rank - 1].host) {
-            packer_host_changed(replay->live.room, devices[rank].host);
-            gauge_host_changed(replay->gauge, devices[rank].host);
+            packer_host_changed(replay->live.packer, devices[rank].host);
+            metrics_host_changed(replay->metrics, devices[rank].host);
         }
     }
 }
@@ -134,7 +135,7 @@ static void start(struct replay *replay, uint32_t index, const struct plan *plan
 {
     const struct trace_job *job = &replay->trace->jobs.items[index];
     const struct demand *demand = &replay->trace->sizes.items[job->size];
-    struct size *size = &replay->sizes[job->size];
+    struct size_state *size = &replay->sizes[job->size];
     uint32_t ranks = plan->request->jobs.items[0].ranks;
     struct device *devices = size->spares.count ? size->spares.items[--size->spares.count]
                                                 : NEW_ARRAY(replay->arena, struct device, ranks);
@@ -149,8 +150,8 @@ static void start(struct replay *replay, uint32_t index, const struct plan *plan
     announce_change(replay, plan);
     replay->free -= capacity_of(demand);
     if (job->duration != NEVER)
-        agenda_add(replay->arena, &replay->departures,
-                   (struct event){replay->now + job->duration, index});
+        event_queue_add(replay->arena, &replay->departures,
+                        (struct job_event){replay->now + job->duration, index});
 }
 
 static void finish(struct replay *replay, uint32_t index)
@@ -196,8 +197,8 @@ static void count_done(struct replay *replay)
 static void serve(struct replay *replay)
 {
     for (;; replay->served++) {
-        while (agenda_next(&replay->departures) <= replay->now)
-            finish(replay, agenda_take(&replay->departures));
+        while (event_queue_next(&replay->departures) <= replay->now)
+            finish(replay, event_queue_take(&replay->departures));
         if (replay->served == replay->queued)
             return;
         uint32_t index = replay->queue[replay->served];
@@ -206,7 +207,7 @@ static void serve(struct replay *replay)
                 return;
             replay->result->jobs[index].fate = FATE_DROPPED;
         }
-        packer_learn(replay->live.room,
+        packer_learn(replay->live.packer,
                      &replay->trace->sizes.items[replay->trace->jobs.items[index].size], 1);
         count_done(replay);
     }
@@ -222,10 +223,11 @@ static void arrive(struct replay *replay, uint32_t index)
     }
 }
 
-static struct world world_new(struct arena *arena, const struct cluster *cluster)
+static struct simulated_cluster simulated_cluster_new(struct arena *arena,
+                                                      const struct cluster *cluster)
 {
     struct usage *usage = usage_new(arena, cluster);
-    return (struct world){usage, packer_new(arena, usage)};
+    return (struct simulated_cluster){usage, packer_new(arena, usage)};
 }
 
 struct simulation simulate(struct arena *arena, const struct trace *trace,
@@ -237,24 +239,25 @@ struct simulation simulate(struct arena *arena, const struct trace *trace,
                             trace,
                             options,
                             &result,
-                            .live = world_new(arena, cluster),
-                            .empty = world_new(arena, cluster),
-                            .sizes = NEW_ARRAY(arena, struct size, trace->sizes.count),
+                            .live = simulated_cluster_new(arena, cluster),
+                            .empty = simulated_cluster_new(arena, cluster),
+                            .sizes = NEW_ARRAY(arena, struct size_state, trace->sizes.count),
                             .queue = NEW_ARRAY(arena, uint32_t, trace->jobs.count),
                             .releases = 1};
     for (uint32_t host = 0; host < cluster->hosts.count; host++)
         result.gpus += cluster_kind(cluster, host)->visible.count;
-    replay.gauge = gauge_new(arena, &result, replay.live.usage);
+    replay.metrics = metrics_new(arena, &result, replay.live.usage);
     replay.free = result.gpus * WHOLE_GPU;
     for (uint32_t i = 0; i < trace->jobs.count; i++)
-        agenda_add(arena, &replay.arrivals, (struct event){trace->jobs.items[i].submit, i});
+        event_queue_add(arena, &replay.arrivals,
+                        (struct job_event){trace->jobs.items[i].submit, i});
 
     while (replay.arrivals.count || replay.departures.count) {
-        replay.now = MIN(agenda_next(&replay.arrivals), agenda_next(&replay.departures));
-        if (agenda_next(&replay.arrivals) == replay.now)
-            arrive(&replay, agenda_take(&replay.arrivals));
+        replay.now = MIN(event_queue_next(&replay.arrivals), event_queue_next(&replay.departures));
+        if (event_queue_next(&replay.arrivals) == replay.now)
+            arrive(&replay, event_queue_take(&replay.arrivals));
         serve(&replay);
-        gauge_read(replay.gauge, replay.now, replay.queued - replay.served);
+        metrics_read(replay.metrics, replay.now, replay.queued - replay.served);
     }
     arena_free(&replay.problems);
 
@@ -263,6 +266,6 @@ struct simulation simulate(struct arena *arena, const struct trace *trace,
         if (!options->keep_devices)
             result.jobs[i].devices = NULL;
     }
-    gauge_sum_up(replay.gauge, &result);
+    metrics_sum_up(replay.metrics, &result);
     return result;
 }

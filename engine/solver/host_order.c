@@ -1,7 +1,7 @@
 #include "engine/solver/host_order.h"
 
 #include "base/sort.h"
-#include "engine/packing/outlook.h"
+#include "engine/packing/prices.h"
 
 static bool names_hosts(const struct problem *problem)
 {

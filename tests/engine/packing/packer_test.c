@@ -10,7 +10,7 @@ struct site {
     struct arena arena;
     const struct cluster *cluster;
     struct usage *usage;
-    struct packer *room;
+    struct packer *packer;
 };
 
 static int site_setup(void **state)
@@ -35,7 +35,7 @@ static struct site *site_of(void **state, const char *yaml)
     if (!site->cluster)
         fail_msg("%s", error.message);
     site->usage = usage_new(&site->arena, site->cluster);
-    site->room = packer_new(&site->arena, site->usage);
+    site->packer = packer_new(&site->arena, site->usage);
     return site;
 }
 
@@ -43,7 +43,7 @@ static void take(struct site *site, uint32_t host, int16_t physical, uint32_t sh
 {
     usage_take_gpu(site->usage, (struct device){host, physical, 0}, (struct gpu_amount){share, 0},
                    0);
-    packer_host_changed(site->room, host);
+    packer_host_changed(site->packer, host);
 }
 
 static struct strings model(struct site *site, const char *name)
@@ -64,7 +64,7 @@ static const struct problem *problem_of(struct site *site, struct demand demand)
 static void hold(struct site *site, const struct plan *plan)
 {
     plan_hold(plan, site->usage, 0);
-    packer_host_changed(site->room, plan->jobs[0].devices[0].host);
+    packer_host_changed(site->packer, plan->jobs[0].devices[0].host);
 }
 
 // Holds the task's place, and spells it as "host:0,1".
@@ -73,7 +73,7 @@ static const char *place(struct site *site, struct demand demand)
     const struct problem *problem = problem_of(site, demand);
     assert_non_null(problem);
     struct plan plan = plan_new(&site->arena, problem->request, site->cluster);
-    enum packer_answer answer = packer_place_task(site->room, problem, &plan);
+    enum packer_answer answer = packer_place_task(site->packer, problem, &plan);
     if (answer != PACKER_PLACED)
         return answer == PACKER_FULL ? "full" : "does not apply";
     hold(site, &plan);
@@ -88,7 +88,7 @@ static const char *place(struct site *site, struct demand demand)
 #define assert_placed(site, where, ...) \
     assert_string_equal(place(site, (struct demand){__VA_ARGS__}), where)
 #define LEARN(site, times, ...) \
-    packer_learn((site)->room, &(struct demand){.tasks = 1, __VA_ARGS__}, times)
+    packer_learn((site)->packer, &(struct demand){.tasks = 1, __VA_ARGS__}, times)
 
 static void lone_gpus_go_before_pairs(void **state)
 {
@@ -258,9 +258,9 @@ static struct demand random_demand(struct site *site, struct random *random)
 static int64_t loss_of(struct site *site, const struct plan *plan)
 {
     uint32_t host = plan->jobs[0].devices[0].host;
-    int64_t before = packer_host_worth(site->room, host);
+    int64_t before = packer_host_worth(site->packer, host);
     plan_hold(plan, site->usage, 0);
-    int64_t after = packer_host_worth(site->room, host);
+    int64_t after = packer_host_worth(site->packer, host);
     plan_release(plan, site->usage);
     return before - after;
 }
@@ -329,7 +329,7 @@ static void answers_agree_with_trying_everything(void **state)
         struct plan *plan = &held[random_below(&random, COUNT_OF(held))];
         if (plan->request) {
             plan_release(plan, site->usage);
-            packer_host_changed(site->room, plan->jobs[0].devices[0].host);
+            packer_host_changed(site->packer, plan->jobs[0].devices[0].host);
             plan->request = NULL;
         }
         struct demand demand = random_demand(site, &random);
@@ -337,10 +337,10 @@ static void answers_agree_with_trying_everything(void **state)
         if (!problem)
             continue;
         *plan = plan_new(&site->arena, problem->request, site->cluster);
-        enum packer_answer answer = packer_place_task(site->room, problem, plan);
+        enum packer_answer answer = packer_place_task(site->packer, problem, plan);
         check_against_every_choice(site, problem, plan, answer);
         answers[answer]++;
-        packer_learn(site->room, &demand, 1);
+        packer_learn(site->packer, &demand, 1);
         if (answer == PACKER_PLACED)
             hold(site, plan);
         else

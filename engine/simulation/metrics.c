@@ -1,55 +1,55 @@
-#include "engine/simulation/gauge.h"
+#include "engine/simulation/metrics.h"
 
 #include <stdlib.h>
 
 #include "base/random.h"
-#include "engine/packing/outlook.h"
+#include "engine/packing/prices.h"
 
 enum { MAX_DRAWS = 128 };
 
 // A size of job, and how often it was drawn.
-struct probe {
+struct sampled_demand {
     const struct demand *demand;
     uint32_t draws;
 };
 
 // In thousandths of a GPU; `stranded` is summed over the draws.
-struct level {
+struct capacity_level {
     uint64_t allocated, stranded;
 };
 
-struct point {
+struct timed_reading {
     int64_t time;
     struct reading reading;
 };
 
-struct gauge {
+struct metrics {
     struct arena *arena;
     const struct usage *usage;
     uint64_t gpus;
-    LIST(struct probe) probes;
+    LIST(struct sampled_demand) samples;
     uint32_t draws;
-    struct level *hosts, total;
-    LIST(struct point) points;
+    struct capacity_level *hosts, total;
+    LIST(struct timed_reading) points;
 };
 
-static void add_draw(struct gauge *gauge, const struct demand *demand)
+static void add_draw(struct metrics *metrics, const struct demand *demand)
 {
-    gauge->draws++;
-    LIST_EACH (probe, &gauge->probes) {
-        const struct demand *other = probe->demand;
+    metrics->draws++;
+    LIST_EACH (sample, &metrics->samples) {
+        const struct demand *other = sample->demand;
         if (other->gpus == demand->gpus && other->share == demand->share &&
             other->memory == demand->memory && other->cpus == demand->cpus &&
             other->host_memory == demand->host_memory) {
-            probe->draws++;
+            sample->draws++;
             return;
         }
     }
-    LIST_ADD(gauge->arena, &gauge->probes, (struct probe){demand, 1});
+    LIST_ADD(metrics->arena, &metrics->samples, (struct sampled_demand){demand, 1});
 }
 
 // Takes every GPU job of a short trace, and an even sample of a long one.
-static void draw_probes(struct gauge *gauge, const struct trace *trace)
+static void draw_samples(struct metrics *metrics, const struct trace *trace)
 {
     uint32_t left = 0;
     LIST_EACH (job, &trace->jobs)
@@ -57,95 +57,97 @@ static void draw_probes(struct gauge *gauge, const struct trace *trace)
     struct random random = {0};
     LIST_EACH (job, &trace->jobs) {
         const struct demand *demand = &trace->sizes.items[job->size];
-        if (demand->gpus && random_below(&random, left--) < MAX_DRAWS - gauge->draws)
-            add_draw(gauge, demand);
+        if (demand->gpus && random_below(&random, left--) < MAX_DRAWS - metrics->draws)
+            add_draw(metrics, demand);
     }
 }
 
-struct gauge *gauge_new(struct arena *arena, const struct simulation *simulation,
-                        const struct usage *usage)
+struct metrics *metrics_new(struct arena *arena, const struct simulation *simulation,
+                            const struct usage *usage)
 {
     const struct cluster *cluster = usage->cluster;
-    struct gauge *gauge = NEW(arena, struct gauge);
-    *gauge = (struct gauge){arena, usage, simulation->gpus,
-                            .hosts = NEW_ARRAY(arena, struct level, cluster->hosts.count)};
-    draw_probes(gauge, simulation->trace);
-    return gauge;
+    struct metrics *metrics = NEW(arena, struct metrics);
+    *metrics =
+        (struct metrics){arena, usage, simulation->gpus,
+                         .hosts = NEW_ARRAY(arena, struct capacity_level, cluster->hosts.count)};
+    draw_samples(metrics, simulation->trace);
+    return metrics;
 }
 
-static struct level measure_host(const struct gauge *gauge, uint32_t host)
+static struct capacity_level measure_host(const struct metrics *metrics, uint32_t host)
 {
-    const struct host_kind *kind = cluster_kind(gauge->usage->cluster, host);
+    const struct host_kind *kind = cluster_kind(metrics->usage->cluster, host);
     struct gpu_amount left[MAX_GPUS];
-    uint32_t holes = 0, free = 0;
+    uint32_t open = 0, free = 0;
     for (uint32_t i = 0; i < kind->visible.count; i++) {
         uint32_t physical = kind->visible.physical[i];
-        struct gpu_use use = usage_gpu(gauge->usage, host, physical);
+        struct gpu_use use = usage_gpu(metrics->usage, host, physical);
         uint64_t memory = kind->gpus->gpus[physical].memory;
         if (use.share < WHOLE_GPU)
-            left[holes++] =
+            left[open++] =
                 (struct gpu_amount){WHOLE_GPU - use.share, memory - MIN(use.memory, memory)};
         free += WHOLE_GPU - use.share;
     }
-    struct level level = {.allocated = kind->visible.count * WHOLE_GPU - free};
-    if (!free || host_is_untouched(gauge->usage, host))
+    struct capacity_level level = {.allocated = kind->visible.count * WHOLE_GPU - free};
+    if (!free || host_is_untouched(metrics->usage, host))
         return level;
 
-    struct host_amount taken = gauge->usage->hosts[host].taken;
-    LIST_EACH (probe, &gauge->probes) {
-        const struct demand *demand = probe->demand;
-        uint32_t seats = 0, usable = 0;
+    struct host_amount taken = metrics->usage->hosts[host].taken;
+    LIST_EACH (sample, &metrics->samples) {
+        const struct demand *demand = sample->demand;
+        uint32_t fitting = 0, usable = 0;
         if (demand->cpus <= kind->cpus - taken.cpus &&
             demand->host_memory <= kind->memory - taken.memory) {
-            for (uint32_t i = 0; i < holes; i++) {
+            for (uint32_t i = 0; i < open; i++) {
                 bool fits = left[i].share >= demand->share && left[i].memory >= demand->memory;
-                seats += fits;
+                fitting += fits;
                 usable += fits * left[i].share;
             }
         }
-        level.stranded += (uint64_t)probe->draws * (seats < demand->gpus ? free : free - usable);
+        level.stranded += (uint64_t)sample->draws * (fitting < demand->gpus ? free : free - usable);
     }
     return level;
 }
 
-void gauge_host_changed(struct gauge *gauge, uint32_t host)
+void metrics_host_changed(struct metrics *metrics, uint32_t host)
 {
-    struct level level = measure_host(gauge, host);
-    gauge->total.allocated += level.allocated - gauge->hosts[host].allocated;
-    gauge->total.stranded += level.stranded - gauge->hosts[host].stranded;
-    gauge->hosts[host] = level;
+    struct capacity_level level = measure_host(metrics, host);
+    metrics->total.allocated += level.allocated - metrics->hosts[host].allocated;
+    metrics->total.stranded += level.stranded - metrics->hosts[host].stranded;
+    metrics->hosts[host] = level;
 }
 
-void gauge_read(struct gauge *gauge, int64_t now, size_t waiting)
+void metrics_read(struct metrics *metrics, int64_t now, size_t waiting)
 {
-    double capacity = (double)MAX(gauge->gpus, 1) * WHOLE_GPU;
-    struct reading reading = {(double)gauge->total.allocated / capacity,
-                              (double)gauge->total.stranded / MAX(gauge->draws, 1) / capacity,
+    double capacity = (double)MAX(metrics->gpus, 1) * WHOLE_GPU;
+    struct reading reading = {(double)metrics->total.allocated / capacity,
+                              (double)metrics->total.stranded / MAX(metrics->draws, 1) / capacity,
                               (double)waiting};
-    LIST_ADD(gauge->arena, &gauge->points, (struct point){now, reading});
+    LIST_ADD(metrics->arena, &metrics->points, (struct timed_reading){now, reading});
 }
 
 // Where a point lies on the timeline, in steps.
-static double position(const struct gauge *gauge, const struct simulation *simulation, size_t point)
+static double position(const struct metrics *metrics, const struct simulation *simulation,
+                       size_t point)
 {
-    if (point == gauge->points.count)
+    if (point == metrics->points.count)
         return TIMELINE_STEPS;
     if (simulation->ended == simulation->began)
-        return (double)point * TIMELINE_STEPS / (double)gauge->points.count;
-    return (double)(gauge->points.items[point].time - simulation->began) * TIMELINE_STEPS /
+        return (double)point * TIMELINE_STEPS / (double)metrics->points.count;
+    return (double)(metrics->points.items[point].time - simulation->began) * TIMELINE_STEPS /
            (double)(simulation->ended - simulation->began);
 }
 
-static void sum_up_readings(const struct gauge *gauge, struct simulation *simulation)
+static void sum_up_readings(const struct metrics *metrics, struct simulation *simulation)
 {
-    const struct point *points = gauge->points.items;
-    size_t count = gauge->points.count;
+    const struct timed_reading *points = metrics->points.items;
+    size_t count = metrics->points.count;
     simulation->began = points[0].time;
     simulation->ended = points[count - 1].time;
     simulation->last = points[count - 1].reading;
     for (size_t i = 0; i < count; i++) {
         const struct reading *reading = &points[i].reading;
-        double from = position(gauge, simulation, i), to = position(gauge, simulation, i + 1);
+        double from = position(metrics, simulation, i), to = position(metrics, simulation, i + 1);
         for (int step = (int)from; step < MIN(to, TIMELINE_STEPS); step++)
             reading_add(&simulation->timeline[step], reading, MIN(to, step + 1) - MAX(from, step));
         if (i + 1 < count && points[i + 1].time == points[i].time)
@@ -195,9 +197,9 @@ static void sum_up_waits(struct arena *arena, struct simulation *simulation)
     simulation->wait.longest = percentile(waits, waited, placed, 100);
 }
 
-void gauge_sum_up(const struct gauge *gauge, struct simulation *simulation)
+void metrics_sum_up(const struct metrics *metrics, struct simulation *simulation)
 {
-    if (gauge->points.count)
-        sum_up_readings(gauge, simulation);
-    sum_up_waits(gauge->arena, simulation);
+    if (metrics->points.count)
+        sum_up_readings(metrics, simulation);
+    sum_up_waits(metrics->arena, simulation);
 }

@@ -1,4 +1,4 @@
-"""Microsoft's gang traces, first come first served, against best fit."""
+"""Microsoft's multi-GPU traces, first come first served, against best fit."""
 
 import heapq
 import json

@@ -3,17 +3,17 @@
 
 #include "engine/simulation/trace.h"
 
-struct event {
+struct job_event {
     int64_t time;
     uint32_t job;
 };
 
-struct agenda {
-    LIST_FIELDS(struct event); // a binary heap
+struct event_queue {
+    LIST_FIELDS(struct job_event); // a binary heap
 };
 
-void agenda_add(struct arena *arena, struct agenda *agenda, struct event event);
+void event_queue_add(struct arena *arena, struct event_queue *queue, struct job_event event);
 // The time of the first event; NEVER if there is none.
-int64_t agenda_next(const struct agenda *agenda);
+int64_t event_queue_next(const struct event_queue *queue);
 // Removes the first event, which must exist, and returns its job.
-uint32_t agenda_take(struct agenda *agenda);
+uint32_t event_queue_take(struct event_queue *queue);

@@ -1,4 +1,4 @@
-#include "engine/packing/holes.h"
+#include "engine/packing/share_prices.h"
 
 #include <string.h>
 
@@ -7,14 +7,14 @@
 enum { ROUNDS = 24 };
 
 // Logarithms and powers of 2 to within 0.01 bits. Unlike libm's, they are the same everywhere.
-static const double bulge = 0.344;
+static const double curvature = 0.344;
 
 static double rough_log2(double x)
 {
     uint64_t bits;
     memcpy(&bits, &x, sizeof bits);
     double fraction = (double)(bits & ((UINT64_C(1) << 52) - 1)) * 0x1p-52;
-    return (double)(bits >> 52) - 1023 + fraction + bulge * fraction * (1 - fraction);
+    return (double)(bits >> 52) - 1023 + fraction + curvature * fraction * (1 - fraction);
 }
 
 static double rough_exp2(double x)
@@ -23,53 +23,54 @@ static double rough_exp2(double x)
     uint64_t bits = (uint64_t)exponent << 52;
     double power, fraction = x + 1023 - exponent;
     memcpy(&power, &bits, sizeof power);
-    return power * (1 + fraction - bulge * fraction * (1 - fraction));
+    return power * (1 + fraction - curvature * fraction * (1 - fraction));
 }
 
-struct share {
+struct share_factor {
     uint32_t size;
     double part;         // of the ranks, for each hundredth of a GPU asked for
     double bits, factor; // the factor, and its logarithm
-    double taken;        // how many the holes take at present
+    double taken;        // how many the free shares take at present
 };
 
 struct fillings {
-    struct share shares[WHOLE]; // ascending
+    struct share_factor shares[WHOLE]; // ascending
     uint32_t count;
-    double weight[WHOLE + 1]; // of all the ways to fill a hole
+    double weight[WHOLE + 1]; // of all the ways to fill a free share of each size
 };
 
-// The shares that fit a hole.
-#define EACH_FITTING(share, fillings, hole)                                                 \
-    for (struct share *share = (fillings)->shares; /* NOLINT(bugprone-macro-parentheses) */ \
-         (share) < (fillings)->shares + (fillings)->count && (share)->size <= (hole); (share)++)
+// The requested shares that fit in a free one.
+#define EACH_FITTING(share, fillings, free_share)                                                  \
+    for (struct share_factor *share = (fillings)->shares; /* NOLINT(bugprone-macro-parentheses) */ \
+         (share) < (fillings)->shares + (fillings)->count && (share)->size <= (free_share);        \
+         (share)++)
 
 static void weigh(struct fillings *fillings)
 {
     double left_empty = 1;
-    for (uint32_t hole = 0; hole <= WHOLE; hole++) {
+    for (uint32_t free_share = 0; free_share <= WHOLE; free_share++) {
         double weight = left_empty;
-        EACH_FITTING(share, fillings, hole)
-        weight += share->factor * fillings->weight[hole - share->size];
-        fillings->weight[hole] = weight;
+        EACH_FITTING(share, fillings, free_share)
+        weight += share->factor * fillings->weight[free_share - share->size];
+        fillings->weight[free_share] = weight;
         left_empty /= 2;
     }
 }
 
-// Counts the shares that the holes take, and returns their total size.
+// Counts the shares that the free ones take, and returns their total size.
 static double fill(struct fillings *fillings, const double *supply)
 {
-    double holes[WHOLE + 1], total = 0;
-    memcpy(holes, supply, sizeof holes);
+    double free_shares[WHOLE + 1], total = 0;
+    memcpy(free_shares, supply, sizeof free_shares);
     EACH_FITTING(share, fillings, WHOLE)
     share->taken = 0;
-    for (uint32_t hole = WHOLE; hole > 0; hole--) {
-        double per_weight = holes[hole] / fillings->weight[hole];
-        EACH_FITTING(share, fillings, hole)
+    for (uint32_t free_share = WHOLE; free_share > 0; free_share--) {
+        double per_weight = free_shares[free_share] / fillings->weight[free_share];
+        EACH_FITTING(share, fillings, free_share)
         {
-            double taken = per_weight * share->factor * fillings->weight[hole - share->size];
+            double taken = per_weight * share->factor * fillings->weight[free_share - share->size];
             share->taken += taken;
-            holes[hole - share->size] += taken;
+            free_shares[free_share - share->size] += taken;
         }
     }
     EACH_FITTING(share, fillings, WHOLE)
@@ -77,7 +78,7 @@ static double fill(struct fillings *fillings, const double *supply)
     return total;
 }
 
-// Moves each factor half way to what would make the holes take its share's part.
+// Moves each factor half way to what would give its share the right part of all that is taken.
 static void adjust(struct fillings *fillings, double total)
 {
     double drift = 0;
@@ -95,7 +96,8 @@ static void adjust(struct fillings *fillings, double total)
     }
 }
 
-void holes_appraise(const struct share_demand *demand, const double *supply, struct hole *holes)
+void share_prices_find(const struct share_demand *demand, const double *supply,
+                       struct share_price *free_shares)
 {
     struct fillings fillings = {0};
     double asked = 0;
@@ -104,7 +106,7 @@ void holes_appraise(const struct share_demand *demand, const double *supply, str
     for (uint32_t size = 1; size <= WHOLE; size++)
         if (demand[size].ranks > 0)
             fillings.shares[fillings.count++] =
-                (struct share){size, demand[size].ranks / asked, .factor = 1};
+                (struct share_factor){size, demand[size].ranks / asked, .factor = 1};
 
     weigh(&fillings);
     for (int round = 0; round < ROUNDS && fillings.count > 1; round++) {
@@ -113,15 +115,16 @@ void holes_appraise(const struct share_demand *demand, const double *supply, str
     }
 
     for (uint32_t size = 0; size <= WHOLE; size++) {
-        struct hole hole = {.worth = (size + rough_log2(fillings.weight[size])) / WHOLE};
+        struct share_price free_share = {.worth =
+                                             (size + rough_log2(fillings.weight[size])) / WHOLE};
         EACH_FITTING(share, &fillings, size)
         {
             uint32_t rest = size - share->size;
             double chance = share->factor * fillings.weight[rest] / fillings.weight[size];
-            hole.fill += chance * ((double)share->size / WHOLE + holes[rest].fill);
-            hole.cpus += chance * (demand[share->size].cpus + holes[rest].cpus);
-            hole.memory += chance * (demand[share->size].memory + holes[rest].memory);
+            free_share.fill += chance * ((double)share->size / WHOLE + free_shares[rest].fill);
+            free_share.cpus += chance * (demand[share->size].cpus + free_shares[rest].cpus);
+            free_share.memory += chance * (demand[share->size].memory + free_shares[rest].memory);
         }
-        holes[size] = hole;
+        free_shares[size] = free_share;
     }
 }
