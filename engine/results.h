@@ -1,10 +1,18 @@
-// The figures that reports show of a plan.
+// The figures that reports show of a plan. They are worked out once and recorded with it, so a
+// later change to a distance or a formula does not alter an old placement.
 #pragma once
 
 #include "engine/score/cost.h"
 
+struct tensor_result {
+    const struct job *job;
+    const struct tensor *tensor;
+    struct shard shard; // the largest
+};
+
 struct plan_results {
     struct plan_hops hops;
+    LIST(struct tensor_result) tensors; // of every job, in the request's order
 };
 
 struct plan_results plan_results(struct arena *arena, const struct plan *plan);

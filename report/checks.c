@@ -5,23 +5,23 @@
 #include "report/rows.h"
 
 // From worst to best.
-enum standing { FAILED, SLOW, BUSY, UNCHECKED, PASSED, STANDINGS };
+enum check_rating { FAILED, SLOW, BUSY, UNCHECKED, PASSED, RATINGS };
 
 static const struct {
     const char *word;
     enum style style;
-} standings[] = {{"failed", STYLE_BAD},
-                 {"slow", STYLE_WARNING},
-                 {"busy", STYLE_WARNING},
-                 {"unchecked", STYLE_DIM},
-                 {"passed", STYLE_GOOD}};
+} ratings[] = {{"failed", STYLE_BAD},
+               {"slow", STYLE_WARNING},
+               {"busy", STYLE_WARNING},
+               {"unchecked", STYLE_DIM},
+               {"passed", STYLE_GOOD}};
 
-static const enum standing verdicts[] = {[VERDICT_UNCHECKED] = UNCHECKED,
-                                         [VERDICT_PASSED] = PASSED,
-                                         [VERDICT_FAILED] = FAILED,
-                                         [VERDICT_BUSY] = BUSY};
+static const enum check_rating verdicts[] = {[VERDICT_UNCHECKED] = UNCHECKED,
+                                             [VERDICT_PASSED] = PASSED,
+                                             [VERDICT_FAILED] = FAILED,
+                                             [VERDICT_BUSY] = BUSY};
 
-static enum standing standing_of(const struct device_check *check)
+static enum check_rating rating_of(const struct device_check *check)
 {
     bool slow = check->verdict == VERDICT_PASSED && check_find(check, NULL, "slow");
     return slow ? SLOW : verdicts[check->verdict];
@@ -73,13 +73,13 @@ static struct cell rate_cell(struct arena *arena, const struct finding *finding)
                        text_equal(finding->result, "slow") ? STYLE_WARNING : STYLE_PLAIN);
 }
 
-struct ranking {
+struct rated_checks {
     LIST(const struct device_check *) checks, hosts;
-    size_t counts[STANDINGS], drained;
+    size_t counts[RATINGS], drained;
 };
 
 static void write_devices(struct arena *arena, const struct terminal *terminal,
-                          const struct ranking *ranking)
+                          const struct rated_checks *rated)
 {
     static const struct column columns[] = {{.name = "device"},
                                             {.name = "result"},
@@ -92,35 +92,34 @@ static void write_devices(struct arena *arena, const struct terminal *terminal,
                                             {0}};
     struct rows *rows =
         rows_begin(arena, terminal, FORM_TABLE, &(struct sheet){.columns = columns});
-    for (size_t i = 0; i < ranking->checks.count; i++) {
-        const struct device_check *check = ranking->checks.items[i];
+    for (size_t i = 0; i < rated->checks.count; i++) {
+        const struct device_check *check = rated->checks.items[i];
         const struct finding *tested = figure(check, "memory"),
                              *nvlink = figure(check, "nvlink-copy");
-        enum standing standing = standing_of(check);
-        rows_add(rows,
-                 (struct cell[]){
-                     cell_text(check_subject(arena, check)),
-                     cell_styled(cell_text(standings[standing].word), standings[standing].style),
-                     cell_text(tested ? units_size(arena, (uint64_t)tested->value) : NULL),
-                     rate_cell(arena, figure(check, "memory-bandwidth")),
-                     rate_cell(arena, figure(check, "clock")),
-                     rate_cell(arena, figure(check, "copy-from-host")),
-                     rate_cell(arena, figure(check, "copy-to-host")),
-                     rate_cell(arena, nvlink ? nvlink : figure(check, "peer-copy")),
-                 });
+        enum check_rating rating = rating_of(check);
+        rows_add(rows, (struct cell[]){
+                           cell_text(check_subject(arena, check)),
+                           cell_styled(cell_text(ratings[rating].word), ratings[rating].style),
+                           cell_text(tested ? units_size(arena, (uint64_t)tested->value) : NULL),
+                           rate_cell(arena, figure(check, "memory-bandwidth")),
+                           rate_cell(arena, figure(check, "clock")),
+                           rate_cell(arena, figure(check, "copy-from-host")),
+                           rate_cell(arena, figure(check, "copy-to-host")),
+                           rate_cell(arena, nvlink ? nvlink : figure(check, "peer-copy")),
+                       });
     }
     rows_end(rows);
 }
 
 // Those that are down come first.
 static void write_ports(struct arena *arena, const struct terminal *terminal,
-                        const struct ranking *ranking)
+                        const struct rated_checks *rated)
 {
     static const struct column columns[] = {
         {.name = "host"}, {.name = "network port"}, {.name = "rate", .right = true}, {0}};
     struct rows *rows = NULL;
     for (int live = 0; live < 2; live++) {
-        LIST_EACH (host, &ranking->hosts) {
+        LIST_EACH (host, &rated->hosts) {
             LIST_EACH (port, &(*host)->findings) {
                 if (!text_equal(port->test, TEST_PORT) ||
                     text_equal(port->result, "passed") != live)
@@ -157,32 +156,32 @@ static void write_notes_of(struct arena *arena, const struct terminal *terminal,
 }
 
 static void write_notes(struct arena *arena, const struct terminal *terminal,
-                        const struct ranking *ranking)
+                        const struct rated_checks *rated)
 {
     size_t lines = 0;
-    LIST_EACH (host, &ranking->hosts)
+    LIST_EACH (host, &rated->hosts)
         write_notes_of(arena, terminal, *host, &lines);
-    LIST_EACH (check, &ranking->checks)
+    LIST_EACH (check, &rated->checks)
         write_notes_of(arena, terminal, *check, &lines);
     if (lines > ROWS_SCREEN)
         terminal_print(terminal, STYLE_DIM, "… and %zu more\n", lines - ROWS_SCREEN);
 }
 
 static void write_totals(struct arena *arena, const struct terminal *terminal,
-                         const struct ranking *ranking)
+                         const struct rated_checks *rated)
 {
     struct strings parts = {0};
-    for (int standing = 0; standing < STANDINGS; standing++)
-        if (ranking->counts[standing] > 0)
+    for (int rating = 0; rating < RATINGS; rating++)
+        if (rated->counts[rating] > 0)
             LIST_ADD(arena, &parts,
-                     text_format(arena, "%s %s", units_count(arena, ranking->counts[standing]),
-                                 standing == SLOW ? "passed but slow" : standings[standing].word));
-    terminal_print(terminal, ranking->counts[FAILED] ? STYLE_BAD : STYLE_BOLD, "\n%s.",
+                     text_format(arena, "%s %s", units_count(arena, rated->counts[rating]),
+                                 rating == SLOW ? "passed but slow" : ratings[rating].word));
+    terminal_print(terminal, rated->counts[FAILED] ? STYLE_BAD : STYLE_BOLD, "\n%s.",
                    text_join(arena, &parts, ", "));
     terminal_write(terminal, STYLE_PLAIN,
-                   !ranking->counts[FAILED] ? "\n"
-                   : !ranking->drained      ? " No GPU is drained for its host's fault.\n"
-                   : ranking->drained < ranking->counts[FAILED]
+                   !rated->counts[FAILED] ? "\n"
+                   : !rated->drained      ? " No GPU is drained for its host's fault.\n"
+                   : rated->drained < rated->counts[FAILED]
                        ? " What failed by its own fault is drained, until `dpengine resume`.\n"
                        : " What failed is drained, until `dpengine resume`.\n");
 }
@@ -194,21 +193,21 @@ void report_checks(struct arena *arena, const struct terminal *terminal, enum fo
         write_findings(arena, terminal, form, checks);
         return;
     }
-    struct ranking ranking = {0};
-    for (enum standing standing = 0; standing < STANDINGS; standing++) {
+    struct rated_checks rated = {0};
+    for (enum check_rating rating = 0; rating < RATINGS; rating++) {
         LIST_EACH (check, checks) {
-            if (check->verdict == VERDICT_HOST || standing_of(check) != standing)
+            if (check->verdict == VERDICT_HOST || rating_of(check) != rating)
                 continue;
-            LIST_ADD(arena, &ranking.checks, check);
-            ranking.counts[standing]++;
-            ranking.drained += check->drained;
+            LIST_ADD(arena, &rated.checks, check);
+            rated.counts[rating]++;
+            rated.drained += check->drained;
         }
     }
     LIST_EACH (check, checks)
         if (check->verdict == VERDICT_HOST)
-            LIST_ADD(arena, &ranking.hosts, check);
-    write_devices(arena, terminal, &ranking);
-    write_ports(arena, terminal, &ranking);
-    write_notes(arena, terminal, &ranking);
-    write_totals(arena, terminal, &ranking);
+            LIST_ADD(arena, &rated.hosts, check);
+    write_devices(arena, terminal, &rated);
+    write_ports(arena, terminal, &rated);
+    write_notes(arena, terminal, &rated);
+    write_totals(arena, terminal, &rated);
 }

@@ -1,9 +1,8 @@
 #include "report/placement_data.h"
 
-#include "engine/score/cost.h"
+#include "report/device_slots.h"
 #include "report/moves.h"
 #include "report/rows.h"
-#include "report/survey.h"
 
 enum { PLAN_FORMAT = 1 };
 
@@ -28,25 +27,25 @@ static void append_field(struct text *name, const char *label, uint32_t number)
     cell_spell(name, &cell, FORM_CSV);
 }
 
-struct assignments {
+struct assignment_writer {
     struct rows *rows;
     const struct plan *plan;
-    struct survey survey;
+    struct device_slots slots;
     const uint8_t *verdicts;
     struct text name;
 };
 
-static struct assignments assignments_begin(struct arena *arena, struct rows *rows,
-                                            const struct placement *placement)
+static struct assignment_writer assignments_begin(struct arena *arena, struct rows *rows,
+                                                  const struct placement *placement)
 {
-    struct survey survey = survey_take(arena, &placement->plan, NULL);
-    return (struct assignments){rows, &placement->plan, survey,
-                                survey_verdicts(arena, &survey, &placement->checks),
-                                .name.arena = arena};
+    struct device_slots slots = device_slots_new(arena, &placement->plan, NULL);
+    return (struct assignment_writer){rows, &placement->plan, slots,
+                                      device_slots_verdicts(arena, &slots, &placement->checks),
+                                      .name.arena = arena};
 }
 
 // Adds the ranks from `first` up to `end` of each replica of a job.
-static void add_ranks(struct assignments *list, size_t j, uint32_t first, uint32_t end)
+static void add_ranks(struct assignment_writer *list, size_t j, uint32_t first, uint32_t end)
 {
     const struct job *job = &list->plan->request->jobs.items[j];
     struct text *name = &list->name;
@@ -60,7 +59,7 @@ static void add_ranks(struct assignments *list, size_t j, uint32_t first, uint32
         for (uint32_t rank = first; rank < MIN(end, job->ranks); rank++) {
             struct device device = list->plan->jobs[j].devices[replica * job->ranks + rank];
             struct device_ref ref = cluster_device_ref(list->plan->cluster, device);
-            enum verdict verdict = list->verdicts[survey_slot(&list->survey, device)];
+            enum verdict verdict = list->verdicts[device_slots_index(&list->slots, device)];
             uint32_t task = rank / job->devices_per_task;
             bool on_cpu = device.physical == NO_GPU;
             name->length = shared_length;
@@ -87,7 +86,7 @@ static void add_ranks(struct assignments *list, size_t j, uint32_t first, uint32
 static void add_assignments(struct arena *arena, struct rows *rows,
                             const struct placement *placement)
 {
-    struct assignments list = assignments_begin(arena, rows, placement);
+    struct assignment_writer list = assignments_begin(arena, rows, placement);
     for (size_t j = 0; j < placement->plan.request->jobs.count; j++)
         add_ranks(&list, j, 0, MAX_RANKS);
     rows_end(rows);
@@ -117,33 +116,30 @@ static void put_numbers(struct json_writer *json, const char *key, const uint64_
     json_close(json);
 }
 
-static void put_tensors(struct json_writer *json, const struct request *request)
+static void put_tensors(struct json_writer *json, const struct plan_results *results)
 {
     json_open_list(json, "tensors", JSON_LINES);
-    LIST_EACH (job, &request->jobs) {
-        LIST_EACH (tensor, &job->tensors) {
-            struct shard shard = tensor_shard(tensor, &job->meshes.items[0], 0);
-            json_open_object(json, NULL, JSON_INLINE);
-            json_put(json, "job", cell_text(job->name));
-            json_put(json, "name", cell_text(tensor->name));
-            put_numbers(json, "shard_shape", shard.shape, tensor->dimensions);
-            json_put(json, "bytes", cell_integer((int64_t)shard.bytes));
-            json_open_object(json, "layout", JSON_INLINE);
-            put_numbers(json, "sizes", shard.layout.sizes, shard.layout.dimensions);
-            put_numbers(json, "strides", shard.layout.strides, shard.layout.dimensions);
-            json_close(json);
-            json_close(json);
-        }
+    LIST_EACH (result, &results->tensors) {
+        const struct shard *shard = &result->shard;
+        json_open_object(json, NULL, JSON_INLINE);
+        json_put(json, "job", cell_text(result->job->name));
+        json_put(json, "name", cell_text(result->tensor->name));
+        put_numbers(json, "shard_shape", shard->shape, result->tensor->dimensions);
+        json_put(json, "bytes", cell_integer((int64_t)shard->bytes));
+        json_open_object(json, "layout", JSON_INLINE);
+        put_numbers(json, "sizes", shard->layout.sizes, shard->layout.dimensions);
+        put_numbers(json, "strides", shard->layout.strides, shard->layout.dimensions);
+        json_close(json);
+        json_close(json);
     }
     json_close(json);
 }
 
-static void put_hops(struct json_writer *json, const struct plan *plan)
+static void put_hops(struct json_writer *json, const struct placement *placement)
 {
-    const struct strings *levels = &plan->cluster->levels;
-    struct plan_hops axes = cost_hops(json->pending.arena, plan);
+    const struct strings *levels = &placement->plan.cluster->levels;
     json_open_list(json, "hops", JSON_LINES);
-    LIST_EACH (axis, &axes) {
+    LIST_EACH (axis, &placement->results.hops) {
         const uint64_t *climbed = &axis->hops[TIER_SWITCH];
         json_open_object(json, NULL, JSON_INLINE);
         json_put(json, "job", cell_text(axis->job->name));
@@ -199,12 +195,12 @@ void placement_put_outcome(struct json_writer *json, const struct placement *pla
 {
     const struct plan *plan = &placement->plan;
     put_relaxations(json, &plan->relaxed);
-    put_tensors(json, plan->request);
+    put_tensors(json, &placement->results);
     json_open_list(json, "notices", JSON_LINES);
     LIST_EACH (notice, &plan->notices)
         json_put(json, NULL, cell_text(*notice));
     json_close(json);
-    put_hops(json, plan);
+    put_hops(json, placement);
     put_checks(json, &placement->checks);
     json_put(json, "replaces", cell_integer_unless(placement->replaced_id, 0));
     json_put_moves(json, "moves", &placement->moves);
@@ -232,7 +228,7 @@ void placement_write_rank(struct arena *arena, const struct terminal *terminal, 
 {
     const struct request *request = placement->plan.request;
     const struct sheet sheet = {.columns = assignment_columns};
-    struct assignments list =
+    struct assignment_writer list =
         assignments_begin(arena, rows_begin(arena, terminal, form, &sheet), placement);
     for (size_t j = 0; j < request->jobs.count; j++)
         if (!job || text_equal(job, request->jobs.items[j].name))

@@ -4,18 +4,18 @@
 enum { PORTS_BETWEEN_PLACEMENTS = 67 };
 
 // What is known of a host while the tasks are gone through.
-struct host_tally {
+struct host_tasks {
     uint32_t last_task; // plus one, so that 0 is none
     uint32_t least_free_slot;
     LIST(uint64_t) slots; // a bit for each that is taken
 };
 
-static bool slot_is_taken(const struct host_tally *host, uint32_t slot)
+static bool slot_is_taken(const struct host_tasks *host, uint32_t slot)
 {
     return slot / 64 < host->slots.count && host->slots.items[slot / 64] >> slot % 64 & 1;
 }
 
-static void take_slot(struct arena *arena, struct host_tally *host, uint32_t slot)
+static void take_slot(struct arena *arena, struct host_tasks *host, uint32_t slot)
 {
     while (host->slots.count <= slot / 64)
         LIST_ADD(arena, &host->slots, 0);
@@ -25,12 +25,12 @@ static void take_slot(struct arena *arena, struct host_tally *host, uint32_t slo
 }
 
 // The lowest slot that is free on the hosts of all these tasks, which is then taken on each.
-static uint32_t common_slot(struct arena *arena, struct host_tally *hosts, const struct task *first,
+static uint32_t common_slot(struct arena *arena, struct host_tasks *hosts, const struct task *first,
                             uint32_t count)
 {
     uint32_t slot = 0;
     for (uint32_t i = 0, agreed = 0; agreed < count; i = (i + 1) % count, agreed++) {
-        const struct host_tally *host = &hosts[first[i].host];
+        const struct host_tasks *host = &hosts[first[i].host];
         for (; slot_is_taken(host, slot); agreed = 0)
             slot = MAX(slot + 1, host->least_free_slot);
     }
@@ -39,7 +39,7 @@ static uint32_t common_slot(struct arena *arena, struct host_tally *hosts, const
     return slot;
 }
 
-static void join_group(struct tasks *tasks, struct host_tally *host, struct task *task)
+static void join_group(struct tasks *tasks, struct host_tasks *host, struct task *task)
 {
     uint32_t number = task_number(tasks, task), world_first = number - task->index;
     task->group_first = number;
@@ -52,7 +52,7 @@ static void join_group(struct tasks *tasks, struct host_tally *host, struct task
     host->last_task = number + 1;
 }
 
-static void add_world(struct arena *arena, struct tasks *tasks, struct host_tally *hosts,
+static void add_world(struct arena *arena, struct tasks *tasks, struct host_tasks *hosts,
                       uint32_t job_index, uint32_t replica)
 {
     const struct job *job = &tasks->request->jobs.items[job_index];
@@ -114,7 +114,7 @@ bool tasks_list(struct arena *arena, const struct placement *placement, enum fra
     };
 
     struct arena scratch = {0};
-    struct host_tally *hosts = NEW_ARRAY(&scratch, struct host_tally, tasks->cluster->hosts.count);
+    struct host_tasks *hosts = NEW_ARRAY(&scratch, struct host_tasks, tasks->cluster->hosts.count);
     for (uint32_t job = 0, first = 0; job < request->jobs.count; job++) {
         tasks->job_first[job] = first;
         first += request->jobs.items[job].replicas * request->jobs.items[job].tasks;

@@ -2,10 +2,10 @@
 
 #include <string.h>
 
-#include "store/private/entry.h"
-#include "store/private/holding.h"
-#include "store/private/lapses.h"
-#include "store/private/search.h"
+#include "store/private/device_search.h"
+#include "store/private/held_devices.h"
+#include "store/private/hold_state.h"
+#include "store/private/placement_row.h"
 
 // A placement of span n lasted under 2^n, so if it was held at ?1 it began no earlier than that.
 #define HELD_IN_PERIOD                                                                   \
@@ -30,12 +30,12 @@ bool store_list_placements(struct store *store, const struct filter *filter,
                            struct entries *entries, struct error *error)
 {
     *entries = (struct entries){0};
-    struct search *search =
-        device_filter_is_set(&filter->devices) ? search_new(store, &filter->devices) : NULL;
+    struct device_search *search =
+        device_filter_is_set(&filter->devices) ? device_search_new(store, &filter->devices) : NULL;
     sqlite3_stmt *query = query_placements(store, filter);
     while (!filter_is_met(filter, entries->count) && sql_next(store, query)) {
-        if (search &&
-            !search_matches(search, sql_integer_at(query, 0), sql_integer_at(query, ENTRY_SITE)))
+        if (search && !device_search_matches(search, sql_integer_at(query, 0),
+                                             sql_integer_at(query, ENTRY_HOST_LIST)))
             continue;
         struct lapse lapse = lapse_of(store, sql_integer_at(query, 0));
         if (!lapse.end_reason || lapse.ended_at >= filter->since)
@@ -58,12 +58,12 @@ bool store_read_failed_devices(struct store *store, int64_t id, struct device_re
     return sql_succeeded(store, error);
 }
 
-static void unpack_hosts(struct store *store, struct value packed, struct hold *hold)
+static void unpack_hosts(struct store *store, struct sql_value packed, struct hold *hold)
 {
     struct arena *arena = store->arena;
     packed.bytes = arena_copy(arena, packed.bytes, packed.length, 1);
-    struct bytes in = bytes_of(packed);
-    for (struct holding_host host; holding_next(&in, &host);) {
+    struct byte_reader in = bytes_of(packed);
+    for (struct packed_host host; held_devices_next(&in, &host);) {
         struct held_gpu *gpus = NEW_ARRAY(arena, struct held_gpu, host.gpu_count);
         for (uint32_t i = 0; i < host.gpu_count; i++)
             gpus[i] =

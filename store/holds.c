@@ -2,8 +2,8 @@
 
 #include "store/drains.h"
 #include "store/private/file.h"
-#include "store/private/holding.h"
-#include "store/private/lapses.h"
+#include "store/private/held_devices.h"
+#include "store/private/hold_state.h"
 
 // Between allocations it is Slurm that keeps order. ?1 is this one.
 #define IN_SCOPE "(?1 IS NULL OR allocation IS NULL OR allocation = ?1)"
@@ -58,8 +58,8 @@ bool store_read_usage(struct store *store, struct usage *usage, int64_t except, 
         int64_t id = sql_integer_at(query, 0);
         if (lapse_of(store, id).end_reason)
             continue;
-        struct bytes in = bytes_of(sql_peek_blob(store, query, 1));
-        holding_add_to_usage(&in, usage, &host_finder, MAX(id, 0));
+        struct byte_reader in = bytes_of(sql_peek_blob(store, query, 1));
+        held_devices_add_to_usage(&in, usage, &host_finder, MAX(id, 0));
         if (in.broken)
             sql_damaged(store, "a hold");
     }
@@ -94,7 +94,7 @@ bool store_reserve(struct store *store, const struct plan *plan, const char *run
             " VALUES(?,?,?,?,?,?,?)",
             sql_integer(store->reservation), sql_text(plan->request->name),
             sql_text(store->setup.user), sql_text(store->setup.allocation), sql_integer(store->now),
-            sql_text(run_identity), holding_of_plan(store->arena, plan).packed);
+            sql_text(run_identity), held_devices_of_plan(store->arena, plan).packed);
     return sql_succeeded(store, error);
 }
 

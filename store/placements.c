@@ -5,11 +5,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "store/private/caveats.h"
 #include "store/private/checks.h"
-#include "store/private/entry.h"
-#include "store/private/lapses.h"
-#include "store/private/remarks.h"
-#include "store/private/seats.h"
+#include "store/private/hold_state.h"
+#include "store/private/placement_row.h"
+#include "store/private/rank_rows.h"
 
 struct entry entry_at(struct store *store, sqlite3_stmt *query)
 {
@@ -71,8 +71,8 @@ static int64_t find_name(struct store *store, const char *name)
     const char *text = "SELECT id FROM placement WHERE name = ?1 AND user = ?2"
                        " AND (?3 OR allocation IS ?4) ORDER BY id DESC LIMIT 1";
     const char *allocation = store->setup.allocation;
-    struct value values[] = {sql_text(name), sql_text(store->setup.user), sql_integer(!allocation),
-                             sql_text(allocation)};
+    struct sql_value values[] = {sql_text(name), sql_text(store->setup.user),
+                                 sql_integer(!allocation), sql_text(allocation)};
     int64_t id = sql_first_integer(store, sql_query(store, text, values, COUNT_OF(values)));
     values[3] = sql_null();
     return id ? id : sql_first_integer(store, sql_query(store, text, values, COUNT_OF(values)));
@@ -119,7 +119,7 @@ bool store_read_rank_map(struct store *store, int64_t id, struct rank_map *rank_
 bool store_read_rank_map_into(struct store *store, struct arena *arena, int64_t id,
                               struct rank_map *rank_map, struct error *error)
 {
-    seats_read_rank_map(store, arena, id, rank_map);
+    rank_rows_read_rank_map(store, arena, id, rank_map);
     return sql_succeeded(store, error);
 }
 
@@ -172,19 +172,20 @@ bool store_load(struct store *store, int64_t id, const struct request *request,
                                     .replaced_id = entry.replaced_id};
     struct plan *plan = &placement->plan;
     plan->cost = entry.cost;
-    seats_read_plan(store, id, plan);
+    rank_rows_read_plan(store, id, plan);
     sqlite3_stmt *query =
         SQL_QUERY(store, "SELECT remarks FROM placement WHERE id = ?", sql_integer(id));
     if (sql_next(store, query) &&
-        !remarks_unpack(store->arena, sql_peek_blob(store, query, 0), plan))
+        !caveats_unpack(store->arena, sql_peek_blob(store, query, 0), plan))
         sql_damaged(store, "a placement's relaxations");
     checks_load(store, id, &placement->checks);
 
     struct rank_map before = {0};
     if (entry.replaced_id)
-        seats_read_rank_map(store, store->arena, entry.replaced_id, &before);
+        rank_rows_read_rank_map(store, store->arena, entry.replaced_id, &before);
     if (!sql_succeeded(store, error))
         return false;
+    placement->results = plan_results(store->arena, plan);
     if (entry.replaced_id) {
         rank_map_respell(store->arena, &before, cluster);
         struct rank_map after = rank_map_of_plan(store->arena, plan);

@@ -4,13 +4,13 @@
 #include "store/checks.h"
 #include "store/filter.h"
 #include "store/placements.h"
+#include "store/private/caveats.h"
+#include "store/private/demands.h"
 #include "store/private/documents.h"
 #include "store/private/events.h"
-#include "store/private/holding.h"
-#include "store/private/lapses.h"
-#include "store/private/mix.h"
-#include "store/private/remarks.h"
-#include "store/private/seats.h"
+#include "store/private/held_devices.h"
+#include "store/private/hold_state.h"
+#include "store/private/rank_rows.h"
 
 static int64_t expiry_of(const struct store *store, const struct request *request)
 {
@@ -28,30 +28,30 @@ static int64_t insert_placement(struct store *store, const struct plan *plan,
     const struct origin *origin = &recording->origin;
     int64_t request_text = documents_add_request(store, origin->request);
     int64_t cluster_text = origin->cluster ? documents_add_cluster(store, origin->cluster) : 0;
-    int64_t site = hosts_find_site(store, plan->cluster);
-    struct holding holding = holding_of_plan(store->arena, plan);
+    int64_t host_list = hosts_find_site(store, plan->cluster);
+    struct held_devices held = held_devices_of_plan(store->arena, plan);
     int64_t ranks = 0;
     for (size_t j = 0; j < request->jobs.count; j++)
         ranks += (int64_t)request->jobs.items[j].replicas * request->jobs.items[j].ranks;
 
-    struct value name = sql_text(request->name), user = sql_text(store->setup.user);
-    struct value allocation = sql_text(store->setup.allocation), now = sql_integer(store->now);
-    struct value expires_at = sql_optional(expiry_of(store, request));
+    struct sql_value name = sql_text(request->name), user = sql_text(store->setup.user);
+    struct sql_value allocation = sql_text(store->setup.allocation), now = sql_integer(store->now);
+    struct sql_value expires_at = sql_optional(expiry_of(store, request));
     SQL_RUN(store,
             "INSERT INTO placement(name, user, allocation, created_at, expires_at, replaced, cost,"
             " ranks, hosts, gpu_shares, request, cluster, site, machine, visibility, version,"
             " command, remarks) VALUES(?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
             name, user, allocation, now, expires_at, sql_optional(replaced),
-            sql_integer((int64_t)plan->cost), sql_integer(ranks), sql_integer(holding.hosts),
-            sql_integer((int64_t)holding.gpu_shares), sql_integer(request_text),
-            sql_optional(cluster_text), sql_integer(site), sql_text(store->setup.machine),
+            sql_integer((int64_t)plan->cost), sql_integer(ranks), sql_integer(held.hosts),
+            sql_integer((int64_t)held.gpu_shares), sql_integer(request_text),
+            sql_optional(cluster_text), sql_integer(host_list), sql_text(store->setup.machine),
             sql_text(origin->visibility), sql_text(DPENGINE_VERSION), sql_text(recording->command),
-            remarks_pack(store->arena, plan));
+            caveats_pack(store->arena, plan));
     int64_t id = sqlite3_last_insert_rowid(store->db);
     SQL_RUN(store, "INSERT INTO hold VALUES(?,?,?,?,?,?,?,?,?)", sql_integer(id), name, user,
             allocation, now, expires_at, sql_integer(recording->stands),
-            sql_text(recording->run_identity), holding.packed);
-    seats_write(store, id, site, plan);
+            sql_text(recording->run_identity), held.packed);
+    rank_rows_write(store, id, host_list, plan);
     return id;
 }
 
@@ -77,7 +77,7 @@ bool store_record(struct store *store, struct placement *placement,
         lapse_end(store, old.id, store->now, "replaced",
                   text_format(store->arena, "by placement %" PRId64, id));
     else
-        mix_learn(store, plan, id);
+        demands_count(store, plan, id);
     events_add(store, store->now,
                (struct event){.kind = "placed", .placement_id = id, .name = name});
     if (!store_add_checks(store, id, &placement->checks, error))

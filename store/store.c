@@ -5,12 +5,12 @@
 
 #include "base/random.h"
 #include "store/private/file.h"
-#include "store/private/lapses.h"
+#include "store/private/hold_state.h"
 #include "store/private/schema.h"
 #include "store/private/sql.h"
 
 // In microseconds.
-enum { LONGEST_NAP = 20000, LONG_WAIT = 5000000, LONGEST_WAIT = 600000000 };
+enum { LONGEST_DELAY = 20000, LONG_WAIT = 5000000, LONGEST_WAIT = 600000000 };
 
 struct store *store_new(struct arena *arena, const struct store_setup *setup)
 {
@@ -59,10 +59,10 @@ static int wait_for_lock(void *context, int attempts)
         store->setup.on_notice(text_format(
             store->arena, "waiting for another program to finish with %s", store->setup.path));
     }
-    uint64_t luck = mix_bits((uint64_t)getpid() << 32 | (uint32_t)attempts);
-    long nap = 100 + (long)(luck % (uint64_t)MIN(500 * (attempts + 1L), LONGEST_NAP));
-    nanosleep(&(struct timespec){.tv_nsec = nap * 1000}, NULL);
-    store->waited += nap;
+    uint64_t jitter = mix_bits((uint64_t)getpid() << 32 | (uint32_t)attempts);
+    long delay = 100 + (long)(jitter % (uint64_t)MIN(500 * (attempts + 1L), LONGEST_DELAY));
+    nanosleep(&(struct timespec){.tv_nsec = delay * 1000}, NULL);
+    store->waited += delay;
     return store->waited < LONGEST_WAIT;
 }
 
@@ -111,8 +111,8 @@ static void switch_to_copy(struct store *store)
     sql_script(store, "BEGIN");
 }
 
-static bool lock_and_survey(struct store *store, bool writing, struct strings *allocations,
-                            struct error *error)
+static bool lock_and_refresh(struct store *store, bool writing, struct strings *allocations,
+                             struct error *error)
 {
     store->failure = SQLITE_OK;
     if (!attach(store, writing, error))
@@ -140,11 +140,11 @@ static bool lock_and_survey(struct store *store, bool writing, struct strings *a
 static bool begin(struct store *store, bool writing, struct error *error)
 {
     struct strings allocations = {0};
-    bool begun = lock_and_survey(store, writing, &allocations, error);
+    bool begun = lock_and_refresh(store, writing, &allocations, error);
     if (begun && allocations.count) {
         store_rollback(store);
         lapses_ask_slurm(store, &allocations);
-        begun = lock_and_survey(store, writing, &allocations, error);
+        begun = lock_and_refresh(store, writing, &allocations, error);
     }
     if (begun && writing)
         lapses_record(store);

@@ -4,10 +4,10 @@
 #include "workflow/holds/liveness.h"
 #include "workflow/slurm/allocation.h"
 
-static bool run_may_live(const char *mark)
+static bool run_may_live(const char *run_identity)
 {
     struct arena arena = {0};
-    enum liveness liveness = run_liveness(&arena, mark);
+    enum liveness liveness = run_liveness(&arena, run_identity);
     arena_free(&arena);
     return liveness != LIVENESS_OVER;
 }

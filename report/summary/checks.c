@@ -31,7 +31,7 @@ static bool is_planned(const struct screen *screen, const struct device_check *c
 {
     struct device device = cluster_find_device(screen->plan->cluster, check->device);
     return device.host != NO_HOST &&
-           screen->survey.states[survey_slot(&screen->survey, device)] == SLOT_PLANNED;
+           screen->slots.states[device_slots_index(&screen->slots, device)] == SLOT_PLANNED;
 }
 
 static void print_trouble(const struct screen *screen, const struct device_check *check)
@@ -78,13 +78,13 @@ static void print_trouble(const struct screen *screen, const struct device_check
 static bool has_unchecked_in_reach(const struct screen *screen, const uint8_t *verdicts,
                                    bool only_gpus)
 {
-    const struct survey *survey = &screen->survey;
-    for (uint32_t host = 0; host < survey->cluster->hosts.count; host++) {
-        if (host != survey->cluster->local_host && !screen->placement->reaches_other_hosts)
+    const struct device_slots *slots = &screen->slots;
+    for (uint32_t host = 0; host < slots->cluster->hosts.count; host++) {
+        if (host != slots->cluster->local_host && !screen->placement->reaches_other_hosts)
             continue;
-        for (uint32_t slot = survey->first_slot[host] + only_gpus;
-             slot < survey->first_slot[host + 1]; slot++)
-            if (survey->states[slot] == SLOT_PLANNED && verdicts[slot] == VERDICT_UNCHECKED)
+        for (uint32_t slot = slots->first_slot[host] + only_gpus;
+             slot < slots->first_slot[host + 1]; slot++)
+            if (slots->states[slot] == SLOT_PLANNED && verdicts[slot] == VERDICT_UNCHECKED)
                 return true;
     }
     return false;
@@ -97,8 +97,8 @@ bool screen_misses_a_check(const struct screen *screen)
         if (check->verdict == VERDICT_UNCHECKED && is_planned(screen, check))
             return true;
     return screen->placement->id &&
-           has_unchecked_in_reach(screen, survey_verdicts(screen->arena, &screen->survey, checks),
-                                  true);
+           has_unchecked_in_reach(
+               screen, device_slots_verdicts(screen->arena, &screen->slots, checks), true);
 }
 
 static const char *why_unchecked(const struct screen *screen, const uint8_t *verdicts)
@@ -114,11 +114,12 @@ static const char *why_unchecked(const struct screen *screen, const uint8_t *ver
 
 static void print_total(const struct screen *screen, size_t troubles)
 {
-    const struct survey *survey = &screen->survey;
-    const uint8_t *verdicts = survey_verdicts(screen->arena, survey, &screen->placement->checks);
+    const struct device_slots *slots = &screen->slots;
+    const uint8_t *verdicts =
+        device_slots_verdicts(screen->arena, slots, &screen->placement->checks);
     uint32_t counts[VERDICT_BUSY + 1] = {0};
-    for (uint32_t slot = 0; slot < survey->first_slot[survey->cluster->hosts.count]; slot++)
-        if (survey->states[slot] == SLOT_PLANNED)
+    for (uint32_t slot = 0; slot < slots->first_slot[slots->cluster->hosts.count]; slot++)
+        if (slots->states[slot] == SLOT_PLANNED)
             counts[verdicts[slot]]++;
 
     const uint32_t totals[] = {counts[VERDICT_FAILED], counts[VERDICT_PASSED],

@@ -1,6 +1,4 @@
 // The cost, and for each axis how far its hops go.
-#include "engine/score/cost.h"
-
 #include <string.h>
 
 #include "base/units.h"
@@ -68,7 +66,8 @@ static struct cell count_cell(const struct screen *screen, uint64_t count)
 
 void screen_print_cost(const struct screen *screen, size_t lines)
 {
-    struct plan_hops axes = cost_hops(screen->arena, screen->plan);
+    struct plan_hops axes = screen->placement->results.hops;
+    axes.items = COPY_ARRAY(screen->arena, axes.items, axes.count);
     print_total(screen, &axes);
 
     size_t all = axes.count;

@@ -7,9 +7,9 @@ static const struct column columns[] = {
     {.name = "job"}, {.name = "replica"}, {.name = "ranks"}, {.name = "from"}, {.name = "to"}, {0},
 };
 
-enum change { MOVED, ADDED, REMOVED };
+enum move_kind { MOVED, ADDED, REMOVED };
 
-static enum change change_of(const struct move *move)
+static enum move_kind kind_of(const struct move *move)
 {
     return !move->from.host ? ADDED : !move->to.host ? REMOVED : MOVED;
 }
@@ -19,9 +19,9 @@ static bool continues(const struct move *first, const struct move *move)
 {
     const struct move *last = move - 1;
     bool next_rank = move->replica == last->replica && move->rank == last->rank + 1;
-    bool next_replica = move->replica == last->replica + 1 && !move->rank && !first->rank &&
-                        change_of(move) != MOVED;
-    return (next_rank || next_replica) && change_of(move) == change_of(last) &&
+    bool next_replica =
+        move->replica == last->replica + 1 && !move->rank && !first->rank && kind_of(move) != MOVED;
+    return (next_rank || next_replica) && kind_of(move) == kind_of(last) &&
            text_equal(move->job, last->job);
 }
 
@@ -51,7 +51,7 @@ static void print_total(const struct screen *screen, const char *heading, const 
 {
     uint64_t counts[REMOVED + 1] = {0};
     LIST_EACH (move, moves)
-        counts[change_of(move)]++;
+        counts[kind_of(move)]++;
     struct text text = {.arena = screen->arena};
     text_add_format(&text, "%s moved",
                     counts[MOVED] ? screen_count(screen, counts[MOVED], "rank") : "no rank");

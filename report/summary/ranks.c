@@ -1,4 +1,4 @@
-// Which ranks sit where. A row is a stretch of ranks that takes the same GPUs on each of its hosts
+// Where each rank is. A row is a range of ranks that takes the same GPUs on each of its hosts
 // in turn: ranks 0-5 on gpu[7,9-10] with GPUs 2-3 puts rank 3 on GPU 3 of gpu9. When the rows run
 // out, the last one gathers the rest of the job.
 #include <string.h>
@@ -15,17 +15,17 @@ static const struct column columns[] = {
     {.name = "gpus"}, {.name = "logical"}, {.name = "model"}, {0},
 };
 
-struct row {
+struct ranks_table_row {
     struct cell cells[COLUMNS];
     struct strings hosts; // its cell is made last, to fill the width that the others leave
 };
 
-struct table {
-    LIST_FIELDS(struct row);
+struct ranks_table {
+    LIST_FIELDS(struct ranks_table_row);
 };
 
 // Indices into a job's devices.
-struct stretch {
+struct rank_range {
     uint32_t start, end;
     uint32_t step; // ranks on each host; 0 if they follow no pattern
 };
@@ -48,8 +48,8 @@ static bool same_gpus(const struct device *a, const struct device *b, uint32_t c
 }
 
 // It lies within one replica, or covers whole ones.
-static struct stretch next_stretch(const struct job *job, const struct device *devices,
-                                   uint32_t start)
+static struct rank_range next_range(const struct job *job, const struct device *devices,
+                                    uint32_t start)
 {
     uint32_t replica_end = start - start % job->ranks + job->ranks;
     uint32_t limit = start % job->ranks ? replica_end : job->replicas * job->ranks;
@@ -62,7 +62,7 @@ static struct stretch next_stretch(const struct job *job, const struct device *d
     while (end < limit && ranks_on_host(devices, end, limit) == step &&
            same_gpus(devices + start, devices + end, step))
         end += step;
-    return (struct stretch){start, end > replica_end ? end - end % job->ranks : end, step};
+    return (struct rank_range){start, end > replica_end ? end - end % job->ranks : end, step};
 }
 
 // The ids on one host in rank order: "0-7", or "0-3 ×2" if each serves two ranks.
@@ -87,27 +87,27 @@ static const char *step_ids(const struct screen *screen, const struct device *de
 }
 
 static const char *logical_ids(const struct screen *screen, const struct device *devices,
-                               struct stretch stretch)
+                               struct rank_range range)
 {
-    if (!stretch.step || devices->physical == NO_GPU)
+    if (!range.step || devices->physical == NO_GPU)
         return NULL;
     bool renumbered = false, alike = true;
-    for (uint32_t i = 0, at = 0; i < stretch.end - stretch.start; i++) {
+    for (uint32_t i = 0, at = 0; i < range.end - range.start; i++) {
         renumbered |= devices[i].logical != devices[i].physical;
         alike &= devices[i].logical == devices[at].logical;
-        at = at + 1 == stretch.step ? 0 : at + 1;
+        at = at + 1 == range.step ? 0 : at + 1;
     }
-    return !renumbered ? NULL : alike ? step_ids(screen, devices, stretch.step, true) : "various";
+    return !renumbered ? NULL : alike ? step_ids(screen, devices, range.step, true) : "various";
 }
 
 static struct strings hosts_of(const struct screen *screen, const struct device *devices,
-                               struct stretch stretch)
+                               struct rank_range range)
 {
     const struct cluster *cluster = screen->plan->cluster;
-    uint32_t count = stretch.end - stretch.start;
+    uint32_t count = range.end - range.start;
     struct strings names = {0};
-    if (stretch.step) {
-        for (uint32_t i = 0; i < count; i += stretch.step)
+    if (range.step) {
+        for (uint32_t i = 0; i < count; i += range.step)
             LIST_ADD(screen->arena, &names, cluster->hosts.items[devices[i].host].name);
     } else {
         bool *used = NEW_ARRAY(screen->arena, bool, cluster->hosts.count);
@@ -142,60 +142,61 @@ static const char *model_of(const struct screen *screen, const struct job *job,
                        model ? model : "a GPU");
 }
 
-static void add_row(const struct screen *screen, struct table *table, size_t j,
-                    struct stretch stretch)
+static void add_row(const struct screen *screen, struct ranks_table *table, size_t j,
+                    struct rank_range range)
 {
     const struct job *job = &screen->plan->request->jobs.items[j];
-    const struct device *devices = screen->plan->jobs[j].devices + stretch.start;
-    uint32_t first = stretch.start, last = stretch.end - 1;
+    const struct device *devices = screen->plan->jobs[j].devices + range.start;
+    uint32_t first = range.start, last = range.end - 1;
     const char *ranks = first % job->ranks && first / job->ranks < last / job->ranks
                             ? "the rest"
                             : screen_range(screen, first % job->ranks, last % job->ranks);
-    struct row row = {.hosts = hosts_of(screen, devices, stretch),
-                      .cells = {
-                          cell_styled(cell_text(first ? NULL : job->name), screen_job_style(j)),
-                          cell_text(job->replicas > 1 ? screen_range(screen, first / job->ranks,
-                                                                     last / job->ranks)
-                                                      : NULL),
-                          cell_text(ranks),
-                          cell_null(),
-                          stretch.step ? cell_text(step_ids(screen, devices, stretch.step, false))
-                                       : cell_styled(cell_text("various"), STYLE_DIM),
-                          cell_text(logical_ids(screen, devices, stretch)),
-                          cell_text(model_of(screen, job, devices, stretch.end - first)),
-                      }};
+    struct ranks_table_row row = {
+        .hosts = hosts_of(screen, devices, range),
+        .cells = {
+            cell_styled(cell_text(first ? NULL : job->name), screen_job_style(j)),
+            cell_text(job->replicas > 1
+                          ? screen_range(screen, first / job->ranks, last / job->ranks)
+                          : NULL),
+            cell_text(ranks),
+            cell_null(),
+            range.step ? cell_text(step_ids(screen, devices, range.step, false))
+                       : cell_styled(cell_text("various"), STYLE_DIM),
+            cell_text(logical_ids(screen, devices, range)),
+            cell_text(model_of(screen, job, devices, range.end - first)),
+        }};
     LIST_ADD(screen->arena, table, row);
 }
 
 // Returns the rows that it took.
-static size_t add_job(const struct screen *screen, struct table *table, size_t j, size_t most)
+static size_t add_job(const struct screen *screen, struct ranks_table *table, size_t j, size_t most)
 {
     const struct job *job = &screen->plan->request->jobs.items[j];
     uint32_t count = job->replicas * job->ranks;
     size_t added = 0;
     for (uint32_t start = 0; start < count;) {
-        struct stretch stretch = next_stretch(job, screen->plan->jobs[j].devices, start);
-        if (++added == most && stretch.end < count)
-            stretch = (struct stretch){start, count, 0};
-        add_row(screen, table, j, stretch);
-        start = stretch.end;
+        struct rank_range range = next_range(job, screen->plan->jobs[j].devices, start);
+        if (++added == most && range.end < count)
+            range = (struct rank_range){start, count, 0};
+        add_row(screen, table, j, range);
+        start = range.end;
     }
     return added;
 }
 
 static void print_totals(const struct screen *screen)
 {
-    const struct survey *survey = &screen->survey;
+    const struct device_slots *slots = &screen->slots;
     const struct request *request = screen->plan->request;
-    uint32_t *hosts = NEW_ARRAY(screen->arena, uint32_t, survey->cluster->hosts.count);
+    uint32_t *hosts = NEW_ARRAY(screen->arena, uint32_t, slots->cluster->hosts.count);
     uint64_t ranks = 0, gpus = 0, cpus = 0, host_count = 0;
     LIST_EACH (job, &request->jobs)
         ranks += (uint64_t)job->replicas * job->ranks;
-    for (uint32_t host = 0; host < survey->cluster->hosts.count; host++) {
+    for (uint32_t host = 0; host < slots->cluster->hosts.count; host++) {
         uint64_t before = gpus + cpus;
-        cpus += survey->states[survey->first_slot[host]] == SLOT_PLANNED;
-        for (uint32_t s = survey->first_slot[host] + 1; s < survey->first_slot[host + 1]; s++)
-            gpus += survey->states[s] == SLOT_PLANNED;
+        cpus += slots->states[slots->first_slot[host]] == SLOT_PLANNED;
+        for (uint32_t s = slots->first_slot[host] + 1; s < slots->first_slot[host + 1]; s++)
+            gpus += slots->states[s] == SLOT_PLANNED;
         if (gpus + cpus > before)
             hosts[host_count++] = host;
     }
@@ -210,7 +211,7 @@ static void print_totals(const struct screen *screen)
                      screen_extent(screen, hosts, host_count));
 }
 
-static size_t room_for_hosts(const struct screen *screen, const struct table *table)
+static size_t room_for_hosts(const struct screen *screen, const struct ranks_table *table)
 {
     size_t taken = 0;
     for (size_t column = 0; column < COLUMNS; column++) {
@@ -238,7 +239,7 @@ void screen_print_ranks(const struct screen *screen, size_t lines)
 {
     size_t jobs = screen->plan->request->jobs.count, shown = jobs > lines ? lines - 1 : jobs;
     size_t left = jobs > lines ? shown : lines;
-    struct table table = {0};
+    struct ranks_table table = {0};
     for (size_t j = 0; j < shown; j++)
         left -= add_job(screen, &table, j, left / (shown - j));
 

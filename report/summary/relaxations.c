@@ -11,14 +11,14 @@ enum { WIDEST_JOB_LIST = 30 };
 
 static const char *const rules[] = {"device", "spread", "within"};
 
-struct group {
+struct relaxation_group {
     const struct relaxation *first;
     struct strings jobs;
     bool reasons_differ;
 };
 
-struct grouping {
-    LIST(struct group) groups;
+struct relaxation_groups {
+    LIST(struct relaxation_group) groups;
     uint64_t unlisted[COUNT_OF(rules)];
     bool complete;
 };
@@ -29,9 +29,10 @@ static bool alike(const struct relaxation *a, const struct relaxation *b, bool b
            text_equal(a->got, b->got) && (!by_reason || text_equal(a->why, b->why));
 }
 
-static struct grouping group_relaxations(const struct screen *screen, size_t most, bool by_reason)
+static struct relaxation_groups group_relaxations(const struct screen *screen, size_t most,
+                                                  bool by_reason)
 {
-    struct grouping grouping = {.complete = true};
+    struct relaxation_groups grouping = {.complete = true};
     LIST_EACH (relaxation, &screen->plan->relaxed) {
         size_t g = 0, rule = 0;
         while (g < grouping.groups.count &&
@@ -45,8 +46,9 @@ static struct grouping group_relaxations(const struct screen *screen, size_t mos
             continue;
         }
         if (g == grouping.groups.count)
-            LIST_ADD(screen->arena, &grouping.groups, (struct group){.first = relaxation});
-        struct group *group = &grouping.groups.items[g];
+            LIST_ADD(screen->arena, &grouping.groups,
+                     (struct relaxation_group){.first = relaxation});
+        struct relaxation_group *group = &grouping.groups.items[g];
         group->reasons_differ |= !text_equal(group->first->why, relaxation->why);
         if (!group->jobs.count ||
             !text_equal(group->jobs.items[group->jobs.count - 1], relaxation->job))
@@ -60,7 +62,8 @@ static int by_name(const void *a, const void *b)
     return strverscmp(*(const char *const *)a, *(const char *const *)b);
 }
 
-static void print_group(const struct screen *screen, const char *label, const struct group *group)
+static void print_group(const struct screen *screen, const char *label,
+                        const struct relaxation_group *group)
 {
     const struct relaxation *relaxation = group->first;
     const char *jobs = relaxation->job;
@@ -78,7 +81,7 @@ static void print_group(const struct screen *screen, const char *label, const st
 
 void screen_print_relaxations(const struct screen *screen, size_t lines)
 {
-    struct grouping grouping = group_relaxations(screen, lines, true);
+    struct relaxation_groups grouping = group_relaxations(screen, lines, true);
     if (!grouping.complete)
         grouping = group_relaxations(screen, lines, false);
     LIST_EACH (group, &grouping.groups)

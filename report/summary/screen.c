@@ -19,7 +19,7 @@ struct screen screen_new(struct arena *arena, const struct terminal *terminal,
     struct screen screen = screen_blank(arena, terminal);
     screen.placement = view->placement;
     screen.plan = &view->placement->plan;
-    screen.survey = survey_take(arena, screen.plan, view->others);
+    screen.slots = device_slots_new(arena, screen.plan, view->others);
     return screen;
 }
 

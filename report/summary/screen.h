@@ -1,9 +1,9 @@
 // What the parts of the summary share. Each part has a label, with its text to the right of it.
 #pragma once
 
+#include "report/device_slots.h"
 #include "report/placement.h"
 #include "report/rows.h"
-#include "report/survey.h"
 
 enum { LABEL_WIDTH = 9 };
 
@@ -12,7 +12,7 @@ struct screen {
     const struct terminal *terminal;
     const struct placement *placement;
     const struct plan *plan;
-    struct survey survey;
+    struct device_slots slots;
     size_t width; // to the right of the labels
 };
 

@@ -40,7 +40,7 @@ static bool has_ended(const struct placement_view *view)
     return view->placement->ended_at != 0;
 }
 
-const char *summary_standing(struct arena *arena, const struct placement_view *view)
+const char *summary_state(struct arena *arena, const struct placement_view *view)
 {
     const struct placement *placement = view->placement;
     if (!placement->id)
@@ -70,7 +70,7 @@ static void print_heading(const struct screen *screen, const struct placement_vi
     fputs(": ", screen->terminal->file);
     terminal_write(screen->terminal,
                    view->placement->id && !has_ended(view) ? STYLE_GOOD : STYLE_PLAIN,
-                   escape_terminal(arena, summary_standing(arena, view)));
+                   escape_terminal(arena, summary_state(arena, view)));
     fputs("\n\n", screen->terminal->file);
 }
 
@@ -109,7 +109,7 @@ static void print_notices(const struct screen *screen, size_t lines)
                          units_count(screen->arena, notices->count - lines));
 }
 
-struct suggestion {
+struct next_command {
     const char *words, *purpose;
 };
 
@@ -132,33 +132,34 @@ static bool has_commands(const struct request *request)
 }
 
 static size_t suggest(const struct screen *screen, const struct placement_view *view,
-                      struct suggestion *next)
+                      struct next_command *next)
 {
     struct arena *arena = screen->arena;
     long long id = view->placement->id;
     const struct strings *arguments = &view->plan_arguments;
     if (!id) {
-        next[0] = (struct suggestion){shell_words(arena, "plan", arguments), "hold these devices"};
+        next[0] =
+            (struct next_command){shell_words(arena, "plan", arguments), "hold these devices"};
         return arguments->count > 0;
     }
     if (has_ended(view)) {
-        next[0] = (struct suggestion){text_format(arena, "show %lld --request", id),
-                                      "see what was asked for"};
+        next[0] = (struct next_command){text_format(arena, "show %lld --request", id),
+                                        "see what was asked for"};
         return 1;
     }
     if (arguments->count && has_commands(screen->plan->request))
-        next[0] = (struct suggestion){shell_words(arena, "run", arguments), "launch it"};
+        next[0] = (struct next_command){shell_words(arena, "run", arguments), "launch it"};
     else
-        next[0] = (struct suggestion){text_format(arena, "export %lld --to env", id),
-                                      "each task's environment"};
-    next[1] = (struct suggestion){text_format(arena, "release %lld", id), "end the hold"};
+        next[0] = (struct next_command){text_format(arena, "export %lld --to env", id),
+                                        "each task's environment"};
+    next[1] = (struct next_command){text_format(arena, "release %lld", id), "end the hold"};
     return 2;
 }
 
 static void print_next(const struct screen *screen, const struct placement_view *view)
 {
     struct arena *arena = screen->arena;
-    struct suggestion next[2];
+    struct next_command next[2];
     size_t count = suggest(screen, view, next), widest = 0;
     const char *db =
         view->db && *view->db ? text_format(arena, " --db %s", escape_shell(arena, view->db)) : "";

@@ -8,4 +8,4 @@ void summary_print(struct arena *arena, const struct terminal *terminal,
 void summary_print_caveats(struct arena *arena, const struct terminal *terminal,
                            const struct placement_view *view);
 // "placement 7, held until released".
-const char *summary_standing(struct arena *arena, const struct placement_view *view);
+const char *summary_state(struct arena *arena, const struct placement_view *view);

@@ -20,18 +20,18 @@ void bytes_put_text(struct text *out, const char *text)
         text_add(out, text, size);
 }
 
-struct bytes bytes_of(struct value blob)
+struct byte_reader bytes_of(struct sql_value blob)
 {
     const unsigned char *start = blob.bytes;
-    return (struct bytes){start, start + blob.length, false};
+    return (struct byte_reader){start, start + blob.length, false};
 }
 
-bool bytes_remain(const struct bytes *in)
+bool bytes_remain(const struct byte_reader *in)
 {
     return !in->broken && in->next < in->end;
 }
 
-uint64_t bytes_number(struct bytes *in)
+uint64_t bytes_number(struct byte_reader *in)
 {
     uint64_t number = 0;
     for (int shift = 0; shift < 64 && in->next < in->end; shift += 7) {
@@ -44,7 +44,7 @@ uint64_t bytes_number(struct bytes *in)
     return 0;
 }
 
-const char *bytes_text(struct bytes *in)
+const char *bytes_text(struct byte_reader *in)
 {
     uint64_t size = bytes_number(in);
     if (!size)
@@ -58,7 +58,7 @@ const char *bytes_text(struct bytes *in)
     return text;
 }
 
-const char *bytes_copy_text(struct arena *arena, struct bytes *in)
+const char *bytes_copy_text(struct arena *arena, struct byte_reader *in)
 {
     const char *text = bytes_text(in);
     return text ? text_copy(arena, text, strlen(text)) : NULL;

@@ -8,14 +8,14 @@ void bytes_put_number(struct text *out, uint64_t number);
 void bytes_put_text(struct text *out, const char *text);
 
 // Reading past the end or a malformed value gives 0 or NULL, and sets `broken`.
-struct bytes {
+struct byte_reader {
     const unsigned char *next, *end;
     bool broken;
 };
 
-struct bytes bytes_of(struct value blob);
-bool bytes_remain(const struct bytes *in);
-uint64_t bytes_number(struct bytes *in);
+struct byte_reader bytes_of(struct sql_value blob);
+bool bytes_remain(const struct byte_reader *in);
+uint64_t bytes_number(struct byte_reader *in);
 // Points into the blob.
-const char *bytes_text(struct bytes *in);
-const char *bytes_copy_text(struct arena *arena, struct bytes *in);
+const char *bytes_text(struct byte_reader *in);
+const char *bytes_copy_text(struct arena *arena, struct byte_reader *in);

@@ -4,18 +4,19 @@
 
 enum { SHORTEST_SHARED = 128 };
 
-static struct value text_between(const char *start, const char *end)
+static struct sql_value text_between(const char *start, const char *end)
 {
-    return (struct value){SQLITE_TEXT, .bytes = start, .length = (size_t)(end - start)};
+    return (struct sql_value){SQLITE_TEXT, .bytes = start, .length = (size_t)(end - start)};
 }
 
-static int64_t find_or_add(struct store *store, struct value text, int64_t middle, const char *tail)
+static int64_t find_or_add(struct store *store, struct sql_value text, int64_t middle,
+                           const char *tail)
 {
     uint64_t hash = hash_bytes(text.bytes, text.length);
     if (tail)
         hash += (uint64_t)middle + hash_bytes(tail, strlen(tail));
-    struct value values[] = {sql_integer((int64_t)hash), text, sql_optional(middle),
-                             sql_text(tail)};
+    struct sql_value values[] = {sql_integer((int64_t)hash), text, sql_optional(middle),
+                                 sql_text(tail)};
     const char *find =
         "SELECT id FROM document WHERE digest = ? AND text = ? AND middle IS ? AND tail IS ?";
     int64_t id = sql_first_integer(store, sql_query(store, find, values, COUNT_OF(values)));

@@ -19,12 +19,12 @@ int64_t hosts_find_site(struct store *store, const struct cluster *cluster)
             if (set->gpus[i].uuid)
                 digest = digest_on(digest, i, set->gpus[i].uuid);
     }
-    struct value key = sql_integer((int64_t)digest),
-                 hosts = sql_integer((int64_t)cluster->hosts.count);
-    int64_t site = sql_first_integer(
+    struct sql_value key = sql_integer((int64_t)digest),
+                     hosts = sql_integer((int64_t)cluster->hosts.count);
+    int64_t host_list = sql_first_integer(
         store, SQL_QUERY(store, "SELECT id FROM site WHERE digest = ? AND hosts = ?", key, hosts));
-    if (site)
-        return site;
+    if (host_list)
+        return host_list;
     SQL_RUN(store, "INSERT INTO site VALUES(NULL, ?, ?)", key, hosts);
     return sqlite3_last_insert_rowid(store->db);
 }
@@ -44,11 +44,11 @@ static void write_host(struct store *store, int64_t id, const char *name, const 
     arena_free(&scratch);
 }
 
-void hosts_write(struct store *store, int64_t site, const struct cluster *cluster,
+void hosts_write(struct store *store, int64_t host_list, const struct cluster *cluster,
                  const bool *block_is_used)
 {
     for (uint32_t first = 0; first < cluster->hosts.count; first += HOSTS_AT_ONCE) {
-        int64_t id = host_id(site, first);
+        int64_t id = host_id(host_list, first);
         if (!block_is_used[first / HOSTS_AT_ONCE] ||
             sql_first_integer(store,
                               SQL_QUERY(store, "SELECT 1 FROM host WHERE id = ?", sql_integer(id))))
@@ -66,7 +66,7 @@ struct stored_host hosts_unpack(struct store *store, struct arena *arena, sqlite
     size_t width = (size_t)sql_integer_at(query, 2);
     if (!width)
         return host;
-    struct value uuids = sql_peek_blob(store, query, 3);
+    struct sql_value uuids = sql_peek_blob(store, query, 3);
     host.uuid_count = (uint32_t)MIN(uuids.length / width, MAX_GPUS);
     host.uuids = NEW_ARRAY(arena, const char *, host.uuid_count);
     for (uint32_t i = 0; i < host.uuid_count; i++) {

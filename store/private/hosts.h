@@ -5,15 +5,15 @@
 
 enum { HOST_BITS = 20, HOST_MASK = (1 << HOST_BITS) - 1, HOSTS_AT_ONCE = 32 };
 
-static inline int64_t host_id(int64_t site, uint32_t index)
+static inline int64_t host_id(int64_t host_list, uint32_t index)
 {
-    return (int64_t)((uint64_t)site << HOST_BITS | index);
+    return (int64_t)((uint64_t)host_list << HOST_BITS | index);
 }
 
 // Finds or makes it. Clusters with the same names and UUIDs, in the same order, share one.
 int64_t hosts_find_site(struct store *store, const struct cluster *cluster);
 // Lists each block of HOSTS_AT_ONCE that is used, unless it is listed already.
-void hosts_write(struct store *store, int64_t site, const struct cluster *cluster,
+void hosts_write(struct store *store, int64_t host_list, const struct cluster *cluster,
                  const bool *block_is_used);
 
 struct stored_host {

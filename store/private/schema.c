@@ -32,7 +32,7 @@ static const char *const version_1[] = {
     "CREATE INDEX placement_name ON placement(name, user)",
     "CREATE INDEX placement_time ON placement(span, created_at) WHERE span NOT NULL",
 
-    // Up to 256 consecutive ranks of one job, as store/private/seats.c describes.
+    // Up to 256 consecutive ranks of one job, as store/private/rank_rows.c describes.
     "CREATE TABLE seats(id INTEGER PRIMARY KEY, placement INT NOT NULL, job TEXT NOT NULL,"
     " replicas INT, ranks INT, devices_per_task INT, start INT, count INT, first_host INT,"
     " last_host INT, host_width INT, gpu_width INT, logical_width INT, digits BLOB)",

@@ -3,34 +3,35 @@
 #include <errno.h>
 #include <string.h>
 
-struct value sql_integer(int64_t integer)
+struct sql_value sql_integer(int64_t integer)
 {
-    return (struct value){SQLITE_INTEGER, .integer = integer};
+    return (struct sql_value){SQLITE_INTEGER, .integer = integer};
 }
 
-struct value sql_optional(int64_t integer)
+struct sql_value sql_optional(int64_t integer)
 {
     return integer ? sql_integer(integer) : sql_null();
 }
 
-struct value sql_real(double real)
+struct sql_value sql_real(double real)
 {
-    return (struct value){SQLITE_FLOAT, .real = real};
+    return (struct sql_value){SQLITE_FLOAT, .real = real};
 }
 
-struct value sql_text(const char *text)
+struct sql_value sql_text(const char *text)
 {
-    return text ? (struct value){SQLITE_TEXT, .bytes = text, .length = strlen(text)} : sql_null();
+    return text ? (struct sql_value){SQLITE_TEXT, .bytes = text, .length = strlen(text)}
+                : sql_null();
 }
 
-struct value sql_blob(const void *bytes, size_t length)
+struct sql_value sql_blob(const void *bytes, size_t length)
 {
-    return (struct value){SQLITE_BLOB, .bytes = bytes ? bytes : "", .length = length};
+    return (struct sql_value){SQLITE_BLOB, .bytes = bytes ? bytes : "", .length = length};
 }
 
-struct value sql_null(void)
+struct sql_value sql_null(void)
 {
-    return (struct value){.type = SQLITE_NULL};
+    return (struct sql_value){.type = SQLITE_NULL};
 }
 
 void sql_check(struct store *store, int result)
@@ -55,7 +56,7 @@ void sql_damaged(struct store *store, const char *what)
     store->failure_text = text_format(store->arena, "%s cannot be read", what);
 }
 
-static int bind_value(sqlite3_stmt *query, int number, const struct value *value)
+static int bind_value(sqlite3_stmt *query, int number, const struct sql_value *value)
 {
     switch (value->type) {
     case SQLITE_INTEGER:
@@ -86,7 +87,7 @@ static sqlite3_stmt *prepare(struct store *store, const char *text)
     return *query;
 }
 
-sqlite3_stmt *sql_query(struct store *store, const char *text, const struct value *values,
+sqlite3_stmt *sql_query(struct store *store, const char *text, const struct sql_value *values,
                         size_t count)
 {
     sqlite3_stmt *query = store->failure || !store->db ? NULL : prepare(store, text);
@@ -152,7 +153,7 @@ const char *sql_text_at(struct store *store, sqlite3_stmt *query, int column)
     return text ? text_copy(store->arena, text, strlen(text)) : NULL;
 }
 
-struct value sql_peek_blob(struct store *store, sqlite3_stmt *query, int column)
+struct sql_value sql_peek_blob(struct store *store, sqlite3_stmt *query, int column)
 {
     const void *bytes = checked(store, sqlite3_column_blob(query, column));
     return sql_blob(bytes, bytes ? (size_t)sqlite3_column_bytes(query, column) : 0);

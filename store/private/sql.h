@@ -5,7 +5,7 @@
 #include "engine/cluster.h"
 #include "store/private/state.h"
 
-struct value {
+struct sql_value {
     int type; // SQLITE_INTEGER and so on
     int64_t integer;
     double real;
@@ -13,23 +13,23 @@ struct value {
     size_t length;
 };
 
-struct value sql_integer(int64_t integer);
+struct sql_value sql_integer(int64_t integer);
 // Null if it is 0.
-struct value sql_optional(int64_t integer);
-struct value sql_real(double real);
+struct sql_value sql_optional(int64_t integer);
+struct sql_value sql_real(double real);
 // Null if it is NULL.
-struct value sql_text(const char *text);
-struct value sql_blob(const void *bytes, size_t length);
-struct value sql_null(void);
+struct sql_value sql_text(const char *text);
+struct sql_value sql_blob(const void *bytes, size_t length);
+struct sql_value sql_null(void);
 
 // Statements are prepared once and then reused, so finish with a query's rows before making the
 // same query again. `text` is kept, not copied.
-sqlite3_stmt *sql_query(struct store *store, const char *text, const struct value *values,
+sqlite3_stmt *sql_query(struct store *store, const char *text, const struct sql_value *values,
                         size_t count);
 bool sql_next(struct store *store, sqlite3_stmt *query);
 
 #define SQL_VALUES(...) \
-    (const struct value[]){__VA_ARGS__}, COUNT_OF(((const struct value[]){__VA_ARGS__}))
+    (const struct sql_value[]){__VA_ARGS__}, COUNT_OF(((const struct sql_value[]){__VA_ARGS__}))
 #define SQL_QUERY(store, text, ...) sql_query(store, text, SQL_VALUES(__VA_ARGS__))
 #define SQL_RUN(store, text, ...) ((void)sql_next(store, SQL_QUERY(store, text, __VA_ARGS__)))
 // The first column of the first row; 0 if there is none.
@@ -47,7 +47,7 @@ struct device_ref sql_device_at(struct store *store, sqlite3_stmt *query, int co
 // These are valid until the next row.
 struct device_ref sql_peek_device(struct store *store, sqlite3_stmt *query, int column);
 const char *sql_peek_text(struct store *store, sqlite3_stmt *query, int column);
-struct value sql_peek_blob(struct store *store, sqlite3_stmt *query, int column);
+struct sql_value sql_peek_blob(struct store *store, sqlite3_stmt *query, int column);
 
 // Notes SQLite's result if it is the first failure.
 void sql_check(struct store *store, int result);

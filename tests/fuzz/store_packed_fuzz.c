@@ -1,7 +1,7 @@
 // The packed values in a store, which damage or another user may have changed.
 #include "config/cluster.h"
-#include "store/private/holding.h"
-#include "store/private/remarks.h"
+#include "store/private/caveats.h"
+#include "store/private/held_devices.h"
 #include "tests/fuzz/fuzz.h"
 
 static const char cluster_text[] =
@@ -20,14 +20,15 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     struct arena arena = {0};
     struct usage *usage = usage_new(&arena, cluster);
-    struct bytes in = bytes_of(sql_blob(data, size));
-    holding_add_to_usage(&in, usage, &(struct spellings){.arena = &arena, .cluster = cluster}, 1);
+    struct byte_reader in = bytes_of(sql_blob(data, size));
+    held_devices_add_to_usage(&in, usage,
+                              &(struct host_finder){.arena = &arena, .cluster = cluster}, 1);
     FUZZ_CHECK(in.broken || in.next == in.end);
     for (uint32_t host = 0; host < cluster->hosts.count; host++)
         for (uint32_t gpu = 0; gpu < cluster_kind(cluster, host)->gpus->count; gpu++)
             FUZZ_CHECK(usage_gpu(usage, host, gpu).share <= WHOLE_GPU);
 
-    remarks_unpack(&arena, sql_blob(data, size), &(struct plan){0});
+    caveats_unpack(&arena, sql_blob(data, size), &(struct plan){0});
     arena_free(&arena);
     return 0;
 }

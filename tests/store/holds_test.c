@@ -16,9 +16,9 @@
 #define BRIEF "name: brief\nhold: 60s\njobs: [{name: j}]"
 
 static int64_t hold(struct scratch *scratch, struct store *store, const char *request,
-                    const char *cluster, const char *seats)
+                    const char *cluster, const char *devices)
 {
-    struct draft draft = ledger_draft(scratch, request, cluster, seats);
+    struct draft draft = ledger_draft(scratch, request, cluster, devices);
     return ledger_record(store, &draft);
 }
 

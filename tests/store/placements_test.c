@@ -196,14 +196,14 @@ static void measurements_follow_the_gpu(void **state)
 
 struct lived {
     int64_t start, end; // in milliseconds; no end is 0
-    struct device seat;
+    struct device device;
 };
 
 static bool oracle_admits(const struct lived *lived, const struct filter *filter, uint32_t host)
 {
     int32_t gpu = filter->devices.gpu.physical;
     return lived->start <= filter->until && (!lived->end || lived->end >= filter->since) &&
-           lived->seat.host == host && (gpu == NO_GPU || gpu == lived->seat.physical);
+           lived->device.host == host && (gpu == NO_GPU || gpu == lived->device.physical);
 }
 
 static void who_held_it_then_agrees_with_a_plain_search(void **state)
@@ -216,10 +216,10 @@ static void who_held_it_then_agrees_with_a_plain_search(void **state)
     struct draft draft = ledger_draft(scratch, ONE, PAIR, NULL);
     draft.recording.stands = false;
     for (int i = 0; i < COUNT; i++) {
-        uint32_t seat = random_below(&random, 4);
+        uint32_t device = random_below(&random, 4);
         lives[i] = (struct lived){.start = LEDGER_EPOCH * 1000 + random_below(&random, 100000),
-                                  .seat = {seat / 2, (int16_t)(seat % 2), 0}};
-        *draft.placement.plan.jobs[0].devices = lives[i].seat;
+                                  .device = {device / 2, (int16_t)(device % 2), 0}};
+        *draft.placement.plan.jobs[0].devices = lives[i].device;
         ledger_world.milliseconds = lives[i].start;
         int64_t id = ledger_record(store, &draft);
         if (i % 10 == 0)

@@ -64,15 +64,15 @@ const struct cluster *ledger_cluster(struct scratch *scratch, const char *yaml)
     return cluster;
 }
 
-static struct device take_seat(struct scratch *scratch, const struct cluster *cluster,
-                               const char **seats)
+static struct device parse_device(struct scratch *scratch, const struct cluster *cluster,
+                                  const char **devices)
 {
-    size_t length = strcspn(*seats, ":");
-    const char *gpu = *seats + length + 1;
-    uint32_t host = cluster_find_host(cluster, text_copy(scratch->arena, *seats, length));
+    size_t length = strcspn(*devices, ":");
+    const char *gpu = *devices + length + 1;
+    uint32_t host = cluster_find_host(cluster, text_copy(scratch->arena, *devices, length));
     assert_int_not_equal(host, NO_HOST);
-    *seats += strcspn(*seats, " ");
-    *seats += strspn(*seats, " ");
+    *devices += strcspn(*devices, " ");
+    *devices += strspn(*devices, " ");
     if (*gpu == 'c')
         return (struct device){host, NO_GPU, 0};
     uint16_t index = (uint16_t)strtoul(gpu, NULL, 10);
@@ -80,7 +80,7 @@ static struct device take_seat(struct scratch *scratch, const struct cluster *cl
 }
 
 struct draft ledger_draft(struct scratch *scratch, const char *request, const char *cluster,
-                          const char *seats)
+                          const char *devices)
 {
     struct error error = {.arena = scratch->arena};
     const struct request_file *file =
@@ -90,10 +90,10 @@ struct draft ledger_draft(struct scratch *scratch, const char *request, const ch
         abort();
     }
     struct plan plan = plan_new(scratch->arena, &file->request, ledger_cluster(scratch, cluster));
-    for (size_t j = 0; seats && j < file->request.jobs.count; j++) {
+    for (size_t j = 0; devices && j < file->request.jobs.count; j++) {
         const struct job *job = &file->request.jobs.items[j];
         for (uint32_t i = 0; i < job->replicas * job->ranks; i++)
-            plan.jobs[j].devices[i] = take_seat(scratch, plan.cluster, &seats);
+            plan.jobs[j].devices[i] = parse_device(scratch, plan.cluster, &devices);
     }
     return (struct draft){{.plan = plan},
                           {.origin = {.request = request, cluster}, .stands = true}};

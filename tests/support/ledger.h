@@ -30,7 +30,7 @@ const struct cluster *ledger_cluster(struct scratch *scratch, const char *yaml);
 // `seats` has a device for each rank in turn, as in "a:0 a:1 b:cpu". With NULL they are left to the
 // caller.
 struct draft ledger_draft(struct scratch *scratch, const char *request, const char *cluster,
-                          const char *seats);
+                          const char *devices);
 // In a transaction of its own. Returns the id.
 int64_t ledger_record(struct store *store, struct draft *draft);
 // The share that is taken of each GPU, as in "a:0=1000 a:1=drained"; "" if all is free.

@@ -63,6 +63,7 @@ struct plan *scene_place(struct scene *scene)
 void scene_report(struct scene *scene, const struct terminal *terminal, enum form form)
 {
     scene->placement.plan.cost = cost_of_plan(&scene->placement.plan);
+    scene->placement.results = plan_results(scene->arena, &scene->placement.plan);
     const struct placement_view view = {.placement = &scene->placement, .others = scene->others};
     report_placement(terminal, form, &view);
 }

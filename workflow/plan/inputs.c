@@ -11,30 +11,32 @@
 #include "workflow/holds/local_gpus.h"
 
 // A cluster, and where it came from.
-struct site {
+struct found_cluster {
     struct cluster *cluster;
     const char *text; // of its file; NULL if it is inside the request
     bool unwritten;   // no text describes it as it now is
 };
 
-static bool narrow_to_visible(struct arena *arena, struct site *site, const struct inputs *inputs,
-                              const struct gpu_list *cuda_order, struct error *error)
+static bool narrow_to_visible(struct arena *arena, struct found_cluster *found,
+                              const struct inputs *inputs, const struct gpu_list *cuda_order,
+                              struct error *error)
 {
     const char *variable = inputs->origin.visibility;
-    site->unwritten |= variable && site->cluster->local_host != NO_HOST;
-    return visibility_narrow_local(arena, site->cluster, variable, cuda_order, error);
+    found->unwritten |= variable && found->cluster->local_host != NO_HOST;
+    return visibility_narrow_local(arena, found->cluster, variable, cuda_order, error);
 }
 
-static bool discover(const struct context *context, struct site *site, struct inputs *inputs,
-                     struct error *error)
+static bool discover(const struct context *context, struct found_cluster *found,
+                     struct inputs *inputs, struct error *error)
 {
     struct arena *arena = context->arena;
     const struct machine *machine = machine_discover(arena, error);
     if (!machine)
         return false;
-    *site = (struct site){machine_cluster(arena, machine, context->host), .unwritten = true};
+    *found =
+        (struct found_cluster){machine_cluster(arena, machine, context->host), .unwritten = true};
     inputs->machine = machine->kind.gpus->count ? machine : NULL;
-    return narrow_to_visible(arena, site, inputs, &machine->cuda_order, error);
+    return narrow_to_visible(arena, found, inputs, &machine->cuda_order, error);
 }
 
 static bool discover_if_local(struct arena *arena, const struct cluster *cluster,
@@ -46,8 +48,8 @@ static bool discover_if_local(struct arena *arena, const struct cluster *cluster
     return inputs->machine;
 }
 
-static bool read_allocation(struct context *context, struct site *site, struct inputs *inputs,
-                            struct error *error)
+static bool read_allocation(struct context *context, struct found_cluster *found,
+                            struct inputs *inputs, struct error *error)
 {
     struct allocation allocation = {0};
     if (!allocation_read(context, &allocation, error))
@@ -57,18 +59,18 @@ static bool read_allocation(struct context *context, struct site *site, struct i
     if (allocation.ends_at)
         context->allocation_ends_at = allocation.ends_at;
     inputs->silent_hosts = allocation.silent_hosts;
-    *site = (struct site){allocation.cluster, .unwritten = true};
-    return discover_if_local(context->arena, site->cluster, inputs, error);
+    *found = (struct found_cluster){allocation.cluster, .unwritten = true};
+    return discover_if_local(context->arena, found->cluster, inputs, error);
 }
 
 static bool read_description(const struct context *context, const char *path,
-                             const struct request_file *file, struct site *site,
+                             const struct request_file *file, struct found_cluster *found,
                              struct error *error)
 {
     struct arena *arena = context->arena;
     if (!path && file->inline_cluster) {
-        site->cluster = cluster_read_node(arena, file->inline_cluster, context->host, error);
-        return site->cluster;
+        found->cluster = cluster_read_node(arena, file->inline_cluster, context->host, error);
+        return found->cluster;
     }
     const struct source *source = source_read(arena, path ? path : file->cluster_path, error);
     if (!source && !path && !error->place.source) {
@@ -77,24 +79,24 @@ static bool read_description(const struct context *context, const char *path,
     }
     if (!source)
         return false;
-    site->text = source->text;
-    site->cluster = cluster_read(arena, source, context->host, error);
-    return site->cluster;
+    found->text = source->text;
+    found->cluster = cluster_read(arena, source, context->host, error);
+    return found->cluster;
 }
 
-static bool find_site(struct context *context, const char *path, const struct request_file *file,
-                      struct site *site, struct inputs *inputs, struct error *error)
+static bool find_cluster(struct context *context, const char *path, const struct request_file *file,
+                         struct found_cluster *found, struct inputs *inputs, struct error *error)
 {
     if (!path && !file->cluster_path && !file->inline_cluster)
-        return context->allocation ? read_allocation(context, site, inputs, error)
-                                   : discover(context, site, inputs, error);
+        return context->allocation ? read_allocation(context, found, inputs, error)
+                                   : discover(context, found, inputs, error);
 
-    if (!read_description(context, path, file, site, error) ||
-        !discover_if_local(context->arena, site->cluster, inputs, error))
+    if (!read_description(context, path, file, found, error) ||
+        !discover_if_local(context->arena, found->cluster, inputs, error))
         return false;
     if (inputs->machine)
-        site->unwritten = local_gpus_identify(context->arena, site->cluster, inputs->machine);
-    return narrow_to_visible(context->arena, site, inputs, NULL, error);
+        found->unwritten = local_gpus_identify(context->arena, found->cluster, inputs->machine);
+    return narrow_to_visible(context->arena, found, inputs, NULL, error);
 }
 
 bool inputs_read(struct context *context, const struct plan_options *options, struct inputs *inputs,
@@ -114,13 +116,13 @@ bool inputs_read(struct context *context, const struct plan_options *options, st
         return false;
 
     *inputs = (struct inputs){&file->request, .origin.visibility = getenv("CUDA_VISIBLE_DEVICES")};
-    struct site site = {0};
-    if (!find_site(context, options->cluster_path, file, &site, inputs, error))
+    struct found_cluster found = {0};
+    if (!find_cluster(context, options->cluster_path, file, &found, inputs, error))
         return false;
-    inputs->cluster = site.cluster;
+    inputs->cluster = found.cluster;
     if (options->dry_run)
         return true;
-    inputs->origin.cluster = site.unwritten ? cluster_write(arena, site.cluster) : site.text;
+    inputs->origin.cluster = found.unwritten ? cluster_write(arena, found.cluster) : found.text;
     inputs->origin.request = request_stored_text(arena, file, error);
     return inputs->origin.request;
 }

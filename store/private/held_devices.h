@@ -1,7 +1,7 @@
 // What one hold takes, packed so that it can be set against any cluster with nothing else read.
 //
 // For each host: its name, CPUs, memory and number of runs. A run is GPUs in a row that are held
-// alike: the first's index, their count, share and memory, and one of enum identity. After that
+// alike: the first's index, their count, share and memory, and one of enum gpu_key. After that
 // come their UUIDs; or for a MIG instance its UUID, and its parent's index and UUID.
 #pragma once
 
@@ -9,29 +9,29 @@
 #include "engine/plan.h"
 #include "store/private/bytes.h"
 
-struct holding {
-    struct value packed;
+struct held_devices {
+    struct sql_value packed;
     uint32_t hosts;
     uint64_t gpu_shares;
 };
 
-struct holding holding_of_plan(struct arena *arena, const struct plan *plan);
+struct held_devices held_devices_of_plan(struct arena *arena, const struct plan *plan);
 
-struct holding_gpu {
+struct packed_gpu {
     const char *uuid, *parent_uuid;
     int32_t physical, parent; // the parent is NO_GPU unless this is a MIG instance
     struct gpu_amount amount;
 };
 
 // Its texts point into the packed bytes.
-struct holding_host {
+struct packed_host {
     const char *name;
     struct host_amount amount;
     uint32_t gpu_count;
-    struct holding_gpu gpus[MAX_GPUS];
+    struct packed_gpu gpus[MAX_GPUS];
 };
 
 // False at the end, or where `in` turns out broken.
-bool holding_next(struct bytes *in, struct holding_host *host);
-void holding_add_to_usage(struct bytes *in, struct usage *usage, struct host_finder *host_finder,
-                          int64_t holder);
+bool held_devices_next(struct byte_reader *in, struct packed_host *host);
+void held_devices_add_to_usage(struct byte_reader *in, struct usage *usage,
+                               struct host_finder *host_finder, int64_t holder);

@@ -1,4 +1,4 @@
-#include "store/private/lapses.h"
+#include "store/private/hold_state.h"
 
 #include <stdlib.h>
 #include <string.h>

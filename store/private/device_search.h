@@ -4,7 +4,7 @@
 
 #include "store/filter.h"
 
-struct search;
+struct device_search;
 
-struct search *search_new(struct store *store, const struct device_filter *filter);
-bool search_matches(struct search *search, int64_t placement, int64_t site);
+struct device_search *device_search_new(struct store *store, const struct device_filter *filter);
+bool device_search_matches(struct device_search *search, int64_t placement, int64_t host_list);

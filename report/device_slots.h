@@ -6,19 +6,20 @@
 
 enum slot_state { SLOT_FREE, SLOT_HIDDEN, SLOT_HELD, SLOT_DRAINED, SLOT_PLANNED, SLOT_STATES };
 
-struct survey {
+struct device_slots {
     const struct cluster *cluster;
     uint32_t *first_slot; // for each host, and one past the last
     uint8_t *states;      // enum slot_state
 };
 
 // `others` may be NULL.
-struct survey survey_take(struct arena *arena, const struct plan *plan, const struct usage *others);
+struct device_slots device_slots_new(struct arena *arena, const struct plan *plan,
+                                     const struct usage *others);
 // An enum verdict for each slot. The latest check of a device counts.
-uint8_t *survey_verdicts(struct arena *arena, const struct survey *survey,
-                         const struct device_checks *checks);
+uint8_t *device_slots_verdicts(struct arena *arena, const struct device_slots *slots,
+                               const struct device_checks *checks);
 
-static inline uint32_t survey_slot(const struct survey *survey, struct device device)
+static inline uint32_t device_slots_index(const struct device_slots *slots, struct device device)
 {
-    return survey->first_slot[device.host] + (uint32_t)(device.physical + 1);
+    return slots->first_slot[device.host] + (uint32_t)(device.physical + 1);
 }

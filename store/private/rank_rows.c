@@ -6,7 +6,7 @@
 //     logical id, left out (at width 0) where all in the row equal the physical index
 //
 // With widths 1, 1 and 0, "01021112" is GPUs 0 and 1 of the first host, then those of the next.
-#include "store/private/seats.h"
+#include "store/private/rank_rows.h"
 
 #include <string.h>
 
@@ -16,7 +16,7 @@ enum { MOST_DIGITS = 7 + 3 + 3 };
     "SELECT job, replicas, ranks, start, count, first_host, host_width, gpu_width," \
     " logical_width, digits FROM seats WHERE placement = ?1"
 
-struct widths {
+struct digit_widths {
     int host, gpu, logical;
 };
 
@@ -35,8 +35,8 @@ static char *put_digits(char *next, uint32_t number, int width)
     return next + width;
 }
 
-static void write_row(struct store *store, int64_t placement, int64_t site, const struct job *job,
-                      const struct device *all, uint32_t start)
+static void write_row(struct store *store, int64_t placement, int64_t host_list,
+                      const struct job *job, const struct device *all, uint32_t start)
 {
     const struct device *devices = all + start;
     uint32_t count = MIN(job->replicas * job->ranks - start, ROW_RANKS);
@@ -49,8 +49,8 @@ static void write_row(struct store *store, int64_t placement, int64_t site, cons
         last_logical = MAX(last_logical, device->logical);
         renumbered |= device->logical != MAX(device->physical, 0);
     }
-    struct widths widths = {width_of(last_host - first_host), width_of(last_gpu),
-                            renumbered ? width_of(last_logical) : 0};
+    struct digit_widths widths = {width_of(last_host - first_host), width_of(last_gpu),
+                                  renumbered ? width_of(last_logical) : 0};
     char digits[ROW_RANKS * MOST_DIGITS], *next = digits;
     for (const struct device *device = devices; device < devices + count; device++) {
         next = put_digits(next, device->host - first_host, widths.host);
@@ -60,13 +60,14 @@ static void write_row(struct store *store, int64_t placement, int64_t site, cons
     SQL_RUN(store, "INSERT INTO seats VALUES(NULL,?,?,?,?,?,?,?,?,?,?,?,?,?)",
             sql_integer(placement), sql_text(job->name), sql_integer(job->replicas),
             sql_integer(job->ranks), sql_integer(job->devices_per_task), sql_integer(start),
-            sql_integer(count), sql_integer(host_id(site, first_host)),
-            sql_integer(host_id(site, last_host)), sql_integer(widths.host),
+            sql_integer(count), sql_integer(host_id(host_list, first_host)),
+            sql_integer(host_id(host_list, last_host)), sql_integer(widths.host),
             sql_integer(widths.gpu), sql_integer(widths.logical),
             sql_blob(digits, (size_t)(next - digits)));
 }
 
-void seats_write(struct store *store, int64_t placement, int64_t site, const struct plan *plan)
+void rank_rows_write(struct store *store, int64_t placement, int64_t host_list,
+                     const struct plan *plan)
 {
     bool *block_is_used =
         NEW_ARRAY(store->arena, bool, plan->cluster->hosts.count / HOSTS_AT_ONCE + 1);
@@ -76,9 +77,9 @@ void seats_write(struct store *store, int64_t placement, int64_t site, const str
         for (uint32_t i = 0; i < job->replicas * job->ranks; i++)
             block_is_used[devices[i].host / HOSTS_AT_ONCE] = true;
         for (uint32_t start = 0; start < job->replicas * job->ranks; start += ROW_RANKS)
-            write_row(store, placement, site, job, devices, start);
+            write_row(store, placement, host_list, job, devices, start);
     }
-    hosts_write(store, site, plan->cluster, block_is_used);
+    hosts_write(store, host_list, plan->cluster, block_is_used);
 }
 
 static uint32_t take_digits(const char **next, int width)
@@ -89,8 +90,8 @@ static uint32_t take_digits(const char **next, int width)
     return number;
 }
 
-static bool unpack_row(struct seats_row *row, uint32_t first_host, struct widths widths,
-                       struct value digits)
+static bool unpack_row(struct rank_row *row, uint32_t first_host, struct digit_widths widths,
+                       struct sql_value digits)
 {
     uint64_t total = (uint64_t)row->replicas * row->ranks;
     if (total > MAX_RANKS || row->count > ROW_RANKS || (uint64_t)row->start + row->count > total ||
@@ -108,7 +109,7 @@ static bool unpack_row(struct seats_row *row, uint32_t first_host, struct widths
     return true;
 }
 
-bool seats_next(struct store *store, sqlite3_stmt *query, struct seats_row *row)
+bool rank_rows_next(struct store *store, sqlite3_stmt *query, struct rank_row *row)
 {
     if (!sql_next(store, query))
         return false;
@@ -118,31 +119,32 @@ bool seats_next(struct store *store, sqlite3_stmt *query, struct seats_row *row)
     row->start = (uint32_t)sql_integer_at(query, 3);
     row->count = (uint32_t)sql_integer_at(query, 4);
     int64_t first_host = sql_integer_at(query, 5);
-    row->site = first_host >> HOST_BITS;
-    struct widths widths = {(uint8_t)sql_integer_at(query, 6), (uint8_t)sql_integer_at(query, 7),
-                            (uint8_t)sql_integer_at(query, 8)};
+    row->host_list = first_host >> HOST_BITS;
+    struct digit_widths widths = {(uint8_t)sql_integer_at(query, 6),
+                                  (uint8_t)sql_integer_at(query, 7),
+                                  (uint8_t)sql_integer_at(query, 8)};
     if (!row->job || first_host < 0 ||
         !unpack_row(row, first_host & HOST_MASK, widths, sql_peek_blob(store, query, 9)))
         sql_damaged(store, "a placement's ranks");
     return !store->failure;
 }
 
-sqlite3_stmt *seats_near(struct store *store, int64_t placement, int64_t first_host,
-                         int64_t last_host)
+sqlite3_stmt *rank_rows_near(struct store *store, int64_t placement, int64_t first_host,
+                             int64_t last_host)
 {
     return SQL_QUERY(store, SELECT_ROWS " AND last_host >= ?2 AND first_host <= ?3",
                      sql_integer(placement), sql_integer(first_host), sql_integer(last_host));
 }
 
-void seats_read_plan(struct store *store, int64_t placement, struct plan *plan)
+void rank_rows_read_plan(struct store *store, int64_t placement, struct plan *plan)
 {
     const struct request *request = plan->request;
     sqlite3_stmt *query = SQL_QUERY(store, SELECT_ROWS, sql_integer(placement));
     size_t j = 0;
     uint32_t filled = 0;
     bool agrees = true;
-    for (struct seats_row row;
-         agrees && j < request->jobs.count && seats_next(store, query, &row);) {
+    for (struct rank_row row;
+         agrees && j < request->jobs.count && rank_rows_next(store, query, &row);) {
         const struct job *job = &request->jobs.items[j];
         agrees = row.start == filled && row.replicas == job->replicas && row.ranks == job->ranks;
         for (uint32_t i = 0; agrees && i < row.count; i++) {
@@ -160,14 +162,14 @@ void seats_read_plan(struct store *store, int64_t placement, struct plan *plan)
         sql_damaged(store, "a placement's ranks");
 }
 
-void seats_read_rank_map(struct store *store, struct arena *arena, int64_t placement,
-                         struct rank_map *rank_map)
+void rank_rows_read_rank_map(struct store *store, struct arena *arena, int64_t placement,
+                             struct rank_map *rank_map)
 {
     LIST(struct stored_host *) blocks = {0};
     *rank_map = (struct rank_map){0};
     sqlite3_stmt *query = SQL_QUERY(store, SELECT_ROWS, sql_integer(placement));
     uint32_t filled = 0, total = 0;
-    for (struct seats_row row; seats_next(store, query, &row);) {
+    for (struct rank_row row; rank_rows_next(store, query, &row);) {
         if (filled == total) {
             filled = 0;
             total = row.replicas * row.ranks;
@@ -181,7 +183,7 @@ void seats_read_rank_map(struct store *store, struct arena *arena, int64_t place
                 LIST_ADD(arena, &blocks, NULL);
             if (!blocks.items[block])
                 blocks.items[block] =
-                    hosts_read_block(store, arena, host_id(row.site, block * HOSTS_AT_ONCE));
+                    hosts_read_block(store, arena, host_id(row.host_list, block * HOSTS_AT_ONCE));
             const struct stored_host *host = &blocks.items[block][index % HOSTS_AT_ONCE];
             if (!host->name)
                 sql_damaged(store, "a placement's host");

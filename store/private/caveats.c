@@ -1,8 +1,8 @@
-#include "store/private/remarks.h"
+#include "store/private/caveats.h"
 
 #include "store/private/bytes.h"
 
-struct value remarks_pack(struct arena *arena, const struct plan *plan)
+struct sql_value caveats_pack(struct arena *arena, const struct plan *plan)
 {
     struct text out = {.arena = arena};
     bytes_put_number(&out, plan->relaxed.count);
@@ -19,15 +19,15 @@ struct value remarks_pack(struct arena *arena, const struct plan *plan)
     return sql_blob(out.bytes, out.length);
 }
 
-static const char *take_text(struct arena *arena, struct bytes *in)
+static const char *take_text(struct arena *arena, struct byte_reader *in)
 {
     const char *text = bytes_copy_text(arena, in);
     return text ? text : "";
 }
 
-bool remarks_unpack(struct arena *arena, struct value packed, struct plan *plan)
+bool caveats_unpack(struct arena *arena, struct sql_value packed, struct plan *plan)
 {
-    struct bytes in = bytes_of(packed);
+    struct byte_reader in = bytes_of(packed);
     for (uint64_t count = bytes_number(&in); count && !in.broken; count--) {
         struct relaxation relaxation;
         relaxation.job = take_text(arena, &in);

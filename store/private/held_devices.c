@@ -1,44 +1,46 @@
-#include "store/private/holding.h"
+#include "store/private/held_devices.h"
 
-enum identity { BY_INDEX, BY_UUID, MIG_INSTANCE };
+enum gpu_key { BY_INDEX, BY_UUID, MIG_INSTANCE };
 
-struct run {
+struct gpu_range {
     uint32_t first, count;
-    enum identity identity;
+    enum gpu_key key;
 };
 
-static enum identity identity_of(const struct gpu *gpu)
+static enum gpu_key key_of(const struct gpu *gpu)
 {
     return gpu->mig_parent != NO_GPU ? MIG_INSTANCE : gpu->uuid ? BY_UUID : BY_INDEX;
 }
 
-static uint32_t find_runs(const struct gpu_set *set, const struct gpu_use *uses, struct run *runs)
+static uint32_t find_ranges(const struct gpu_set *set, const struct gpu_use *uses,
+                            struct gpu_range *ranges)
 {
     uint32_t count = 0;
     for (uint32_t i = 0; uses && i < set->count; i++) {
         if (!uses[i].share)
             continue;
-        enum identity identity = identity_of(&set->gpus[i]);
-        if (count && identity != MIG_INSTANCE && identity == runs[count - 1].identity &&
+        enum gpu_key key = key_of(&set->gpus[i]);
+        if (count && key != MIG_INSTANCE && key == ranges[count - 1].key &&
             uses[i].share == uses[i - 1].share && uses[i].memory == uses[i - 1].memory)
-            runs[count - 1].count++;
+            ranges[count - 1].count++;
         else
-            runs[count++] = (struct run){i, 1, identity};
+            ranges[count++] = (struct gpu_range){i, 1, key};
     }
     return count;
 }
 
-static void put_run(struct text *out, const struct gpu_set *set, struct run run, struct gpu_use use)
+static void put_range(struct text *out, const struct gpu_set *set, struct gpu_range range,
+                      struct gpu_use use)
 {
-    bytes_put_number(out, run.first);
-    bytes_put_number(out, run.count);
+    bytes_put_number(out, range.first);
+    bytes_put_number(out, range.count);
     bytes_put_number(out, use.share);
     bytes_put_number(out, use.memory);
-    bytes_put_number(out, run.identity);
-    for (uint32_t i = 0; run.identity != BY_INDEX && i < run.count; i++)
-        bytes_put_text(out, set->gpus[run.first + i].uuid);
-    if (run.identity == MIG_INSTANCE) {
-        int32_t parent = set->gpus[run.first].mig_parent;
+    bytes_put_number(out, range.key);
+    for (uint32_t i = 0; range.key != BY_INDEX && i < range.count; i++)
+        bytes_put_text(out, set->gpus[range.first + i].uuid);
+    if (range.key == MIG_INSTANCE) {
+        int32_t parent = set->gpus[range.first].mig_parent;
         bytes_put_number(out, (uint64_t)parent);
         bytes_put_text(out, set->gpus[parent].uuid);
     }
@@ -70,7 +72,7 @@ static void add_up_job(const struct plan *plan, uint32_t index, struct usage *us
     }
 }
 
-struct holding holding_of_plan(struct arena *arena, const struct plan *plan)
+struct held_devices held_devices_of_plan(struct arena *arena, const struct plan *plan)
 {
     const struct cluster *cluster = plan->cluster;
     struct arena scratch = {0};
@@ -79,54 +81,54 @@ struct holding holding_of_plan(struct arena *arena, const struct plan *plan)
     for (uint32_t j = 0; j < plan->request->jobs.count; j++)
         add_up_job(plan, j, usage, used);
 
-    struct holding holding = {0};
+    struct held_devices held = {0};
     struct text out = {.arena = arena};
     for (uint32_t host = 0; host < cluster->hosts.count; host++) {
         if (!used[host])
             continue;
         const struct host_use *use = &usage->hosts[host];
         const struct gpu_set *set = cluster_kind(cluster, host)->gpus;
-        struct run runs[MAX_GPUS];
-        uint32_t run_count = find_runs(set, use->gpus, runs);
+        struct gpu_range ranges[MAX_GPUS];
+        uint32_t range_count = find_ranges(set, use->gpus, ranges);
         bytes_put_text(&out, cluster->hosts.items[host].name);
         bytes_put_number(&out, use->taken.cpus);
         bytes_put_number(&out, use->taken.memory);
-        bytes_put_number(&out, run_count);
-        for (const struct run *run = runs; run < runs + run_count; run++) {
-            put_run(&out, set, *run, use->gpus[run->first]);
-            holding.gpu_shares += (uint64_t)run->count * use->gpus[run->first].share;
+        bytes_put_number(&out, range_count);
+        for (const struct gpu_range *range = ranges; range < ranges + range_count; range++) {
+            put_range(&out, set, *range, use->gpus[range->first]);
+            held.gpu_shares += (uint64_t)range->count * use->gpus[range->first].share;
         }
-        holding.hosts++;
+        held.hosts++;
     }
     arena_free(&scratch);
-    holding.packed = sql_blob(out.bytes, out.length);
-    return holding;
+    held.packed = sql_blob(out.bytes, out.length);
+    return held;
 }
 
-static void read_run(struct bytes *in, struct holding_host *host)
+static void read_range(struct byte_reader *in, struct packed_host *host)
 {
     uint64_t first = bytes_number(in);
     uint64_t count = bytes_number(in);
     uint64_t share = bytes_number(in);
     uint64_t memory = bytes_number(in);
-    uint64_t identity = bytes_number(in);
+    uint64_t key = bytes_number(in);
     if (first >= MAX_GPUS || count > MAX_GPUS - MAX(first, host->gpu_count) || share > WHOLE_GPU)
         in->broken = true;
     for (uint64_t i = 0; i < count && !in->broken; i++) {
-        struct holding_gpu *gpu = &host->gpus[host->gpu_count++];
-        *gpu = (struct holding_gpu){.physical = (int32_t)(first + i),
-                                    .parent = NO_GPU,
-                                    .amount = {(uint32_t)share, memory}};
-        if (identity != BY_INDEX)
+        struct packed_gpu *gpu = &host->gpus[host->gpu_count++];
+        *gpu = (struct packed_gpu){.physical = (int32_t)(first + i),
+                                   .parent = NO_GPU,
+                                   .amount = {(uint32_t)share, memory}};
+        if (key != BY_INDEX)
             gpu->uuid = bytes_text(in);
-        if (identity == MIG_INSTANCE) {
+        if (key == MIG_INSTANCE) {
             gpu->parent = (int32_t)(bytes_number(in) % MAX_GPUS);
             gpu->parent_uuid = bytes_text(in);
         }
     }
 }
 
-bool holding_next(struct bytes *in, struct holding_host *host)
+bool held_devices_next(struct byte_reader *in, struct packed_host *host)
 {
     if (!bytes_remain(in))
         return false;
@@ -134,8 +136,8 @@ bool holding_next(struct bytes *in, struct holding_host *host)
     host->amount.cpus = bytes_number(in);
     host->amount.memory = bytes_number(in);
     host->gpu_count = 0;
-    for (uint64_t runs = bytes_number(in); runs && !in->broken; runs--)
-        read_run(in, host);
+    for (uint64_t ranges = bytes_number(in); ranges && !in->broken; ranges--)
+        read_range(in, host);
     in->broken |= !host->name;
     return !in->broken;
 }
@@ -159,7 +161,7 @@ static void take(struct usage *usage, struct device device, struct gpu_amount am
 // The cluster may show as MIG instances a GPU that was held whole, or the other way round. Either
 // way nothing can be said of what is left, so all of it is taken.
 static void take_described_otherwise(struct usage *usage, const char *host,
-                                     const struct holding_gpu *held, int64_t holder)
+                                     const struct packed_gpu *held, int64_t holder)
 {
     bool is_instance = held->parent != NO_GPU;
     struct device_ref whole = {host, is_instance ? held->parent_uuid : held->uuid,
@@ -177,12 +179,12 @@ static void take_described_otherwise(struct usage *usage, const char *host,
 }
 
 static void add_host(struct usage *usage, struct host_finder *host_finder,
-                     const struct holding_host *held, int64_t holder)
+                     const struct packed_host *held, int64_t holder)
 {
     const struct cluster *cluster = usage->cluster;
     uint32_t named = host_finder_find(host_finder, held->name), host = named;
     const char *name = named == NO_HOST ? held->name : cluster->hosts.items[named].name;
-    for (const struct holding_gpu *gpu = held->gpus; gpu < held->gpus + held->gpu_count; gpu++) {
+    for (const struct packed_gpu *gpu = held->gpus; gpu < held->gpus + held->gpu_count; gpu++) {
         struct device device = {named, (int16_t)gpu->physical, 0};
         if (gpu->uuid)
             device =
@@ -204,10 +206,10 @@ static void add_host(struct usage *usage, struct host_finder *host_finder,
         usage_take_host(usage, host, held->amount, holder);
 }
 
-void holding_add_to_usage(struct bytes *in, struct usage *usage, struct host_finder *host_finder,
-                          int64_t holder)
+void held_devices_add_to_usage(struct byte_reader *in, struct usage *usage,
+                               struct host_finder *host_finder, int64_t holder)
 {
-    struct holding_host host;
-    while (holding_next(in, &host))
+    struct packed_host host;
+    while (held_devices_next(in, &host))
         add_host(usage, host_finder, &host, holder);
 }

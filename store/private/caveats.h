@@ -5,6 +5,6 @@
 #include "engine/plan.h"
 #include "store/private/sql.h"
 
-struct value remarks_pack(struct arena *arena, const struct plan *plan);
+struct sql_value caveats_pack(struct arena *arena, const struct plan *plan);
 // False if they are malformed.
-bool remarks_unpack(struct arena *arena, struct value packed, struct plan *plan);
+bool caveats_unpack(struct arena *arena, struct sql_value packed, struct plan *plan);

@@ -1,11 +1,11 @@
-#include "store/private/mix.h"
+#include "store/private/demands.h"
 
 #include "store/private/bytes.h"
 
 // Every plan reads them all, so there must be a bound.
 enum { SHAPES_KEPT = 512 };
 
-static struct value pack_shape(struct arena *arena, const struct demand *demand)
+static struct sql_value pack_shape(struct arena *arena, const struct demand *demand)
 {
     struct text out = {.arena = arena};
     const uint64_t numbers[] = {demand->gpus, demand->share,       demand->memory,
@@ -17,7 +17,7 @@ static struct value pack_shape(struct arena *arena, const struct demand *demand)
     return sql_blob(out.bytes, out.length);
 }
 
-static struct demand unpack_shape(struct arena *arena, struct bytes *in)
+static struct demand unpack_shape(struct arena *arena, struct byte_reader *in)
 {
     struct demand demand = {0};
     demand.gpus = (uint32_t)bytes_number(in);
@@ -34,12 +34,12 @@ static struct demand unpack_shape(struct arena *arena, struct bytes *in)
     return demand;
 }
 
-void mix_learn(struct store *store, const struct plan *plan, int64_t placement)
+void demands_count(struct store *store, const struct plan *plan, int64_t placement)
 {
     struct demands demands = demands_of_plan(store->arena, plan);
     bool grew = false;
     LIST_EACH (demand, &demands) {
-        struct value shape = pack_shape(store->arena, demand);
+        struct sql_value shape = pack_shape(store->arena, demand);
         SQL_RUN(store, "UPDATE demand SET jobs = jobs + 1, last_placement = ? WHERE shape = ?",
                 sql_integer(placement), shape);
         if (sqlite3_changes(store->db))
@@ -59,7 +59,7 @@ bool store_read_mix(struct store *store, struct demand_mix *mix, struct error *e
     *mix = (struct demand_mix){0};
     sqlite3_stmt *query = sql_query(store, "SELECT shape, jobs FROM demand ORDER BY 1", NULL, 0);
     while (sql_next(store, query)) {
-        struct bytes in = bytes_of(sql_peek_blob(store, query, 0));
+        struct byte_reader in = bytes_of(sql_peek_blob(store, query, 0));
         struct demand demand = unpack_shape(store->arena, &in);
         if (in.broken)
             sql_damaged(store, "the mix of jobs");

@@ -1,8 +1,8 @@
-#include "store/private/search.h"
+#include "store/private/device_search.h"
 
 #include <string.h>
 
-#include "store/private/seats.h"
+#include "store/private/rank_rows.h"
 
 // The hosts of one site that have a wanted device. Of each, bit physical + 1 says which.
 struct wanted_host {
@@ -10,26 +10,26 @@ struct wanted_host {
     uint8_t devices[MAX_GPUS / 8 + 1];
 };
 
-struct wanted_site {
+struct wanted_hosts {
     int64_t id;
     LIST(struct wanted_host) hosts; // ascending
 };
 
-struct search {
+struct device_search {
     struct store *store;
     const struct device_filter *filter;
-    LIST(struct wanted_site *) sites;
-    struct map site_ids;
+    LIST(struct wanted_hosts *) lists;
+    struct map list_ids;
 };
 
-struct search *search_new(struct store *store, const struct device_filter *filter)
+struct device_search *device_search_new(struct store *store, const struct device_filter *filter)
 {
-    struct search *search = NEW(store->arena, struct search);
-    *search = (struct search){.store = store, .filter = filter};
+    struct device_search *search = NEW(store->arena, struct device_search);
+    *search = (struct device_search){.store = store, .filter = filter};
     return search;
 }
 
-static void want_host(struct search *search, struct wanted_site *site, sqlite3_stmt *query)
+static void want_host(struct device_search *search, struct wanted_hosts *list, sqlite3_stmt *query)
 {
     struct arena scratch = {0};
     struct stored_host host = hosts_unpack(search->store, &scratch, query);
@@ -42,20 +42,20 @@ static void want_host(struct search *search, struct wanted_site *site, sqlite3_s
         any = true;
     }
     if (any)
-        LIST_ADD(search->store->arena, &site->hosts, wanted);
+        LIST_ADD(search->store->arena, &list->hosts, wanted);
     arena_free(&scratch);
 }
 
-static const struct wanted_site *wanted_in_site(struct search *search, int64_t id)
+static const struct wanted_hosts *wanted_in_list(struct device_search *search, int64_t id)
 {
     struct store *store = search->store;
-    uint32_t known = map_find(&search->site_ids, &id, sizeof id);
+    uint32_t known = map_find(&search->list_ids, &id, sizeof id);
     if (known != MAP_ABSENT)
-        return search->sites.items[known];
-    struct wanted_site *site = NEW(store->arena, struct wanted_site);
-    site->id = id;
-    map_add(store->arena, &search->site_ids, &site->id, sizeof id, (uint32_t)search->sites.count);
-    LIST_ADD(store->arena, &search->sites, site);
+        return search->lists.items[known];
+    struct wanted_hosts *list = NEW(store->arena, struct wanted_hosts);
+    list->id = id;
+    map_add(store->arena, &search->list_ids, &list->id, sizeof id, (uint32_t)search->lists.count);
+    LIST_ADD(store->arena, &search->lists, list);
 
     const char *uuid = search->filter->gpu.uuid;
     sqlite3_stmt *query =
@@ -63,18 +63,18 @@ static const struct wanted_site *wanted_in_site(struct search *search, int64_t i
                   sql_integer(host_id(id, HOST_MASK)));
     while (sql_next(store, query)) {
         const char *name = sql_peek_text(store, query, 1);
-        struct value uuids = uuid ? sql_peek_blob(store, query, 3) : sql_null();
+        struct sql_value uuids = uuid ? sql_peek_blob(store, query, 3) : sql_null();
         if ((uuid && memmem(uuids.bytes, uuids.length, uuid, strlen(uuid))) ||
             (name && device_filter_admits_host(search->filter, name)))
-            want_host(search, site, query);
+            want_host(search, list, query);
     }
-    return site;
+    return list;
 }
 
-static bool is_wanted(const struct wanted_site *site, struct device device)
+static bool is_wanted(const struct wanted_hosts *list, struct device device)
 {
-    const struct wanted_host *hosts = site->hosts.items;
-    size_t low = 0, high = site->hosts.count - 1;
+    const struct wanted_host *hosts = list->hosts.items;
+    size_t low = 0, high = list->hosts.count - 1;
     while (low < high) {
         size_t middle = (low + high) / 2;
         if (hosts[middle].index < device.host)
@@ -86,17 +86,17 @@ static bool is_wanted(const struct wanted_site *site, struct device device)
     return hosts[low].index == device.host && hosts[low].devices[bit / 8] >> bit % 8 & 1;
 }
 
-bool search_matches(struct search *search, int64_t placement, int64_t site_id)
+bool device_search_matches(struct device_search *search, int64_t placement, int64_t host_list)
 {
-    const struct wanted_site *site = wanted_in_site(search, site_id);
-    if (!site->hosts.count)
+    const struct wanted_hosts *list = wanted_in_list(search, host_list);
+    if (!list->hosts.count)
         return false;
     sqlite3_stmt *query =
-        seats_near(search->store, placement, host_id(site_id, site->hosts.items[0].index),
-                   host_id(site_id, site->hosts.items[site->hosts.count - 1].index));
-    for (struct seats_row row; seats_next(search->store, query, &row);)
+        rank_rows_near(search->store, placement, host_id(host_list, list->hosts.items[0].index),
+                       host_id(host_list, list->hosts.items[list->hosts.count - 1].index));
+    for (struct rank_row row; rank_rows_next(search->store, query, &row);)
         for (uint32_t i = 0; i < row.count; i++)
-            if (is_wanted(site, row.devices[i]))
+            if (is_wanted(list, row.devices[i]))
                 return true;
     return false;
 }

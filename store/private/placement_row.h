@@ -9,6 +9,6 @@
     " end_reason, cost, ranks, hosts, gpu_shares, stands, run_token NOT NULL, command,"        \
     " first_failed_task, exit_status, request, cluster, machine, visibility, version, site"    \
     " FROM placement p LEFT JOIN hold h ON h.id = p.id"
-enum { ENTRY_SITE = 23 };
+enum { ENTRY_HOST_LIST = 23 };
 
 struct entry entry_at(struct store *store, sqlite3_stmt *query);
