@@ -1,19 +1,41 @@
 #include "cli/command.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "cli/options.h"
 #include "report/error.h"
 
-const char *invocation_option(const struct invocation *invocation, const char *name)
+const struct option_spec *command_options(const struct command *command)
 {
-    for (const struct option_spec *option = options_of(invocation->command); option->name; option++)
-        if (text_equal(option->name, name))
-            return invocation->values[option - invocation->command->options];
-    return NULL;
+    static const struct option_spec none = {0};
+    return command->options ? command->options : &none;
+}
+
+static size_t option_index(const struct command *command, const void *field)
+{
+    size_t index = 0;
+    while (command->options[index].name && command->options[index].field != field)
+        index++;
+    assert(command->options[index].name && "no option of this command has that field");
+    return index;
+}
+
+bool option_given(const struct invocation *invocation, const void *field)
+{
+    return option_as_typed(invocation, field) != NULL;
+}
+
+const char *option_name(const struct invocation *invocation, const void *field)
+{
+    return invocation->command->options[option_index(invocation->command, field)].name;
+}
+
+const char *option_as_typed(const struct invocation *invocation, const void *field)
+{
+    return invocation->typed[option_index(invocation->command, field)];
 }
 
 static void print_notice(const char *notice)
@@ -24,10 +46,17 @@ static void print_notice(const char *notice)
     errno = cause;
 }
 
-struct context *invocation_context(const struct invocation *invocation, struct error *error)
+void print_notices(const struct strings *notices)
 {
-    struct context *context =
-        context_new(invocation->arena, invocation_option(invocation, "db"), error);
+    fflush(stdout);
+    LIST_EACH (notice, notices)
+        print_notice(*notice);
+}
+
+struct context *invocation_context(const struct invocation *invocation, const char *db,
+                                   struct error *error)
+{
+    struct context *context = context_new(invocation->arena, db, error);
     if (context)
         context->on_notice = print_notice;
     return context;

@@ -2,32 +2,15 @@
 // come from these tables.
 #pragma once
 
+#include "cli/option.h"
 #include "workflow/context.h"
-
-struct option_spec {
-    const char *name;     // without its dashes
-    char letter;          // 0 if it has no short form
-    const char *argument; // "FILE"; NULL for a flag
-    bool argument_optional;
-    const char *choices; // "table|json|csv", in any letter case; NULL if anything goes
-    const char *help;
-};
-
-#define OPTION_DB                                                    \
-    {                                                                \
-        .name = "db", .argument = "FILE", .help = "the store to use" \
-    }
-#define OPTION_OUTPUT(forms)                                                     \
-    {                                                                            \
-        .name = "output", .letter = 'o', .argument = "FORM", .choices = (forms), \
-        .help = "the form of the output"                                         \
-    }
 
 struct invocation {
     struct arena *arena;
     const struct command *command;
-    const char **values; // for each of the command's options
+    const char **typed; // for each of the command's options; see option_as_typed()
     struct strings operands;
+    unsigned operand_choice; // the first operand's index among `first_operand_choices`
     struct strings trailing; // after "--", for a command that takes one to run
     int exit_status;         // for a command that succeeds with a status of its own
 };
@@ -47,10 +30,21 @@ struct command {
     bool (*run)(struct invocation *invocation, struct error *error);
 };
 
-// NULL if it was not given; "" for a flag that was. A choice comes back in lower case.
-const char *invocation_option(const struct invocation *invocation, const char *name);
-// The context of a command that has OPTION_DB.
-struct context *invocation_context(const struct invocation *invocation, struct error *error);
+// Never NULL; ends with one that has no name.
+const struct option_spec *command_options(const struct command *command);
+
+// A command reads its options from their fields. These tell what a field cannot, and take the
+// address of one.
+bool option_given(const struct invocation *invocation, const void *field);
+const char *option_name(const struct invocation *invocation, const void *field);
+// NULL if it was not given, and "" if it came with no value. A choice is in lower case.
+const char *option_as_typed(const struct invocation *invocation, const void *field);
+
+// A context whose notices go to standard error. `db` is the value of --db.
+struct context *invocation_context(const struct invocation *invocation, const char *db,
+                                   struct error *error);
+// Prints them on standard error, after all that has been written to standard output.
+void print_notices(const struct strings *notices);
 
 // Fails if anything written to standard output did not get there. It is called after every command,
 // so only one that has something to undo calls it itself.

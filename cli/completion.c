@@ -2,8 +2,8 @@
 
 #include <string.h>
 
+#include "cli/arguments.h"
 #include "cli/commands.h"
-#include "cli/options.h"
 
 // The names that are held, as a pipeline. Other users choose them, so only plain words get through.
 #define HELD_NAMES \
@@ -16,7 +16,7 @@ static bool names_placement(const char *placeholder)
 
 static const char *choice_words(struct arena *arena, const char *choices)
 {
-    struct strings list = options_split_choices(arena, choices);
+    struct strings list = option_split_choices(arena, choices);
     return text_join(arena, &list, " ");
 }
 
@@ -25,7 +25,9 @@ static const char *bash_offer(struct arena *arena, const char *choices, const ch
 {
     if (choices)
         return choice_words(arena, choices);
-    return options_names_file(placeholder) ? "@file" : names_placement(placeholder) ? "@held" : "";
+    return placeholder_names_file(placeholder) ? "@file"
+           : names_placement(placeholder)      ? "@held"
+                                               : "";
 }
 
 static const char bash_start[] =
@@ -57,10 +59,10 @@ static const char bash_end[] = "    esac\n"
 static void print_bash_command(struct arena *arena, FILE *out, const struct command *command)
 {
     fprintf(out, "    1,%s)\n        options='", command->name);
-    for (const struct option_spec *option = options_of(command); option->name; option++)
+    for (const struct option_spec *option = command_options(command); option->name; option++)
         fprintf(out, " --%s", option->name);
     fputs("'\n        case $previous in\n", out);
-    for (const struct option_spec *option = options_of(command); option->name; option++) {
+    for (const struct option_spec *option = command_options(command); option->name; option++) {
         if (!option->argument || option->argument_optional)
             continue;
         fprintf(out, "        --%s", option->name);
@@ -103,9 +105,9 @@ static const char *zsh_action(struct arena *arena, const char *choices, const ch
 {
     if (choices)
         return text_format(arena, "(%s)", choice_words(arena, choices));
-    return options_names_file(placeholder) ? "_files"
-           : names_placement(placeholder)  ? "_dpengine_held"
-                                           : " ";
+    return placeholder_names_file(placeholder) ? "_files"
+           : names_placement(placeholder)      ? "_dpengine_held"
+                                               : " ";
 }
 
 static void print_zsh_option(struct arena *arena, FILE *out, const struct option_spec *option)
@@ -123,7 +125,7 @@ static void print_zsh_option(struct arena *arena, FILE *out, const struct option
 static void print_zsh_command(struct arena *arena, FILE *out, const struct command *command)
 {
     fprintf(out, "%s) _arguments '--help[show help]'", command->name);
-    for (const struct option_spec *option = options_of(command); option->name; option++)
+    for (const struct option_spec *option = command_options(command); option->name; option++)
         print_zsh_option(arena, out, option);
     if (command->first_operand_choices)
         fprintf(out, " \\\n    '1:kind:%s'",

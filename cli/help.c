@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "cli/commands.h"
-#include "cli/options.h"
 
 enum { WIDTH = 80, OPTION_COLUMN = 26 };
 
@@ -20,9 +19,9 @@ static char *trimmed(char *text)
     return text;
 }
 
-static struct examples parse_examples(struct arena *arena, const char *text)
+static struct help_examples parse_examples(struct arena *arena, const char *text)
 {
-    struct examples examples = {0};
+    struct help_examples examples = {0};
     for (char *rest = text_format(arena, "%s", text ? text : ""); rest;) {
         char *line = strsep(&rest, "\n"), *comment = strstr(line, "  # ");
         const char *purpose = comment ? trimmed(comment + strlen("  # ")) : NULL;
@@ -30,21 +29,21 @@ static struct examples parse_examples(struct arena *arena, const char *text)
             *comment = '\0';
         line = trimmed(line);
         if (*line)
-            LIST_ADD(arena, &examples, (struct example){line, purpose});
+            LIST_ADD(arena, &examples, (struct help_example){line, purpose});
         else if (purpose && examples.count)
             examples.items[examples.count - 1].purpose = purpose;
     }
     return examples;
 }
 
-struct examples help_examples(struct arena *arena, const struct command *command)
+struct help_examples help_examples(struct arena *arena, const struct command *command)
 {
     return parse_examples(arena, command->examples);
 }
 
 const char *help_first_example(struct arena *arena, const struct command *command)
 {
-    struct examples examples = help_examples(arena, command);
+    struct help_examples examples = help_examples(arena, command);
     return examples.count ? examples.items[0].line : help_usage(arena, command);
 }
 
@@ -52,7 +51,7 @@ const char *help_usage(struct arena *arena, const struct command *command)
 {
     bool has_operands = command->operands && *command->operands;
     return text_format(arena, "dpengine %s%s%s%s", command->name,
-                       options_of(command)->name ? " [options]" : "", has_operands ? " " : "",
+                       command_options(command)->name ? " [options]" : "", has_operands ? " " : "",
                        has_operands ? command->operands : "");
 }
 
@@ -95,7 +94,7 @@ static void print_entry(FILE *out, const char *term, const char *meaning, int co
     print_wrapped(out, meaning, column);
 }
 
-static void print_examples(FILE *out, struct examples examples)
+static void print_examples(FILE *out, struct help_examples examples)
 {
     fputs("Examples:\n", out);
     LIST_EACH (example, &examples) {
@@ -113,7 +112,8 @@ void help_print_overview(struct arena *arena, FILE *out)
     struct commands commands = commands_for_users(arena);
     LIST_EACH (command, &commands)
         print_entry(out, (*command)->name, (*command)->summary, 12);
-    fputs("\n`dpengine COMMAND --help` tells more of each, and `dpengine --version` the version.\n",
+    fputs("\n`dpengine COMMAND --help` explains a command. `dpengine --version` prints the "
+          "version.\n",
           out);
 }
 
@@ -123,7 +123,7 @@ void help_print_command(struct arena *arena, FILE *out, const struct command *co
     fprintf(out, "\nUsage: %s\n\n", help_usage(arena, command));
     print_wrapped(out, command->description ? command->description : command->summary, 0);
     fputs("\nOptions:\n", out);
-    for (const struct option_spec *option = options_of(command); option->name; option++)
+    for (const struct option_spec *option = command_options(command); option->name; option++)
         print_entry(out, help_option_form(arena, option), option->help, OPTION_COLUMN);
     print_entry(out, "-h, --help", "show this help", OPTION_COLUMN);
 }

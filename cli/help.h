@@ -7,19 +7,19 @@
 
 #define PROGRAM_SUMMARY "place a job's ranks on GPUs, check them, and record who holds what"
 
-struct example {
+struct help_example {
     const char *line;
     const char *purpose; // may be NULL
 };
 
-struct examples {
-    LIST_FIELDS(struct example);
+struct help_examples {
+    LIST_FIELDS(struct help_example);
 };
 
 void help_print_overview(struct arena *arena, FILE *out);
 void help_print_command(struct arena *arena, FILE *out, const struct command *command);
 
-struct examples help_examples(struct arena *arena, const struct command *command);
+struct help_examples help_examples(struct arena *arena, const struct command *command);
 const char *help_first_example(struct arena *arena, const struct command *command);
 // "dpengine plan FILE [options]".
 const char *help_usage(struct arena *arena, const struct command *command);

@@ -3,9 +3,9 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "cli/arguments.h"
 #include "cli/commands.h"
 #include "cli/help.h"
-#include "cli/options.h"
 #include "cuda/kernels/image.h"
 #include "report/error.h"
 
@@ -59,7 +59,7 @@ static bool dispatch(struct invocation *invocation, int argc, char **argv, struc
     invocation->command = commands_find(argv[wants_help ? 1 : 0], error);
     if (!invocation->command)
         return false;
-    if (!wants_help && !options_parse(invocation, argc, argv, &wants_help, error))
+    if (!wants_help && !arguments_parse(invocation, argc, argv, &wants_help, error))
         return false;
     if (!wants_help)
         return invocation->command->run(invocation, error);

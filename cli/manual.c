@@ -5,9 +5,8 @@
 
 #include "cli/commands.h"
 #include "cli/help.h"
-#include "cli/options.h"
 
-struct term {
+struct manual_term {
     const char *name, *meaning;
 };
 
@@ -15,37 +14,41 @@ static const char introduction[] =
     "dpengine gives every rank of a job a device, tests those devices, and records the placement "
     "so that nobody else gets them. `dpengine COMMAND --help` prints a command's part of this page."
     "\n\n"
-    "Results go to standard output, and all else to standard error. A FILE of `-` is standard "
+    "Results go to standard output, and everything else to standard error. A FILE of `-` is "
+    "standard "
     "input. A REF is a placement's id, or a name, which means your newest placement of that name.";
 
-static const struct term exit_statuses[] = {
-    {"0", "Done."},
-    {"1", "The system failed: the store, the driver or the output."},
-    {"2", "Bad usage or input, a request that contradicts itself, or an unknown REF."},
+static const struct manual_term exit_statuses[] = {
+    {"0", "The command succeeded."},
+    {"1", "The store, the GPU driver or writing the output failed."},
+    {"2",
+     "The command line or a file is wrong, a request contradicts itself, or a REF is unknown."},
     {"3", "No plan was found."},
     {"4", "A device failed its check, and nothing could take its place."},
-    {"125", "`run` itself failed. Otherwise `run` exits as the first task to fail did."},
+    {"125",
+     "`run` itself failed. Otherwise `run` exits with the status of the first task to fail."},
     {0},
 };
 
-static const struct term variables[] = {
+static const struct manual_term variables[] = {
     {"DPENGINE_DB",
-     "The store, unless `--db` names one. Without either it is `/var/lib/dpengine/placements.db` "
+     "The store's file, unless `--db` names one. Without either it is "
+     "`/var/lib/dpengine/placements.db` "
      "where an administrator has made that folder, and otherwise "
      "`$XDG_STATE_HOME/dpengine/placements.db`, which is under `~/.local/state` by default."},
-    {"DPENGINE_CLAIMS_DIR",
-     "Where runs claim this machine's GPUs, whichever store they use. The default is `/dev/shm`."},
+    {"DPENGINE_CLAIMS_DIR", "The folder for leases, the files by which a run keeps this machine's "
+                            "GPUs from runs that use other stores. The default is `/dev/shm`."},
     {"DPENGINE_GPU_TIMEOUT", "How long the GPU driver may take to answer, such as `2m`. The "
                              "default is 15 seconds, or a minute while it starts."},
     {"DPENGINE_FSROOT",
-     "The folder under which a container has its host's `/sys`, `/dev` and `/proc`."},
+     "In a container, the folder under which the host's `/sys`, `/dev` and `/proc` are mounted."},
     {"DPENGINE_HOST_TIMEOUT",
      "How long another host may take to answer, such as `5m`. The default is a minute."},
     {"CUDA_VISIBLE_DEVICES", "Which of this machine's GPUs may be used, and in which order."},
     {"CUDA_DEVICE_ORDER", "What the indices in `CUDA_VISIBLE_DEVICES` mean, as it does for CUDA."},
     {"SLURM_JOB_ID", "Inside a Slurm allocation, the default cluster is that allocation, and "
                      "names and holds belong to it."},
-    {"NO_COLOR", "Turns colour off. There is none anyway unless the output is a terminal."},
+    {"NO_COLOR", "Turns colour off. Colour is only ever used on a terminal."},
     {0},
 };
 
@@ -54,7 +57,7 @@ struct markup {
     void (*heading)(FILE *out, int depth, const char *text);
     void (*prose)(FILE *out, const char *text);
     void (*code)(FILE *out, struct strings lines);
-    void (*terms)(FILE *out, const char *title, const struct term *terms);
+    void (*terms)(FILE *out, const char *title, const struct manual_term *terms);
 };
 
 static void print_command(struct arena *arena, FILE *out, const struct markup *markup,
@@ -66,14 +69,15 @@ static void print_command(struct arena *arena, FILE *out, const struct markup *m
     markup->code(out, usage);
     markup->prose(out, command->description);
 
-    LIST(struct term) terms = {0};
-    for (const struct option_spec *option = options_of(command); option->name; option++)
-        LIST_ADD(arena, &terms, (struct term){help_option_form(arena, option), option->help});
-    LIST_ADD(arena, &terms, (struct term){0});
+    LIST(struct manual_term) terms = {0};
+    for (const struct option_spec *option = command_options(command); option->name; option++)
+        LIST_ADD(arena, &terms,
+                 (struct manual_term){help_option_form(arena, option), option->help});
+    LIST_ADD(arena, &terms, (struct manual_term){0});
     if (terms.count > 1)
         markup->terms(out, "Option", terms.items);
 
-    struct examples examples = help_examples(arena, command);
+    struct help_examples examples = help_examples(arena, command);
     LIST_EACH (example, &examples) {
         if (example->purpose)
             LIST_ADD(arena, &lines, text_format(arena, "# %s", example->purpose));
@@ -87,9 +91,9 @@ static void print_reference(struct arena *arena, FILE *out, const struct markup 
     markup->prose(out, introduction);
     markup->heading(out, 1, "Commands");
     struct commands commands = commands_for_users(arena);
-    struct term *summaries = NEW_ARRAY(arena, struct term, commands.count + 1);
+    struct manual_term *summaries = NEW_ARRAY(arena, struct manual_term, commands.count + 1);
     for (size_t i = 0; i < commands.count; i++)
-        summaries[i] = (struct term){commands.items[i]->name, commands.items[i]->summary};
+        summaries[i] = (struct manual_term){commands.items[i]->name, commands.items[i]->summary};
     markup->terms(out, "Command", summaries);
     LIST_EACH (command, &commands)
         print_command(arena, out, markup, *command);
@@ -143,7 +147,7 @@ static void roff_code(FILE *out, struct strings lines)
     fputs(".EE\n", out);
 }
 
-static void roff_terms(FILE *out, const char *title, const struct term *terms)
+static void roff_terms(FILE *out, const char *title, const struct manual_term *terms)
 {
     (void)title;
     for (; terms->name; terms++) {
@@ -163,7 +167,7 @@ void manual_print_man_page(struct arena *arena, FILE *out)
     print_reference(arena, out, &(struct markup){roff_heading, roff_prose, roff_code, roff_terms});
     roff_heading(out, 1, "Files");
     roff_terms(out, NULL,
-               (const struct term[]){
+               (const struct manual_term[]){
                    {"share/dpengine/samples", "Requests and clusters to start from."},
                    {"share/dpengine/schemas", "JSON Schemas of both kinds of file, for editors."},
                    {"share/doc/dpengine", "The manual, with the keys of requests and clusters."},
@@ -196,7 +200,7 @@ static void markdown_cell(FILE *out, const char *text)
         fprintf(out, *text == '|' ? "\\%c" : "%c", *text);
 }
 
-static void markdown_terms(FILE *out, const char *title, const struct term *terms)
+static void markdown_terms(FILE *out, const char *title, const struct manual_term *terms)
 {
     fprintf(out, "\n| %s | Meaning |\n|---|---|\n", title);
     for (; terms->name; terms++) {

@@ -4,22 +4,15 @@
 #include "cli/command.h"
 #include "workflow/plan/plan.h"
 
+// `plan` is a struct plan_options.
 // clang-format off
-#define PLAN_OPTIONS                                                                            \
-    {.name = "cluster", .argument = "FILE", .help = "use this cluster, not the request's"},     \
-    {.name = "dry-run", .help = "show the plan, but check, record and hold nothing"},           \
-    {.name = "no-check", .help = "do not test the chosen devices"},                             \
-    {.name = "fresh", .help = "do not keep ranks where the placement that it replaces has them"}
+#define PLAN_OPTIONS(plan)                                                       \
+    {"cluster", OPTION_TEXT((plan).cluster_path, "FILE"),                        \
+     .help = "use this cluster file instead of the request's cluster"},          \
+    {"dry-run", OPTION_FLAG((plan).dry_run),                                     \
+     .help = "show the plan without checking, recording or holding anything"},   \
+    {"no-check", OPTION_FLAG((plan).no_check),                                   \
+     .help = "do not check the chosen devices"},                                 \
+    {"fresh", OPTION_FLAG((plan).fresh),                                         \
+     .help = "when replacing a placement, do not try to keep ranks where they are"}
 // clang-format on
-
-// The request is the first operand, if there is one.
-static inline struct plan_options plan_options_of(const struct invocation *invocation)
-{
-    return (struct plan_options){
-        .request_path = invocation->operands.count ? invocation->operands.items[0] : NULL,
-        .cluster_path = invocation_option(invocation, "cluster"),
-        .dry_run = invocation_option(invocation, "dry-run"),
-        .no_check = invocation_option(invocation, "no-check"),
-        .fresh = invocation_option(invocation, "fresh"),
-    };
-}

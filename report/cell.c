@@ -7,14 +7,6 @@
 
 #include "report/escape.h"
 
-enum form form_named(const char *name)
-{
-    return text_equal(name, "json")   ? FORM_JSON
-           : text_equal(name, "csv")  ? FORM_CSV
-           : text_equal(name, "html") ? FORM_HTML
-                                      : FORM_TABLE;
-}
-
 // A large plan's output is millions of short values, so the common ones are written in place, with
 // neither printf nor a call for each piece.
 

@@ -1,12 +1,8 @@
 // A value to be written as part of a table, JSON or CSV.
 #pragma once
 
+#include "report/form.h"
 #include "report/terminal.h"
-
-enum form { FORM_TABLE, FORM_JSON, FORM_CSV, FORM_HTML };
-
-// The form of an `-o` value; the table if it is NULL.
-enum form form_named(const char *name);
 
 enum cell_kind { CELL_NULL, CELL_TEXT, CELL_INTEGER, CELL_REAL, CELL_TIME };
 

@@ -12,12 +12,12 @@ enum {
 };
 
 // A line of a file as it is shown, and the columns to mark under it.
-struct excerpt {
+struct source_excerpt {
     const char *line;
     size_t mark_start, mark_width;
 };
 
-struct printer {
+struct error_printer {
     const struct terminal *terminal;
     struct arena *arena;
     int gutter; // the width of the line numbers
@@ -51,7 +51,7 @@ static const char *shown_character(struct arena *arena, const char *at, uint32_t
 }
 
 // Of a long line, shows the part around the place.
-static struct excerpt excerpt_of(struct arena *arena, struct place place, size_t room)
+static struct source_excerpt excerpt_of(struct arena *arena, struct place place, size_t room)
 {
     const char *at = line_start(place), *end = line_end(place.source, at);
     size_t first = MAX(place.column, 1) - 1, last = first + MAX(place.length, 1);
@@ -59,7 +59,7 @@ static struct excerpt excerpt_of(struct arena *arena, struct place place, size_t
     if ((size_t)(end - at) > room && first > room / 2)
         skipped = first - room / 3;
 
-    struct excerpt excerpt = {0};
+    struct source_excerpt excerpt = {0};
     struct text line = {.arena = arena};
     if (skipped) {
         text_add_string(&line, "…");
@@ -87,7 +87,7 @@ static struct excerpt excerpt_of(struct arena *arena, struct place place, size_t
 }
 
 // Later lines of the text start under its first.
-static void print_text(const struct printer *printer, enum style style, const char *text,
+static void print_text(const struct error_printer *printer, enum style style, const char *text,
                        size_t indent)
 {
     text = terminal_fit(printer->arena, text, LONGEST_MESSAGE);
@@ -107,7 +107,8 @@ static bool has_line(struct place place)
     return place.source && place.source->text && place.line;
 }
 
-static void print_location(const struct printer *printer, const char *arrow, struct place place)
+static void print_location(const struct error_printer *printer, const char *arrow,
+                           struct place place)
 {
     const struct terminal *terminal = printer->terminal;
     const char *path = place.source->path ? place.source->path : "input";
@@ -124,14 +125,14 @@ static void print_location(const struct printer *printer, const char *arrow, str
     }
 }
 
-static void print_excerpt(const struct printer *printer, struct place place, enum style style,
+static void print_excerpt(const struct error_printer *printer, struct place place, enum style style,
                           const char *mark, const char *label)
 {
     const struct terminal *terminal = printer->terminal;
     size_t margin = (size_t)printer->gutter + 3;
     size_t room = terminal->width ? MAX(terminal->width, NARROWEST_EXCERPT + margin) - margin - 4
                                   : EXCERPT_WIDTH;
-    struct excerpt excerpt = excerpt_of(printer->arena, place, room);
+    struct source_excerpt excerpt = excerpt_of(printer->arena, place, room);
     terminal_print(terminal, STYLE_ACCENT, "%*u |", printer->gutter, place.line);
     terminal_print(terminal, STYLE_PLAIN, "%s%s\n", *excerpt.line ? " " : "", excerpt.line);
     terminal_print(terminal, STYLE_ACCENT, "%*s |", printer->gutter, "");
@@ -141,14 +142,15 @@ static void print_excerpt(const struct printer *printer, struct place place, enu
                margin + excerpt.mark_start + excerpt.mark_width + 1);
 }
 
-static void print_footer(const struct printer *printer, const char *kind, const char *text)
+static void print_footer(const struct error_printer *printer, const char *kind, const char *text)
 {
     terminal_print(printer->terminal, STYLE_ACCENT, "%*s = ", printer->gutter, "");
     terminal_print(printer->terminal, STYLE_BOLD, "%s: ", kind);
     print_text(printer, STYLE_PLAIN, text, (size_t)printer->gutter + strlen(kind) + 5);
 }
 
-static void print_places(const struct printer *printer, const struct error *error, enum style style)
+static void print_places(const struct error_printer *printer, const struct error *error,
+                         enum style style)
 {
     struct place place = error->place, other = error->other_place;
     bool together = has_line(place) && has_line(other) && place.source == other.source;
@@ -181,7 +183,7 @@ static void print_diagnostic(const struct terminal *terminal, enum style style, 
 {
     struct arena scratch = {0};
     uint32_t last_line = MAX(error->place.line, error->other_place.line);
-    struct printer printer = {terminal, &scratch, snprintf(NULL, 0, "%u", last_line)};
+    struct error_printer printer = {terminal, &scratch, snprintf(NULL, 0, "%u", last_line)};
 
     terminal_print(terminal, style, "%s: ", kind);
     print_text(&printer, STYLE_BOLD, error->message ? error->message : "", strlen(kind) + 2);
@@ -206,7 +208,7 @@ void report_warning(const struct terminal *terminal, const struct error *error)
 void report_notice(const struct terminal *terminal, const char *format, ...)
 {
     struct arena scratch = {0};
-    struct printer printer = {.terminal = terminal, .arena = &scratch};
+    struct error_printer printer = {.terminal = terminal, .arena = &scratch};
     va_list arguments;
     va_start(arguments, format);
     terminal_write(terminal, STYLE_ACCENT, "note: ");

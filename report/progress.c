@@ -1,33 +1,27 @@
 #include "report/progress.h"
 
 #include <inttypes.h>
-#include <time.h>
 
+#include "os/clock.h"
 #include "report/escape.h"
 
-enum { FIRST_DRAW_MS = 250, REDRAW_MS = 100, BAR_WIDTH = 24 };
-
-static int64_t milliseconds(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
-}
+static const double FIRST_DRAW_SECONDS = 0.25, REDRAW_SECONDS = 0.1;
+enum { BAR_WIDTH = 24 };
 
 struct progress progress_start(FILE *file, const char *label, uint64_t total)
 {
     return (struct progress){.terminal = terminal_open(file),
                              .label = label,
                              .total = total,
-                             .due = milliseconds() + FIRST_DRAW_MS};
+                             .due = clock_seconds() + FIRST_DRAW_SECONDS};
 }
 
 void progress_update(struct progress *progress, uint64_t done)
 {
     const struct terminal *terminal = &progress->terminal;
-    if (!terminal->interactive || milliseconds() < progress->due)
+    if (!terminal->interactive || clock_seconds() < progress->due)
         return;
-    progress->due = milliseconds() + REDRAW_MS;
+    progress->due = clock_seconds() + REDRAW_SECONDS;
     progress->drawn = true;
 
     struct arena scratch = {0};

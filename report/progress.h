@@ -8,7 +8,7 @@ struct progress {
     struct terminal terminal;
     const char *label;
     uint64_t total;
-    int64_t due; // when to draw next, in milliseconds
+    double due; // when to draw next, by clock_seconds()
     bool drawn;
 };
 

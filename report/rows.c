@@ -8,11 +8,11 @@
 enum { NARROWEST_COLUMN = 10, WIDEST_COLUMN = 200 };
 
 // A column that this form writes.
-struct field {
-    size_t cell;
+struct written_column {
+    size_t cell;        // its index in a row
     struct text prefix; // what goes before its value in JSON or CSV
     size_t width;       // the rest is for a table
-    bool right, filled, shrinks;
+    bool right, has_values, shrinks;
 };
 
 struct rows {
@@ -20,7 +20,7 @@ struct rows {
     struct terminal terminal;
     enum form form;
     struct sheet sheet;
-    LIST(struct field) fields;
+    LIST(struct written_column) columns;
     struct json_writer *json;
     struct text line;
     LIST(struct cell *) table; // the headings, then each row, all as escaped text
@@ -33,16 +33,16 @@ static struct rows *rows_new(struct arena *arena, enum form form, const struct s
     *rows = (struct rows){.arena = arena, .form = form, .sheet = *sheet, .line.arena = arena};
     enum column_use unwanted = form == FORM_TABLE ? COLUMN_DATA_ONLY : COLUMN_TABLE_ONLY;
     for (size_t i = 0; sheet->columns[i].name; i++) {
-        const struct column *column = &sheet->columns[i];
-        if (column->use == unwanted)
+        const struct column *declared = &sheet->columns[i];
+        if (declared->use == unwanted)
             continue;
-        struct field field = {.cell = i, .prefix.arena = arena, .right = column->right};
+        struct written_column column = {.cell = i, .prefix.arena = arena, .right = declared->right};
         if (form == FORM_JSON)
-            text_add_format(&field.prefix, "%s\"%s\": ", rows->fields.count ? ", " : "{",
-                            column->name);
+            text_add_format(&column.prefix, "%s\"%s\": ", rows->columns.count ? ", " : "{",
+                            declared->name);
         else
-            text_add_string(&field.prefix, rows->fields.count ? "," : "");
-        LIST_ADD(arena, &rows->fields, field);
+            text_add_string(&column.prefix, rows->columns.count ? "," : "");
+        LIST_ADD(arena, &rows->columns, column);
     }
     return rows;
 }
@@ -59,20 +59,20 @@ static const char *heading_of(struct arena *arena, const struct column *column)
 
 static void keep_for_table(struct rows *rows, const struct cell *cells)
 {
-    struct cell *kept = NEW_ARRAY(rows->arena, struct cell, rows->fields.count);
+    struct cell *kept = NEW_ARRAY(rows->arena, struct cell, rows->columns.count);
     LIST_ADD(rows->arena, &rows->table, kept);
     bool headings = rows->table.count == 1;
-    LIST_EACH (field, &rows->fields) {
-        const struct cell *cell = &cells[field->cell];
+    LIST_EACH (column, &rows->columns) {
+        const struct cell *cell = &cells[column->cell];
         struct text text = {.arena = rows->arena};
         cell_spell(&text, cell, FORM_TABLE);
         *kept++ = cell_styled(cell_text(text.bytes), cell->style);
         size_t width = terminal_text_width(text.bytes);
-        field->width = MAX(field->width, width);
+        column->width = MAX(column->width, width);
         if (!headings) {
-            field->filled |= cell->kind != CELL_NULL;
-            field->right |= cell->kind == CELL_INTEGER || cell->kind == CELL_REAL;
-            field->shrinks |= cell->kind == CELL_TEXT && !field->right;
+            column->has_values |= cell->kind != CELL_NULL;
+            column->right |= cell->kind == CELL_INTEGER || cell->kind == CELL_REAL;
+            column->shrinks |= cell->kind == CELL_TEXT && !column->right;
         }
     }
 }
@@ -120,9 +120,9 @@ void rows_skip(struct rows *rows, uint64_t count)
 
 static void spell_row(const struct rows *rows, const struct cell *cells, struct text *out)
 {
-    LIST_EACH (field, &rows->fields) {
-        text_add(out, field->prefix.bytes, field->prefix.length);
-        cell_spell(out, &cells[field->cell], rows->form);
+    LIST_EACH (column, &rows->columns) {
+        text_add(out, column->prefix.bytes, column->prefix.length);
+        cell_spell(out, &cells[column->cell], rows->form);
     }
     text_add(out, rows->form == FORM_JSON ? "}" : "\n", 1);
 }
@@ -147,43 +147,44 @@ void rows_add(struct rows *rows, const struct cell *cells)
 static size_t table_width(const struct rows *rows, size_t widest_text)
 {
     size_t width = rows->sheet.indent;
-    LIST_EACH (field, &rows->fields)
-        if (field->filled)
-            width += (field->shrinks ? MIN(field->width, widest_text) : field->width) + COLUMN_GAP;
+    LIST_EACH (column, &rows->columns)
+        if (column->has_values)
+            width +=
+                (column->shrinks ? MIN(column->width, widest_text) : column->width) + COLUMN_GAP;
     return width - MIN(width, COLUMN_GAP);
 }
 
 static void fit_columns(struct rows *rows)
 {
     size_t room = rows->terminal.width ? rows->terminal.width : SIZE_MAX, widest = WIDEST_COLUMN;
-    LIST_EACH (field, &rows->fields)
-        if (rows->sheet.columns[field->cell].dispensable &&
+    LIST_EACH (column, &rows->columns)
+        if (rows->sheet.columns[column->cell].dispensable &&
             table_width(rows, NARROWEST_COLUMN) > room)
-            field->filled = false;
+            column->has_values = false;
     while (widest > NARROWEST_COLUMN && table_width(rows, widest) > room)
         widest--;
-    LIST_EACH (field, &rows->fields)
-        if (field->shrinks)
-            field->width = MIN(field->width, widest);
+    LIST_EACH (column, &rows->columns)
+        if (column->shrinks)
+            column->width = MIN(column->width, widest);
 }
 
 static void print_table_row(const struct rows *rows, const struct cell *cells, const char *label)
 {
     terminal_write(&rows->terminal, STYLE_BOLD, label);
     size_t spaces = rows->sheet.indent - strlen(label); // held back, so that no line ends in them
-    LIST_EACH (field, &rows->fields) {
+    LIST_EACH (column, &rows->columns) {
         const struct cell *cell = cells++;
-        if (!field->filled)
+        if (!column->has_values)
             continue;
-        const char *text = terminal_fit(rows->arena, cell->text, field->width);
-        size_t padding = field->width - MIN(field->width, terminal_text_width(text));
-        spaces += field->right ? padding : 0;
+        const char *text = terminal_fit(rows->arena, cell->text, column->width);
+        size_t padding = column->width - MIN(column->width, terminal_text_width(text));
+        spaces += column->right ? padding : 0;
         if (*text) {
             fprintf(rows->terminal.file, "%*s", (int)spaces, "");
             terminal_write(&rows->terminal, cell->style, text);
             spaces = 0;
         }
-        spaces += COLUMN_GAP + (field->right ? 0 : padding);
+        spaces += COLUMN_GAP + (column->right ? 0 : padding);
     }
     fputc('\n', rows->terminal.file);
 }

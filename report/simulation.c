@@ -8,10 +8,11 @@
 
 enum { ALLOCATION_ROWS = 6, QUEUE_ROWS = 3, AXIS_WIDTH = 9 };
 
-static const char *const fate_names[FATE_COUNT] = {"waiting", "placed", "dropped", "never_fits"};
+static const char *const outcome_names[FATE_COUNT] = {"waiting", "placed", "dropped", "never_fits"};
 
-// The smallest thing that holds a job whose longest hop is of this tier.
-static const char *reach_name(const struct cluster *cluster, size_t tier)
+// What a job stays within if its longest hop is of this tier: "nvlink", "host", a level or
+// "cluster".
+static const char *tier_name(const struct cluster *cluster, size_t tier)
 {
     if (tier < TIER_SWITCH)
         return tier == TIER_NVLINK ? "nvlink" : "host";
@@ -44,7 +45,7 @@ static void write_json_job(struct json_writer *json, const struct simulation *si
     bool placed = result->fate == FATE_PLACED;
     json_open_object(json, NULL, JSON_INLINE);
     json_put(json, "name", cell_text(simulation->trace->jobs.items[job].name));
-    json_put(json, "outcome", cell_text(fate_names[result->fate]));
+    json_put(json, "outcome", cell_text(outcome_names[result->fate]));
     json_put(json, "start", placed ? cell_seconds(result->start) : cell_null());
     json_put(json, "cost", placed ? cell_integer((int64_t)result->cost) : cell_null());
     json_open_list(json, "assignments", JSON_INLINE);
@@ -84,7 +85,7 @@ static void write_json(struct arena *arena, FILE *file, const struct simulation 
 
     json_open_object(&json, "outcomes", JSON_INLINE);
     for (int fate = 0; fate < FATE_COUNT; fate++)
-        json_put(&json, fate_names[fate], cell_integer((int64_t)simulation->fates[fate]));
+        json_put(&json, outcome_names[fate], cell_integer((int64_t)simulation->fates[fate]));
     json_close(&json);
     json_open_object(&json, "wait", JSON_INLINE);
     json_put(&json, "mean", cell_real(simulation->wait.mean / 1000));
@@ -96,7 +97,7 @@ static void write_json(struct arena *arena, FILE *file, const struct simulation 
     json_open_list(&json, "locality", JSON_INLINE);
     for (size_t tier = 0; tier < tier_count(simulation->cluster); tier++) {
         json_open_object(&json, NULL, JSON_INLINE);
-        json_put(&json, "within", cell_text(reach_name(simulation->cluster, tier)));
+        json_put(&json, "within", cell_text(tier_name(simulation->cluster, tier)));
         json_put(&json, "jobs", cell_integer((int64_t)simulation->reach[tier]));
         json_close(&json);
     }
@@ -134,8 +135,9 @@ static void write_csv(struct arena *arena, const struct terminal *terminal,
         const struct trace_job *job = &simulation->trace->jobs.items[i];
         const struct job_result *result = &simulation->jobs[i];
         struct arena scratch = {0};
-        struct cell cells[COUNT_OF(columns)] = {
-            cell_text(job->name), cell_text(fate_names[result->fate]), cell_seconds(job->submit)};
+        struct cell cells[COUNT_OF(columns)] = {cell_text(job->name),
+                                                cell_text(outcome_names[result->fate]),
+                                                cell_seconds(job->submit)};
         if (result->fate == FATE_PLACED) {
             cells[3] = cell_seconds(result->start);
             cells[4] = cell_seconds(result->start - job->submit);
@@ -148,7 +150,7 @@ static void write_csv(struct arena *arena, const struct terminal *terminal,
     rows_end(rows);
 }
 
-struct summary {
+struct simulation_summary {
     struct arena *arena;
     const struct terminal *terminal;
     const struct simulation *simulation;
@@ -156,24 +158,26 @@ struct summary {
     size_t plot_width;
 };
 
-static const char *count_of(const struct summary *summary, uint64_t count, const char *noun)
+static const char *count_of(const struct simulation_summary *summary, uint64_t count,
+                            const char *noun)
 {
     return text_format(summary->arena, "%s %s%s", units_count(summary->arena, count), noun,
                        text_plural(count));
 }
 
-static const char *span_text(const struct summary *summary, double milliseconds)
+static const char *span_text(const struct simulation_summary *summary, double milliseconds)
 {
     return units_duration(summary->arena, (int64_t)(milliseconds / 1000 + 0.5));
 }
 
-static void write_line(const struct summary *summary, const char *label, const char *text)
+static void write_line(const struct simulation_summary *summary, const char *label,
+                       const char *text)
 {
     terminal_print(summary->terminal, STYLE_DIM, "%-11s", label);
     terminal_print(summary->terminal, STYLE_PLAIN, "%s\n", text);
 }
 
-static void write_fates(const struct summary *summary)
+static void write_outcomes(const struct simulation_summary *summary)
 {
     static const char *const phrases[FATE_COUNT] = {"still waiting", "placed", "dropped",
                                                     "could never fit"};
@@ -189,7 +193,7 @@ static void write_fates(const struct summary *summary)
     write_line(summary, "Jobs", text_join(summary->arena, &parts, ", "));
 }
 
-static void write_capacity(const struct summary *summary, const char *label, double mean,
+static void write_capacity(const struct simulation_summary *summary, const char *label, double mean,
                            double peak, double last)
 {
     write_line(summary, label,
@@ -199,7 +203,7 @@ static void write_capacity(const struct summary *summary, const char *label, dou
                               : text_format(summary->arena, "%.1f%% of GPU capacity", 100 * last));
 }
 
-static void write_waits(const struct summary *summary)
+static void write_waits(const struct simulation_summary *summary)
 {
     const struct simulation *simulation = summary->simulation;
     if (!simulation->wait.jobs) {
@@ -214,7 +218,7 @@ static void write_waits(const struct summary *summary)
                            span_text(summary, (double)simulation->wait.longest)));
 }
 
-static void write_locality(const struct summary *summary)
+static void write_locality(const struct simulation_summary *summary)
 {
     const struct simulation *simulation = summary->simulation;
     size_t jobs = 0, tiers = tier_count(simulation->cluster);
@@ -227,7 +231,7 @@ static void write_locality(const struct summary *summary)
                            count_of(summary, jobs, "job"),
                            units_count(summary->arena, simulation->cost)));
     for (size_t tier = 0; tier < tiers; tier++) {
-        const char *name = escape_terminal(summary->arena, reach_name(simulation->cluster, tier));
+        const char *name = escape_terminal(summary->arena, tier_name(simulation->cluster, tier));
         const char *where = tier == TIER_NVLINK ? "on NVLink"
                             : tier == tiers - 1
                                 ? "across the cluster"
@@ -240,7 +244,7 @@ static void write_locality(const struct summary *summary)
 }
 
 // The mean of the steps of the timeline that fall in one column of a plot.
-static struct reading reading_at(const struct summary *summary, size_t column)
+static struct reading reading_at(const struct simulation_summary *summary, size_t column)
 {
     size_t steps = TIMELINE_STEPS / summary->plot_width;
     struct reading mean = {0};
@@ -250,8 +254,8 @@ static struct reading reading_at(const struct summary *summary, size_t column)
 }
 
 // Draws bars from 0 to 1, each with a shaded part on top of it.
-static void write_plot(const struct summary *summary, const double *bars, const double *shades,
-                       int rows, const char *top)
+static void write_plot(const struct simulation_summary *summary, const double *bars,
+                       const double *shades, int rows, const char *top)
 {
     static const char *const eighths[] = {" ", "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
     for (int row = rows - 1; row >= 0; row--) {
@@ -270,7 +274,7 @@ static void write_plot(const struct summary *summary, const double *bars, const 
     }
 }
 
-static void write_plots(const struct summary *summary)
+static void write_plots(const struct simulation_summary *summary)
 {
     const struct simulation *simulation = summary->simulation;
     const struct terminal *terminal = summary->terminal;
@@ -300,9 +304,9 @@ static void write_plots(const struct summary *summary)
 static void write_summary(struct arena *arena, const struct terminal *terminal,
                           const struct simulation *simulation)
 {
-    struct summary summary = {arena, terminal, simulation,
-                              .timed = simulation->ended > simulation->began,
-                              .plot_width = TIMELINE_STEPS};
+    struct simulation_summary summary = {arena, terminal, simulation,
+                                         .timed = simulation->ended > simulation->began,
+                                         .plot_width = TIMELINE_STEPS};
     if (terminal->width && terminal->width < AXIS_WIDTH + 2 + TIMELINE_STEPS)
         summary.plot_width /= 2;
     terminal_print(terminal, STYLE_BOLD, "%s on %s with %s",
@@ -313,7 +317,7 @@ static void write_summary(struct arena *arena, const struct terminal *terminal,
         terminal_print(terminal, STYLE_BOLD, ", over %s",
                        span_text(&summary, (double)(simulation->ended - simulation->began)));
     terminal_write(terminal, STYLE_PLAIN, "\n\n");
-    write_fates(&summary);
+    write_outcomes(&summary);
     const struct reading *mean = &simulation->mean, *peak = &simulation->peak,
                          *last = &simulation->last;
     write_capacity(&summary, "Allocated", mean->allocated, peak->allocated, last->allocated);

@@ -1,11 +1,28 @@
+#include "report/audit/drain.h"
 #include "cli/command.h"
-#include "workflow/audit/audit.h"
+#include "workflow/audit/drain.h"
+
+static struct {
+    const char *reason, *db;
+} options;
+
+static const struct option_spec option_table[] = {
+    {"reason", OPTION_TEXT(options.reason, "TEXT"),
+     .help = "say why, for whoever finds the drain later (required)"},
+    DB_OPTION(options.db),
+    {0},
+};
 
 static bool run(struct invocation *invocation, struct error *error)
 {
-    const struct context *context = invocation_context(invocation, error);
-    return context && audit_drain(context, &invocation->operands,
-                                  invocation_option(invocation, "reason"), error);
+    const struct context *context = invocation_context(invocation, options.db, error);
+    struct drain_result result;
+    if (!context || !drain_devices(context, &invocation->operands, options.reason, &result, error))
+        return false;
+    struct terminal terminal = terminal_open(stdout);
+    report_drained(invocation->arena, &terminal, &result.drains);
+    print_notices(&result.notices);
+    return true;
 }
 
 const struct command drain_command = {
@@ -14,15 +31,12 @@ const struct command drain_command = {
     .operands = "HOSTS[:GPU]...",
     .examples = "dpengine drain gpu07:3 --reason 'Xid 79'  # one GPU\n"
                 "dpengine drain 'gpu[033-064]' --reason 'switch firmware'  # a rack of hosts\n",
-    .description = "Keeps new plans off these devices until `resume`. GPU is a physical index, as "
-                   "nvidia-smi shows it, or a UUID. A placement that holds them stays as it is: "
-                   "plan its request again, and only the ranks on them move.",
-    .options =
-        (const struct option_spec[]){
-            {.name = "reason", .argument = "TEXT", .help = "why; required"},
-            OPTION_DB,
-            {0},
-        },
+    .description =
+        "New plans do not use these devices until you `resume` them. GPU is a physical index, "
+        "as nvidia-smi shows it, or a UUID.\n\n"
+        "A placement that already holds them keeps them. To move it, plan its request again: "
+        "only the ranks on drained devices move.",
+    .options = option_table,
     .least_operands = 1,
     .most_operands = SIZE_MAX,
     .run = run,

@@ -5,18 +5,10 @@
 static bool run(struct invocation *invocation, struct error *error)
 {
     (void)error;
-    static const struct {
-        const char *kind;
-        void (*print)(struct arena *arena, FILE *out);
-    } printers[] = {
-        {"man", manual_print_man_page},
-        {"markdown", manual_print_markdown},
-        {"bash", completion_print_bash},
-        {"zsh", completion_print_zsh},
-    };
-    for (size_t i = 0; i < COUNT_OF(printers); i++)
-        if (text_equal(printers[i].kind, invocation->operands.items[0]))
-            printers[i].print(invocation->arena, stdout);
+    // In the order of the operand's choices.
+    static void (*const printers[])(struct arena * arena, FILE * out) = {
+        manual_print_man_page, manual_print_markdown, completion_print_bash, completion_print_zsh};
+    printers[invocation->operand_choice](invocation->arena, stdout);
     return true;
 }
 

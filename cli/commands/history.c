@@ -1,48 +1,93 @@
-#include <string.h>
-
+#include "report/audit/history.h"
 #include "cli/command.h"
-#include "workflow/audit/audit.h"
+#include "report/audit/gpu_hours.h"
+#include "report/audit/suspects.h"
+#include "report/audit/trace.h"
+#include "workflow/audit/gpu_hours.h"
+#include "workflow/audit/history.h"
+#include "workflow/audit/suspects.h"
+#include "workflow/audit/trace.h"
 
-// What is listed instead of placements, and the options that make no sense with it.
-struct view {
-    const char *option;
-    bool (*list)(const struct context *, const struct history_options *, struct error *);
-    const char *refused[5];
+static struct {
+    struct history_query query;
+    struct period at, since, until;
+    const char *test;
+    bool events, checks, usage, common, trace;
+    enum form form;
+    const char *db;
+} options = {.until.last = END_OF_TIME};
+
+static const struct option_spec option_table[] = {
+    {"name", OPTION_TEXT(options.query.name, "NAME"),
+     .help = "list only placements with this name"},
+    {"user", OPTION_TEXT(options.query.user, "USER"), .help = "list only this user's placements"},
+    {"host", OPTION_TEXT(options.query.host, "HOSTS"),
+     .help = "list only placements on any of these hosts"},
+    {"gpu", OPTION_TEXT(options.query.gpu, "GPU"),
+     .help = "list only placements on this GPU: a physical index, HOST:INDEX or a UUID"},
+    {"at", OPTION_TIME(options.at), .help = "list only placements held at this time"},
+    {"since", OPTION_TIME(options.since),
+     .help = "list only placements held at or after this time"},
+    {"until", OPTION_TIME(options.until),
+     .help = "list only placements held at or before this time"},
+    {"limit", OPTION_COUNT(options.query.limit, "N", 1, UINT32_MAX),
+     .note = "--limit is the most rows to list", .help = "list only the newest N"},
+    {"events", OPTION_FLAG(options.events),
+     .help = "list events instead, such as refusals, drains and releases"},
+    {"checks", OPTION_FLAG(options.checks), .help = "list the findings of checks instead"},
+    {"test", OPTION_TEXT(options.test, "TEST"),
+     .help = "with --checks, list only the findings of this test"},
+    {"usage", OPTION_FLAG(options.usage), .help = "add up GPU-hours by user"},
+    {"common", OPTION_FLAG(options.common),
+     .help = "list the hosts and GPUs that all the REFs used, with the likeliest cause of their "
+             "failures first"},
+    {"trace", OPTION_FLAG(options.trace), .help = "print the placements as a trace for `simulate`"},
+    OUTPUT_OPTION(options.form, FORMS_OF_ROWS),
+    DB_OPTION(options.db),
+    {0},
 };
 
-static const struct view views[] = {
-    {"events", audit_events, {"test"}},
-    {"checks", audit_checks, {0}},
-    {"usage", audit_usage, {"test", "host", "gpu", "limit"}},
-    {"trace", audit_trace, {"test"}},
-    {"common", NULL, {"test", "host", "gpu", "limit"}},
+// The options that list something other than placements, and the options that each cannot go with.
+static const struct {
+    const bool *flag;
+    const void *refused[5];
+} listings[] = {
+    {&options.events, {&options.test}},
+    {&options.checks, {0}},
+    {&options.usage,
+     {&options.test, &options.query.host, &options.query.gpu, &options.query.limit}},
+    {&options.trace, {&options.test}},
+    {&options.common,
+     {&options.test, &options.query.host, &options.query.gpu, &options.query.limit}},
 };
 
-static bool fail_clash(const char *one, const char *other, struct error *error)
+static bool fail_clash(const struct invocation *invocation, const void *one, const void *other,
+                       struct error *error)
 {
-    error_fail(error, STATUS_INPUT, "--%s cannot go with --%s", one, other);
+    error_fail(error, STATUS_INPUT, "--%s cannot go with --%s", option_name(invocation, one),
+               option_name(invocation, other));
     return error_help(error, "leave one of them out");
 }
 
-static bool choose_view(const struct invocation *invocation, const struct view **chosen,
-                        struct error *error)
+static bool check_combination(const struct invocation *invocation, struct error *error)
 {
-    for (const struct view *view = views; view < views + COUNT_OF(views); view++) {
-        if (!invocation_option(invocation, view->option))
+    const bool *chosen = NULL;
+    for (size_t i = 0; i < COUNT_OF(listings); i++) {
+        if (!*listings[i].flag)
             continue;
-        if (*chosen)
-            return fail_clash(view->option, (*chosen)->option, error);
-        for (const char *const *refused = view->refused; *refused; refused++)
-            if (invocation_option(invocation, *refused))
-                return fail_clash(*refused, view->option, error);
-        *chosen = view;
+        if (chosen)
+            return fail_clash(invocation, listings[i].flag, chosen, error);
+        chosen = listings[i].flag;
+        for (const void *const *refused = listings[i].refused; *refused; refused++)
+            if (option_given(invocation, *refused))
+                return fail_clash(invocation, *refused, chosen, error);
     }
-    if (!*chosen && invocation_option(invocation, "test")) {
+    if (!chosen && options.test) {
         error_fail(error, STATUS_INPUT, "--test narrows a list of checks");
         return error_help(error, "add --checks");
     }
-    const char *form = invocation_option(invocation, "output");
-    if (invocation_option(invocation, "trace") && form && strcmp(form, "csv") != 0) {
+    const char *form = option_as_typed(invocation, &options.form);
+    if (options.trace && form && options.form != FORM_CSV) {
         error_fail(error, STATUS_INPUT, "a trace is always CSV");
         return error_help(error, "leave out -o %s", form);
     }
@@ -52,41 +97,94 @@ static bool choose_view(const struct invocation *invocation, const struct view *
 static bool check_operands(const struct invocation *invocation, struct error *error)
 {
     const struct strings *operands = &invocation->operands;
-    bool common = invocation_option(invocation, "common");
-    if (common && !operands->count) {
+    if (options.common && !operands->count) {
         error_fail(error, STATUS_INPUT, "--common needs the placements to compare");
         return error_help(error, "name them: dpengine history --common 12 15 19");
     }
-    if (!common && operands->count) {
+    if (!options.common && operands->count) {
         error_fail(error, STATUS_INPUT, "unexpected argument \"%s\"", operands->items[0]);
         return error_help(error, "put a name after --name, and quotes around a time with spaces");
     }
     return true;
 }
 
+static bool set_query_times(const struct invocation *invocation, struct error *error)
+{
+    const char *since = option_as_typed(invocation, &options.since);
+    const char *until = option_as_typed(invocation, &options.until);
+    bool at = option_given(invocation, &options.at);
+    if (at && (since || until)) {
+        error_fail(error, STATUS_INPUT, "--at cannot go with --since or --until");
+        return error_help(error, "use --at for a moment, or the other two for a period");
+    }
+    options.query.since = at ? options.at.first : options.since.first;
+    options.query.until = at ? options.at.last : options.until.last;
+    if (options.query.since > options.query.until) {
+        error_fail(error, STATUS_INPUT, "--since %s is later than --until %s", since, until);
+        return error_help(error, "swap them");
+    }
+    return true;
+}
+
+// Placements, events or findings.
+static bool print_list(const struct context *context, const struct terminal *terminal,
+                       struct error *error)
+{
+    struct history_query query = options.query;
+    struct history_format format = {options.form,
+                                    .one_screen = options.form == FORM_TABLE && !query.limit,
+                                    .now = context->now};
+    if (format.one_screen)
+        query.limit = HISTORY_SCREEN_LIMIT;
+
+    if (options.events) {
+        struct event_rows events;
+        if (!history_list_events(context, &query, &events, error))
+            return false;
+        report_event_history(context->arena, terminal, format, &events);
+    } else if (options.checks) {
+        struct finding_rows findings;
+        if (!history_list_findings(context, &query, options.test, &findings, error))
+            return false;
+        report_finding_history(context->arena, terminal, format, &findings);
+    } else {
+        struct placement_rows placements;
+        if (!history_list_placements(context, &query, options.form != FORM_TABLE, &placements,
+                                     error))
+            return false;
+        report_placement_history(context->arena, terminal, format, &placements);
+    }
+    return true;
+}
+
 static bool run(struct invocation *invocation, struct error *error)
 {
-    const struct view *view = NULL;
-    if (!choose_view(invocation, &view, error) || !check_operands(invocation, error))
+    if (!check_combination(invocation, error) || !check_operands(invocation, error))
         return false;
-    struct history_options options = {
-        .name = invocation_option(invocation, "name"),
-        .user = invocation_option(invocation, "user"),
-        .host = invocation_option(invocation, "host"),
-        .gpu = invocation_option(invocation, "gpu"),
-        .at = invocation_option(invocation, "at"),
-        .since = invocation_option(invocation, "since"),
-        .until = invocation_option(invocation, "until"),
-        .limit = invocation_option(invocation, "limit"),
-        .test = invocation_option(invocation, "test"),
-        .form = form_named(invocation_option(invocation, "output")),
-    };
-    const struct context *context = invocation_context(invocation, error);
-    if (!context)
+    const struct context *context = invocation_context(invocation, options.db, error);
+    if (!context || !set_query_times(invocation, error))
         return false;
-    if (view && !view->list)
-        return audit_common(context, &invocation->operands, &options, error);
-    return (view ? view->list : audit_placements)(context, &options, error);
+
+    struct terminal terminal = terminal_open(stdout);
+    if (options.usage) {
+        struct gpu_hours_rows users;
+        if (!gpu_hours_by_user(context, &options.query, &users, error))
+            return false;
+        report_gpu_hours(context->arena, &terminal, options.form, &users);
+    } else if (options.common) {
+        struct suspect_rows suspects;
+        if (!suspects_find(context, &invocation->operands, &options.query, &suspects, error))
+            return false;
+        report_suspects(context->arena, &terminal, options.form, &suspects);
+    } else if (options.trace) {
+        struct trace_rows jobs;
+        if (!trace_from_history(context, &options.query, &jobs, error))
+            return false;
+        report_trace(context->arena, &terminal, &jobs);
+    } else {
+        return print_list(context, &terminal, error);
+    }
+    return true;
 }
 
 const struct command history_command = {
@@ -95,39 +193,18 @@ const struct command history_command = {
     .operands = "[--common REF...]",
     .examples =
         "dpengine history --host gpu07 --gpu 3 --at '2027-01-02 03:00'  # who held that GPU then\n"
-        "dpengine history --events --name llama  # what befell it, and why it was refused\n"
+        "dpengine history --events --name llama  # what happened to it, refusals included\n"
         "dpengine history --checks --gpu gpu07:3  # what that GPU's checks have measured\n"
-        "dpengine history --common 12 15 19  # the bad card behind three failed runs\n"
+        "dpengine history --common 12 15 19  # find the GPU that three failed runs shared\n"
         "dpengine history --usage --since '30d ago'  # GPU-hours by user\n",
     .description =
-        "Lists every user's placements, the oldest first. A table shows the newest 20; JSON and "
-        "CSV give all, as rows of the `placements` view.\n\n"
-        "A TIME is \"2027-01-02 03:00\", with T, seconds, Z or an offset if wanted; a date alone, "
-        "for that whole day; \"yesterday 14:00\"; or \"2h ago\". With no offset it is local time. "
-        "Times are printed in UTC.",
-    .options =
-        (const struct option_spec[]){
-            {.name = "name", .argument = "NAME", .help = "only those of this name"},
-            {.name = "user", .argument = "USER", .help = "only this user's"},
-            {.name = "host", .argument = "HOSTS", .help = "only those on any of these hosts"},
-            {.name = "gpu",
-             .argument = "GPU",
-             .help = "only those on this GPU: a physical index, HOST:INDEX or a UUID"},
-            {.name = "at", .argument = "TIME", .help = "only those held at this time"},
-            {.name = "since", .argument = "TIME", .help = "only those held at or after this time"},
-            {.name = "until", .argument = "TIME", .help = "only those held at or before this time"},
-            {.name = "limit", .argument = "N", .help = "only the newest N"},
-            {.name = "events", .help = "list events instead: refusals, drains, releases and more"},
-            {.name = "checks", .help = "list what checks have found instead"},
-            {.name = "test", .argument = "TEST", .help = "with --checks, only this test"},
-            {.name = "usage", .help = "add up GPU-hours by user"},
-            {.name = "common",
-             .help = "rank the hosts and GPUs that the REFs all used, the likeliest culprit first"},
-            {.name = "trace", .help = "write the placements as a trace for `simulate`"},
-            OPTION_OUTPUT("table|json|csv"),
-            OPTION_DB,
-            {0},
-        },
+        "Lists every user's placements, the oldest first. A table shows only the newest 20. "
+        "JSON and CSV give them all, with the columns of the store's `placements` view. The "
+        "options that pick placements also pick events and findings.\n\n"
+        "A TIME can be \"2027-01-02 03:00\", \"yesterday 14:00\", \"2h ago\", or a date "
+        "alone, which means that whole day. ISO 8601's T, seconds, Z and offsets are "
+        "accepted. A time with no offset is local time. Times are printed in UTC.",
+    .options = option_table,
     .most_operands = SIZE_MAX,
     .run = run,
 };

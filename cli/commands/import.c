@@ -2,47 +2,41 @@
 #include <stdio.h>
 
 #include "cli/command.h"
-#include "report/error.h"
 #include "workflow/import.h"
 
-static const struct option_spec options[] = {
-    {.name = "hosts",
-     .argument = "LIST",
-     .help = "the hosts that look like this one; for slurm and kubernetes, the hosts to keep"},
-    {.name = "into",
-     .argument = "FILE",
-     .help = "print this cluster file, filled in from the import"},
-    {.name = "levels",
-     .argument = "LIST",
-     .help = "outermost first: for kubernetes the node labels that are levels, each LABEL or "
-             "NAME=LABEL; for slurm, names for the levels"},
-    {.name = "labels", .argument = "LIST", .help = "the Kubernetes node labels to keep as labels"},
-    {.name = "topology", .argument = "NAME", .help = "the one to read of those in topology.yaml"},
+static struct {
+    struct import_order order;
+} options;
+
+static const struct option_spec option_table[] = {
+    {"hosts", OPTION_TEXT(options.order.hosts, "LIST"),
+     .help =
+         "apply the description to these hosts; for slurm and kubernetes, keep only these hosts"},
+    {"into", OPTION_TEXT(options.order.into, "FILE"),
+     .help = "add the import to this cluster file, and print the result"},
+    {"levels", OPTION_TEXT(options.order.levels, "LIST"),
+     .help = "name the network's levels, outermost first: for slurm, any names; for kubernetes, "
+             "node labels, each as LABEL or NAME=LABEL"},
+    {"labels", OPTION_TEXT(options.order.labels, "LIST"),
+     .help = "keep these Kubernetes node labels as host labels"},
+    {"topology", OPTION_TEXT(options.order.topology, "NAME"),
+     .help = "read this topology from Slurm's topology.yaml"},
     {0},
 };
 
 static bool run(struct invocation *invocation, struct error *error)
 {
     const struct strings *operands = &invocation->operands;
-    struct import_order order = {
-        .kind = operands->items[0],
-        .paths = {.items = operands->items + 1, .count = operands->count - 1},
-        .hosts = invocation_option(invocation, "hosts"),
-        .into = invocation_option(invocation, "into"),
-        .levels = invocation_option(invocation, "levels"),
-        .labels = invocation_option(invocation, "labels"),
-        .topology = invocation_option(invocation, "topology"),
-    };
+    options.order.kind = operands->items[0];
+    options.order.paths = (struct strings){operands->items + 1, .count = operands->count - 1};
     struct strings notices = {0};
-    const char *text = import_cluster(invocation->arena, &order, &notices, error);
+    const char *text = import_cluster(invocation->arena, &options.order, &notices, error);
     if (!text)
         return false;
     fputs(text, stdout);
     if (!output_flush(error))
         return false;
-    struct terminal errors = terminal_open(stderr);
-    LIST_EACH (notice, &notices)
-        report_notice(&errors, "%s", *notice);
+    print_notices(&notices);
     return true;
 }
 
@@ -52,20 +46,20 @@ const struct command import_command = {
     .operands = "KIND [FILE...]",
     .first_operand_choices = IMPORT_KINDS,
     .description =
-        "Prints a cluster file that `plan` accepts as it is. KIND is local (this machine); "
-        "nvidia-smi (the output of topo -m, -L and --query-gpu as CSV); hwloc (lstopo's XML, one "
-        "file a host); slurm (slurm.conf, gres.conf, topology.conf, topology.yaml, or the output "
-        "of scontrol, which is asked if no file is given); or kubernetes (kubectl get nodes as "
-        "JSON or YAML).\n\n"
-        "Hosts that are down, drained or unschedulable are left out, and so is whatever the "
-        "source does not say. Notices on standard error list both. No file is changed, not even "
-        "that of --into.",
+        "Prints a cluster file that `plan` accepts as it is. KIND says what to read: local "
+        "(this machine); nvidia-smi (the output of topo -m, -L and --query-gpu as CSV); hwloc "
+        "(lstopo's XML, one file for each host); slurm (slurm.conf, gres.conf, topology.conf, "
+        "topology.yaml or the output of scontrol; with no file, it runs scontrol); or "
+        "kubernetes (the output of kubectl get nodes, as JSON or YAML).\n\n"
+        "Hosts that are down, drained or unschedulable are left out, and so are details that "
+        "the source does not give. Notices on standard error say what was left out. No file "
+        "is changed, not even the one that --into names.",
     .examples = "dpengine import slurm > cluster.yaml  # ask scontrol\n"
                 "nvidia-smi topo -m | dpengine import nvidia-smi - --into cluster.yaml "
                 "--hosts 'gpu[001-128]'  # add those hosts' links\n"
                 "kubectl get nodes -o json | dpengine import kubernetes - --levels "
                 "topology.kubernetes.io/zone  # zones become a level\n",
-    .options = options,
+    .options = option_table,
     .least_operands = 1,
     .most_operands = SIZE_MAX,
     .run = run,

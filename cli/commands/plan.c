@@ -3,28 +3,41 @@
 #include "cli/plan_options.h"
 #include "report/placement.h"
 
+static struct {
+    struct plan_options plan;
+    enum form form;
+    const char *db;
+} options;
+
+static const struct option_spec option_table[] = {
+    PLAN_OPTIONS(options.plan),
+    OUTPUT_OPTION(options.form, FORMS_OF_PLACEMENT),
+    DB_OPTION(options.db),
+    {0},
+};
+
 // What to type after `dpengine plan` to record this dry run.
-static struct strings words_to_record(struct arena *arena, const struct plan_options *options)
+static struct strings words_to_record(struct arena *arena, const struct plan_options *plan)
 {
     struct strings words = {0};
-    if (text_equal(options->request_path, "-"))
+    if (text_equal(plan->request_path, "-"))
         return words;
-    LIST_ADD(arena, &words, options->request_path);
-    if (options->cluster_path) {
+    LIST_ADD(arena, &words, plan->request_path);
+    if (plan->cluster_path) {
         LIST_ADD(arena, &words, "--cluster");
-        LIST_ADD(arena, &words, options->cluster_path);
+        LIST_ADD(arena, &words, plan->cluster_path);
     }
-    if (options->no_check)
+    if (plan->no_check)
         LIST_ADD(arena, &words, "--no-check");
-    if (options->fresh)
+    if (plan->fresh)
         LIST_ADD(arena, &words, "--fresh");
     return words;
 }
 
-// Forms other than the summary go to a file or a program, unread. This comes before them, so that
-// it has been said even if the output is interrupted.
-static void tell_the_essentials(const struct context *context, const struct placement *placement,
-                                enum form form)
+// JSON, CSV and HTML go to a file or a program, so the user is told the id and the caveats on
+// standard error. That comes first, in case the output is interrupted.
+static void print_id_and_caveats(const struct context *context, const struct placement *placement,
+                                 enum form form)
 {
     if (placement->id && placement->replaced_id)
         context_notice(context, "placement %" PRId64 " replaces %" PRId64, placement->id,
@@ -35,12 +48,12 @@ static void tell_the_essentials(const struct context *context, const struct plac
     report_placement_caveats(&terminal, placement);
 }
 
-static bool print(const struct invocation *invocation, const struct context *context,
-                  const struct placement_view *view, struct error *error)
+static bool print(const struct context *context, const struct placement_view *view,
+                  struct error *error)
 {
-    enum form form = form_named(invocation_option(invocation, "output"));
+    enum form form = options.form;
     if (form != FORM_TABLE)
-        tell_the_essentials(context, view->placement, form);
+        print_id_and_caveats(context, view->placement, form);
     struct terminal terminal = terminal_open(stdout);
     report_placement(&terminal, form, view);
     return output_flush(error);
@@ -48,9 +61,9 @@ static bool print(const struct invocation *invocation, const struct context *con
 
 static bool run(struct invocation *invocation, struct error *error)
 {
-    struct plan_options options = plan_options_of(invocation);
-    struct context *context = invocation_context(invocation, error);
-    struct planner *planner = context ? planner_open(context, &options, error) : NULL;
+    options.plan.request_path = invocation->operands.items[0];
+    struct context *context = invocation_context(invocation, options.db, error);
+    struct planner *planner = context ? planner_open(context, &options.plan, error) : NULL;
     if (!planner)
         return false;
 
@@ -62,10 +75,10 @@ static bool run(struct invocation *invocation, struct error *error)
             .placement = &placement,
             .others = planner_usage(planner),
             .now = context->now,
-            .plan_arguments = words_to_record(invocation->arena, &options),
-            .db = invocation_option(invocation, "db"),
+            .plan_arguments = words_to_record(invocation->arena, &options.plan),
+            .db = options.db,
         };
-        done = print(invocation, context, &view, error);
+        done = print(context, &view, error);
         if (!done)
             planner_withdraw(planner, &placement, error);
     }
@@ -79,24 +92,21 @@ const struct command plan_command = {
     .operands = "FILE",
     .examples = "dpengine plan job.yaml  # place, check, record and hold\n"
                 "dpengine plan job.yaml --cluster new.yaml --dry-run  # see how it would fit\n"
-                "dpengine plan job.yaml -o html > plan.html  # a page to explore the plan on\n",
+                "dpengine plan job.yaml -o html > plan.html  # explore the plan in a browser\n",
     .description =
-        "Gives every rank of the request a device, or gives none any. The chosen devices on this "
-        "machine are tested, as are all hosts inside a Slurm allocation: one that fails is "
-        "drained unless its host is at fault, one that is busy is passed over, and only their "
-        "ranks are placed again. The "
-        "placement holds its devices until it is released or its `hold:` runs out.\n\n"
-        "Planning a name that you already hold replaces that placement, and moves as few ranks as "
-        "it can. If the new plan does not fit or pass, the old one stands.\n\n"
-        "If the output cannot be written, a new placement is released again. A replacement stays, "
-        "and the error gives its id.",
-    .options =
-        (const struct option_spec[]){
-            PLAN_OPTIONS,
-            OPTION_OUTPUT("table|json|csv|html"),
-            OPTION_DB,
-            {0},
-        },
+        "Gives every rank of the request a device. If some rank cannot have one, nothing is "
+        "placed. The placement holds its devices until it is released, or until the time in "
+        "the request's `hold:` has passed.\n\n"
+        "The chosen devices are checked first: those on this machine, and inside a Slurm "
+        "allocation those on every host. A device that fails is drained, unless its host is "
+        "at fault. Ranks on failed or busy devices are placed again, and the other ranks "
+        "stay.\n\n"
+        "If you already hold a plan of the same name, the new one replaces it and moves as "
+        "few ranks as it can. If the new one does not fit or fails its checks, you keep the "
+        "old one.\n\n"
+        "If the output cannot be written, a new placement is released again. One that "
+        "replaced another stays held, and the error gives its id.",
+    .options = option_table,
     .least_operands = 1,
     .most_operands = 1,
     .run = run,

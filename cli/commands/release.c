@@ -1,29 +1,44 @@
+#include "report/audit/release.h"
 #include "cli/command.h"
-#include "workflow/audit/audit.h"
+#include "workflow/audit/release.h"
+
+static struct {
+    bool force;
+    const char *db;
+} options;
+
+static const struct option_spec option_table[] = {
+    {"force", OPTION_FLAG(options.force),
+     .help =
+         "release it even if it is another user's or is still running; the history records this"},
+    DB_OPTION(options.db),
+    {0},
+};
 
 static bool run(struct invocation *invocation, struct error *error)
 {
-    const struct context *context = invocation_context(invocation, error);
-    return context && audit_release(context, &invocation->operands,
-                                    invocation_option(invocation, "force"), error);
+    const struct context *context = invocation_context(invocation, options.db, error);
+    struct release_result result;
+    if (!context ||
+        !release_placements(context, &invocation->operands, options.force, &result, error))
+        return false;
+    struct terminal terminal = terminal_open(stdout);
+    report_released(invocation->arena, &terminal, &result.placements);
+    print_notices(&result.notices);
+    return true;
 }
 
 const struct command release_command = {
     .name = "release",
-    .summary = "end a hold",
+    .summary = "free the devices that a placement holds",
     .operands = "REF...",
     .examples = "dpengine release llama  # your newest placement of that name\n"
                 "dpengine release 12 --force  # even if it is another user's, or still running\n",
-    .description = "Frees the devices of each placement, which stays in the history. Releasing one "
-                   "that has ended is fine. No process is stopped.",
-    .options =
-        (const struct option_spec[]){
-            {.name = "force",
-             .help =
-                 "release another user's placement, or one with live processes; this is recorded"},
-            OPTION_DB,
-            {0},
-        },
+    .description =
+        "Ends each placement's hold, so that others can have its devices. The placement stays "
+        "in the history, and no process is stopped. It is not an error to release a placement "
+        "that has already ended.",
+    .options = option_table,
     .least_operands = 1,
     .most_operands = SIZE_MAX,
     .run = run,

@@ -1,10 +1,26 @@
 #include "cli/command.h"
-#include "workflow/audit/audit.h"
+#include "report/audit/drain.h"
+#include "workflow/audit/drain.h"
+
+static struct {
+    const char *db;
+} options;
+
+static const struct option_spec option_table[] = {
+    DB_OPTION(options.db),
+    {0},
+};
 
 static bool run(struct invocation *invocation, struct error *error)
 {
-    const struct context *context = invocation_context(invocation, error);
-    return context && audit_resume(context, &invocation->operands, error);
+    const struct context *context = invocation_context(invocation, options.db, error);
+    struct drain_result result;
+    if (!context || !resume_devices(context, &invocation->operands, &result, error))
+        return false;
+    struct terminal terminal = terminal_open(stdout);
+    report_resumed(invocation->arena, &terminal, &result.drains);
+    print_notices(&result.notices);
+    return true;
 }
 
 const struct command resume_command = {
@@ -14,9 +30,9 @@ const struct command resume_command = {
     .examples = "dpengine resume gpu07:3  # one GPU\n"
                 "dpengine resume 'gpu[033-064]'  # these hosts, and every GPU in them\n",
     .description =
-        "Lifts drains, and prints the reason that each had. Resuming what is not drained "
-        "is fine.",
-    .options = (const struct option_spec[]){OPTION_DB, {0}},
+        "Lets new plans use these devices again, and prints why each was drained. It is not "
+        "an error to resume a device that is not drained.",
+    .options = option_table,
     .least_operands = 1,
     .most_operands = SIZE_MAX,
     .run = run,

@@ -5,25 +5,45 @@
 #include "report/placement.h"
 #include "workflow/load.h"
 
+static struct {
+    const char *rank; // parsed once the placement is loaded, which gives its range
+    const char *job;
+    bool request, cluster;
+    enum form form;
+    const char *db;
+} options;
+
+static const struct option_spec option_table[] = {
+    {"rank", OPTION_TEXT(options.rank, "N"), .help = "print only this rank of each replica"},
+    {"job", OPTION_TEXT(options.job, "NAME"),
+     .help = "with --rank, print only the rank of this job"},
+    {"request", OPTION_FLAG(options.request), .help = "print the request that it was planned from"},
+    {"cluster", OPTION_FLAG(options.cluster), .help = "print the cluster that it was planned on"},
+    OUTPUT_OPTION(options.form, FORMS_OF_PLACEMENT),
+    DB_OPTION(options.db),
+    {0},
+};
+
 static bool check_combination(const struct invocation *invocation, struct error *error)
 {
-    static const char *const exclusive[][2] = {
-        {"request", "cluster"}, {"request", "output"}, {"request", "rank"},
-        {"cluster", "output"},  {"cluster", "rank"},
+    static const void *const exclusive[][2] = {
+        {&options.request, &options.cluster}, {&options.request, &options.form},
+        {&options.request, &options.rank},    {&options.cluster, &options.form},
+        {&options.cluster, &options.rank},
     };
     for (size_t i = 0; i < COUNT_OF(exclusive); i++) {
-        const char *first = exclusive[i][0], *second = exclusive[i][1];
-        if (invocation_option(invocation, first) && invocation_option(invocation, second)) {
-            error_fail(error, STATUS_INPUT, "--%s does not go with --%s", first, second);
+        const void *first = exclusive[i][0], *second = exclusive[i][1];
+        if (option_given(invocation, first) && option_given(invocation, second)) {
+            error_fail(error, STATUS_INPUT, "--%s does not go with --%s",
+                       option_name(invocation, first), option_name(invocation, second));
             return error_help(error, "keep one of them");
         }
     }
-    bool has_rank = invocation_option(invocation, "rank");
-    if (!has_rank && invocation_option(invocation, "job")) {
+    if (!options.rank && options.job) {
         error_fail(error, STATUS_INPUT, "--job needs --rank");
         return error_help(error, "add --rank N; `-o csv` lists every rank with its job");
     }
-    if (has_rank && text_equal(invocation_option(invocation, "output"), "html")) {
+    if (options.rank && options.form == FORM_HTML) {
         error_fail(error, STATUS_INPUT, "--rank does not go with -o html");
         return error_help(error, "leave --rank out, and search for the rank on the page");
     }
@@ -34,7 +54,7 @@ static bool show_text(const char *text)
 {
     if (!text)
         return false;
-    // A file must get the very bytes; only a terminal has to be kept from escapes in them.
+    // A file gets the exact bytes. On a terminal, control characters are escaped.
     if (isatty(STDOUT_FILENO))
         terminal_write(&(struct terminal){.file = stdout}, STYLE_PLAIN, text);
     else
@@ -42,14 +62,13 @@ static bool show_text(const char *text)
     return true;
 }
 
-static bool show_rank(const struct invocation *invocation, enum form form,
-                      const struct placement *placement, struct error *error)
+static bool show_rank(struct arena *arena, const struct placement *placement, struct error *error)
 {
-    const char *name = invocation_option(invocation, "job");
+    const char *name = options.job;
     struct strings names = {0};
     uint32_t ranks = 0;
     LIST_EACH (job, &placement->plan.request->jobs) {
-        LIST_ADD(invocation->arena, &names, job->name);
+        LIST_ADD(arena, &names, job->name);
         if (!name || text_equal(name, job->name))
             ranks = MAX(ranks, job->ranks);
     }
@@ -60,33 +79,31 @@ static bool show_rank(const struct invocation *invocation, enum form form,
                        : error_help(error, "leave --job out to see that rank of every job");
     }
     uint64_t rank;
-    if (!units_parse_count(invocation_option(invocation, "rank"), (struct place){0}, 0, ranks - 1,
-                           &rank, error))
+    if (!units_parse_count(options.rank, (struct place){0}, 0, ranks - 1, &rank, error))
         return error_note(error, "--rank counts from 0 within a replica");
     struct terminal terminal = terminal_open(stdout);
-    report_rank(&terminal, form, placement, name, (uint32_t)rank);
+    report_rank(&terminal, options.form, placement, name, (uint32_t)rank);
     return true;
 }
 
 static bool run(struct invocation *invocation, struct error *error)
 {
-    struct context *context = invocation_context(invocation, error);
+    struct context *context = invocation_context(invocation, options.db, error);
     if (!context || !check_combination(invocation, error))
         return false;
     const char *ref = invocation->operands.items[0];
-    if (invocation_option(invocation, "request"))
+    if (options.request)
         return show_text(placement_open_request(context, ref, error));
-    if (invocation_option(invocation, "cluster"))
+    if (options.cluster)
         return show_text(placement_open_cluster(context, ref, error));
 
-    enum form form = form_named(invocation_option(invocation, "output"));
+    enum form form = options.form;
     struct placement placement;
-    if (invocation_option(invocation, "rank"))
+    if (options.rank)
         return placement_open(context, ref, &placement, error) &&
-               show_rank(invocation, form, &placement, error);
+               show_rank(invocation->arena, &placement, error);
 
-    struct placement_view view = {
-        .placement = &placement, .now = context->now, .db = invocation_option(invocation, "db")};
+    struct placement_view view = {.placement = &placement, .now = context->now, .db = options.db};
     bool shows_others = form == FORM_TABLE || form == FORM_HTML;
     if (!placement_open_among_others(context, ref, &placement, shows_others ? &view.others : NULL,
                                      error))
@@ -104,19 +121,11 @@ const struct command show_command = {
                 "dpengine show 7 --rank 317  # the GPU that one rank had\n"
                 "dpengine show 7 -o csv  # every rank's host and GPU\n"
                 "dpengine show 7 --request > job.yaml  # get its request back\n",
-    .description = "Prints a placement, held or ended, as `plan` printed it. The store keeps the "
-                   "request and the cluster, so their files need not exist any more. Values under "
-                   "`env` are never kept.",
-    .options =
-        (const struct option_spec[]){
-            {.name = "rank", .argument = "N", .help = "print only this rank, of every replica"},
-            {.name = "job", .argument = "NAME", .help = "with --rank: of this job only"},
-            {.name = "request", .help = "print the request that it was planned from"},
-            {.name = "cluster", .help = "print the cluster that it was planned on"},
-            OPTION_OUTPUT("table|json|csv|html"),
-            OPTION_DB,
-            {0},
-        },
+    .description =
+        "Prints a placement as `plan` printed it, whether it is still held or has ended. The "
+        "store keeps a copy of the request and the cluster, so you do not need their files. "
+        "The values of the request's `env` are never stored.",
+    .options = option_table,
     .least_operands = 1,
     .most_operands = 1,
     .run = run,

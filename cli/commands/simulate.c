@@ -2,16 +2,30 @@
 #include "config/cluster.h"
 #include "config/source.h"
 #include "config/trace.h"
-#include "report/error.h"
 #include "report/progress.h"
 #include "report/simulation.h"
+
+static struct {
+    const char *cluster_path;
+    enum { ON_FULL_WAIT, ON_FULL_DROP } on_full;
+    enum form form;
+} options;
+
+static const struct option_spec option_table[] = {
+    {"cluster", OPTION_TEXT(options.cluster_path, "FILE"),
+     .help = "replay the trace on this cluster (required)"},
+    {"on-full", OPTION_ENUM(options.on_full, "ACTION", "wait|drop"),
+     .help = "queue a job that does not fit (the default), or drop it"},
+    OUTPUT_OPTION(options.form, FORMS_OF_ROWS),
+    {0},
+};
 
 static bool read_inputs(const struct invocation *invocation, struct trace *trace,
                         const struct cluster **cluster, struct error *error)
 {
     struct arena *arena = invocation->arena;
     const char *trace_path = invocation->operands.items[0];
-    const char *cluster_path = invocation_option(invocation, "cluster");
+    const char *cluster_path = options.cluster_path;
     if (!cluster_path) {
         error_fail(error, STATUS_INPUT, "simulate needs a cluster to replay the trace on");
         return error_help(error,
@@ -39,14 +53,13 @@ static bool run(struct invocation *invocation, struct error *error)
     if (!read_inputs(invocation, &trace, &cluster, error))
         return false;
 
-    enum form form = form_named(invocation_option(invocation, "output"));
+    enum form form = options.form;
     struct progress progress = progress_start(stderr, "Simulating", trace.jobs.count);
-    struct simulate_options options = {
-        .drop = text_equal(invocation_option(invocation, "on-full"), "drop"),
-        .keep_devices = form != FORM_TABLE,
-        .progress = show_progress,
-        .observer = &progress};
-    struct simulation simulation = simulate(invocation->arena, &trace, cluster, &options);
+    struct simulate_options settings = {.drop = options.on_full == ON_FULL_DROP,
+                                        .keep_devices = form != FORM_TABLE,
+                                        .progress = show_progress,
+                                        .observer = &progress};
+    struct simulation simulation = simulate(invocation->arena, &trace, cluster, &settings);
     progress_clear(&progress);
 
     struct terminal out = terminal_open(stdout), notices = terminal_open(stderr);
@@ -57,32 +70,22 @@ static bool run(struct invocation *invocation, struct error *error)
 
 const struct command simulate_command = {
     .name = "simulate",
-    .summary = "replay a trace of jobs on a cluster, and report how it would fare",
+    .summary = "replay a trace of jobs on a cluster, and report allocation and waiting times",
     .operands = "TRACE",
     .examples = "dpengine simulate jobs.csv --cluster c.yaml  # allocation, waits and locality\n"
                 "dpengine history --trace | dpengine simulate - --cluster bigger.yaml  # what one "
                 "more rack would do\n",
     .description =
-        "Places the jobs of a CSV trace one by one with the engine that `plan` uses, on a cluster "
-        "that starts empty. It neither reads nor writes the store.\n\n"
-        "The trace has a header, and a row for each job. Its columns are `gpus` (for each task; 0 "
-        "for a CPU job) and, if wanted, `name`, `tasks`, `share`, `memory`, `cpus`, `host_memory`, "
-        "`model` (alternatives split by |), and `submit` and `duration` in seconds. A job with no "
-        "duration never ends.\n\n"
-        "A job that does not fit waits, and so do all those behind it. One that could never fit is "
-        "always dropped.",
-    .options =
-        (const struct option_spec[]){
-            {.name = "cluster",
-             .argument = "FILE",
-             .help = "the cluster to replay it on (required)"},
-            {.name = "on-full",
-             .argument = "ACTION",
-             .choices = "wait|drop",
-             .help = "what a job does if it does not fit; by default it waits"},
-            OPTION_OUTPUT("table|json|csv"),
-            {0},
-        },
+        "Places the jobs of a CSV trace one by one, as `plan` would, on a cluster that starts "
+        "empty. It neither reads nor writes the store.\n\n"
+        "The trace has a header, and a row for each job. Only the column `gpus` is required: "
+        "the number of GPUs for each task, or 0 for a CPU job. The other columns are `name`, "
+        "`tasks`, `share`, `memory`, `cpus`, `host_memory`, `model` (with | between "
+        "alternatives), and `submit` and `duration` in seconds. A job with no duration never "
+        "ends.\n\n"
+        "A job that does not fit waits, and so do all the jobs behind it. A job that would "
+        "not fit even the empty cluster is always dropped.",
+    .options = option_table,
     .least_operands = 1,
     .most_operands = 1,
     .run = run,

@@ -1,11 +1,34 @@
+#include "report/audit/status.h"
 #include "cli/command.h"
-#include "workflow/audit/audit.h"
+#include "report/error.h"
+#include "workflow/audit/status.h"
+
+static struct {
+    enum form form;
+    const char *db;
+} options;
+
+static const struct option_spec option_table[] = {
+    OUTPUT_OPTION(options.form, FORMS_OF_ROWS),
+    DB_OPTION(options.db),
+    {0},
+};
+
+static void print_warning(const struct error *warning)
+{
+    struct terminal terminal = terminal_open(stderr);
+    report_warning(&terminal, warning);
+}
 
 static bool run(struct invocation *invocation, struct error *error)
 {
-    const struct context *context = invocation_context(invocation, error);
-    return context &&
-           audit_status(context, form_named(invocation_option(invocation, "output")), error);
+    const struct context *context = invocation_context(invocation, options.db, error);
+    struct status_listing status;
+    if (!context || !status_read(context, print_warning, &status, error))
+        return false;
+    struct terminal terminal = terminal_open(stdout);
+    report_status(invocation->arena, &terminal, options.form, &status, context->now);
+    return true;
 }
 
 const struct command status_command = {
@@ -13,10 +36,11 @@ const struct command status_command = {
     .summary = "show who holds what now, and what is drained",
     .examples = "dpengine status  # holds, drains, and other processes on this machine's GPUs\n"
                 "dpengine status -o json  # the same, for a script\n",
-    .description = "Lists all that keeps devices from a new plan: the placements that are held, "
-                   "plans that are being checked, and drains. For this machine it adds the runs of "
-                   "other stores, the runs that wait for room, and compute processes that no hold "
-                   "accounts for.",
-    .options = (const struct option_spec[]){OPTION_OUTPUT("table|json|csv"), OPTION_DB, {0}},
+    .description =
+        "Lists everything that keeps devices from a new plan: holds, reservations (plans "
+        "whose devices are being checked) and drains. For this machine it also lists runs "
+        "that use another store, runs that wait in the queue, and processes on GPUs that "
+        "nobody holds.",
+    .options = option_table,
     .run = run,
 };

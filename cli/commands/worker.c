@@ -6,28 +6,31 @@
 #include "cuda/worker/worker.h"
 #include "workflow/check/check.h"
 
+#define WORKER_TASKS "discover|host|device|start|pairs"
+enum worker_task { WORKER_DISCOVER, WORKER_HOST, WORKER_DEVICE, WORKER_START, WORKER_PAIRS };
+
 static bool run(struct invocation *invocation, struct error *error)
 {
     struct arena *arena = invocation->arena;
-    const char *task = invocation->operands.items[0];
+    enum worker_task task = invocation->operand_choice;
     // It was started as /proc/self/exe, and would otherwise be listed as "exe".
     prctl(PR_SET_NAME, "dpengine-check");
-    if (text_equal(task, "discover")) {
+    if (task == WORKER_DISCOVER) {
         worker_discover(arena);
         return true;
     }
 
     const struct source *order = source_read(arena, "-", error);
-    if (order && text_equal(task, "host")) {
+    if (order && task == WORKER_HOST) {
         fputs(check_serve(arena, order->text), stdout);
         return true;
     }
     struct host_work work;
     if (!order || !work_parse(arena, order->text, &work, error))
         return false;
-    if (text_equal(task, "device"))
+    if (task == WORKER_DEVICE)
         worker_test_device(arena, &work);
-    else if (text_equal(task, "start"))
+    else if (task == WORKER_START)
         worker_start_cuda(arena, &work);
     else
         worker_test_pairs(arena, &work);
@@ -38,8 +41,7 @@ const struct command worker_command = {
     .name = "worker",
     .summary = "call the GPU driver on behalf of another dpengine",
     .operands = "TASK",
-    .first_operand_choices = "discover|host|device|start|pairs",
-    .options = (const struct option_spec[]){{0}},
+    .first_operand_choices = WORKER_TASKS,
     .least_operands = 1,
     .most_operands = 1,
     .hidden = true,

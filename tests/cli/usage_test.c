@@ -72,6 +72,13 @@ static void slips_get_a_suggestion(void **state)
         {{"plan"}, "for example, `dpengine plan job.yaml`"},
         {{"plan", "a", "b"}, "unexpected argument \"b\""},
         {{"run", "--gpus=1", "python", "train.py"}, "-- before"},
+        {{"history", "--limit", "0"}, "--limit is the most rows to list"},
+        {{"history", "--since", "soon"}, "\"soon\""},
+        {{"history", "--usage", "--limit=3"}, "--limit cannot go with --usage"},
+        {{"show", "1", "--request", "-o", "table"}, "--request does not go with --output"},
+        {{"export", "1", "--to=env", "--task=one"}, "that is the value of --task"},
+        {{"run", "--gpus=1", "--wait=5", "--", "true"}, "that is the value of --wait"},
+        {{"run", "--gpus=1", "--wait", "5m"}, "write --wait=5m"},
         {{"import", "slrum"}, "did you mean \"slurm\"?"},
     };
     for (size_t i = 0; i < COUNT_OF(slips); i++) {
@@ -81,6 +88,13 @@ static void slips_get_a_suggestion(void **state)
         assert_contains(outcome.err, slips[i].wanted);
     }
     assert_null(scratch_read(scratch, scratch->store));
+}
+
+static void help_comes_before_a_bad_value(void **state)
+{
+    struct outcome outcome = DPENGINE(*state, "history", "--limit", "many", "--help");
+    assert_status(outcome, 0);
+    assert_contains(outcome.out, "Usage: dpengine history");
 }
 
 static void output_that_is_lost_is_a_failure(void **state)
@@ -178,6 +192,7 @@ int main(void)
         SCRATCH_TEST(no_command_is_bad_usage),
         SCRATCH_TEST(the_version_is_printed),
         SCRATCH_TEST(slips_get_a_suggestion),
+        SCRATCH_TEST(help_comes_before_a_bad_value),
         SCRATCH_TEST(output_that_is_lost_is_a_failure),
         SCRATCH_TEST(names_merge),
         SCRATCH_TEST(the_reference_is_in_step_with_the_tables),

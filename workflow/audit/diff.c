@@ -1,8 +1,8 @@
+#include "workflow/audit/diff.h"
+
 #include <inttypes.h>
 
-#include "report/moves.h"
 #include "store/placements.h"
-#include "workflow/audit/audit.h"
 
 static bool find_ids(struct store *store, const char *before_ref, const char *after_ref,
                      int64_t *before, int64_t *after, struct error *error)
@@ -20,8 +20,8 @@ static bool find_ids(struct store *store, const char *before_ref, const char *af
                       later.id);
 }
 
-bool audit_diff(const struct context *context, const char *before_ref, const char *after_ref,
-                enum form form, struct error *error)
+bool diff_placements(const struct context *context, const char *before_ref, const char *after_ref,
+                     struct placement_diff *diff, struct error *error)
 {
     struct store *store = context_store(context);
     int64_t before_id, after_id;
@@ -31,10 +31,8 @@ bool audit_diff(const struct context *context, const char *before_ref, const cha
                 store_read_rank_map(store, before_id, &before, error) &&
                 store_read_rank_map(store, after_id, &after, error);
     store_close(store);
-    if (!read)
-        return false;
-    struct moves moves = rank_map_moves(context->arena, &before, &after);
-    struct terminal terminal = terminal_open(stdout);
-    report_moves(context->arena, &terminal, form, &moves, before_id, after_id);
-    return true;
+    if (read)
+        *diff = (struct placement_diff){before_id, after_id,
+                                        rank_map_moves(context->arena, &before, &after)};
+    return read;
 }

@@ -25,24 +25,27 @@ static const char *fold_in_order(struct arena *arena, struct strings *hosts)
     return hostlist_fold(arena, hosts->items, hosts->count);
 }
 
-struct drain_groups drain_groups(struct arena *arena, const struct drains *drains)
+struct drain_rows drains_group(struct arena *arena, const struct drains *drains)
 {
-    struct drain_groups groups = {0};
+    struct drain_rows groups = {0};
     LIST(struct strings) hosts = {0};
     struct map keys = {0};
     LIST_EACH (drain, drains) {
+        const char *suffix = gpu_suffix(arena, drain->device);
         const char *key = text_format(arena, "%" PRId64 " %s %s\n%s", drain->since, drain->user,
-                                      gpu_suffix(arena, drain->device), drain->reason);
+                                      suffix, drain->reason);
         uint32_t next = (uint32_t)groups.count,
                  index = map_add(arena, &keys, key, strlen(key), next);
         if (index >= hosts.count) {
-            LIST_ADD(arena, &groups, (struct drain_group){.first = drain});
+            LIST_ADD(arena, &groups,
+                     (struct drain_row){suffix, drain->user, drain->reason, drain->since});
             LIST_ADD(arena, &hosts, (struct strings){0});
         }
         LIST_ADD(arena, &hosts.items[index], drain->device.host);
     }
+    // So far `devices` has only the GPU, and the hosts go before it.
     for (size_t i = 0; i < groups.count; i++)
         groups.items[i].devices = text_format(arena, "%s%s", fold_in_order(arena, &hosts.items[i]),
-                                              gpu_suffix(arena, groups.items[i].first->device));
+                                              groups.items[i].devices);
     return groups;
 }

@@ -1,77 +1,54 @@
-#include <math.h>
+#include "workflow/audit/gpu_hours.h"
+
 #include <stdlib.h>
 #include <string.h>
 
-#include "report/rows.h"
 #include "store/history.h"
-#include "workflow/audit/selection.h"
 
-enum { HOUR = 3600 * 1000 };
-
-struct account {
-    const char *user;
-    int64_t placements;
-    double gpu_hours;
-};
-
-struct accounts {
-    LIST_FIELDS(struct account);
-};
+enum { HOUR_MS = 3600 * 1000 };
 
 // Only the part of each hold that lies within the filter's time counts.
-static struct accounts add_up(struct arena *arena, const struct entries *entries,
-                              const struct filter *filter, int64_t now)
+static struct gpu_hours_rows add_up(struct arena *arena, const struct entries *entries,
+                                    const struct filter *filter, int64_t now)
 {
-    struct accounts accounts = {0};
-    struct map users = {0};
+    struct gpu_hours_rows users = {0};
+    struct map index_of_user = {0};
     LIST_EACH (entry, entries) {
-        uint32_t next = (uint32_t)accounts.count;
-        uint32_t index = map_add(arena, &users, entry->user, strlen(entry->user), next);
-        if (index >= accounts.count)
-            LIST_ADD(arena, &accounts, (struct account){.user = entry->user});
+        uint32_t next = (uint32_t)users.count;
+        uint32_t index = map_add(arena, &index_of_user, entry->user, strlen(entry->user), next);
+        if (index >= users.count)
+            LIST_ADD(arena, &users, (struct gpu_hours_row){.user = entry->user});
         int64_t start = MAX(entry->created_ms, filter->since);
         int64_t end = MIN(entry->ended_ms ? entry->ended_ms : now, filter->until);
-        accounts.items[index].placements++;
-        accounts.items[index].gpu_hours +=
-            (double)MAX(end - start, 0) * (double)entry->gpu_shares / WHOLE_GPU / HOUR;
+        users.items[index].placements++;
+        users.items[index].gpu_hours +=
+            (double)MAX(end - start, 0) * (double)entry->gpu_shares / WHOLE_GPU / HOUR_MS;
     }
-    return accounts;
+    return users;
 }
 
-static int compare_accounts(const void *left, const void *right)
+static int most_hours_first(const void *left, const void *right)
 {
-    const struct account *a = left, *b = right;
+    const struct gpu_hours_row *a = left, *b = right;
     if (a->gpu_hours != b->gpu_hours)
         return a->gpu_hours > b->gpu_hours ? -1 : 1;
     return strcmp(a->user, b->user);
 }
 
-bool audit_usage(const struct context *context, const struct history_options *options,
-                 struct error *error)
+bool gpu_hours_by_user(const struct context *context, const struct history_query *query,
+                       struct gpu_hours_rows *users, struct error *error)
 {
     struct store *store = context_store(context);
     struct filter filter;
     struct entries entries;
-    bool read = selection_begin(context, options, store, &filter, error) &&
+    bool read = history_query_begin(context, query, store, &filter, error) &&
                 store_list_placements(store, &filter, &entries, error);
     store_close(store);
     if (!read)
         return false;
 
-    struct accounts accounts = add_up(context->arena, &entries, &filter, store_clock(store));
-    if (accounts.count)
-        qsort(accounts.items, accounts.count, sizeof *accounts.items, compare_accounts);
-
-    static const struct column columns[] = {
-        {.name = "user"}, {.name = "placements"}, {.name = "gpu_hours"}, {0}};
-    struct terminal terminal = terminal_open(stdout);
-    struct rows *rows = rows_begin(context->arena, &terminal, options->form,
-                                   &(struct sheet){columns, .empty = "No placements."});
-    LIST_EACH (account, &accounts) {
-        double hours = round(account->gpu_hours * 1e6) / 1e6;
-        rows_add(rows, (struct cell[]){cell_text(account->user), cell_integer(account->placements),
-                                       cell_real(hours)});
-    }
-    rows_end(rows);
+    *users = add_up(context->arena, &entries, &filter, store_clock(store));
+    if (users->count)
+        qsort(users->items, users->count, sizeof *users->items, most_hours_first);
     return true;
 }

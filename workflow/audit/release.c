@@ -1,13 +1,13 @@
+#include "workflow/audit/release.h"
+
 #include <inttypes.h>
 
-#include "report/escape.h"
 #include "store/events.h"
 #include "store/history.h"
 #include "store/holds.h"
-#include "workflow/audit/audit.h"
 
-// Why releasing it needs --force; NULL if it does not.
-static const char *objection_to(const struct context *context, const struct entry *entry)
+// NULL if it can be released without --force.
+static const char *why_force_is_needed(const struct context *context, const struct entry *entry)
 {
     bool foreign = !text_equal(entry->user, context->user);
     if (entry->ended_at || !(foreign || entry->running))
@@ -27,10 +27,10 @@ static bool find_all(const struct context *context, struct store *store, const s
         struct entry *entry = NEW(context->arena, struct entry);
         if (!store_find(store, *ref, entry, error))
             return false;
-        const char *objection = objection_to(context, entry);
-        if (objection && !force) {
+        const char *why_forced = why_force_is_needed(context, entry);
+        if (why_forced && !force) {
             error_fail(error, STATUS_INPUT, "placement %" PRId64 " (%s) %s", entry->id, entry->name,
-                       objection);
+                       why_forced);
             if (entry->running)
                 error_note(error,
                            "releasing it stops no process, and lets others have its devices");
@@ -46,27 +46,26 @@ static bool find_all(const struct context *context, struct store *store, const s
 static bool end_one(const struct context *context, struct store *store, const struct entry *entry,
                     struct error *error)
 {
-    const char *objection = objection_to(context, entry);
+    const char *why_forced = why_force_is_needed(context, entry);
     struct event forced = {.kind = "forced", .placement_id = entry->id, .name = entry->name};
-    if (objection)
+    if (why_forced)
         forced.detail =
-            text_format(context->arena, "released with --force, though it %s", objection);
-    return (!objection || store_add_event(store, forced, error)) &&
-           store_end(store, entry->id, "released", objection ? "with --force" : NULL, error);
+            text_format(context->arena, "released with --force, though it %s", why_forced);
+    return (!why_forced || store_add_event(store, forced, error)) &&
+           store_end(store, entry->id, "released", why_forced ? "with --force" : NULL, error);
 }
 
-// A name means its newest placement, which may be a run that has ended beside a plan that has not.
-static bool tell_of_standing(const struct context *context, struct store *store,
-                             const struct entry *entry, struct strings *notices,
-                             struct error *error)
+// A name means its newest placement. If that is a run, an older held plan of the name may remain.
+static bool note_held_plan(const struct context *context, struct store *store,
+                           const struct entry *entry, struct strings *notices, struct error *error)
 {
-    struct standing standing;
-    if (!store_find_standing(store, entry->name, &standing, error))
+    struct standing held_plan;
+    if (!store_find_standing(store, entry->name, &held_plan, error))
         return false;
-    if (standing.id && standing.id != entry->id)
+    if (held_plan.id && held_plan.id != entry->id)
         LIST_ADD(context->arena, notices,
                  text_format(context->arena, "your placement %" PRId64 " of %s is still held",
-                             standing.id, entry->name));
+                             held_plan.id, entry->name));
     return true;
 }
 
@@ -78,7 +77,7 @@ static bool any_held(const struct entries *entries)
     return false;
 }
 
-// It looks before it writes, so that a mistake makes no store.
+// It reads before it writes, since writing would create a store even for a mistyped REF.
 static bool release(const struct context *context, struct store *store, const struct strings *refs,
                     bool force, struct entries *entries, struct strings *notices,
                     struct error *error)
@@ -93,35 +92,24 @@ static bool release(const struct context *context, struct store *store, const st
         if (!entry->ended_at && !end_one(context, store, entry, error))
             return false;
     LIST_EACH (entry, entries)
-        if (!tell_of_standing(context, store, entry, notices, error))
+        if (!note_held_plan(context, store, entry, notices, error))
             return false;
     return store_commit(store, error);
 }
 
-bool audit_release(const struct context *context, const struct strings *refs, bool force,
-                   struct error *error)
+bool release_placements(const struct context *context, const struct strings *refs, bool force,
+                        struct release_result *result, struct error *error)
 {
     struct store *store = context_store(context);
     struct entries entries;
-    struct strings notices = {0};
-    bool released = release(context, store, refs, force, &entries, &notices, error);
+    *result = (struct release_result){0};
+    bool released = release(context, store, refs, force, &entries, &result->notices, error);
     store_close(store);
     if (!released)
         return false;
-
-    struct terminal terminal = terminal_open(stdout);
-    LIST_EACH (entry, &entries) {
-        const char *name = escape_terminal(context->arena, entry->name);
-        if (entry->ended_at)
-            terminal_print(&terminal, STYLE_PLAIN,
-                           "Placement %" PRId64 " (%s) has already ended: %s.\n", entry->id, name,
-                           entry->end_reason);
-        else
-            terminal_print(&terminal, STYLE_PLAIN, "Released placement %" PRId64 " (%s).\n",
-                           entry->id, name);
-    }
-    fflush(stdout);
-    LIST_EACH (notice, &notices)
-        context_notice(context, "%s", *notice);
+    LIST_EACH (entry, &entries)
+        LIST_ADD(context->arena, &result->placements,
+                 (struct release_row){entry->id, entry->name,
+                                      entry->ended_at ? entry->end_reason : NULL});
     return true;
 }

@@ -1,37 +1,19 @@
-// What keeps devices from a new plan: holds, other stores' runs, foreign processes and drains.
-#include <string.h>
+#include "workflow/audit/status.h"
 
 #include "base/hostlist.h"
 #include "base/units.h"
 #include "cuda/discover.h"
-#include "report/error.h"
-#include "report/rows.h"
 #include "store/history.h"
 #include "store/holds.h"
 #include "workflow/audit/drain_groups.h"
-#include "workflow/audit/selection.h"
+#include "workflow/audit/query.h"
 #include "workflow/holds/lease_file.h"
 
-enum { WIDEST_DEVICES = 40 };
-
-struct line {
-    const char *state;
-    int64_t id;
-    const char *name, *user, *allocation;
-    uint64_t gpu_shares;
-    const char *devices, *detail;
-    int64_t since, expires_at;
-};
-
-struct lines {
-    LIST_FIELDS(struct line);
-};
-
-struct survey {
+struct status_reader {
     const struct context *context;
     const struct machine *machine; // NULL if its driver failed
     struct usage *local;           // of a cluster that is this machine alone
-    struct lines holders, obstacles;
+    struct status_listing rows;
 };
 
 static bool same_gpus(const struct held_host *a, const struct held_host *b)
@@ -69,191 +51,133 @@ static const char *fold_devices(struct arena *arena, const struct hold *hold)
     return text_string(&text);
 }
 
-static void add_hold(struct survey *survey, const struct hold *hold, const char *state,
-                     const char *detail)
+static void add_hold(struct status_reader *reader, const struct hold *hold,
+                     enum status_row_state state, const char *detail)
 {
-    struct arena *arena = survey->context->arena;
-    struct line line = {state,      hold->id,         hold->name,
-                        hold->user, hold->allocation, .devices = fold_devices(arena, hold),
-                        detail,     hold->since,      hold->expires_at};
+    struct arena *arena = reader->context->arena;
+    struct status_row row = {state,      hold->id,         hold->name,
+                             hold->user, hold->allocation, .devices = fold_devices(arena, hold),
+                             detail,     hold->since,      hold->expires_at};
     LIST_EACH (host, &hold->hosts)
         for (uint32_t i = 0; i < host->gpu_count; i++)
-            line.gpu_shares += host->gpus[i].amount.share;
-    LIST_ADD(arena, &survey->holders, line);
+            row.gpu_shares += host->gpus[i].amount.share;
+    LIST_ADD(arena, &reader->rows.holders, row);
 }
 
-static void add_lease(struct survey *survey, const struct lease *lease)
+static void add_lease(struct status_reader *reader, const struct lease *lease)
 {
-    struct arena *arena = survey->context->arena;
-    struct held_host host = {.name = survey->context->host,
+    struct arena *arena = reader->context->arena;
+    struct held_host host = {.name = reader->context->host,
                              .gpus = NEW_ARRAY(arena, struct held_gpu, lease->gpus.count)};
     for (size_t i = 0; !lease->waiting && i < MIN(lease->gpus.count, MAX_GPUS); i++) {
         const struct leased_gpu *gpu = &lease->gpus.items[i];
         host.gpus[host.gpu_count++] =
             (struct held_gpu){.physical = gpu->device.physical, gpu->amount};
-        struct device device = cluster_find_device(survey->local->cluster, gpu->device);
+        struct device device = cluster_find_device(reader->local->cluster, gpu->device);
         if (device.host != NO_HOST && device.physical != NO_GPU)
-            usage_take_gpu(survey->local, device, gpu->amount, 0);
+            usage_take_gpu(reader->local, device, gpu->amount, 0);
     }
     struct hold hold = {
         .name = lease->name, .user = lease->user, .since = lease->since / 1000000000};
     if (host.gpu_count)
         LIST_ADD(arena, &hold.hosts, host);
     if (lease->waiting)
-        add_hold(survey, &hold, "waiting", NULL);
+        add_hold(reader, &hold, ROW_WAITING, NULL);
     else if (host.gpu_count)
-        add_hold(survey, &hold, "running", "in another store");
+        add_hold(reader, &hold, ROW_RUNNING, "in another store");
 }
 
-static void add_drains(struct survey *survey, const struct drains *drains)
+static void add_drains(struct status_reader *reader, const struct drains *drains)
 {
-    struct drain_groups groups = drain_groups(survey->context->arena, drains);
+    struct drain_rows groups = drains_group(reader->context->arena, drains);
     LIST_EACH (group, &groups)
-        LIST_ADD(survey->context->arena, &survey->obstacles,
-                 (struct line){"drained", .user = group->first->user, .devices = group->devices,
-                               .detail = group->first->reason, .since = group->first->since});
+        LIST_ADD(reader->context->arena, &reader->rows.unavailable,
+                 (struct status_row){ROW_DRAINED, .user = group->user, .devices = group->devices,
+                                     .detail = group->reason, .since = group->since});
 }
 
-// A process counts as foreign on a GPU of which no hold or claim has any share.
-static void add_local_troubles(struct survey *survey)
+// A process counts as foreign on a GPU of which no hold or lease has any share.
+static void add_faulty_and_busy_gpus(struct status_reader *reader)
 {
-    struct arena *arena = survey->context->arena;
-    for (uint32_t gpu = 0; survey->machine && gpu < survey->machine->kind.gpus->count; gpu++) {
-        const struct gpu_state *state = &survey->machine->states[gpu];
-        const char *device = text_format(arena, "%s:%u", survey->context->host, gpu);
+    struct arena *arena = reader->context->arena;
+    for (uint32_t gpu = 0; reader->machine && gpu < reader->machine->kind.gpus->count; gpu++) {
+        const struct gpu_state *state = &reader->machine->states[gpu];
+        const char *device = text_format(arena, "%s:%u", reader->context->host, gpu);
         if (state->fault)
-            LIST_ADD(arena, &survey->obstacles,
-                     (struct line){"faulty", .devices = device, .detail = state->fault});
-        if (usage_gpu(survey->local, 0, gpu).share)
+            LIST_ADD(arena, &reader->rows.unavailable,
+                     (struct status_row){ROW_FAULTY, .devices = device, .detail = state->fault});
+        if (usage_gpu(reader->local, 0, gpu).share)
             continue;
         LIST_EACH (process, &state->processes) {
             const char *memory =
                 process->memory ? text_format(arena, ", %s", units_size(arena, process->memory))
                                 : "";
-            LIST_ADD(arena, &survey->obstacles,
-                     (struct line){
-                         "busy", .name = process->name, .user = process->user, .devices = device,
+            LIST_ADD(arena, &reader->rows.unavailable,
+                     (struct status_row){
+                         ROW_BUSY, .name = process->name, .user = process->user, .devices = device,
                          .detail = text_format(arena, "process %d%s", process->pid, memory)});
         }
     }
 }
 
-static bool read_store(struct survey *survey, struct store *store, const struct leases *leases,
-                       struct error *error)
+// Adds a row for each hold, and for each lease that no hold covers. What they take of this machine
+// goes into `local`.
+static bool add_holds_and_leases(struct status_reader *reader, struct store *store,
+                                 const struct leases *leases, struct error *error)
 {
+    static const enum status_row_state row_states[] = {
+        [HOLD_RESERVED] = ROW_CHECKING, [HOLD_IDLE] = ROW_HELD, [HOLD_RUNNING] = ROW_RUNNING};
     struct holds holds;
-    struct drains drains;
-    bool has_gpus = cluster_kind(survey->local->cluster, 0)->gpus->count;
-    if (!selection_begin_audit(survey->context, store, error) ||
-        !store_list_holds(store, &holds, error) || !store_read_drains(store, &drains, error) ||
-        (has_gpus && !store_read_usage(store, survey->local, 0, error)))
+    bool has_gpus = cluster_kind(reader->local->cluster, 0)->gpus->count;
+    if (!store_list_holds(store, &holds, error) ||
+        (has_gpus && !store_read_usage(store, reader->local, 0, error)))
         return false;
     LIST_EACH (hold, &holds)
-        add_hold(survey, hold, !hold->id ? "checking" : hold->running ? "running" : "held", NULL);
+        add_hold(reader, hold, row_states[hold->state], NULL);
     LIST_EACH (lease, leases)
         if (!store_answers_for_run(store, lease->mark))
-            add_lease(survey, lease);
-    add_drains(survey, &drains);
-    return store_commit(store, error);
+            add_lease(reader, lease);
+    return true;
 }
 
-// What this machine cannot tell is no reason to keep back what the store can.
-static void look_around(struct survey *survey, struct leases *leases)
+static void read_machine(struct status_reader *reader, struct leases *leases,
+                         void (*on_warning)(const struct error *warning))
 {
-    struct arena *arena = survey->context->arena;
-    struct terminal terminal = terminal_open(stderr);
-    struct error trouble = {.arena = arena};
-    survey->machine = machine_discover(arena, &trouble);
-    if (!survey->machine)
-        report_warning(&terminal, &trouble);
-    if (!leases_read(arena, leases, &trouble)) {
+    struct arena *arena = reader->context->arena;
+    struct error warning = {.arena = arena};
+    reader->machine = machine_discover(arena, &warning);
+    if (!reader->machine)
+        on_warning(&warning);
+    if (!leases_read(arena, leases, &warning)) {
         *leases = (struct leases){0};
-        report_warning(&terminal, &trouble);
+        on_warning(&warning);
     }
 
     struct cluster *cluster = cluster_new(arena);
     struct host_kind kind =
-        survey->machine ? survey->machine->kind : host_kind_plain(arena, gpu_set_new(arena, 0));
+        reader->machine ? reader->machine->kind : host_kind_plain(arena, gpu_set_new(arena, 0));
     cluster_add_host(
         arena, cluster,
-        (struct host){survey->context->host, cluster_add_kind(arena, cluster, kind), ROOT_DOMAIN});
-    survey->local = usage_new(arena, cluster);
+        (struct host){reader->context->host, cluster_add_kind(arena, cluster, kind), ROOT_DOMAIN});
+    reader->local = usage_new(arena, cluster);
 }
 
-static const struct column columns[] = {
-    {.name = "id"},
-    {.name = "name"},
-    {.name = "user"},
-    {.name = "state"},
-    {.name = "gpus"},
-    {.name = "devices"},
-    {.name = "since", .use = COLUMN_DATA_ONLY},
-    {.name = "for", .use = COLUMN_TABLE_ONLY, .right = true},
-    {.name = "expires_at", .use = COLUMN_DATA_ONLY},
-    {.name = "left", .use = COLUMN_TABLE_ONLY, .right = true},
-    {.name = "slurm_job_id", .heading = "SLURM JOB"},
-    {.name = "detail"},
-    {0},
-};
-
-static void add_rows(const struct context *context, struct rows *rows, const struct lines *lines,
-                     enum form form)
+bool status_read(const struct context *context, void (*on_warning)(const struct error *warning),
+                 struct status_listing *status, struct error *error)
 {
-    struct arena *arena = context->arena;
-    LIST_EACH (line, lines) {
-        bool out_of_service =
-            text_equal(line->state, "drained") || text_equal(line->state, "faulty");
-        int64_t age = MAX(context->now - line->since, 0), left = line->expires_at - context->now;
-        const char *devices = *line->devices ? line->devices : NULL;
-        const struct cell cells[] = {
-            cell_integer_unless(line->id, 0),
-            cell_text(line->name),
-            cell_text(line->user),
-            cell_styled(cell_text(line->state), out_of_service ? STYLE_BAD : STYLE_PLAIN),
-            line->id || line->gpu_shares ? cell_real((double)line->gpu_shares / WHOLE_GPU)
-                                         : cell_null(),
-            cell_text(devices && form == FORM_TABLE
-                          ? terminal_fit_list(arena, devices, WIDEST_DEVICES)
-                          : devices),
-            cell_time(line->since),
-            cell_text(line->since ? units_duration(arena, age) : NULL),
-            cell_time(line->expires_at),
-            cell_text(line->expires_at ? units_duration(arena, MAX(left, 0)) : NULL),
-            cell_text(line->allocation),
-            cell_text(line->detail),
-        };
-        rows_add(rows, cells);
-    }
-}
-
-// On a screen they are two tables, so that many holds cannot hide a drain.
-static void print_survey(const struct survey *survey, enum form form)
-{
-    struct arena *arena = survey->context->arena;
-    struct terminal terminal = terminal_open(stdout);
-    struct sheet sheet = {columns, .empty = "Nothing is held."};
-    struct rows *rows = rows_begin(arena, &terminal, form, &sheet);
-    add_rows(survey->context, rows, &survey->holders, form);
-    if (form == FORM_TABLE && survey->obstacles.count) {
-        rows_end(rows);
-        terminal_write(&terminal, STYLE_PLAIN, "\n");
-        rows = rows_begin(arena, &terminal, form, &sheet);
-    }
-    add_rows(survey->context, rows, &survey->obstacles, form);
-    rows_end(rows);
-}
-
-bool audit_status(const struct context *context, enum form form, struct error *error)
-{
-    struct survey survey = {.context = context};
+    struct status_reader reader = {.context = context};
     struct leases leases;
-    look_around(&survey, &leases);
+    read_machine(&reader, &leases, on_warning);
     struct store *store = context_store(context);
-    bool read = read_store(&survey, store, &leases, error);
+    struct drains drains;
+    bool read = audit_begin(context, store, error) &&
+                add_holds_and_leases(&reader, store, &leases, error) &&
+                store_read_drains(store, &drains, error) && store_commit(store, error);
     store_close(store);
     if (!read)
         return false;
-    add_local_troubles(&survey);
-    print_survey(&survey, form);
+    add_drains(&reader, &drains);
+    add_faulty_and_busy_gpus(&reader);
+    *status = reader.rows;
     return true;
 }

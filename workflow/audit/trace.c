@@ -1,31 +1,20 @@
-// The store's past as a trace: a row for each replica of each job that held devices of its own.
+#include "workflow/audit/trace.h"
+
 #include <inttypes.h>
 #include <string.h>
 
 #include "base/units.h"
 #include "config/request.h"
-#include "report/rows.h"
 #include "store/history.h"
-#include "workflow/audit/selection.h"
 
-// What the trace says of a job. Texts are NULL where it asked for nothing.
-struct traced_job {
-    const char *name;
-    const struct entry *entry;
-    uint32_t replicas, tasks, gpus;
-    const char *share, *memory, *cpus, *host_memory, *models;
-};
-
-struct traced_jobs {
-    LIST_FIELDS(struct traced_job);
-};
-
-static struct traced_job trace_job(struct arena *arena, const struct entry *entry,
-                                   const struct job *job, bool on_gpu)
+static struct trace_row trace_job(struct arena *arena, const struct entry *entry,
+                                  const struct job *job, bool on_gpu)
 {
-    struct traced_job traced = {
+    struct trace_row traced = {
         .name = entry->name,
-        .entry = entry,
+        .submit = entry->created_at,
+        .ended = entry->ended_at != 0,
+        .duration = entry->ended_at ? entry->ended_at - entry->created_at : 0,
         .replicas = job->replicas,
         .tasks = job->tasks,
         .cpus = job->cpus ? units_thousandths(arena, job->cpus) : NULL,
@@ -43,8 +32,7 @@ static struct traced_job trace_job(struct arena *arena, const struct entry *entr
 
 // The request is parsed into `scratch`, which the caller frees.
 static bool trace_placement(struct arena *arena, struct arena *scratch, struct store *store,
-                            const struct entry *entry, struct traced_jobs *jobs,
-                            struct error *error)
+                            const struct entry *entry, struct trace_rows *jobs, struct error *error)
 {
     const char *text;
     if (!store_read_text(store, entry->request_id, &text, error))
@@ -69,7 +57,7 @@ static bool trace_placement(struct arena *arena, struct arena *scratch, struct s
             continue;
         bool on_gpu = j < rank_map.count ? rank_map.items[j].devices->physical != NO_GPU
                                          : entry->gpu_shares > 0;
-        struct traced_job traced = trace_job(arena, entry, job, on_gpu);
+        struct trace_row traced = trace_job(arena, entry, job, on_gpu);
         if (request->jobs.count > 1)
             traced.name = text_format(arena, "%s/%s", entry->name, job->name);
         LIST_ADD(arena, jobs, traced);
@@ -77,59 +65,24 @@ static bool trace_placement(struct arena *arena, struct arena *scratch, struct s
     return true;
 }
 
-static void print_trace(struct arena *arena, const struct traced_jobs *jobs)
-{
-    static const struct column columns[] = {
-        {.name = "name"},
-        {.name = "gpus"},
-        {.name = "tasks"},
-        {.name = "share"},
-        {.name = "memory"},
-        {.name = "cpus"},
-        {.name = "host_memory"},
-        {.name = "model"},
-        {.name = "submit"},
-        {.name = "duration"},
-        {0},
-    };
-    struct terminal terminal = terminal_open(stdout);
-    struct rows *rows = rows_begin(arena, &terminal, FORM_CSV, &(struct sheet){.columns = columns});
-    LIST_EACH (job, jobs) {
-        const struct entry *entry = job->entry;
-        const struct cell cells[] = {
-            cell_text(job->name),
-            cell_integer(job->gpus),
-            cell_integer(job->tasks),
-            cell_text(job->share),
-            cell_text(job->memory),
-            cell_text(job->cpus),
-            cell_text(job->host_memory),
-            cell_text(job->models),
-            cell_integer(MAX(entry->created_at - jobs->items[0].entry->created_at, 0)),
-            entry->ended_at ? cell_integer(entry->ended_at - entry->created_at) : cell_null(),
-        };
-        for (uint32_t replica = 0; replica < job->replicas && !ferror(stdout); replica++)
-            rows_add(rows, cells);
-    }
-    rows_end(rows);
-}
-
-bool audit_trace(const struct context *context, const struct history_options *options,
-                 struct error *error)
+bool trace_from_history(const struct context *context, const struct history_query *query,
+                        struct trace_rows *jobs, struct error *error)
 {
     struct store *store = context_store(context);
     struct filter filter;
     struct entries entries = {0};
-    struct traced_jobs jobs = {0};
-    bool read = selection_begin(context, options, store, &filter, error) &&
+    *jobs = (struct trace_rows){0};
+    bool read = history_query_begin(context, query, store, &filter, error) &&
                 store_list_placements(store, &filter, &entries, error);
     for (size_t i = entries.count; read && i--;) {
         struct arena scratch = {0};
-        read = trace_placement(context->arena, &scratch, store, &entries.items[i], &jobs, error);
+        read = trace_placement(context->arena, &scratch, store, &entries.items[i], jobs, error);
         arena_free(&scratch);
     }
     store_close(store);
-    if (read)
-        print_trace(context->arena, &jobs);
+
+    int64_t start = jobs->count ? jobs->items[0].submit : 0;
+    LIST_EACH (job, jobs)
+        job->submit = MAX(job->submit - start, 0);
     return read;
 }

@@ -1,10 +1,10 @@
-#include "cli/options.h"
+#include "cli/arguments.h"
 
 #include <getopt.h>
 #include <string.h>
-#include <strings.h>
 
 #include "cli/help.h"
+#include "os/clock.h"
 #include "report/unicode.h"
 
 // What getopt_long returns: a long option is FIRST_LONG plus its index.
@@ -15,17 +15,11 @@ struct getopt_tables {
     LIST(struct option) names;
 };
 
-const struct option_spec *options_of(const struct command *command)
-{
-    static const struct option_spec none = {0};
-    return command->options ? command->options : &none;
-}
-
 static struct getopt_tables getopt_tables(struct arena *arena, const struct command *command)
 {
     struct getopt_tables tables = {.letters.arena = arena};
     text_add_string(&tables.letters, "-:h");
-    for (const struct option_spec *option = options_of(command); option->name; option++) {
+    for (const struct option_spec *option = command_options(command); option->name; option++) {
         int argument = !option->argument           ? no_argument
                        : option->argument_optional ? optional_argument
                                                    : required_argument;
@@ -41,40 +35,13 @@ static struct getopt_tables getopt_tables(struct arena *arena, const struct comm
 
 static const struct option_spec *option_of_code(const struct command *command, int code)
 {
-    for (const struct option_spec *option = options_of(command); option->name; option++)
+    for (const struct option_spec *option = command_options(command); option->name; option++)
         if (code && (code == option->letter || code - FIRST_LONG == option - command->options))
             return option;
     return NULL;
 }
 
-struct strings options_split_choices(struct arena *arena, const char *choices)
-{
-    struct strings list = {0};
-    for (char *rest = text_format(arena, "%s", choices); rest;)
-        LIST_ADD(arena, &list, strsep(&rest, "|"));
-    return list;
-}
-
-// Replaces `*value` with the choice that it spells.
-static bool choose(const char *subject, const char *choices, const char **value,
-                   struct error *error)
-{
-    struct strings list = options_split_choices(error->arena, choices);
-    LIST_EACH (choice, &list) {
-        if (strcasecmp(*choice, *value) == 0) {
-            *value = *choice;
-            return true;
-        }
-    }
-    const char *all = text_join(error->arena, &list, ", ");
-    const char *closest = text_closest(*value, list.items, list.count);
-    error_fail(error, STATUS_INPUT, "%s does not take \"%s\"", subject, *value);
-    if (closest)
-        return error_help(error, "did you mean \"%s\"? The choices are %s", closest, all);
-    return error_help(error, "the choices are %s", all);
-}
-
-bool options_names_file(const char *placeholder)
+bool placeholder_names_file(const char *placeholder)
 {
     return placeholder && (strstr(placeholder, "FILE") || strstr(placeholder, "TRACE"));
 }
@@ -82,7 +49,7 @@ bool options_names_file(const char *placeholder)
 // A file's name may be any bytes. Other text may be stored, and printed as JSON.
 static bool check_encoding(const char *placeholder, const char *text, struct error *error)
 {
-    if (options_names_file(placeholder))
+    if (placeholder_names_file(placeholder))
         return true;
     for (const char *at = text; *at; at += unicode_first(at).length) {
         if (unicode_first(at).code == UNICODE_INVALID) {
@@ -100,8 +67,8 @@ static bool fail_without_value(const struct option_spec *option, struct error *e
                       option->choices ? option->choices : option->argument);
 }
 
-static bool set_option(struct invocation *invocation, const struct option_spec *option,
-                       const char *value, struct error *error)
+static bool keep_typed_value(struct invocation *invocation, const struct option_spec *option,
+                             const char *value, struct error *error)
 {
     // An empty value is most often a shell variable that was not set.
     if (value && !*value)
@@ -109,17 +76,19 @@ static bool set_option(struct invocation *invocation, const struct option_spec *
     if (value && !check_encoding(option->argument, value, error))
         return false;
     const char *subject = text_format(invocation->arena, "--%s", option->name);
-    if (value && option->choices && !choose(subject, option->choices, &value, error))
+    unsigned index;
+    if (value && option->choices &&
+        !option_find_choice(subject, option->choices, &value, &index, error))
         return false;
     value = value ? value : "";
 
-    const char **slot = &invocation->values[option - invocation->command->options];
-    if (*slot && !text_equal(*slot, value)) {
-        error_fail(error, STATUS_INPUT, "%s is given twice, as \"%s\" and \"%s\"", subject, *slot,
-                   value);
+    const char **earlier = &invocation->typed[option - invocation->command->options];
+    if (*earlier && !text_equal(*earlier, value)) {
+        error_fail(error, STATUS_INPUT, "%s is given twice, as \"%s\" and \"%s\"", subject,
+                   *earlier, value);
         return error_help(error, "keep one of them");
     }
-    *slot = value;
+    *earlier = value;
     return true;
 }
 
@@ -132,7 +101,7 @@ static bool fail_unknown_option(const struct invocation *invocation, const char 
     name = text_copy(arena, name, strcspn(name, "="));
 
     struct strings names = {0}, completions = {0};
-    for (const struct option_spec *option = options_of(command); option->name; option++) {
+    for (const struct option_spec *option = command_options(command); option->name; option++) {
         LIST_ADD(arena, &names, option->name);
         if (*name && strncmp(option->name, name, strlen(name)) == 0)
             LIST_ADD(arena, &completions, option->name);
@@ -141,7 +110,7 @@ static bool fail_unknown_option(const struct invocation *invocation, const char 
     const char *closest = text_closest(name, names.items, names.count);
 
     error_fail(error, STATUS_INPUT, "`dpengine %s` has no option \"%s\"", command->name, typed);
-    for (const struct option_spec *option = options_of(command); option->name; option++)
+    for (const struct option_spec *option = command_options(command); option->name; option++)
         if (option->choices && strstr(option->choices, name) && strlen(name) > 2)
             return error_help(error, "did you mean --%s %s?", option->name, name);
     if (command->takes_trailing && invocation->operands.count && !closest)
@@ -188,7 +157,7 @@ static bool take_option(struct invocation *invocation, int code, const char *wor
     if (optarg && !strchr(word, '=') && strncmp(optarg, "--", 2) == 0)
         return fail_without_value(option, error);
     bool short_with_equals = optarg == word + 2 && *optarg == '=';
-    return set_option(invocation, option, short_with_equals ? optarg + 1 : optarg, error);
+    return keep_typed_value(invocation, option, short_with_equals ? optarg + 1 : optarg, error);
 }
 
 static bool check_operands(struct invocation *invocation, struct error *error)
@@ -208,14 +177,26 @@ static bool check_operands(struct invocation *invocation, struct error *error)
         return error_help(error, "the form is `%s`", help_usage(error->arena, command));
     }
     return !operands->count || !command->first_operand_choices ||
-           choose(subject, command->first_operand_choices, &operands->items[0], error);
+           option_find_choice(subject, command->first_operand_choices, &operands->items[0],
+                              &invocation->operand_choice, error);
 }
 
-bool options_parse(struct invocation *invocation, int argc, char **argv, bool *wants_help,
-                   struct error *error)
+// This waits for the end of the line, so that --help anywhere on it comes before a bad value.
+static bool set_fields(const struct invocation *invocation, struct error *error)
+{
+    const struct option_spec *options = command_options(invocation->command);
+    int64_t now_ms = clock_now_ms();
+    for (size_t i = 0; options[i].name; i++)
+        if (invocation->typed[i] && !option_set(&options[i], invocation->typed[i], now_ms, error))
+            return false;
+    return true;
+}
+
+bool arguments_parse(struct invocation *invocation, int argc, char **argv, bool *wants_help,
+                     struct error *error)
 {
     struct getopt_tables tables = getopt_tables(invocation->arena, invocation->command);
-    invocation->values = NEW_ARRAY(invocation->arena, const char *, tables.names.count);
+    invocation->typed = NEW_ARRAY(invocation->arena, const char *, tables.names.count);
     for (;;) {
         const char *word = argv[optind];
         int code = getopt_long(argc, argv, tables.letters.bytes, tables.names.items, NULL);
@@ -231,5 +212,5 @@ bool options_parse(struct invocation *invocation, int argc, char **argv, bool *w
         invocation->command->takes_trailing ? &invocation->trailing : &invocation->operands;
     for (int i = optind; i < argc; i++)
         LIST_ADD(invocation->arena, rest, argv[i]);
-    return check_operands(invocation, error);
+    return check_operands(invocation, error) && set_fields(invocation, error);
 }

@@ -1,44 +1,44 @@
-// The hosts and GPUs that several placements have in common: the suspects behind failed runs.
+#include "workflow/audit/suspects.h"
+
 #include <stdlib.h>
 #include <string.h>
 
 #include "engine/host_name.h"
-#include "report/rows.h"
 #include "store/history.h"
-#include "workflow/audit/selection.h"
 
-// A count of placements, in which each counts once however many of its ranks come by.
-struct tally {
+// Counts placements. One with several ranks on the device counts once.
+struct placement_count {
     uint32_t count;
-    int64_t last;
+    int64_t last_id;
 };
 
-enum question { USED, FAILED_FIRST, RAN_WELL, QUESTIONS };
+enum evidence { USED, FAILED_FIRST, RAN_WELL, EVIDENCE_KINDS };
 
 struct suspect {
     struct device_ref device; // with NO_GPU, the host
-    struct tally tallies[QUESTIONS];
-    size_t order;
+    struct placement_count seen[EVIDENCE_KINDS];
+    size_t order; // in which it was found, to break ties
 };
 
 struct suspects {
     struct arena *arena;
     LIST(struct suspect) all;
-    struct map hosts, uuids, slots;
+    struct map hosts, uuids, positions;
 };
 
-struct slot {
+struct gpu_position {
     uint32_t host; // its index among the suspects
     int32_t physical;
 };
 
-// `host` is the index of the GPU's host, or MAP_ABSENT. So is the result, of the GPU.
+// The GPU's index among the suspects, or MAP_ABSENT. `host` is the same for its host.
 static uint32_t find_gpu(const struct suspects *suspects, uint32_t host, struct device_ref gpu)
 {
     uint32_t index = gpu.uuid ? map_find(&suspects->uuids, gpu.uuid, strlen(gpu.uuid)) : MAP_ABSENT;
     if (index != MAP_ABSENT || host == MAP_ABSENT)
         return index;
-    index = map_find(&suspects->slots, &(struct slot){host, gpu.physical}, sizeof(struct slot));
+    index = map_find(&suspects->positions, &(struct gpu_position){host, gpu.physical},
+                     sizeof(struct gpu_position));
     return index != MAP_ABSENT && gpu.uuid && suspects->all.items[index].device.uuid ? MAP_ABSENT
                                                                                      : index;
 }
@@ -54,39 +54,39 @@ static void add_suspects(struct suspects *suspects, struct device_ref device)
     next = (uint32_t)suspects->all.count;
     if (device.physical == NO_GPU || find_gpu(suspects, host, device) != MAP_ABSENT)
         return;
-    struct slot slot = {host, device.physical};
-    map_add(arena, &suspects->slots, COPY_ARRAY(arena, &slot, 1), sizeof slot, next);
+    struct gpu_position position = {host, device.physical};
+    map_add(arena, &suspects->positions, COPY_ARRAY(arena, &position, 1), sizeof position, next);
     if (device.uuid)
         map_add(arena, &suspects->uuids, device.uuid, strlen(device.uuid), next);
     LIST_ADD(arena, &suspects->all, (struct suspect){device, .order = next});
 }
 
-static void count_once(struct suspects *suspects, uint32_t index, enum question question,
+static void count_once(struct suspects *suspects, uint32_t index, enum evidence evidence,
                        int64_t id)
 {
-    struct tally *tally =
-        index == MAP_ABSENT ? NULL : &suspects->all.items[index].tallies[question];
-    if (tally && tally->last != id)
-        *tally = (struct tally){tally->count + 1, id};
+    struct placement_count *seen =
+        index == MAP_ABSENT ? NULL : &suspects->all.items[index].seen[evidence];
+    if (seen && seen->last_id != id)
+        *seen = (struct placement_count){seen->count + 1, id};
 }
 
 static void count_devices(struct suspects *suspects, const struct device_ref *devices, size_t count,
-                          enum question question, int64_t id)
+                          enum evidence evidence, int64_t id)
 {
     uint32_t host = MAP_ABSENT;
     for (size_t i = 0; i < count; i++) {
         if (!i || devices[i].host != devices[i - 1].host)
             host = host_name_find(&suspects->hosts, devices[i].host);
-        count_once(suspects, host, question, id);
-        count_once(suspects, find_gpu(suspects, host, devices[i]), question, id);
+        count_once(suspects, host, evidence, id);
+        count_once(suspects, find_gpu(suspects, host, devices[i]), evidence, id);
     }
 }
 
 // The first placement's devices are the suspects.
 static bool count_placement(struct suspects *suspects, struct store *store, int64_t id,
-                            enum question question, struct error *error)
+                            enum evidence evidence, struct error *error)
 {
-    bool is_first = question == USED && !suspects->all.count;
+    bool is_first = evidence == USED && !suspects->all.count;
     struct arena scratch = {0};
     struct rank_map rank_map = {0};
     bool read = store_read_rank_map_into(store, is_first ? suspects->arena : &scratch, id,
@@ -96,7 +96,7 @@ static bool count_placement(struct suspects *suspects, struct store *store, int6
         size_t count = (size_t)job->replicas * job->ranks;
         for (size_t i = 0; is_first && i < count; i++)
             add_suspects(suspects, job->devices[i]);
-        count_devices(suspects, job->devices, count, question, id);
+        count_devices(suspects, job->devices, count, evidence, id);
     }
     arena_free(&scratch);
     return read;
@@ -126,10 +126,10 @@ static bool count_refs(struct suspects *suspects, struct store *store, const str
 static bool count_good_runs(struct suspects *suspects, struct store *store, struct filter filter,
                             uint32_t placements, struct error *error)
 {
-    // Only runs on the common hosts need be read, unless a card may have been in another.
+    // Only runs on the common hosts are read, unless a GPU has a UUID: it may have been moved.
     bool has_uuid = false;
     LIST_EACH (suspect, &suspects->all) {
-        if (suspect->tallies[USED].count < placements)
+        if (suspect->seen[USED].count < placements)
             continue;
         device_filter_add_host(suspects->arena, &filter.devices, suspect->device.host);
         has_uuid |= suspect->device.uuid != NULL;
@@ -149,64 +149,46 @@ static bool count_good_runs(struct suspects *suspects, struct store *store, stru
     return true;
 }
 
-// At a tie, a GPU is the sharper answer.
+// In a tie a GPU comes before a host, since it is the more precise answer.
 static int compare_suspects(const void *left, const void *right)
 {
     const struct suspect *a = left, *b = right;
-    if (a->tallies[FAILED_FIRST].count != b->tallies[FAILED_FIRST].count)
-        return a->tallies[FAILED_FIRST].count > b->tallies[FAILED_FIRST].count ? -1 : 1;
-    if (a->tallies[RAN_WELL].count != b->tallies[RAN_WELL].count)
-        return a->tallies[RAN_WELL].count < b->tallies[RAN_WELL].count ? -1 : 1;
+    if (a->seen[FAILED_FIRST].count != b->seen[FAILED_FIRST].count)
+        return a->seen[FAILED_FIRST].count > b->seen[FAILED_FIRST].count ? -1 : 1;
+    if (a->seen[RAN_WELL].count != b->seen[RAN_WELL].count)
+        return a->seen[RAN_WELL].count < b->seen[RAN_WELL].count ? -1 : 1;
     if ((a->device.physical == NO_GPU) != (b->device.physical == NO_GPU))
         return a->device.physical == NO_GPU ? 1 : -1;
     return a->order < b->order ? -1 : 1;
 }
 
-static void print_suspects(struct suspects *suspects, uint32_t placements, enum form form)
+// Keeps those that all the placements used.
+static struct suspect_rows rank_common(struct suspects *suspects, uint32_t placements)
 {
-    static const struct column columns[] = {
-        {.name = "kind"},
-        {.name = "host"},
-        {.name = "physical", .heading = "GPU"},
-        {.name = "uuid"},
-        {.name = "failed_first"},
-        {.name = "good_runs"},
-        {0},
-    };
     if (suspects->all.count)
         qsort(suspects->all.items, suspects->all.count, sizeof(struct suspect), compare_suspects);
-    struct terminal terminal = terminal_open(stdout);
-    struct sheet sheet = {columns, .empty = "They have no host or GPU in common."};
-    struct rows *rows = rows_begin(suspects->arena, &terminal, form, &sheet);
-    LIST_EACH (suspect, &suspects->all) {
-        if (suspect->tallies[USED].count < placements)
-            continue;
-        uint32_t failures = suspect->tallies[FAILED_FIRST].count;
-        const struct cell cells[] = {
-            cell_text(suspect->device.physical == NO_GPU ? "host" : "gpu"),
-            cell_text(suspect->device.host),
-            cell_integer_unless(suspect->device.physical, NO_GPU),
-            cell_text(suspect->device.uuid),
-            cell_styled(cell_integer(failures), failures ? STYLE_BAD : STYLE_PLAIN),
-            cell_integer(suspect->tallies[RAN_WELL].count),
-        };
-        rows_add(rows, cells);
-    }
-    rows_end(rows);
+    struct suspect_rows rows = {0};
+    LIST_EACH (suspect, &suspects->all)
+        if (suspect->seen[USED].count >= placements)
+            LIST_ADD(suspects->arena, &rows,
+                     (struct suspect_row){suspect->device, suspect->seen[FAILED_FIRST].count,
+                                          suspect->seen[RAN_WELL].count});
+    return rows;
 }
 
-bool audit_common(const struct context *context, const struct strings *refs,
-                  const struct history_options *options, struct error *error)
+bool suspects_find(const struct context *context, const struct strings *refs,
+                   const struct history_query *query, struct suspect_rows *rows,
+                   struct error *error)
 {
     struct store *store = context_store(context);
     struct suspects suspects = {.arena = context->arena};
     struct filter filter;
     uint32_t placements = 0;
-    bool read = selection_begin(context, options, store, &filter, error) &&
+    bool read = history_query_begin(context, query, store, &filter, error) &&
                 count_refs(&suspects, store, refs, &placements, error) &&
                 count_good_runs(&suspects, store, filter, placements, error);
     store_close(store);
     if (read)
-        print_suspects(&suspects, placements, options->form);
+        *rows = rank_common(&suspects, placements);
     return read;
 }

@@ -1,0 +1,133 @@
+// What the audit commands find out: plain data, which workflow/audit/ fills in and report/audit/
+// prints. Times are seconds since 1970. What is absent is 0 or NULL, and a GPU's index is NO_GPU.
+#pragma once
+
+#include "engine/check.h"
+#include "engine/request.h"
+
+// A row of the `placements` view.
+struct placement_row {
+    int64_t id, replaced_id, cluster_id;
+    const char *name, *user, *allocation;
+    int64_t created_at, expires_at, ended_at;
+    const char *end_reason;
+    uint64_t cost;
+    uint32_t ranks, hosts;
+    uint64_t gpu_shares; // in thousandths of a GPU
+    bool running;
+    int exit_status; // negative unless a run has finished
+    const char *command, *first_failed_task;
+    const char *machine, *visibility, *version;
+    const char *request; // YAML; NULL unless it was asked for
+};
+
+struct placement_rows {
+    LIST_FIELDS(struct placement_row);
+};
+
+// A row of the `events` view.
+struct event_row {
+    int64_t at, placement_id;
+    const char *kind, *user, *name, *detail;
+    struct device_ref device;
+};
+
+struct event_rows {
+    LIST_FIELDS(struct event_row);
+};
+
+// A row of the `checks` view.
+struct finding_row {
+    int64_t placement_id, checked_at;
+    struct device_ref device;
+    struct finding finding;
+};
+
+struct finding_rows {
+    LIST_FIELDS(struct finding_row);
+};
+
+struct gpu_hours_row {
+    const char *user;
+    int64_t placements;
+    double gpu_hours;
+};
+
+struct gpu_hours_rows {
+    LIST_FIELDS(struct gpu_hours_row);
+};
+
+// A host or a GPU that several failed runs all used.
+struct suspect_row {
+    struct device_ref device; // with NO_GPU, the host
+    uint32_t failed_first;    // in how many of those runs it had the first task to fail
+    uint32_t good_runs;       // how many runs on it exited 0
+};
+
+struct suspect_rows {
+    LIST_FIELDS(struct suspect_row);
+};
+
+// A job of a past placement, in the columns of a trace. It stands for `replicas` equal lines.
+struct trace_row {
+    const char *name;
+    uint32_t replicas, tasks, gpus;
+    bool ended; // if not, it has no duration
+    const char *share, *memory, *cpus, *host_memory, *models;
+    int64_t submit, duration; // `submit` counts from the first row's
+};
+
+struct trace_rows {
+    LIST_FIELDS(struct trace_row);
+};
+
+enum status_row_state {
+    ROW_CHECKING, // a reservation
+    ROW_HELD,     // an idle hold
+    ROW_RUNNING,  // a running hold, or the lease of another store's run
+    ROW_WAITING,  // a queue entry
+    ROW_DRAINED,
+    ROW_FAULTY, // a GPU for which the driver reports a fault
+    ROW_BUSY,   // a GPU with a process that no hold or lease accounts for
+};
+
+struct status_row {
+    enum status_row_state state;
+    int64_t id; // of its placement
+    const char *name, *user, *allocation;
+    uint64_t gpu_shares;
+    const char *devices; // "gpu[01-04]:0-7 gpu05:0-1"; may be empty
+    const char *detail;
+    int64_t since, expires_at;
+};
+
+struct status_rows {
+    LIST_FIELDS(struct status_row);
+};
+
+// All that keeps devices from a new plan.
+struct status_listing {
+    struct status_rows holders;     // holds, leases and queue entries
+    struct status_rows unavailable; // drained, faulty and busy devices
+};
+
+struct release_row {
+    int64_t id;
+    const char *name;
+    const char *earlier_end; // why it had ended already; NULL if it has just been released
+};
+
+struct release_rows {
+    LIST_FIELDS(struct release_row);
+};
+
+// Drains that differ only in their hosts.
+struct drain_row {
+    const char *devices; // "gpu[01-04]" or "gpu07:3", as `resume` takes it
+    const char *user, *reason;
+    int64_t since;
+};
+
+struct drain_rows {
+    LIST_FIELDS(struct drain_row);
+};

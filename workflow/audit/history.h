@@ -1,0 +1,14 @@
+// The lists of `history`. Each has the newest row first.
+#pragma once
+
+#include "engine/audit_rows.h"
+#include "workflow/audit/query.h"
+
+// Reading every placement's request takes time, so it has to be asked for.
+bool history_list_placements(const struct context *context, const struct history_query *query,
+                             bool with_requests, struct placement_rows *rows, struct error *error);
+bool history_list_events(const struct context *context, const struct history_query *query,
+                         struct event_rows *rows, struct error *error);
+// The findings of one test, or with NULL of all.
+bool history_list_findings(const struct context *context, const struct history_query *query,
+                           const char *test, struct finding_rows *rows, struct error *error);
