@@ -1,5 +1,5 @@
 // The one error convention: a function that can fail takes a `struct error *` last, returns false
-// or NULL, and changes nothing else. Only the command line prints errors.
+// or NULL, and changes nothing else.
 #pragma once
 
 #include "base/text.h"

@@ -48,7 +48,7 @@ static size_t increment(char *digits, size_t width)
 
 // Reading
 
-struct range {
+struct hostlist_range {
     const char *first; // as written
     size_t first_width, last_width;
     uint64_t low, high;
@@ -65,7 +65,7 @@ static size_t read_number(const char **text, uint64_t *number)
 }
 
 // Reads "7" or "01-16", which follows the '[' or ',' at `text`, and returns where it ends.
-static const char *read_range(const char *text, struct range *range)
+static const char *read_range(const char *text, struct hostlist_range *range)
 {
     text += 1 + strspn(text + 1, SPACES);
     range->first = text;
@@ -78,17 +78,17 @@ static const char *read_range(const char *text, struct range *range)
     return text;
 }
 
-struct extent {
+struct hostlist_size {
     uint64_t names; // at most MAX_HOSTS + 1
     size_t longest;
 };
 
 // Each of these moves past what it measures, and returns what is wrong with it, or NULL.
-static const char *measure_bracket(const char **text, struct extent *extent)
+static const char *measure_bracket(const char **text, struct hostlist_size *size)
 {
-    *extent = (struct extent){0};
+    *size = (struct hostlist_size){0};
     do {
-        struct range range;
+        struct hostlist_range range;
         *text = read_range(*text, &range);
         if (!**text)
             return "has a \"[\" that is never closed";
@@ -98,36 +98,36 @@ static const char *measure_bracket(const char **text, struct extent *extent)
             return "has a number of more than 18 digits";
         if (range.high < range.low)
             return "has a range that runs backwards";
-        extent->names = MIN(extent->names + range.high - range.low + 1, MAX_HOSTS + 1);
-        extent->longest = MAX(extent->longest, MAX(range.first_width, range.last_width));
+        size->names = MIN(size->names + range.high - range.low + 1, MAX_HOSTS + 1);
+        size->longest = MAX(size->longest, MAX(range.first_width, range.last_width));
     } while (**text == ',');
     ++*text;
     return NULL;
 }
 
-static const char *measure_item(const char **text, struct extent *extent)
+static const char *measure_item(const char **text, struct hostlist_size *size)
 {
-    *extent = (struct extent){.names = 1};
+    *size = (struct hostlist_size){.names = 1};
     if (**text == '-' || **text == '.')
         return "has a name that starts with \"-\" or \".\"";
     for (;;) {
         size_t length = name_span(*text);
         *text += length;
-        extent->longest += length;
+        size->longest += length;
         if (**text != '[')
             break;
-        struct extent bracket;
+        struct hostlist_size bracket;
         const char *fault = measure_bracket(text, &bracket);
         if (fault)
             return fault;
-        extent->names = MIN(extent->names * bracket.names, MAX_HOSTS + 1);
-        extent->longest += bracket.longest;
+        size->names = MIN(size->names * bracket.names, MAX_HOSTS + 1);
+        size->longest += bracket.longest;
     }
     if (**text == ']')
         return "has a \"]\" with no \"[\"";
     if (!strchr(SEPARATORS, **text))
         return "has a name with something other than letters, digits, \"-\", \"_\" and \".\"";
-    return extent->longest > MAX_HOST_NAME ? "has a name of more than 253 characters" : NULL;
+    return size->longest > MAX_HOST_NAME ? "has a name of more than 253 characters" : NULL;
 }
 
 static bool fail_list(const char *item, const char *fault, struct place place, struct error *error)
@@ -146,12 +146,12 @@ static bool measure_list(const char *list, size_t room, struct place place, size
     *count = *bytes = 0;
     for (const char *text = list; *(text += strspn(text, SEPARATORS));) {
         const char *item = text;
-        struct extent extent;
-        const char *fault = measure_item(&text, &extent);
+        struct hostlist_size size;
+        const char *fault = measure_item(&text, &size);
         if (fault)
             return fail_list(item, fault, place, error);
-        *count += extent.names;
-        *bytes += extent.names * (extent.longest + 1);
+        *count += size.names;
+        *bytes += size.names * (size.longest + 1);
         if (*count > room)
             return fail_list(item, "passes the limit of 1,048,576 hosts", place, error);
     }
@@ -164,7 +164,7 @@ bool hostlist_count(const char *list, struct place place, size_t *count, struct 
     return measure_list(list, MAX_HOSTS, place, count, &bytes, error);
 }
 
-struct expansion {
+struct hostlist_expansion {
     char name[MAX_HOST_NAME + 2];
     char *room;
     struct strings *names;
@@ -172,7 +172,8 @@ struct expansion {
 
 // Adds each name made of the first `length` bytes of `name` and the rest of a valid item, and
 // returns where the item ends.
-static const char *expand_item(struct expansion *expansion, const char *text, size_t length)
+static const char *expand_item(struct hostlist_expansion *expansion, const char *text,
+                               size_t length)
 {
     size_t literal = name_span(text);
     memcpy(expansion->name + length, text, literal);
@@ -188,7 +189,7 @@ static const char *expand_item(struct expansion *expansion, const char *text, si
     const char *rest = strchr(text, ']') + 1, *end = rest;
     char *digits = expansion->name + length;
     while (*text != ']') {
-        struct range range;
+        struct hostlist_range range;
         text = read_range(text, &range);
         size_t width = range.first_width;
         memcpy(digits, range.first, width);
@@ -223,7 +224,7 @@ bool hostlist_expand(struct arena *arena, const char *list, struct place place,
     if (names->count + count > names->capacity)
         names->items = arena_grow(arena, names->items, &names->capacity, names->count + count,
                                   sizeof *names->items);
-    struct expansion expansion = {.room = arena_alloc(arena, bytes, 1), .names = names};
+    struct hostlist_expansion expansion = {.room = arena_alloc(arena, bytes, 1), .names = names};
     for (const char *text = without_inner_spaces(arena, list); *(text += strspn(text, SEPARATORS));)
         text = expand_item(&expansion, text, 0);
     return true;
@@ -233,13 +234,13 @@ bool hostlist_expand(struct arena *arena, const char *list, struct place place,
 // after round: r1n1,r1n2,r2n1,r2n2 gives r1n[1-2],r2n[1-2] and then r[1-2]n[1-2].
 
 // What the items of one fold share: all but the number after the prefix.
-struct pattern {
+struct fold_pattern {
     const char *item, *suffix;
     size_t prefix_length;
 };
 
 // The width of the item's number; 0 if it does not fit the pattern.
-static size_t number_width(const struct pattern *pattern, const char *item)
+static size_t number_width(const struct fold_pattern *pattern, const char *item)
 {
     if (strncmp(item, pattern->item, pattern->prefix_length) != 0)
         return 0;
@@ -248,7 +249,7 @@ static size_t number_width(const struct pattern *pattern, const char *item)
     return width <= MOST_DIGITS && strcmp(number + width, pattern->suffix) == 0 ? width : 0;
 }
 
-static bool find_pattern(const char *a, const char *b, struct pattern *pattern)
+static bool find_pattern(const char *a, const char *b, struct fold_pattern *pattern)
 {
     size_t shared = 0;
     while (a[shared] && a[shared] != '[' && a[shared] == b[shared])
@@ -257,13 +258,13 @@ static bool find_pattern(const char *a, const char *b, struct pattern *pattern)
         return false;
     while (shared > 0 && is_digit(a[shared - 1]))
         shared--;
-    *pattern = (struct pattern){a, a + shared + strspn(a + shared, DIGITS), shared};
+    *pattern = (struct fold_pattern){a, a + shared + strspn(a + shared, DIGITS), shared};
     return number_width(pattern, a) && number_width(pattern, b);
 }
 
 // Writes the range that starts at the first item, and returns how many items it covers.
-static size_t fold_range(struct text *text, const struct pattern *pattern, const char *const *items,
-                         size_t count)
+static size_t fold_range(struct text *text, const struct fold_pattern *pattern,
+                         const char *const *items, size_t count)
 {
     char next[MOST_DIGITS + 1];
     size_t at = pattern->prefix_length, width = number_width(pattern, items[0]), taken = 1;
@@ -288,7 +289,7 @@ static struct strings fold_round(struct arena *arena, const char *const *items, 
 {
     struct strings folded = {0};
     for (size_t i = 0; i < count;) {
-        struct pattern pattern;
+        struct fold_pattern pattern;
         if (i + 1 == count || !find_pattern(items[i], items[i + 1], &pattern) ||
             (ends_only && pattern.suffix[0])) {
             LIST_ADD(arena, &folded, items[i++]);

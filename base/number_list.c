@@ -1,41 +1,54 @@
 #include "base/number_list.h"
 
-#include <ctype.h>
+enum { LONGEST_LIST = MAX_LISTED_NUMBER + 1 };
 
 static bool read_number(const char **text, const char *end, uint32_t *number)
 {
     const char *start = *text;
-    for (*number = 0; *text < end && isdigit((unsigned char)**text); ++*text)
+    for (*number = 0; *text < end && **text >= '0' && **text <= '9'; ++*text)
         if ((*number = 10 * *number + (uint32_t)(**text - '0')) > MAX_LISTED_NUMBER)
             return false;
     return *text > start;
 }
 
-static bool add_ranges(struct arena *arena, const char *text, size_t length,
-                       struct number_list *numbers)
+// Reads "7" or "0-3", and the comma after it.
+static bool read_range(const char **text, const char *end, uint32_t *low, uint32_t *high)
 {
-    for (const char *end = text + length; text < end; text++) {
-        uint32_t low, high;
-        if (!read_number(&text, end, &low))
+    if (!read_number(text, end, low))
+        return false;
+    *high = *low;
+    if (*text < end && **text == '-') {
+        ++*text;
+        if (!read_number(text, end, high) || *high < *low)
             return false;
-        high = low;
-        if (text < end && *text == '-' && (text++, !read_number(&text, end, &high)))
-            return false;
-        if (high < low || (text < end && *text != ',') ||
-            numbers->count + high - low > MAX_LISTED_NUMBER)
-            return false;
-        while (low <= high)
-            LIST_ADD(arena, numbers, low++);
     }
-    return length > 0;
+    return *text == end || *(*text)++ == ',';
+}
+
+// How many numbers the list has; 0 if it is not valid.
+static size_t count_numbers(const char *text, const char *end)
+{
+    size_t count = 0;
+    for (uint32_t low, high; text < end;)
+        if (!read_range(&text, end, &low, &high) || (count += high - low + 1) > LONGEST_LIST)
+            return 0;
+    return count;
+}
+
+bool number_list_is_valid(const char *text, size_t length)
+{
+    return count_numbers(text, text + length) > 0;
 }
 
 bool number_list_parse(struct arena *arena, const char *text, size_t length,
                        struct number_list *numbers)
 {
-    size_t before = numbers->count;
-    if (add_ranges(arena, text, length, numbers))
-        return true;
-    numbers->count = before;
-    return false;
+    const char *end = text + length;
+    size_t count = count_numbers(text, end);
+    if (!count || numbers->count + count > LONGEST_LIST)
+        return false;
+    for (uint32_t low, high; read_range(&text, end, &low, &high);)
+        while (low <= high)
+            LIST_ADD(arena, numbers, low++);
+    return true;
 }

@@ -19,20 +19,20 @@ struct decimal {
 };
 
 // One parse in progress.
-struct reading {
+struct units_parser {
     const char *text, *at;
     const char *wanted, *example;
     struct place place;
     struct error *error;
 };
 
-static void skip_spaces(struct reading *reading)
+static void skip_spaces(struct units_parser *parser)
 {
     for (;;) {
-        if (isspace((unsigned char)*reading->at))
-            reading->at++;
-        else if (strncmp(reading->at, "\u00a0", 2) == 0)
-            reading->at += 2;
+        if (isspace((unsigned char)*parser->at))
+            parser->at++;
+        else if (strncmp(parser->at, "\u00a0", 2) == 0)
+            parser->at += 2;
         else
             return;
     }
@@ -43,43 +43,43 @@ static bool is_digit(char c)
     return c >= '0' && c <= '9';
 }
 
-static bool refuse(const struct reading *reading)
+static bool refuse(const struct units_parser *parser)
 {
-    error_at(reading->error, reading->place, "\"%s\" is not %s", reading->text, reading->wanted);
-    return error_help(reading->error, "write it like %s", reading->example);
+    error_at(parser->error, parser->place, "\"%s\" is not %s", parser->text, parser->wanted);
+    return error_help(parser->error, "write it like %s", parser->example);
 }
 
-static bool too_large(const struct reading *reading, const char *limit)
+static bool too_large(const struct units_parser *parser, const char *limit)
 {
-    error_at(reading->error, reading->place, "\"%s\" is too large", reading->text);
-    return error_help(reading->error, "the limit is %s", limit);
+    error_at(parser->error, parser->place, "\"%s\" is too large", parser->text);
+    return error_help(parser->error, "the limit is %s", limit);
 }
 
-static bool refuse_ambiguous(const struct reading *reading, const char *start)
+static bool refuse_ambiguous(const struct units_parser *parser, const char *start)
 {
-    if (*reading->at == ',' && is_digit(reading->at[1])) {
-        error_at(reading->error, reading->place, "the comma in \"%s\" is ambiguous", reading->text);
-        return error_help(reading->error, "write 1024 for 1,024, and 0.5 for 0,5");
+    if (*parser->at == ',' && is_digit(parser->at[1])) {
+        error_at(parser->error, parser->place, "the comma in \"%s\" is ambiguous", parser->text);
+        return error_help(parser->error, "write 1024 for 1,024, and 0.5 for 0,5");
     }
     if (start[0] == '0' && is_digit(start[1])) {
-        error_at(reading->error, reading->place, "\"%s\" has a leading zero, which can mean octal",
-                 reading->text);
-        return error_help(reading->error, "write 10 for 010, and 1024 for 1,024");
+        error_at(parser->error, parser->place, "\"%s\" has a leading zero, which can mean octal",
+                 parser->text);
+        return error_help(parser->error, "write 10 for 010, and 1024 for 1,024");
     }
     return true;
 }
 
 // Also skips the spaces around the number.
-static bool read_decimal(struct reading *reading, struct decimal *number)
+static bool read_decimal(struct units_parser *parser, struct decimal *number)
 {
-    skip_spaces(reading);
-    if (reading->at[0] == '-' && (is_digit(reading->at[1]) || reading->at[1] == '.')) {
-        error_at(reading->error, reading->place, "\"%s\" is negative", reading->text);
-        return error_help(reading->error, "write it like %s", reading->example);
+    skip_spaces(parser);
+    if (parser->at[0] == '-' && (is_digit(parser->at[1]) || parser->at[1] == '.')) {
+        error_at(parser->error, parser->place, "\"%s\" is negative", parser->text);
+        return error_help(parser->error, "write it like %s", parser->example);
     }
-    const char *start = reading->at + (*reading->at == '+'), *at = start;
+    const char *start = parser->at + (*parser->at == '+'), *at = start;
     if (!is_digit(at[*at == '.']))
-        return refuse(reading);
+        return refuse(parser);
 
     *number = (struct decimal){.denominator = 1};
     for (; is_digit(*at); at += at[1] == '_' && is_digit(at[2]) ? 2 : 1)
@@ -91,10 +91,10 @@ static bool read_decimal(struct reading *reading, struct decimal *number)
             number->denominator *= 10;
         }
     }
-    reading->at = at;
-    if (!refuse_ambiguous(reading, start))
+    parser->at = at;
+    if (!refuse_ambiguous(parser, start))
         return false;
-    skip_spaces(reading);
+    skip_spaces(parser);
     return true;
 }
 
@@ -107,14 +107,14 @@ static unsigned __int128 scale(struct decimal number, uint64_t unit)
 bool units_parse_count(const char *text, struct place place, uint64_t least, uint64_t most,
                        uint64_t *count, struct error *error)
 {
-    struct reading reading = {text, text, "a whole number", "8", place, error};
+    struct units_parser parser = {text, text, "a whole number", "8", place, error};
     struct decimal number;
-    if (!read_decimal(&reading, &number))
+    if (!read_decimal(&parser, &number))
         return false;
-    if (*reading.at || number.numerator)
-        return refuse(&reading);
+    if (*parser.at || number.numerator)
+        return refuse(&parser);
     if (number.whole > most)
-        return too_large(&reading, units_count(error->arena, most));
+        return too_large(&parser, units_count(error->arena, most));
     if (number.whole < least) {
         error_at(error, place, "\"%s\" is too small", text);
         return error_help(error, "write %" PRIu64 " or more", least);
@@ -126,14 +126,14 @@ bool units_parse_count(const char *text, struct place place, uint64_t least, uin
 bool units_parse_thousandths(const char *text, struct place place, uint64_t *thousandths,
                              struct error *error)
 {
-    struct reading reading = {text, text, "a number", "2 or 0.25", place, error};
+    struct units_parser parser = {text, text, "a number", "2 or 0.25", place, error};
     struct decimal number;
-    if (!read_decimal(&reading, &number))
+    if (!read_decimal(&parser, &number))
         return false;
-    if (*reading.at)
-        return refuse(&reading);
+    if (*parser.at)
+        return refuse(&parser);
     if (number.whole > 1000000000 || scale(number, 1000) > 1000000000000)
-        return too_large(&reading, "1,000,000,000");
+        return too_large(&parser, "1,000,000,000");
     uint64_t value = (uint64_t)scale(number, 1000);
     if ((unsigned __int128)number.numerator * 1000 % number.denominator) {
         error_at(error, place, "\"%s\" has more than three decimal places", text);
@@ -144,16 +144,16 @@ bool units_parse_thousandths(const char *text, struct place place, uint64_t *tho
 }
 
 // 0 if there is no unit here.
-static uint64_t read_size_unit(struct reading *reading)
+static uint64_t read_size_unit(struct units_parser *parser)
 {
-    const char *at = reading->at;
+    const char *at = parser->at;
     const char *prefix = *at ? strchr(size_prefixes, toupper((unsigned char)*at)) : NULL;
     at += prefix != NULL;
     bool binary = prefix && (*at == 'i' || *at == 'I');
     at += binary;
     bool in_bytes = *at == 'b' || *at == 'B';
-    reading->at = at + in_bytes;
-    skip_spaces(reading);
+    parser->at = at + in_bytes;
+    skip_spaces(parser);
 
     uint64_t unit = prefix || in_bytes;
     for (const char *step = size_prefixes; prefix && step <= prefix; step++)
@@ -163,25 +163,25 @@ static uint64_t read_size_unit(struct reading *reading)
 
 bool units_parse_size(const char *text, struct place place, uint64_t *bytes, struct error *error)
 {
-    struct reading reading = {text, text, "a size", "80GiB or 512MB", place, error};
+    struct units_parser parser = {text, text, "a size", "80GiB or 512MB", place, error};
     struct decimal number;
-    if (!read_decimal(&reading, &number))
+    if (!read_decimal(&parser, &number))
         return false;
-    uint64_t unit = read_size_unit(&reading);
-    if (*reading.at)
-        return refuse(&reading);
+    uint64_t unit = read_size_unit(&parser);
+    if (*parser.at)
+        return refuse(&parser);
     if (!unit && (number.whole || number.numerator)) {
         error_at(error, place, "the size \"%s\" needs a unit", text);
         return error_help(error, "write %sGiB or %sMiB", text, text);
     }
     if (number.whole > INT64_MAX || scale(number, unit) > INT64_MAX)
-        return too_large(&reading, "just under 8EiB");
+        return too_large(&parser, "just under 8EiB");
     *bytes = (uint64_t)scale(number, unit);
     return true;
 }
 
 // 0 if there is no unit here.
-static uint64_t read_time_unit(struct reading *reading)
+static uint64_t read_time_unit(struct units_parser *parser)
 {
     static const struct {
         const char *name;
@@ -193,11 +193,11 @@ static uint64_t read_time_unit(struct reading *reading)
         {"d", DAY},      {"day", DAY},    {"days", DAY},    {"w", WEEK},        {"week", WEEK},
         {"weeks", WEEK},
     };
-    const char *word = reading->at;
-    while (isalpha((unsigned char)*reading->at))
-        reading->at++;
-    size_t length = reading->at - word;
-    skip_spaces(reading);
+    const char *word = parser->at;
+    while (isalpha((unsigned char)*parser->at))
+        parser->at++;
+    size_t length = parser->at - word;
+    skip_spaces(parser);
     for (size_t i = 0; i < COUNT_OF(units); i++)
         if (strlen(units[i].name) == length && strncasecmp(word, units[i].name, length) == 0)
             return units[i].seconds;
@@ -207,25 +207,25 @@ static uint64_t read_time_unit(struct reading *reading)
 bool units_parse_duration(const char *text, struct place place, int64_t *seconds,
                           struct error *error)
 {
-    struct reading reading = {text, text, "a duration", "90s, 12h, 1h30m or 2d", place, error};
+    struct units_parser parser = {text, text, "a duration", "90s, 12h, 1h30m or 2d", place, error};
     unsigned __int128 total = 0;
-    for (bool first = true; first || *reading.at; first = false) {
-        while (!first && reading.at[0] == '0' && is_digit(reading.at[1]))
-            reading.at++; // "1h05m" is no octal number
+    for (bool first = true; first || *parser.at; first = false) {
+        while (!first && parser.at[0] == '0' && is_digit(parser.at[1]))
+            parser.at++; // "1h05m" is no octal number
         struct decimal number;
-        if (!read_decimal(&reading, &number))
+        if (!read_decimal(&parser, &number))
             return false;
-        if (first && !*reading.at && (number.whole || number.numerator)) {
+        if (first && !*parser.at && (number.whole || number.numerator)) {
             error_at(error, place, "the duration \"%s\" needs a unit", text);
             return error_help(error, "write %ss, %sm or %sh", text, text, text);
         }
-        bool bare_zero = first && !*reading.at;
-        uint64_t unit = read_time_unit(&reading);
+        bool bare_zero = first && !*parser.at;
+        uint64_t unit = read_time_unit(&parser);
         if (!unit && !bare_zero)
-            return refuse(&reading);
+            return refuse(&parser);
         total += scale(number, unit);
         if (total > LONGEST_DURATION)
-            return too_large(&reading, "100 years");
+            return too_large(&parser, "100 years");
     }
     *seconds = (int64_t)total;
     return true;

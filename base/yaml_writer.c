@@ -9,6 +9,8 @@
 
 #include "base/utf8.h"
 
+#define PLAIN_PUNCTUATION "_-./ " // harmless even within brackets
+
 struct yaml_collection {
     bool is_mapping, is_flow;
 };
@@ -151,25 +153,25 @@ static void emit_scalar(struct yaml_writer *writer, const char *text, yaml_scala
 
 // libyaml quotes only for syntax's sake. It does not know that a reader takes `on` for a boolean
 // and `2027-01-02` for a date. All such values are one of these words, or begin with no letter.
-static bool needs_quotes(const char *text)
+bool yaml_is_plain(const char *text, const char *punctuation)
 {
     static const char *const words[] = {"null", "true", "false", "yes", "no",
                                         "on",   "off",  "y",     "n"};
     if (!isalpha((unsigned char)text[0]))
-        return true;
-    const char *at = text;
-    for (; *at; at++)
-        if (!isalnum((unsigned char)*at) && !strchr("_-./ ", *at))
-            return true;
-    for (size_t i = 0; at - text <= 5 && i < COUNT_OF(words); i++)
+        return false;
+    const char *end = text;
+    for (; *end; end++)
+        if (!isalnum((unsigned char)*end) && !strchr(punctuation, *end))
+            return false;
+    for (size_t i = 0; (size_t)(end - text) <= strlen("false") && i < COUNT_OF(words); i++)
         if (strcasecmp(text, words[i]) == 0)
-            return true;
-    return at[-1] == ' ';
+            return false;
+    return end[-1] != ' ';
 }
 
 void yaml_writer_text(struct yaml_writer *writer, const char *text)
 {
-    if (text && needs_quotes(text))
+    if (text && !yaml_is_plain(text, PLAIN_PUNCTUATION))
         yaml_writer_quoted(writer, text);
     else
         yaml_writer_plain(writer, text ? text : "null");
@@ -202,4 +204,43 @@ void yaml_writer_alias(struct yaml_writer *writer, const char *name)
 {
     yaml_event_t event;
     emit_value(writer, &event, yaml_alias_event_initialize(&event, (const yaml_char_t *)name));
+}
+
+static bool needs_no_escape(char byte)
+{
+    return byte >= ' ' && byte <= '~' && byte != '"' && byte != '\\';
+}
+
+// The emitter spends over 100 instructions on a byte, so it gets only text that has more than
+// printable ASCII and line breaks.
+void yaml_add_quoted(struct text *out, const char *text)
+{
+    size_t start = out->length;
+    text_add(out, "\"", 1);
+    for (const char *rest = text, *at = text;; rest = ++at) {
+        while (needs_no_escape(*at))
+            at++;
+        text_add(out, rest, (size_t)(at - rest));
+        if (!*at) {
+            text_add(out, "\"", 1);
+            return;
+        }
+        if (*at != '\n' && *at != '"' && *at != '\\')
+            break;
+        text_add(out, (char[]){'\\', *at == '\n' ? 'n' : *at}, 2);
+    }
+    out->length = start;
+    struct yaml_writer *writer = yaml_writer_open(out);
+    yaml_writer_quoted(writer, text);
+    yaml_writer_close(writer);
+    out->bytes[--out->length] = '\0'; // the document's final line break
+}
+
+const char *yaml_scalar(struct arena *arena, const char *text)
+{
+    if (!text || yaml_is_plain(text, PLAIN_PUNCTUATION))
+        return text ? text : "null";
+    struct text quoted = {.arena = arena};
+    yaml_add_quoted(&quoted, text);
+    return quoted.bytes;
 }

@@ -43,3 +43,13 @@ void yaml_writer_number(struct yaml_writer *writer, uint64_t number);
 // Names the next value, for aliases. A name has letters, digits, "_" and "-".
 void yaml_writer_anchor(struct yaml_writer *writer, const char *name);
 void yaml_writer_alias(struct yaml_writer *writer, const char *name);
+
+// Single values, for a large file that is laid out by hand: the emitter is too slow for thousands
+// of pods, and can neither indent a list under its key nor wrap one in columns.
+
+// What yaml_writer_text writes; `text` itself if it needs no quotes.
+const char *yaml_scalar(struct arena *arena, const char *text);
+// Appends what yaml_writer_quoted writes.
+void yaml_add_quoted(struct text *out, const char *text);
+// Whether `text` has only letters, digits and `punctuation`, and unquoted is taken for text.
+bool yaml_is_plain(const char *text, const char *punctuation);

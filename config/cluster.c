@@ -9,7 +9,7 @@
 #include "engine/visibility.h"
 
 // Numbers values from 0, giving the same number to those that are written alike.
-struct numbering {
+struct value_numbering {
     struct map by_node, by_content;
     uint32_t count;
 };
@@ -24,7 +24,7 @@ struct cluster_reader {
     struct cluster *cluster;
     const char *this_host;
     union host_keys defaults;
-    struct numbering gpu_numbers, label_numbers, visible_numbers;
+    struct value_numbering gpu_numbers, label_numbers, visible_numbers;
     LIST(const struct gpu_set *) gpu_sets;
     LIST(struct pairs) labels;
     struct map kinds;
@@ -48,7 +48,7 @@ static void add_content(struct text *text, const struct yaml_node *node)
 }
 
 // `node` may be NULL. A default or an alias is known by its address, without being read again.
-static uint32_t number_of(struct cluster_reader *reader, struct numbering *numbering,
+static uint32_t number_of(struct cluster_reader *reader, struct value_numbering *numbering,
                           const struct yaml_node *node)
 {
     uint32_t number = map_find(&numbering->by_node, &node, sizeof node);
@@ -203,7 +203,7 @@ static union host_keys keys_of_host(const struct cluster_reader *reader, uint32_
     return keys;
 }
 
-// Whether the host that was just added is the first, and its GPU the first, with each UUID.
+// Fails if a GPU of the host that was just added has the UUID of an earlier GPU.
 static bool check_uuids(const struct cluster_reader *reader, const union host_keys *keys)
 {
     const struct cluster *cluster = reader->cluster;
@@ -279,7 +279,7 @@ static bool has_other_spellings(const struct cluster *cluster)
     return false;
 }
 
-// Holds take n1, N1 and n1.example.com for one host, so a file cannot have them as several.
+// Holds treat n1, N1 and n1.example.com as one host, so a file may have only one of them.
 static bool check_spellings(struct cluster_reader *reader)
 {
     const struct host *hosts = reader->cluster->hosts.items;
@@ -296,7 +296,7 @@ static bool check_spellings(struct cluster_reader *reader)
     return true;
 }
 
-// This machine's name with a domain is this machine, unless the file has it under several domains.
+// On the machine n1, the host n1.example.com is local, unless the file also has n1.example.org.
 static void find_this_host_by_domain(const struct cluster_reader *reader)
 {
     struct cluster *cluster = reader->cluster;
@@ -384,7 +384,7 @@ static bool read_nvlink_level(struct cluster *cluster, struct field field, struc
     return true;
 }
 
-// Also checks the values, which no host may happen to use.
+// Checks the values too, since every host might override them.
 static bool read_defaults(struct cluster_reader *reader, struct field defaults)
 {
     struct kind_key unused;

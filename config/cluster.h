@@ -1,6 +1,7 @@
 // Cluster files.
 #pragma once
 
+#include "config/uuid.h"
 #include "config/yaml.h"
 #include "engine/cluster.h"
 
@@ -12,8 +13,3 @@ struct cluster *cluster_read(struct arena *arena, const struct source *source,
 // The same for a cluster inside a request.
 struct cluster *cluster_read_node(struct arena *arena, const struct yaml_node *node,
                                   const char *this_host, struct error *error);
-
-// Checks a GPU's UUID. Holds follow its text, so it comes back in the driver's letter case:
-// `text` itself, if that is so already.
-const char *uuid_read(struct arena *arena, const char *text, struct place place,
-                      struct error *error);

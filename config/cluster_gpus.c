@@ -1,10 +1,9 @@
 #include "config/cluster_gpus.h"
 
-#include <ctype.h>
 #include <string.h>
-#include <strings.h>
 
-#include "config/cluster.h"
+#include "base/number_list.h"
+#include "config/uuid.h"
 
 struct gpus_reader {
     struct arena *arena;
@@ -46,32 +45,6 @@ static bool read_memory(struct gpus_reader *reader, struct field field, struct g
     return error_help(reader->error, "write null where it is not known");
 }
 
-const char *uuid_read(struct arena *arena, const char *text, struct place place,
-                      struct error *error)
-{
-    enum { PREFIX_LENGTH = 4, DRIVER_LENGTH = PREFIX_LENGTH + 36 };
-    text = gpu_uuid_with_prefix(arena, text);
-    size_t length = strlen(text);
-    char *respelled = NULL;
-    bool valid = length > PREFIX_LENGTH &&
-                 (strncasecmp(text, "GPU-", 4) == 0 || strncasecmp(text, "MIG-", 4) == 0);
-    for (size_t i = 0; i < length && valid; i++) {
-        unsigned char c = (unsigned char)text[i];
-        valid = isalnum(c) || strchr("-_/", c);
-        int proper = i < PREFIX_LENGTH ? toupper(c) : length == DRIVER_LENGTH ? tolower(c) : c;
-        if (proper == c)
-            continue;
-        if (!respelled)
-            respelled = text_copy(arena, text, length);
-        respelled[i] = (char)proper;
-    }
-    if (valid)
-        return respelled ? respelled : text;
-    error_at(error, place, "\"%s\" is not a GPU's UUID", text);
-    error_help(error, "copy it from `nvidia-smi -L`, with its GPU- or MIG-");
-    return NULL;
-}
-
 static bool read_uuid(struct gpus_reader *reader, struct field field, struct gpu *gpu)
 {
     const char *text = "";
@@ -90,20 +63,6 @@ static bool read_numa(struct gpus_reader *reader, struct field field, struct gpu
     return true;
 }
 
-// "0-15,32-47".
-static bool is_cpu_list(const char *at)
-{
-    for (bool in_range = false;; at++) {
-        size_t digits = strspn(at, "0123456789");
-        at += digits;
-        if (digits == 0 || digits > 6 || (*at && *at != ',' && (in_range || *at != '-')))
-            return false;
-        if (!*at)
-            return true;
-        in_range = *at == '-';
-    }
-}
-
 static bool read_cpu_affinity(struct gpus_reader *reader, struct field field, struct gpu *gpu)
 {
     const char *text = "";
@@ -115,7 +74,7 @@ static bool read_cpu_affinity(struct gpus_reader *reader, struct field field, st
             *end++ = *at;
     *end = '\0';
     gpu->cpu_affinity = list;
-    if (is_cpu_list(list))
+    if (number_list_is_valid(list, (size_t)(end - list)) && end[-1] != ',')
         return true;
     error_at(reader->error, field.node->place, "\"%s\" is not a list of CPUs", text);
     return error_help(reader->error, "write it like \"0-15,32-47\", or null where it is not known");

@@ -61,7 +61,7 @@ static struct place here(const struct csv *csv)
     return (struct place){csv->source, csv->line, csv->column, 0};
 }
 
-// Ends the text before the spaces that it ends with, and returns what follows those it starts with.
+// Removes the spaces at both ends, in place.
 static const char *trim(char *text, size_t length)
 {
     for (;;) {
@@ -134,7 +134,7 @@ bool csv_next(struct csv *csv, struct error *error)
     return true;
 }
 
-// Stops on the header as one separator splits it.
+// Reads from the start with this separator, and stops on the header if there is one.
 static bool seek_header(struct csv *csv, char separator, bool (*is_column)(const char *text))
 {
     struct error ignored = {.arena = csv->arena};

@@ -15,6 +15,7 @@ struct csv_numbers {
     struct place mark_place; // of that number
 };
 
-// Makes a field of the current record "1200.5", until the next call. A unit after it stays. Fails
-// where the file has two decimal marks, or does not show whether "1,200" is 1200 or 1.2.
+// Respells a field of the current record as "1200.5", valid until the next call, and keeps any
+// unit. Fails where the file has two decimal marks, or does not show whether "1,200" is 1200
+// or 1.2.
 bool csv_number_respell(struct csv_numbers *numbers, struct csv_field *field, struct error *error);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "config/keys.h"
+#include "config/typos.h"
 #include "engine/cluster.h"
 
 #define LONGEST_WORD 1024
@@ -49,14 +50,7 @@ bool field_count_hosts(struct field field, size_t *count, struct error *error);
 bool node_is(const struct yaml_node *node, const char *word);
 // Whether the node is a null or an empty scalar.
 bool node_is_blank(const struct yaml_node *node);
-// Refuses an unquoted scalar that a word processor or web page has altered, as with curly quotes.
-bool node_check_typing(const struct yaml_node *node, struct error *error);
 
 // Fails with "the NOUN "NAME" is given twice", showing both places. Returns false.
 bool given_twice(const char *noun, const char *name, struct place place, struct place first,
                  struct error *error);
-// "a, b, c".
-const char *words_listed(struct arena *arena, const char *const *words, size_t count);
-// Sets the help to the likeliest of the words, or else to a list of them. Returns false.
-bool help_with_words(struct error *error, const char *typed, const char *const *words,
-                     size_t count);

@@ -3,7 +3,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "config/field.h"
+#include "config/typos.h"
 
 #define KEY_NAME(key) #key,
 #define KEY_SET_DEFINITION(set, KEYS, noun, top_level)                                            \

@@ -12,7 +12,7 @@ enum { SECOND = 1000 }; // in milliseconds
 enum { DAY = 24 * 60 * 60, LAST_YEAR = 9999 };
 
 // A date and a time of day, as on a wall clock.
-struct reading {
+struct typed_time {
     struct tm clock;
     bool has_date, has_time, has_fraction, has_offset;
     int milliseconds;
@@ -41,28 +41,28 @@ static bool take_word(const char **at, const char *word)
     return true;
 }
 
-static void set_date(struct reading *reading, const struct tm *date)
+static void set_date(struct typed_time *typed, const struct tm *date)
 {
-    reading->clock.tm_year = date->tm_year;
-    reading->clock.tm_mon = date->tm_mon;
-    reading->clock.tm_mday = date->tm_mday;
+    typed->clock.tm_year = date->tm_year;
+    typed->clock.tm_mon = date->tm_mon;
+    typed->clock.tm_mday = date->tm_mday;
 }
 
-// Today's date where the reading was taken, or that of some days before.
-static void set_recent_date(struct reading *reading, int64_t now, int days_back)
+// Sets the date to `days_back` before today, in the time zone that was typed or else the local one.
+static void set_recent_date(struct typed_time *typed, int64_t now, int days_back)
 {
     struct tm date = {0};
-    if (reading->has_offset)
-        gmtime_r(&(time_t){now + reading->offset}, &date);
+    if (typed->has_offset)
+        gmtime_r(&(time_t){now + typed->offset}, &date);
     else
         localtime_r(&(time_t){now}, &date);
     date.tm_mday -= days_back;
     timegm(&date);
-    set_date(reading, &date);
+    set_date(typed, &date);
 }
 
-// The year has four digits and the month is first after it or is a word, so none can be misread.
-static bool take_date(const char **at, struct reading *reading)
+// Only formats in which day and month cannot be confused: 2027-01-02 or 2 Jan 2027, not 1/2/2027.
+static bool take_date(const char **at, struct typed_time *typed)
 {
     static const char *const formats[] = {"%Y-%m-%d", "%Y/%m/%d", "%d %b %Y", "%b %d %Y",
                                           "%b %d, %Y"};
@@ -71,23 +71,23 @@ static bool take_date(const char **at, struct reading *reading)
         const char *end = strptime(*at, formats[i], &date);
         if (!end || isdigit((unsigned char)*end) || date.tm_year < 1970 - 1900)
             continue;
-        set_date(reading, &date);
+        set_date(typed, &date);
         *at = skip_spaces(end + (toupper((unsigned char)*end) == 'T' || *end == ','));
         return true;
     }
     return false;
 }
 
-static const char *take_fraction(const char *at, struct reading *reading)
+static const char *take_fraction(const char *at, struct typed_time *typed)
 {
     for (int worth = SECOND / 10; isdigit((unsigned char)*at); worth /= 10) {
-        reading->milliseconds += worth * (*at++ - '0');
-        reading->has_fraction = true;
+        typed->milliseconds += worth * (*at++ - '0');
+        typed->has_fraction = true;
     }
     return at;
 }
 
-static bool take_time(const char **at, struct reading *reading)
+static bool take_time(const char **at, struct typed_time *typed)
 {
     static const char *const formats[] = {"%I:%M:%S %p", "%I:%M %p", "%I %p", "%H:%M:%S", "%H:%M"};
     for (size_t i = 0; i < COUNT_OF(formats); i++) {
@@ -96,24 +96,24 @@ static bool take_time(const char **at, struct reading *reading)
         if (!end || isdigit((unsigned char)*end))
             continue;
         if (!strcmp(formats[i], "%H:%M:%S") && (*end == '.' || *end == ','))
-            end = take_fraction(end + 1, reading);
-        reading->clock.tm_hour = time.tm_hour;
-        reading->clock.tm_min = time.tm_min;
-        reading->clock.tm_sec = MIN(time.tm_sec, 59);
+            end = take_fraction(end + 1, typed);
+        typed->clock.tm_hour = time.tm_hour;
+        typed->clock.tm_min = time.tm_min;
+        typed->clock.tm_sec = MIN(time.tm_sec, 59);
         *at = skip_spaces(end);
         return true;
     }
     return false;
 }
 
-static bool take_offset(const char **at, struct reading *reading)
+static bool take_offset(const char **at, struct typed_time *typed)
 {
     bool named = take_word(at, "Z") || take_word(at, "UTC") || take_word(at, "GMT");
     struct tm zone = {0};
     const char *end = **at == '+' || **at == '-' ? strptime(*at, "%z", &zone) : NULL;
     if (!end || labs(zone.tm_gmtoff) >= DAY)
         return named;
-    reading->offset = zone.tm_gmtoff;
+    typed->offset = zone.tm_gmtoff;
     *at = skip_spaces(end);
     return true;
 }
@@ -125,12 +125,13 @@ static long local_offset(int64_t moment)
     return local.tm_gmtoff;
 }
 
-// A wall clock's reading, counted as if it were UTC, happened under the offset from before any
-// change of the clocks or under the one after: once, twice or never.
-static size_t find_moments(const struct reading *reading, int64_t wall, int64_t moments[2])
+// The moments at which local clocks showed `wall`, which is counted as if it were UTC. There is
+// usually one, but none in the hour that daylight saving skips, and two in the hour that it
+// repeats.
+static size_t find_moments(const struct typed_time *typed, int64_t wall, int64_t moments[2])
 {
-    if (reading->has_offset) {
-        moments[0] = wall - reading->offset;
+    if (typed->has_offset) {
+        moments[0] = wall - typed->offset;
         return 1;
     }
     long before = local_offset(wall - DAY), after = local_offset(wall + DAY);
@@ -149,20 +150,20 @@ static const char *offset_text(struct arena *arena, int64_t offset)
     return text_format(arena, "%c%02d:%02d", offset < 0 ? '-' : '+', minutes / 60, minutes % 60);
 }
 
-static bool resolve(const char *text, const struct reading *reading, struct period *period,
+static bool resolve(const char *text, const struct typed_time *typed, struct period *period,
                     struct error *error)
 {
-    struct tm clock = reading->clock;
+    struct tm clock = typed->clock;
     int64_t wall = timegm(&clock), moments[2];
-    if (clock.tm_mday != reading->clock.tm_mday) {
+    if (clock.tm_mday != typed->clock.tm_mday) {
         error_fail(error, STATUS_INPUT, "\"%s\" is a day that its month does not have", text);
         return suggest_forms(error);
     }
-    size_t count = find_moments(reading, wall, moments);
-    period->first = moments[0] * SECOND + reading->milliseconds;
-    period->last = period->first + (reading->has_fraction ? 0 : SECOND - 1);
-    if (!reading->has_time) {
-        find_moments(reading, wall + DAY, moments);
+    size_t count = find_moments(typed, wall, moments);
+    period->first = moments[0] * SECOND + typed->milliseconds;
+    period->last = period->first + (typed->has_fraction ? 0 : SECOND - 1);
+    if (!typed->has_time) {
+        find_moments(typed, wall + DAY, moments);
         period->last = moments[0] * SECOND - 1;
         return true;
     }
@@ -179,13 +180,13 @@ static bool resolve(const char *text, const struct reading *reading, struct peri
                       offset_text(error->arena, wall - moments[1]));
 }
 
-static bool explain(const char *text, const struct reading *reading, const char *rest,
+static bool explain(const char *text, const struct typed_time *typed, const char *rest,
                     struct error *error)
 {
     static const char digits[] = "0123456789";
     const char *start = skip_spaces(text);
     size_t first = strspn(start, digits);
-    if (reading->has_time && !reading->has_offset && isalpha((unsigned char)*rest)) {
+    if (typed->has_time && !typed->has_offset && isalpha((unsigned char)*rest)) {
         error_fail(error, STATUS_INPUT, "\"%s\" is ambiguous: zones share names like \"%s\"", text,
                    rest);
         return error_help(error,
@@ -202,7 +203,7 @@ static bool explain(const char *text, const struct reading *reading, const char 
     return suggest_forms(error);
 }
 
-// "2h ago" or just "2h", since all that can be asked about is past.
+// "2h ago" or just "2h", since every query is about the past.
 static bool parse_ago(const char *text, int64_t now, struct period *period, struct arena *arena)
 {
     size_t length = strlen(text);
@@ -243,23 +244,22 @@ bool timestamp_parse(const char *text, int64_t now, struct period *period, struc
     if (parse_ago(at, now, period, error->arena))
         return true;
 
-    struct reading reading = {0};
+    struct typed_time typed = {0};
     int days_back = take_word(&at, "yesterday") ? 1 : take_word(&at, "today") ? 0 : -1;
-    reading.has_date = days_back < 0 && take_date(&at, &reading);
-    reading.has_time = take_time(&at, &reading);
+    typed.has_date = days_back < 0 && take_date(&at, &typed);
+    typed.has_time = take_time(&at, &typed);
     // After a bare date, "-03" is likelier to be a slip than an offset.
-    reading.has_offset =
-        (reading.has_time || isalpha((unsigned char)*at)) && take_offset(&at, &reading);
-    if (*at || !(reading.has_date || reading.has_time || days_back >= 0))
-        return explain(text, &reading, at, error);
+    typed.has_offset = (typed.has_time || isalpha((unsigned char)*at)) && take_offset(&at, &typed);
+    if (*at || !(typed.has_date || typed.has_time || days_back >= 0))
+        return explain(text, &typed, at, error);
 
-    if (!reading.has_date)
-        set_recent_date(&reading, now / SECOND, MAX(days_back, 0));
-    if (!resolve(text, &reading, period, error))
+    if (!typed.has_date)
+        set_recent_date(&typed, now / SECOND, MAX(days_back, 0));
+    if (!resolve(text, &typed, period, error))
         return false;
-    if (reading.has_date || days_back >= 0 || period->first <= now)
+    if (typed.has_date || days_back >= 0 || period->first <= now)
         return true;
     // A time of day alone is the last time that the clock showed it.
-    set_recent_date(&reading, now / SECOND, 1);
-    return resolve(text, &reading, period, error);
+    set_recent_date(&typed, now / SECOND, 1);
+    return resolve(text, &typed, period, error);
 }

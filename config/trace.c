@@ -7,7 +7,7 @@
 #include "base/units.h"
 #include "config/csv_number.h"
 
-enum column {
+enum trace_column {
     GPUS,
     NAME,
     TASKS,
@@ -31,7 +31,7 @@ static const char *const column_names[COLUMNS] = {"gpus",   "name",    "tasks", 
 #define MAX_DIGITS 15
 #define DIGITS "0123456789"
 
-struct reader {
+struct trace_reader {
     struct arena *arena;
     struct csv csv;
     struct trace trace;
@@ -44,9 +44,9 @@ struct reader {
 };
 
 // In any letter case, and with spaces or dashes for underscores. COLUMNS if it is none.
-static enum column column_named(const char *text)
+static enum trace_column column_named(const char *text)
 {
-    enum column column = 0;
+    enum trace_column column = 0;
     for (; column < COLUMNS; column++) {
         const char *typed = text, *name = column_names[column];
         while (*name && (tolower((unsigned char)*typed) == *name ||
@@ -74,7 +74,7 @@ static bool explain_columns(struct error *error)
 }
 
 // Other columns are passed over, unless one looks like a slip for a column that is missing.
-static bool check_other_columns(struct reader *reader, struct error *error)
+static bool check_other_columns(struct trace_reader *reader, struct error *error)
 {
     LIST_EACH (field, &reader->csv.fields) {
         if (!*field->text || is_column(field->text))
@@ -89,7 +89,7 @@ static bool check_other_columns(struct reader *reader, struct error *error)
     return true;
 }
 
-static bool read_header(struct reader *reader, struct error *error)
+static bool read_header(struct trace_reader *reader, struct error *error)
 {
     struct csv *csv = &reader->csv;
     if (!csv_find_header(csv, is_gpus) && !csv_find_header(csv, is_column) && !csv_next(csv, error))
@@ -103,7 +103,7 @@ static bool read_header(struct reader *reader, struct error *error)
     memset(reader->field_of, 0xff, sizeof reader->field_of);
     for (size_t i = 0; i < csv->fields.count; i++) {
         const struct csv_field *field = &csv->fields.items[i];
-        enum column column = column_named(field->text);
+        enum trace_column column = column_named(field->text);
         if (column == COLUMNS)
             continue;
         if (reader->field_of[column] != NO_FIELD) {
@@ -121,14 +121,14 @@ static bool read_header(struct reader *reader, struct error *error)
     return explain_columns(error);
 }
 
-static struct csv_field cell(const struct reader *reader, enum column column)
+static struct csv_field cell(const struct trace_reader *reader, enum trace_column column)
 {
     return csv_field(&reader->csv, reader->field_of[column]);
 }
 
 // Each of these leaves the value as it is if the cell is empty.
-static bool read_count(struct reader *reader, enum column column, uint32_t least, uint32_t *count,
-                       struct error *error)
+static bool read_count(struct trace_reader *reader, enum trace_column column, uint32_t least,
+                       uint32_t *count, struct error *error)
 {
     struct csv_field field = cell(reader, column);
     uint64_t value;
@@ -145,9 +145,9 @@ static bool read_count(struct reader *reader, enum column column, uint32_t least
     return true;
 }
 
-// Computed cells have many places. They are dropped, so that three of 0.333333 still make 1, but
-// 0.29999999999999993 is 0.3.
-static bool read_decimal(struct reader *reader, struct csv_field field, uint64_t *thousandths,
+// Rounds down to thousandths, so that three shares of 0.333333 fit one GPU. A spreadsheet's
+// rounding error is forgiven: 0.29999999999999993 is 0.3.
+static bool read_decimal(struct trace_reader *reader, struct csv_field field, uint64_t *thousandths,
                          struct error *error)
 {
     if (!*field.text)
@@ -163,7 +163,7 @@ static bool read_decimal(struct reader *reader, struct csv_field field, uint64_t
     return units_parse_thousandths(field.text, field.place, thousandths, error);
 }
 
-static bool read_size(struct reader *reader, enum column column, uint64_t *bytes,
+static bool read_size(struct trace_reader *reader, enum trace_column column, uint64_t *bytes,
                       struct error *error)
 {
     struct csv_field field = cell(reader, column);
@@ -172,7 +172,7 @@ static bool read_size(struct reader *reader, enum column column, uint64_t *bytes
             units_parse_size(field.text, field.place, bytes, error));
 }
 
-static bool read_share(struct reader *reader, struct demand *demand, struct error *error)
+static bool read_share(struct trace_reader *reader, struct demand *demand, struct error *error)
 {
     struct csv_field field = cell(reader, SHARE);
     size_t length = strlen(field.text);
@@ -204,7 +204,7 @@ static struct strings split_models(struct arena *arena, const char *text)
 }
 
 // The index of the demand among the trace's sizes, to which it is added if it is new.
-static uint32_t intern_size(struct reader *reader, struct demand demand, const char *models)
+static uint32_t intern_size(struct trace_reader *reader, struct demand demand, const char *models)
 {
     uint64_t numbers[] = {demand.gpus,   demand.tasks, demand.share,
                           demand.memory, demand.cpus,  demand.host_memory};
@@ -221,7 +221,7 @@ static uint32_t intern_size(struct reader *reader, struct demand demand, const c
                    key->length, (uint32_t)reader->trace.sizes.count - 1);
 }
 
-static bool read_demand(struct reader *reader, uint32_t *size, struct error *error)
+static bool read_demand(struct trace_reader *reader, uint32_t *size, struct error *error)
 {
     struct demand demand = {.tasks = 1};
     if (!*cell(reader, GPUS).text) {
@@ -246,7 +246,7 @@ static bool read_demand(struct reader *reader, uint32_t *size, struct error *err
 }
 
 // In milliseconds; further decimals are dropped.
-static bool read_seconds(struct reader *reader, struct csv_field field, uint64_t *time,
+static bool read_seconds(struct trace_reader *reader, struct csv_field field, uint64_t *time,
                          struct error *error)
 {
     if (!csv_number_respell(&reader->numbers, &field, error))
@@ -266,7 +266,7 @@ static bool read_seconds(struct reader *reader, struct csv_field field, uint64_t
     return true;
 }
 
-static bool read_times(struct reader *reader, struct trace_job *job, struct error *error)
+static bool read_times(struct trace_reader *reader, struct trace_job *job, struct error *error)
 {
     struct csv_field submit = cell(reader, SUBMIT), duration = cell(reader, DURATION);
     uint64_t begins, lasts;
@@ -283,7 +283,7 @@ static bool read_times(struct reader *reader, struct trace_job *job, struct erro
     return true;
 }
 
-static bool read_job(struct reader *reader, struct error *error)
+static bool read_job(struct trace_reader *reader, struct error *error)
 {
     const struct csv *csv = &reader->csv;
     if (csv->fields.count > reader->width) {
@@ -305,8 +305,8 @@ static bool read_job(struct reader *reader, struct error *error)
 bool trace_read(struct arena *arena, const struct source *source, struct trace *trace,
                 struct error *error)
 {
-    struct reader reader = {arena, csv_open(arena, source), .trace.source = source,
-                            .key.arena = arena};
+    struct trace_reader reader = {arena, csv_open(arena, source), .trace.source = source,
+                                  .key.arena = arena};
     if (!read_header(&reader, error))
         return false;
     const size_t *at = reader.field_of;

@@ -9,27 +9,32 @@
 // Up to this many keys, comparing them all is quicker than hashing.
 enum { FEW_KEYS = 12 };
 
-// How much a reader of the tree meets, with aliases followed. Twice each limit fits.
-struct weight {
+// The size of the tree with its aliases followed. 32 bits hold twice each limit, so sums cannot
+// wrap.
+struct expanded_size {
     uint32_t nodes, bytes;
 };
 
-struct anchor {
+struct yaml_anchor {
     const struct yaml_node *node;
-    struct weight weight;
+    struct expanded_size expanded;
     uint32_t height;
 };
 
-struct builder {
+struct yaml_documents {
+    LIST_FIELDS(const struct yaml_node *);
+};
+
+struct yaml_reader {
     struct arena *arena, *texts, scratch;
     const struct source *source;
     yaml_parser_t parser;
     yaml_event_t event;
     LIST(const struct yaml_node *) open; // the children of the collections being read
-    LIST(struct anchor) anchors;
+    LIST(struct yaml_anchor) anchors;
     struct map anchor_names;
     uint32_t nodes, depth, deepest;
-    struct weight weight;
+    struct expanded_size expanded;
     struct error *error;
 };
 
@@ -40,43 +45,43 @@ struct pair_set {
     struct arena scratch;
 };
 
-static bool advance(struct builder *builder)
+static bool advance(struct yaml_reader *reader)
 {
-    yaml_event_delete(&builder->event);
-    return yaml_parser_parse(&builder->parser, &builder->event) ||
-           yaml_syntax_error(&builder->parser, builder->source, builder->error);
+    yaml_event_delete(&reader->event);
+    return yaml_parser_parse(&reader->parser, &reader->event) ||
+           yaml_syntax_error(&reader->parser, reader->source, reader->error);
 }
 
-static struct place event_place(const struct builder *builder)
+static struct place event_place(const struct yaml_reader *reader)
 {
-    return yaml_place(builder->source, builder->event.start_mark, builder->event.end_mark);
+    return yaml_place(reader->source, reader->event.start_mark, reader->event.end_mark);
 }
 
-static bool past_limit(const struct builder *builder, const char *what, const char *help)
+static bool past_limit(const struct yaml_reader *reader, const char *what, const char *help)
 {
-    error_at(builder->error, event_place(builder), "the file is past the limit of %s", what);
-    return error_help(builder->error, "%s", help);
+    error_at(reader->error, event_place(reader), "the file is past the limit of %s", what);
+    return error_help(reader->error, "%s", help);
 }
 
-// Counts one node as written, which stands for `weight` and reaches `height` levels further down.
-static bool count_node(struct builder *builder, struct weight weight, uint32_t height)
+// Counts one node as written, which stands for `expanded` and reaches `height` levels further down.
+static bool count_node(struct yaml_reader *reader, struct expanded_size expanded, uint32_t height)
 {
-    builder->weight.nodes += weight.nodes;
-    builder->weight.bytes += weight.bytes;
-    builder->deepest = MAX(builder->deepest, builder->depth + height);
-    if (builder->depth + height > YAML_MAX_DEPTH)
-        return past_limit(builder, "64 levels of nesting", "look for brackets that never close");
-    if (++builder->nodes > YAML_MAX_NODES)
-        return past_limit(builder, "2 million YAML nodes",
+    reader->expanded.nodes += expanded.nodes;
+    reader->expanded.bytes += expanded.bytes;
+    reader->deepest = MAX(reader->deepest, reader->depth + height);
+    if (reader->depth + height > YAML_MAX_DEPTH)
+        return past_limit(reader, "64 levels of nesting", "look for brackets that never close");
+    if (++reader->nodes > YAML_MAX_NODES)
+        return past_limit(reader, "2 million YAML nodes",
                           "write what repeats once, with ranges, defaults or anchors");
-    if (builder->weight.nodes > YAML_MAX_EXPANDED_NODES)
-        return past_limit(builder, "16 million YAML nodes after aliases", "use fewer aliases");
-    if (builder->weight.bytes > YAML_MAX_EXPANDED_BYTES)
-        return past_limit(builder, "256 MiB of text after aliases", "use fewer aliases");
+    if (reader->expanded.nodes > YAML_MAX_EXPANDED_NODES)
+        return past_limit(reader, "16 million YAML nodes after aliases", "use fewer aliases");
+    if (reader->expanded.bytes > YAML_MAX_EXPANDED_BYTES)
+        return past_limit(reader, "256 MiB of text after aliases", "use fewer aliases");
     return true;
 }
 
-static bool check_tag(const struct builder *builder, const yaml_char_t *tag)
+static bool check_tag(const struct yaml_reader *reader, const yaml_char_t *tag)
 {
     static const char *const plain_tags[] = {
         "!",           YAML_STR_TAG,  YAML_INT_TAG, YAML_FLOAT_TAG,
@@ -84,8 +89,8 @@ static bool check_tag(const struct builder *builder, const yaml_char_t *tag)
     for (size_t i = 0; i < COUNT_OF(plain_tags); i++)
         if (!tag || strcmp((const char *)tag, plain_tags[i]) == 0)
             return true;
-    error_at(builder->error, event_place(builder), "the YAML tag \"%.60s\" is not supported", tag);
-    return error_help(builder->error, "remove it; if the value begins with !, quote it");
+    error_at(reader->error, event_place(reader), "the YAML tag \"%.60s\" is not supported", tag);
+    return error_help(reader->error, "remove it; if the value begins with !, quote it");
 }
 
 static bool is_null_word(const char *text)
@@ -94,28 +99,29 @@ static bool is_null_word(const char *text)
            !strcmp(text, "NULL");
 }
 
-static bool read_scalar(struct builder *builder, struct yaml_node *node)
+static bool read_scalar(struct yaml_reader *reader, struct yaml_node *node)
 {
-    const char *text = (const char *)builder->event.data.scalar.value;
-    const yaml_char_t *tag = builder->event.data.scalar.tag;
-    size_t length = builder->event.data.scalar.length;
-    if (!count_node(builder, (struct weight){1, (uint32_t)length}, 0) || !check_tag(builder, tag))
+    const char *text = (const char *)reader->event.data.scalar.value;
+    const yaml_char_t *tag = reader->event.data.scalar.tag;
+    size_t length = reader->event.data.scalar.length;
+    if (!count_node(reader, (struct expanded_size){1, (uint32_t)length}, 0) ||
+        !check_tag(reader, tag))
         return false;
-    node->plain = !tag && builder->event.data.scalar.style == YAML_PLAIN_SCALAR_STYLE;
+    node->plain = !tag && reader->event.data.scalar.style == YAML_PLAIN_SCALAR_STYLE;
     if (!node->plain && memchr(text, '\0', length)) {
-        error_at(builder->error, node->place, "a value may not have a NUL in it");
-        return error_help(builder->error, "remove the \\0");
+        error_at(reader->error, node->place, "a value may not have a NUL in it");
+        return error_help(reader->error, "remove the \\0");
     }
     bool null = node->plain ? length <= 4 && is_null_word(text)
                             : text_equal((const char *)tag, YAML_NULL_TAG);
     node->kind = null ? NODE_NULL : NODE_SCALAR;
-    node->text = text_copy(builder->texts, text, length);
+    node->text = text_copy(reader->texts, text, length);
     node->count = (uint32_t)length;
     return true;
 }
 
 // Adds the pair unless its key is there already. Returns the index of that key's pair.
-static size_t add_pair(struct builder *builder, struct pair_set *set, struct yaml_pair pair)
+static size_t add_pair(struct yaml_reader *reader, struct pair_set *set, struct yaml_pair pair)
 {
     size_t at = 0, count = set->pairs.count;
     if (count <= FEW_KEYS) {
@@ -130,7 +136,7 @@ static size_t add_pair(struct builder *builder, struct pair_set *set, struct yam
         at = map_add(&set->scratch, &set->keys, pair.key->text, pair.key->count, (uint32_t)count);
     }
     if (at == count)
-        LIST_ADD(builder->arena, &set->pairs, pair);
+        LIST_ADD(reader->arena, &set->pairs, pair);
     return at;
 }
 
@@ -145,168 +151,169 @@ static bool repeated_key(const struct yaml_node *key, const struct yaml_node *fi
 }
 
 // Of several mappings, the earlier wins.
-static bool merge_into(struct builder *builder, struct pair_set *set, const struct yaml_node *value)
+static bool merge_into(struct yaml_reader *reader, struct pair_set *set,
+                       const struct yaml_node *value)
 {
     bool several = value->kind == NODE_LIST;
     for (uint32_t i = 0; i < (several ? value->count : 1); i++) {
         const struct yaml_node *mapping = several ? value->items[i] : value;
-        if (!yaml_expect(mapping, NODE_MAPPING, "what `<<` merges", builder->error))
-            return error_help(builder->error, "write `<<: *name`, where `&name` marks a mapping");
+        if (!yaml_expect(mapping, NODE_MAPPING, "what `<<` merges", reader->error))
+            return error_help(reader->error, "write `<<: *name`, where `&name` marks a mapping");
         for (uint32_t k = 0; k < mapping->count; k++)
-            add_pair(builder, set, mapping->pairs[k]);
+            add_pair(reader, set, mapping->pairs[k]);
     }
     return true;
 }
 
-static bool collect_pairs(struct builder *builder, struct pair_set *set, size_t first)
+static bool collect_pairs(struct yaml_reader *reader, struct pair_set *set, size_t first)
 {
     struct yaml_pair merge = {0};
-    for (size_t i = first; i < builder->open.count; i += 2) {
-        struct yaml_pair pair = {builder->open.items[i], builder->open.items[i + 1]};
+    for (size_t i = first; i < reader->open.count; i += 2) {
+        struct yaml_pair pair = {reader->open.items[i], reader->open.items[i + 1]};
         if (pair.key->kind == NODE_LIST || pair.key->kind == NODE_MAPPING) {
-            error_at(builder->error, pair.key->place, "a key must be text");
-            return error_help(builder->error,
+            error_at(reader->error, pair.key->place, "a key must be text");
+            return error_help(reader->error,
                               "if this is a template's {{ placeholder }}, fill it in or quote it");
         }
         if (pair.key->plain && strcmp(pair.key->text, "<<") == 0) {
             if (merge.key)
-                return repeated_key(pair.key, merge.key, builder->error);
+                return repeated_key(pair.key, merge.key, reader->error);
             merge = pair;
             continue;
         }
-        size_t count = set->pairs.count, at = add_pair(builder, set, pair);
+        size_t count = set->pairs.count, at = add_pair(reader, set, pair);
         if (at < count)
-            return repeated_key(pair.key, set->pairs.items[at].key, builder->error);
+            return repeated_key(pair.key, set->pairs.items[at].key, reader->error);
     }
-    return !merge.key || merge_into(builder, set, merge.value);
+    return !merge.key || merge_into(reader, set, merge.value);
 }
 
-static bool close_mapping(struct builder *builder, struct yaml_node *node, size_t first)
+static bool close_mapping(struct yaml_reader *reader, struct yaml_node *node, size_t first)
 {
-    struct pair_set set = {.pairs.capacity = (builder->open.count - first) / 2};
-    set.pairs.items = NEW_ARRAY(builder->arena, struct yaml_pair, set.pairs.capacity);
-    bool collected = collect_pairs(builder, &set, first);
+    struct pair_set set = {.pairs.capacity = (reader->open.count - first) / 2};
+    set.pairs.items = NEW_ARRAY(reader->arena, struct yaml_pair, set.pairs.capacity);
+    bool collected = collect_pairs(reader, &set, first);
     arena_free(&set.scratch);
     node->pairs = set.pairs.items;
     node->count = (uint32_t)set.pairs.count;
     return collected;
 }
 
-static const struct yaml_node *read_node(struct builder *builder);
+static const struct yaml_node *read_node(struct yaml_reader *reader);
 
-static bool read_collection(struct builder *builder, struct yaml_node *node)
+static bool read_collection(struct yaml_reader *reader, struct yaml_node *node)
 {
-    const yaml_event_t *event = &builder->event;
+    const yaml_event_t *event = &reader->event;
     bool list = event->type == YAML_SEQUENCE_START_EVENT;
     node->kind = list ? NODE_LIST : NODE_MAPPING;
     node->plain = list ? event->data.sequence_start.style == YAML_FLOW_SEQUENCE_STYLE
                        : event->data.mapping_start.style == YAML_FLOW_MAPPING_STYLE;
-    if (!count_node(builder, (struct weight){.nodes = 1}, 1) ||
-        !check_tag(builder, list ? event->data.sequence_start.tag : event->data.mapping_start.tag))
+    if (!count_node(reader, (struct expanded_size){.nodes = 1}, 1) ||
+        !check_tag(reader, list ? event->data.sequence_start.tag : event->data.mapping_start.tag))
         return false;
 
     yaml_mark_t start = event->start_mark;
-    size_t first = builder->open.count;
-    builder->depth++;
+    size_t first = reader->open.count;
+    reader->depth++;
     for (;;) {
-        if (!advance(builder))
+        if (!advance(reader))
             return false;
         if (event->type == YAML_SEQUENCE_END_EVENT || event->type == YAML_MAPPING_END_EVENT)
             break;
-        const struct yaml_node *child = read_node(builder);
+        const struct yaml_node *child = read_node(reader);
         if (!child)
             return false;
-        LIST_ADD(&builder->scratch, &builder->open, child);
+        LIST_ADD(&reader->scratch, &reader->open, child);
     }
-    builder->depth--;
-    node->place = yaml_place(builder->source, start, event->end_mark);
+    reader->depth--;
+    node->place = yaml_place(reader->source, start, event->end_mark);
 
     if (list) {
-        node->count = (uint32_t)(builder->open.count - first);
+        node->count = (uint32_t)(reader->open.count - first);
         if (node->count)
-            node->items = COPY_ARRAY(builder->arena, builder->open.items + first, node->count);
-    } else if (!close_mapping(builder, node, first)) {
+            node->items = COPY_ARRAY(reader->arena, reader->open.items + first, node->count);
+    } else if (!close_mapping(reader, node, first)) {
         return false;
     }
-    builder->open.count = first;
+    reader->open.count = first;
     return true;
 }
 
-static const struct yaml_node *read_alias(struct builder *builder)
+static const struct yaml_node *read_alias(struct yaml_reader *reader)
 {
-    const char *name = (const char *)builder->event.data.alias.anchor;
-    uint32_t index = map_find(&builder->anchor_names, name, strlen(name));
+    const char *name = (const char *)reader->event.data.alias.anchor;
+    uint32_t index = map_find(&reader->anchor_names, name, strlen(name));
     if (index == MAP_ABSENT) {
-        error_at(builder->error, event_place(builder), "the alias *%.60s has no anchor", name);
-        error_help(builder->error,
+        error_at(reader->error, event_place(reader), "the alias *%.60s has no anchor", name);
+        error_help(reader->error,
                    "mark a value that ends before here with &%.60s; if this is text, quote it",
                    name);
         return NULL;
     }
-    const struct anchor *anchor = &builder->anchors.items[index];
-    return count_node(builder, anchor->weight, anchor->height) ? anchor->node : NULL;
+    const struct yaml_anchor *anchor = &reader->anchors.items[index];
+    return count_node(reader, anchor->expanded, anchor->height) ? anchor->node : NULL;
 }
 
 // An anchor counts from the end of its node, so no node can contain itself.
-static void set_anchor(struct builder *builder, const char *name, struct anchor anchor)
+static void set_anchor(struct yaml_reader *reader, const char *name, struct yaml_anchor anchor)
 {
-    uint32_t next = (uint32_t)builder->anchors.count;
-    uint32_t index = map_add(&builder->scratch, &builder->anchor_names, name, strlen(name), next);
+    uint32_t next = (uint32_t)reader->anchors.count;
+    uint32_t index = map_add(&reader->scratch, &reader->anchor_names, name, strlen(name), next);
     if (index == next)
-        LIST_ADD(&builder->scratch, &builder->anchors, anchor);
+        LIST_ADD(&reader->scratch, &reader->anchors, anchor);
     else
-        builder->anchors.items[index] = anchor;
+        reader->anchors.items[index] = anchor;
 }
 
-static const char *copy_anchor_name(struct builder *builder)
+static const char *copy_anchor_name(struct yaml_reader *reader)
 {
-    const yaml_event_t *event = &builder->event;
+    const yaml_event_t *event = &reader->event;
     const yaml_char_t *name = event->type == YAML_SCALAR_EVENT ? event->data.scalar.anchor
                               : event->type == YAML_SEQUENCE_START_EVENT
                                   ? event->data.sequence_start.anchor
                                   : event->data.mapping_start.anchor;
-    return name ? text_copy(&builder->scratch, (const char *)name, strlen((const char *)name))
+    return name ? text_copy(&reader->scratch, (const char *)name, strlen((const char *)name))
                 : NULL;
 }
 
 // Reads the node that the current event begins.
-static const struct yaml_node *read_node(struct builder *builder)
+static const struct yaml_node *read_node(struct yaml_reader *reader)
 {
-    if (builder->event.type == YAML_ALIAS_EVENT)
-        return read_alias(builder);
+    if (reader->event.type == YAML_ALIAS_EVENT)
+        return read_alias(reader);
 
-    const char *anchor = copy_anchor_name(builder);
-    struct weight before = builder->weight;
-    uint32_t deepest_before = builder->deepest;
-    builder->deepest = builder->depth;
+    const char *anchor = copy_anchor_name(reader);
+    struct expanded_size before = reader->expanded;
+    uint32_t deepest_before = reader->deepest;
+    reader->deepest = reader->depth;
 
-    struct yaml_node *node = NEW(builder->arena, struct yaml_node);
-    node->place = event_place(builder);
-    bool scalar = builder->event.type == YAML_SCALAR_EVENT;
-    if (!(scalar ? read_scalar(builder, node) : read_collection(builder, node)))
+    struct yaml_node *node = NEW(reader->arena, struct yaml_node);
+    node->place = event_place(reader);
+    bool scalar = reader->event.type == YAML_SCALAR_EVENT;
+    if (!(scalar ? read_scalar(reader, node) : read_collection(reader, node)))
         return NULL;
     if (anchor) {
-        struct weight weight = {builder->weight.nodes - before.nodes,
-                                builder->weight.bytes - before.bytes};
-        set_anchor(builder, anchor,
-                   (struct anchor){node, weight, builder->deepest - builder->depth});
+        struct expanded_size expanded = {reader->expanded.nodes - before.nodes,
+                                         reader->expanded.bytes - before.bytes};
+        set_anchor(reader, anchor,
+                   (struct yaml_anchor){node, expanded, reader->deepest - reader->depth});
     }
-    builder->deepest = MAX(builder->deepest, deepest_before);
+    reader->deepest = MAX(reader->deepest, deepest_before);
     return node;
 }
 
-static bool read_documents(struct builder *builder, struct yaml_documents *documents)
+static bool read_documents(struct yaml_reader *reader, struct yaml_documents *documents)
 {
-    while (advance(builder)) {
-        if (builder->event.type == YAML_STREAM_END_EVENT)
+    while (advance(reader)) {
+        if (reader->event.type == YAML_STREAM_END_EVENT)
             return true;
-        if (builder->event.type != YAML_DOCUMENT_START_EVENT)
+        if (reader->event.type != YAML_DOCUMENT_START_EVENT)
             continue;
-        const struct yaml_node *root = advance(builder) ? read_node(builder) : NULL;
+        const struct yaml_node *root = advance(reader) ? read_node(reader) : NULL;
         if (!root)
             return false;
         if (root->kind != NODE_NULL)
-            LIST_ADD(builder->arena, documents, root);
+            LIST_ADD(reader->arena, documents, root);
     }
     return false;
 }
@@ -331,25 +338,19 @@ static bool read_all(struct arena *arena, struct arena *texts, const struct sour
 {
     if (!refuse_tag_directives(source, error))
         return false;
-    struct builder builder = {.arena = arena, .texts = texts, .source = source, .error = error};
-    if (!yaml_parser_initialize(&builder.parser))
+    struct yaml_reader reader = {.arena = arena, .texts = texts, .source = source, .error = error};
+    if (!yaml_parser_initialize(&reader.parser))
         out_of_memory();
-    yaml_parser_set_encoding(&builder.parser, YAML_UTF8_ENCODING);
-    yaml_parser_set_input_string(&builder.parser, (const yaml_char_t *)source->text, source->size);
+    yaml_parser_set_encoding(&reader.parser, YAML_UTF8_ENCODING);
+    yaml_parser_set_input_string(&reader.parser, (const yaml_char_t *)source->text, source->size);
     struct yaml_documents read = {0};
-    bool succeeded = read_documents(&builder, &read);
-    yaml_event_delete(&builder.event);
-    yaml_parser_delete(&builder.parser);
-    arena_free(&builder.scratch);
+    bool succeeded = read_documents(&reader, &read);
+    yaml_event_delete(&reader.event);
+    yaml_parser_delete(&reader.parser);
+    arena_free(&reader.scratch);
     if (succeeded)
         *documents = read;
     return succeeded;
-}
-
-bool yaml_read_all(struct arena *arena, const struct source *source,
-                   struct yaml_documents *documents, struct error *error)
-{
-    return read_all(arena, arena, source, documents, error);
 }
 
 const struct yaml_node *yaml_read(struct arena *arena, const struct source *source,

@@ -30,18 +30,12 @@ struct yaml_node {
     bool plain; // a scalar without quotes, or a collection within brackets
 };
 
-struct yaml_documents {
-    LIST_FIELDS(const struct yaml_node *);
-};
-
 // The file's one document; a null if it has none. Empty documents are passed over.
 const struct yaml_node *yaml_read(struct arena *arena, const struct source *source,
                                   struct error *error);
 // The same, with only the scalars' texts in `arena`, so that they can outlive the tree.
 const struct yaml_node *yaml_read_apart(struct arena *arena, struct arena *tree,
                                         const struct source *source, struct error *error);
-bool yaml_read_all(struct arena *arena, const struct source *source,
-                   struct yaml_documents *documents, struct error *error);
 
 // The value of a key, in linear time. NULL if there is none, or `node` is NULL or no mapping.
 const struct yaml_node *yaml_get(const struct yaml_node *node, const char *key);

@@ -96,7 +96,7 @@ bool yaml_syntax_error(const yaml_parser_t *parser, const struct source *source,
         error_other(error, yaml_place(source, parser->context_mark, parser->context_mark),
                     "the bracket opens here");
 
-    // A key with this after it is read as text, which fails only at a later line.
+    // "key:" and a non-breaking space is read as text, so libyaml fails only at a later line.
     const char *hint = hint_from_line(line), *glued = strstr(source->text, ":\u00a0");
     struct place place = glued ? source_place(source, glued + 1 - source->text, 2) : error->place;
     if (!hint && place.line < error->place.line) {

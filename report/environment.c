@@ -49,8 +49,8 @@ struct strings variables_of_user(struct arena *arena, const struct job *job,
     return names;
 }
 
-// The variable's text, emptied. What is added to it becomes its value.
-static struct text *start(struct environment *environment, enum variable variable)
+// Empties the variable's text and returns it, for the caller to append the value.
+static struct text *start_value(struct environment *environment, enum variable variable)
 {
     struct text *text = &environment->texts[variable];
     text->arena = environment->arena;
@@ -112,16 +112,16 @@ static void set_devices(struct environment *environment, const struct task *task
     bool sees_group = tasks->framework == FRAMEWORK_PYTORCH && !alone && task_gpu(tasks, task, 0) &&
                       task_job(tasks, task)->devices_per_task == 1;
     if (!sees_group) {
-        add_gpus(environment, task, start(environment, VARIABLE_CUDA_VISIBLE_DEVICES));
-    } else if (environment->group_shown != task->group_first + 1) {
-        struct text *list = start(environment, VARIABLE_CUDA_VISIBLE_DEVICES);
+        add_gpus(environment, task, start_value(environment, VARIABLE_CUDA_VISIBLE_DEVICES));
+    } else if (environment->cached_group != task->group_first + 1) {
+        struct text *list = start_value(environment, VARIABLE_CUDA_VISIBLE_DEVICES);
         for (const struct task *peer = &tasks->items[task->group_first];
              peer && task_gpu(tasks, peer, 0); peer = task_next_in_group(tasks, peer))
             add_gpus(environment, peer, list);
     }
-    environment->group_shown = sees_group ? task->group_first + 1 : 0;
+    environment->cached_group = sees_group ? task->group_first + 1 : 0;
     environment->values[VARIABLE_CUDA_VISIBLE_DEVICES] = "";
-    text_add_string(start(environment, VARIABLE_CUDA_DEVICE_ORDER), "PCI_BUS_ID");
+    text_add_string(start_value(environment, VARIABLE_CUDA_DEVICE_ORDER), "PCI_BUS_ID");
 }
 
 static const char *near_part(const struct gpu *gpu, enum variable variable)
@@ -134,7 +134,7 @@ static void set_near(struct environment *environment, const struct task *task,
                      enum variable variable)
 {
     const struct tasks *tasks = environment->tasks;
-    struct text *list = start(environment, variable);
+    struct text *list = start_value(environment, variable);
     for (uint32_t i = 0; i < task_job(tasks, task)->devices_per_task; i++) {
         const char *part = near_part(task_gpu(tasks, task, i), variable);
         if (!part) {
@@ -180,10 +180,10 @@ void environment_add_tf_cluster(const struct environment *environment, uint32_t 
 static void set_tensorflow(struct environment *environment, const struct task *task)
 {
     struct text *config = &environment->texts[VARIABLE_TF_CONFIG];
-    if (environment->tf_replica != task->replica + 1) {
-        text_add_string(start(environment, VARIABLE_TF_CONFIG), "{\"cluster\":");
+    if (environment->cached_tf_replica != task->replica + 1) {
+        text_add_string(start_value(environment, VARIABLE_TF_CONFIG), "{\"cluster\":");
         environment_add_tf_cluster(environment, task->replica, config);
-        environment->tf_replica = task->replica + 1;
+        environment->cached_tf_replica = task->replica + 1;
         environment->tf_cluster_bytes = config->length;
     }
     config->length = environment->tf_cluster_bytes;
@@ -198,8 +198,8 @@ static void set_tensorflow(struct environment *environment, const struct task *t
 static void set_jax(struct environment *environment, const struct task *task)
 {
     add_endpoint(environment, task - task->index,
-                 start(environment, VARIABLE_JAX_COORDINATOR_ADDRESS));
-    struct text *ids = start(environment, VARIABLE_JAX_LOCAL_DEVICE_IDS);
+                 start_value(environment, VARIABLE_JAX_COORDINATOR_ADDRESS));
+    struct text *ids = start_value(environment, VARIABLE_JAX_LOCAL_DEVICE_IDS);
     for (uint32_t id = 0; id < task_job(environment->tasks, task)->devices_per_task; id++) {
         text_add_string(ids, id ? "," : "");
         text_add_number(ids, id);
@@ -208,12 +208,13 @@ static void set_jax(struct environment *environment, const struct task *task)
 
 static void set_ranks(struct environment *environment, const struct task *task, bool alone)
 {
-    text_add_number(start(environment, VARIABLE_RANK), task->index);
-    text_add_number(start(environment, VARIABLE_WORLD_SIZE),
+    text_add_number(start_value(environment, VARIABLE_RANK), task->index);
+    text_add_number(start_value(environment, VARIABLE_WORLD_SIZE),
                     task_job(environment->tasks, task)->tasks);
-    text_add_number(start(environment, VARIABLE_LOCAL_RANK), alone ? 0 : task->local_rank);
-    text_add_number(start(environment, VARIABLE_LOCAL_WORLD_SIZE), alone ? 1 : task->local_size);
-    add_address(environment, task - task->index, start(environment, VARIABLE_MASTER_ADDR));
+    text_add_number(start_value(environment, VARIABLE_LOCAL_RANK), alone ? 0 : task->local_rank);
+    text_add_number(start_value(environment, VARIABLE_LOCAL_WORLD_SIZE),
+                    alone ? 1 : task->local_size);
+    add_address(environment, task - task->index, start_value(environment, VARIABLE_MASTER_ADDR));
     if (environment->tasks->framework == FRAMEWORK_TENSORFLOW)
         set_tensorflow(environment, task);
     if (environment->tasks->framework == FRAMEWORK_JAX)
@@ -225,12 +226,13 @@ void environment_build(struct environment *environment, const struct task *task)
     const struct tasks *tasks = environment->tasks;
     memset(environment->values, 0, sizeof environment->values);
     bool alone = tasks->framework == FRAMEWORK_PYTORCH &&
-                 environment->group_shown != task->group_first + 1 && group_has_mig(tasks, task);
+                 environment->cached_group != task->group_first + 1 && group_has_mig(tasks, task);
     set_devices(environment, task, alone);
-    text_add_number(start(environment, VARIABLE_MASTER_PORT), task_port(tasks, task - task->index));
-    text_add_number(start(environment, VARIABLE_DPENGINE_PLACEMENT), tasks->placement->id);
-    text_add_string(start(environment, VARIABLE_DPENGINE_JOB), task_job(tasks, task)->name);
-    text_add_number(start(environment, VARIABLE_DPENGINE_REPLICA), task->replica);
+    text_add_number(start_value(environment, VARIABLE_MASTER_PORT),
+                    task_port(tasks, task - task->index));
+    text_add_number(start_value(environment, VARIABLE_DPENGINE_PLACEMENT), tasks->placement->id);
+    text_add_string(start_value(environment, VARIABLE_DPENGINE_JOB), task_job(tasks, task)->name);
+    text_add_number(start_value(environment, VARIABLE_DPENGINE_REPLICA), task->replica);
     if (!environment->in_container) {
         set_near(environment, task, VARIABLE_DPENGINE_NIC);
         set_near(environment, task, VARIABLE_DPENGINE_CPUS);
@@ -245,7 +247,7 @@ void environment_build(struct environment *environment, const struct task *task)
 
 bool environment_fits(const struct environment *environment, struct error *error)
 {
-    // Replica 0 has every job, so the longest list, give or take its hosts' names.
+    // Every job has a replica 0, so its TF_CONFIG lists the most tasks.
     struct environment trial = *environment;
     environment_build(&trial, trial.tasks->items);
     const char *config = trial.values[VARIABLE_TF_CONFIG];

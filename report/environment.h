@@ -27,7 +27,7 @@ enum variable {
 };
 
 const char *variable_name(enum variable variable);
-// Whether a job's `env` may not set this, since tasks of that framework get it from here.
+// Whether dpengine sets this variable for that framework, so that a job's `env` may not.
 bool variable_is_ours(const char *name, enum framework framework);
 // The names under the job's `env` that are the user's to set.
 struct strings variables_of_user(struct arena *arena, const struct job *job,
@@ -49,9 +49,9 @@ struct environment {
     const char *values[VARIABLE_COUNT];
 
     struct text texts[VARIABLE_COUNT];
-    uint32_t group_shown;    // plus one: whose GPUs CUDA_VISIBLE_DEVICES lists already
-    uint32_t tf_replica;     // plus one: whose cluster TF_CONFIG begins with already
-    size_t tf_cluster_bytes; // its length
+    uint32_t cached_group;      // whose GPUs CUDA_VISIBLE_DEVICES lists, plus one
+    uint32_t cached_tf_replica; // whose "cluster" TF_CONFIG begins with, plus one
+    size_t tf_cluster_bytes;    // the length of that "cluster"
 };
 
 void environment_build(struct environment *environment, const struct task *task);

@@ -1,6 +1,12 @@
 #include "config/import/gaps.h"
 
-enum gap { GAP_NVLINK = 1, GAP_MODEL = 2, GAP_MEMORY = 4, GAP_MIG_MEMORY = 8, GAP_GPUS = 16 };
+enum import_gap {
+    GAP_NVLINK = 1,
+    GAP_MODEL = 2,
+    GAP_MEMORY = 4,
+    GAP_MIG_MEMORY = 8,
+    GAP_GPUS = 16
+};
 
 static unsigned gaps_of(const struct host_kind *kind)
 {
@@ -29,7 +35,7 @@ static void report_unstated(struct arena *arena, struct imported *imported, unsi
                             const char *hosts)
 {
     static const struct {
-        enum gap gap;
+        enum import_gap gap;
         const char *name;
     } names[] = {{GAP_GPUS, "the GPUs"},
                  {GAP_NVLINK, "NVLink"},

@@ -1,4 +1,4 @@
-// What an imported cluster still does not say.
+// Notices about what an import could not find out.
 #pragma once
 
 #include "config/import/import.h"

@@ -9,7 +9,7 @@
 
 enum { DEEPEST = 64, NEWEST_VERSION = 3 };
 
-struct reading {
+struct hwloc_xml_reader {
     struct arena *arena;
     const struct source *source;
     struct hwloc_topology *topology;
@@ -25,23 +25,23 @@ struct reading {
     struct text indexes, values, *collecting;
 };
 
-static uint32_t current_line(const struct reading *reading)
+static uint32_t current_line(const struct hwloc_xml_reader *reader)
 {
-    return (uint32_t)XML_GetCurrentLineNumber(reading->parser) + reading->skipped_lines;
+    return (uint32_t)XML_GetCurrentLineNumber(reader->parser) + reader->skipped_lines;
 }
 
-static struct place current_place(const struct reading *reading)
+static struct place current_place(const struct hwloc_xml_reader *reader)
 {
-    size_t offset = (size_t)MAX(XML_GetCurrentByteIndex(reading->parser), 0) + reading->skipped;
-    return source_place(reading->source, MIN(offset, reading->source->size - 1), 0);
+    size_t offset = (size_t)MAX(XML_GetCurrentByteIndex(reader->parser), 0) + reader->skipped;
+    return source_place(reader->source, MIN(offset, reader->source->size - 1), 0);
 }
 
-static void stop(struct reading *reading, const char *problem)
+static void stop(struct hwloc_xml_reader *reader, const char *problem)
 {
-    if (!reading->failed)
-        error_at(reading->error, current_place(reading), "%s", problem);
-    reading->failed = true;
-    XML_StopParser(reading->parser, XML_FALSE);
+    if (!reader->failed)
+        error_at(reader->error, current_place(reader), "%s", problem);
+    reader->failed = true;
+    XML_StopParser(reader->parser, XML_FALSE);
 }
 
 // "" if it is absent.
@@ -53,9 +53,9 @@ static const char *attribute(const XML_Char **attributes, const char *name)
     return "";
 }
 
-static const char *keep(const struct reading *reading, const char *text)
+static const char *copy_text(const struct hwloc_xml_reader *reader, const char *text)
 {
-    return text[0] ? text_copy(reading->arena, text, strlen(text)) : NULL;
+    return text[0] ? text_copy(reader->arena, text, strlen(text)) : NULL;
 }
 
 // The hexadecimal numbers of "0000:34:00.0" or "0302 [10de:1db8]"; 0 for those that are missing.
@@ -97,9 +97,9 @@ static enum hwloc_type find_type(const char *name)
     return HWLOC_OTHER;
 }
 
-static void add_object(struct reading *reading, const XML_Char **attributes)
+static void add_object(struct hwloc_xml_reader *reader, const XML_Char **attributes)
 {
-    struct hwloc_topology *topology = reading->topology;
+    struct hwloc_topology *topology = reader->topology;
     const char *type = attribute(attributes, "type");
     if (strcasecmp(type, "PU") == 0) {
         topology->cpus++;
@@ -107,15 +107,15 @@ static void add_object(struct reading *reading, const XML_Char **attributes)
     }
     struct hwloc_object object = {
         .type = find_type(type),
-        .parent = reading->owners[reading->depth],
-        .line = current_line(reading),
-        .name = keep(reading, attribute(attributes, "name")),
-        .cpuset = keep(reading, attribute(attributes, "cpuset")),
-        .id = keep(reading, attribute(attributes, "gp_index")),
+        .parent = reader->owners[reader->depth],
+        .line = current_line(reader),
+        .name = copy_text(reader, attribute(attributes, "name")),
+        .cpuset = copy_text(reader, attribute(attributes, "cpuset")),
+        .id = copy_text(reader, attribute(attributes, "gp_index")),
         .os_index = (uint32_t)strtoul(attribute(attributes, "os_index"), NULL, 10),
     };
     read_pci(&object, attributes);
-    read_device_kind(&object, reading->version, attribute(attributes, "osdev_type"));
+    read_device_kind(&object, reader->version, attribute(attributes, "osdev_type"));
     // POWER9 and Grace show each GPU's memory as a NUMA node.
     if (strcmp(attribute(attributes, "subtype"), "GPUMemory") == 0) {
         object.type = HWLOC_OTHER;
@@ -123,11 +123,11 @@ static void add_object(struct reading *reading, const XML_Char **attributes)
         uint64_t memory = strtoull(attribute(attributes, "local_memory"), NULL, 10);
         topology->memory = MIN(topology->memory + MIN(memory, INT64_MAX), INT64_MAX);
     }
-    reading->owners[reading->depth] = (uint32_t)topology->objects.count;
-    LIST_ADD(reading->arena, &topology->objects, object);
+    reader->owners[reader->depth] = (uint32_t)topology->objects.count;
+    LIST_ADD(reader->arena, &topology->objects, object);
 }
 
-static void add_info(struct reading *reading, const XML_Char **attributes)
+static void add_info(struct hwloc_xml_reader *reader, const XML_Char **attributes)
 {
     static const char *const names[HWLOC_INFO_COUNT] = {"HostName",
                                                         "GPUModel",
@@ -137,65 +137,66 @@ static void add_info(struct reading *reading, const XML_Char **attributes)
                                                         "OpenCLGlobalMemorySize",
                                                         "Port1State"};
     // Version 3 puts the machine's after its object.
-    uint32_t owner = reading->owners[reading->depth];
+    uint32_t owner = reader->owners[reader->depth];
     owner = owner == HWLOC_NONE ? 0 : owner;
-    for (size_t i = 0; i < COUNT_OF(names) && reading->topology->objects.count; i++)
+    for (size_t i = 0; i < COUNT_OF(names) && reader->topology->objects.count; i++)
         if (strcmp(attribute(attributes, "name"), names[i]) == 0)
-            reading->topology->objects.items[owner].info[i] =
-                keep(reading, attribute(attributes, "value"));
+            reader->topology->objects.items[owner].info[i] =
+                copy_text(reader, attribute(attributes, "value"));
 }
 
-static void start_topology(struct reading *reading, const char *name, const XML_Char **attributes)
+static void start_topology(struct hwloc_xml_reader *reader, const char *name,
+                           const XML_Char **attributes)
 {
-    reading->version = strtoul(attribute(attributes, "version"), NULL, 10);
+    reader->version = strtoul(attribute(attributes, "version"), NULL, 10);
     if (strcmp(name, "topology") != 0)
-        stop(reading, "this is not lstopo's XML, whose outermost element is <topology>");
-    else if (reading->version > NEWEST_VERSION)
-        stop(reading, "only versions 1 to 3 of lstopo's XML are known");
+        stop(reader, "this is not lstopo's XML, whose outermost element is <topology>");
+    else if (reader->version > NEWEST_VERSION)
+        stop(reader, "only versions 1 to 3 of lstopo's XML are known");
 }
 
 static void start_element(void *context, const XML_Char *name, const XML_Char **attributes)
 {
-    struct reading *reading = context;
-    if (reading->depth == DEEPEST)
-        stop(reading, "this is nested more than 64 deep");
-    if (reading->failed)
+    struct hwloc_xml_reader *reader = context;
+    if (reader->depth == DEEPEST)
+        stop(reader, "this is nested more than 64 deep");
+    if (reader->failed)
         return;
-    reading->owners[reading->depth + 1] = reading->owners[reading->depth];
-    if (reading->depth++ == 0) {
-        start_topology(reading, name, attributes);
+    reader->owners[reader->depth + 1] = reader->owners[reader->depth];
+    if (reader->depth++ == 0) {
+        start_topology(reader, name, attributes);
     } else if (strcmp(name, "object") == 0) {
-        add_object(reading, attributes);
+        add_object(reader, attributes);
     } else if (strcmp(name, "info") == 0) {
-        add_info(reading, attributes);
+        add_info(reader, attributes);
     } else if (strncmp(name, "distances2", 10) == 0) {
-        reading->in_bandwidths = !reading->topology->bandwidth_line &&
-                                 strcmp(attribute(attributes, "name"), "NVLinkBandwidth") == 0;
-        if (reading->in_bandwidths)
-            reading->topology->bandwidth_line = current_line(reading);
-    } else if (reading->in_bandwidths && strcmp(name, "indexes") == 0) {
-        reading->collecting = &reading->indexes;
-    } else if (reading->in_bandwidths && strcmp(name, "u64values") == 0) {
-        reading->collecting = &reading->values;
+        reader->in_bandwidths = !reader->topology->bandwidth_line &&
+                                strcmp(attribute(attributes, "name"), "NVLinkBandwidth") == 0;
+        if (reader->in_bandwidths)
+            reader->topology->bandwidth_line = current_line(reader);
+    } else if (reader->in_bandwidths && strcmp(name, "indexes") == 0) {
+        reader->collecting = &reader->indexes;
+    } else if (reader->in_bandwidths && strcmp(name, "u64values") == 0) {
+        reader->collecting = &reader->values;
     }
 }
 
 static void end_element(void *context, const XML_Char *name)
 {
-    struct reading *reading = context;
-    if (reading->collecting)
-        text_add(reading->collecting, " ", 1);
-    reading->collecting = NULL;
-    reading->in_bandwidths &= strncmp(name, "distances2", 10) != 0;
-    if (!reading->failed)
-        reading->ended = --reading->depth == 0;
+    struct hwloc_xml_reader *reader = context;
+    if (reader->collecting)
+        text_add(reader->collecting, " ", 1);
+    reader->collecting = NULL;
+    reader->in_bandwidths &= strncmp(name, "distances2", 10) != 0;
+    if (!reader->failed)
+        reader->ended = --reader->depth == 0;
 }
 
 static void add_characters(void *context, const XML_Char *text, int length)
 {
-    struct reading *reading = context;
-    if (reading->collecting)
-        text_add(reading->collecting, text, (size_t)length);
+    struct hwloc_xml_reader *reader = context;
+    if (reader->collecting)
+        text_add(reader->collecting, text, (size_t)length);
 }
 
 static void start_doctype(void *context, const XML_Char *name, const XML_Char *system_id,
@@ -206,53 +207,53 @@ static void start_doctype(void *context, const XML_Char *name, const XML_Char *s
         stop(context, "lstopo's XML declares no entities of its own");
 }
 
-static bool split_bandwidths(struct reading *reading)
+static bool split_bandwidths(struct hwloc_xml_reader *reader)
 {
-    struct hwloc_topology *topology = reading->topology;
+    struct hwloc_topology *topology = reader->topology;
     // In a matrix of several types, an index is written "OSDev:802".
-    for (const char *word = text_string(&reading->indexes); *(word += strspn(word, " \t\n"));) {
+    for (const char *word = text_string(&reader->indexes); *(word += strspn(word, " \t\n"));) {
         size_t length = strcspn(word, " \t\n");
         const char *colon = memchr(word, ':', length), *id = colon ? colon + 1 : word;
         word += length;
-        LIST_ADD(reading->arena, &topology->linked,
-                 text_copy(reading->arena, id, (size_t)(word - id)));
+        LIST_ADD(reader->arena, &topology->linked,
+                 text_copy(reader->arena, id, (size_t)(word - id)));
     }
     char *end;
-    for (const char *word = text_string(&reading->values);; word = end) {
+    for (const char *word = text_string(&reader->values);; word = end) {
         uint64_t bandwidth = strtoull(word, &end, 10);
         if (end == word)
             break;
-        LIST_ADD(reading->arena, &topology->bandwidths, MIN(bandwidth, UINT32_MAX));
+        LIST_ADD(reader->arena, &topology->bandwidths, MIN(bandwidth, UINT32_MAX));
     }
     size_t count = topology->linked.count;
     return topology->bandwidths.count == count * count ||
-           error_at(reading->error, (struct place){reading->source, topology->bandwidth_line, 1, 0},
+           error_at(reader->error, (struct place){reader->source, topology->bandwidth_line, 1, 0},
                     "this matrix is cut off: it has %zu numbers for %zu devices",
                     topology->bandwidths.count, count);
 }
 
-static bool parse(struct reading *reading)
+static bool parse(struct hwloc_xml_reader *reader)
 {
-    XML_SetUserData(reading->parser, reading);
-    XML_SetElementHandler(reading->parser, start_element, end_element);
-    XML_SetCharacterDataHandler(reading->parser, add_characters);
-    XML_SetStartDoctypeDeclHandler(reading->parser, start_doctype);
-    const char *text = reading->source->text + reading->skipped;
-    if (XML_Parse(reading->parser, text, (int)strlen(text), XML_TRUE) == XML_STATUS_OK)
+    XML_SetUserData(reader->parser, reader);
+    XML_SetElementHandler(reader->parser, start_element, end_element);
+    XML_SetCharacterDataHandler(reader->parser, add_characters);
+    XML_SetStartDoctypeDeclHandler(reader->parser, start_doctype);
+    const char *text = reader->source->text + reader->skipped;
+    if (XML_Parse(reader->parser, text, (int)strlen(text), XML_TRUE) == XML_STATUS_OK)
         return true;
-    if (reading->failed)
+    if (reader->failed)
         return false;
-    struct place place = current_place(reading);
-    enum XML_Error code = XML_GetErrorCode(reading->parser);
+    struct place place = current_place(reader);
+    enum XML_Error code = XML_GetErrorCode(reader->parser);
     if (code == XML_ERROR_NO_MEMORY)
         out_of_memory();
-    // A prompt or code fence may follow it, but not another host's.
-    if (reading->ended)
-        return !strstr(text + XML_GetCurrentByteIndex(reading->parser), "<topology") ||
-               error_at(reading->error, place, "a second topology starts here; give each its file");
+    // A prompt or code fence may follow the XML, but a second host's XML may not.
+    if (reader->ended)
+        return !strstr(text + XML_GetCurrentByteIndex(reader->parser), "<topology") ||
+               error_at(reader->error, place, "a second topology starts here; give each its file");
     if (code == XML_ERROR_NO_ELEMENTS || code == XML_ERROR_UNCLOSED_TOKEN)
-        return error_at(reading->error, place, "the XML is cut off");
-    return error_at(reading->error, place, "this is not XML: %s", XML_ErrorString(code));
+        return error_at(reader->error, place, "the XML is cut off");
+    return error_at(reader->error, place, "this is not XML: %s", XML_ErrorString(code));
 }
 
 bool hwloc_xml_read(struct arena *arena, const struct source *source,
@@ -264,21 +265,21 @@ bool hwloc_xml_read(struct arena *arena, const struct source *source,
         error_at(error, (struct place){.source = source}, "this is not lstopo's XML");
         return error_help(error, "save it with: lstopo --of xml > host.xml");
     }
-    struct reading reading = {arena,
-                              source,
-                              topology,
-                              error,
-                              .parser = XML_ParserCreate("UTF-8"),
-                              .skipped = (size_t)(start - source->text),
-                              .owners = {HWLOC_NONE},
-                              .indexes = {.arena = arena},
-                              .values = {.arena = arena}};
-    if (!reading.parser)
+    struct hwloc_xml_reader reader = {arena,
+                                      source,
+                                      topology,
+                                      error,
+                                      .parser = XML_ParserCreate("UTF-8"),
+                                      .skipped = (size_t)(start - source->text),
+                                      .owners = {HWLOC_NONE},
+                                      .indexes = {.arena = arena},
+                                      .values = {.arena = arena}};
+    if (!reader.parser)
         out_of_memory();
-    reading.skipped_lines = source_place(source, reading.skipped, 0).line - 1;
-    bool parsed = parse(&reading);
-    XML_ParserFree(reading.parser);
+    reader.skipped_lines = source_place(source, reader.skipped, 0).line - 1;
+    bool parsed = parse(&reader);
+    XML_ParserFree(reader.parser);
     if (parsed && !topology->objects.count)
         return error_at(error, (struct place){.source = source}, "this topology has no machine");
-    return parsed && split_bandwidths(&reading);
+    return parsed && split_bandwidths(&reader);
 }

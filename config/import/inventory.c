@@ -47,7 +47,7 @@ void inventory_add_from(struct inventory *inventory, const struct cluster *clust
 }
 
 // Where each domain and kind first comes among the hosts in the order of their names; from 1.
-struct firsts {
+struct first_positions {
     const struct domain *domains;
     size_t *of_domain, *of_kind;
 };
@@ -61,7 +61,7 @@ static int compare_names(const void *a, const void *b)
 
 static int compare_groups(const void *a, const void *b, void *context)
 {
-    const struct firsts *firsts = context;
+    const struct first_positions *firsts = context;
     const struct inventory_host *p = a, *q = b;
     uint32_t i = p->host.domain, j = q->host.domain;
     while (firsts->domains[i].parent != firsts->domains[j].parent) {
@@ -84,9 +84,9 @@ void inventory_sort(struct inventory *inventory)
     qsort(hosts, count, sizeof *hosts, compare_names);
 
     const struct cluster *cluster = inventory->cluster;
-    struct firsts firsts = {cluster->domains.items,
-                            NEW_ARRAY(inventory->arena, size_t, cluster->domains.count),
-                            NEW_ARRAY(inventory->arena, size_t, cluster->kinds.count)};
+    struct first_positions firsts = {cluster->domains.items,
+                                     NEW_ARRAY(inventory->arena, size_t, cluster->domains.count),
+                                     NEW_ARRAY(inventory->arena, size_t, cluster->kinds.count)};
     for (size_t i = count; i > 0; i--) {
         firsts.of_kind[hosts[i - 1].host.kind] = i;
         for (uint32_t domain = hosts[i - 1].host.domain; domain != ROOT_DOMAIN;

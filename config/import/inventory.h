@@ -3,7 +3,7 @@
 
 #include "config/import/import.h"
 
-// The notice for a scheduler that does not tell the two apart.
+// The notice for a scheduler that lists MIG instances as if they were whole GPUs.
 #define MIG_AS_GPUS                                                          \
     "MIG instances are counted as GPUs, and need their UUIDs to be run on; " \
     "add those with `import nvidia-smi` of `nvidia-smi -L` and --into"

@@ -13,81 +13,81 @@
 #define CLIQUE_LABEL "nvidia.com/gpu.clique"
 #define GKE_MIG_LABEL "cloud.google.com/gke-gpu-partition-size"
 
-enum remark {
-    REMARK_SHARED,
-    REMARK_UNHEALTHY,
-    REMARK_UNADVERTISED,
-    REMARK_MIG,
-    REMARK_MIG_AS_GPUS,
-    REMARK_FOREIGN,
-    REMARK_TAINTED,
-    REMARK_UNLABELLED,
-    REMARK_CLIQUE,
-    REMARK_MEMORY,
-    REMARK_COUNT,
+enum node_notice {
+    NOTICE_SHARED,
+    NOTICE_UNHEALTHY,
+    NOTICE_UNADVERTISED,
+    NOTICE_MIG,
+    NOTICE_MIG_AS_GPUS,
+    NOTICE_FOREIGN,
+    NOTICE_TAINTED,
+    NOTICE_UNLABELLED,
+    NOTICE_CLIQUE,
+    NOTICE_MEMORY,
+    NOTICE_COUNT,
 };
 
-static const char *const remarks[REMARK_COUNT] = {
-    [REMARK_SHARED] = "each GPU is advertised several times for sharing, and is counted once",
-    [REMARK_UNHEALTHY] = "some GPUs are not allocatable, and Kubernetes does not say which; the "
+static const char *const notice_texts[NOTICE_COUNT] = {
+    [NOTICE_SHARED] = "each GPU is advertised several times for sharing, and is counted once",
+    [NOTICE_UNHEALTHY] = "some GPUs are not allocatable, and Kubernetes does not say which; the "
                          "count is of those that are",
-    [REMARK_UNADVERTISED] = "the labels show GPUs, but none is allocatable as nvidia.com/gpu, as "
+    [NOTICE_UNADVERTISED] = "the labels show GPUs, but none is allocatable as nvidia.com/gpu, as "
                             "under DRA or with no device plugin; set the count under \"gpus\"",
-    [REMARK_MIG_AS_GPUS] = MIG_AS_GPUS,
-    [REMARK_MIG] = "the nvidia.com/mig-* resources are left out; `import nvidia-smi` reads MIG "
+    [NOTICE_MIG_AS_GPUS] = MIG_AS_GPUS,
+    [NOTICE_MIG] = "the nvidia.com/mig-* resources are left out; `import nvidia-smi` reads MIG "
                    "instances from `nvidia-smi -L`",
-    [REMARK_FOREIGN] = "GPUs other than NVIDIA's are left out",
-    [REMARK_TAINTED] = "a taint keeps off the pods that do not tolerate it",
-    [REMARK_UNLABELLED] = "a label that names a level is missing, so each is alone in its domain",
-    [REMARK_CLIQUE] = "NVLink may span hosts; to use it, add " CLIQUE_LABEL " to --levels",
-    [REMARK_MEMORY] =
+    [NOTICE_FOREIGN] = "GPUs other than NVIDIA's are left out",
+    [NOTICE_TAINTED] = "a taint keeps off the pods that do not tolerate it",
+    [NOTICE_UNLABELLED] = "a label that names a level is missing, so each is alone in its domain",
+    [NOTICE_CLIQUE] = "NVLink may span hosts; to use it, add " CLIQUE_LABEL " to --levels",
+    [NOTICE_MEMORY] =
         "memory is lowered by less than 1%, to that of hosts that are otherwise alike",
 };
 
-struct node {
+struct kubernetes_node {
     const char *name, *clique; // the clique may be NULL
     const char **path;         // NULL for each label that it lacks
     uint64_t memory;
-    uint32_t shape; // its kind apart from memory and NVLink
+    uint32_t base_kind; // its kind, apart from memory and NVLink
     struct place place;
 };
 
-struct reading {
+struct kubernetes_reader {
     struct arena *arena, scratch;
     const struct kubernetes_options *options;
     struct imported *imported;
-    LIST(struct node) nodes;
-    struct inventory shapes;
-    struct map shape_signatures;
-    struct strings remarked[REMARK_COUNT];
+    LIST(struct kubernetes_node) nodes;
+    struct inventory base_kinds;
+    struct map signatures;
+    struct strings notice_hosts[NOTICE_COUNT];
     bool level_seen[MAX_LEVELS];
     struct strings first_labels; // of the first node, to suggest from
 };
 
 // One node's record.
-struct record {
-    struct reading *reading;
+struct node_record {
+    struct kubernetes_reader *reader;
     const json_t *labels, *allocatable, *capacity;
     const char *name;
     struct place place;
     struct error *error;
 };
 
-static void remark(const struct record *record, enum remark which)
+static void add_notice(const struct node_record *record, enum node_notice which)
 {
-    LIST_ADD(record->reading->arena, &record->reading->remarked[which], record->name);
+    LIST_ADD(record->reader->arena, &record->reader->notice_hosts[which], record->name);
 }
 
 // NULL if it is absent or empty. It lasts as long as the record.
-static const char *text_at(const struct record *record, const json_t *object, const char *key)
+static const char *text_at(const struct node_record *record, const json_t *object, const char *key)
 {
-    const char *text = record_text(&record->reading->scratch, json_object_get(object, key));
+    const char *text = record_text(&record->reader->scratch, json_object_get(object, key));
     return text && text[0] ? text : NULL;
 }
 
-static const char *keep(const struct record *record, const char *text)
+static const char *copy_text(const struct node_record *record, const char *text)
 {
-    return text ? text_copy(record->reading->arena, text, strlen(text)) : NULL;
+    return text ? text_copy(record->reader->arena, text, strlen(text)) : NULL;
 }
 
 static bool is_word(const char *text, const char *word)
@@ -96,7 +96,7 @@ static bool is_word(const char *text, const char *word)
 }
 
 // Kubernetes's quantities: "8", "7910m", "1e3", "30770604Ki", and "32G", which is decimal.
-static bool read_quantity(const struct record *record, const json_t *object, const char *key,
+static bool read_quantity(const struct node_record *record, const json_t *object, const char *key,
                           double *quantity)
 {
     static const struct {
@@ -120,7 +120,7 @@ static bool read_quantity(const struct record *record, const json_t *object, con
 }
 
 // The plugin advertises each GPU once for every client that may share it.
-static bool count_gpus(const struct record *record, uint32_t *count)
+static bool count_gpus(const struct node_record *record, uint32_t *count)
 {
     double whole = 0, shared = 0, capacity = 0, replicas = 1, labelled = 0;
     if (!read_quantity(record, record->allocatable, "nvidia.com/gpu", &whole) ||
@@ -141,20 +141,20 @@ static bool count_gpus(const struct record *record, uint32_t *count)
         return error_at(record->error, record->place, "\"%s\" has more GPUs than the limit of %d",
                         record->name, MAX_GPUS);
     if ((double)gpus < whole + shared)
-        remark(record, REMARK_SHARED);
+        add_notice(record, NOTICE_SHARED);
     if (whole < capacity)
-        remark(record, REMARK_UNHEALTHY);
+        add_notice(record, NOTICE_UNHEALTHY);
     *count = (uint32_t)gpus;
     return true;
 }
 
 // A label cannot have spaces, so "Tesla T4" is "Tesla-T4", and "Tesla-T4-SHARED" under sharing.
-static const char *gpu_model(const struct record *record)
+static const char *gpu_model(const struct node_record *record)
 {
     static const char *const labels[] = {"nvidia.com/gpu.product",
                                          "cloud.google.com/gke-accelerator",
                                          "karpenter.k8s.aws/instance-gpu-name"};
-    struct arena *scratch = &record->reading->scratch;
+    struct arena *scratch = &record->reader->scratch;
     const char *model = NULL, *profile = text_at(record, record->labels, GKE_MIG_LABEL);
     for (size_t i = 0; i < COUNT_OF(labels) && !model; i++)
         model = text_at(record, record->labels, labels[i]);
@@ -167,7 +167,7 @@ static const char *gpu_model(const struct record *record)
                                               : model;
 }
 
-static void remark_on_resources(const struct record *record, const struct gpu_set *gpus)
+static void add_resource_notices(const struct node_record *record, const struct gpu_set *gpus)
 {
     const char *model = gpu_model(record);
     bool mig = false, foreign = false;
@@ -175,44 +175,44 @@ static void remark_on_resources(const struct record *record, const struct gpu_se
     const json_t *value;
     json_object_foreach((json_t *)record->allocatable, key, value)
     {
-        if (is_word(record_text(&record->reading->scratch, value), "0"))
+        if (is_word(record_text(&record->reader->scratch, value), "0"))
             continue;
         mig |= strncmp(key, "nvidia.com/mig-", 15) == 0;
         foreign |= strcmp(key, "amd.com/gpu") == 0 || strncmp(key, "gpu.intel.com/", 14) == 0;
     }
     if (mig)
-        remark(record, REMARK_MIG);
+        add_notice(record, NOTICE_MIG);
     if (foreign)
-        remark(record, REMARK_FOREIGN);
+        add_notice(record, NOTICE_FOREIGN);
     if (model && gpus->count && strstr(model, "-MIG-"))
-        remark(record, REMARK_MIG_AS_GPUS);
+        add_notice(record, NOTICE_MIG_AS_GPUS);
     if (model && !gpus->count && !mig)
-        remark(record, REMARK_UNADVERTISED);
+        add_notice(record, NOTICE_UNADVERTISED);
 }
 
-static uint32_t add_shape(const struct record *record, uint64_t cpus, uint32_t count,
-                          struct gpu gpu)
+static uint32_t add_base_kind(const struct node_record *record, uint64_t cpus, uint32_t count,
+                              struct gpu gpu)
 {
-    struct reading *reading = record->reading;
-    struct gpu_set *set = gpu_set_new(reading->arena, count);
-    gpu.model = keep(record, gpu.model);
+    struct kubernetes_reader *reader = record->reader;
+    struct gpu_set *set = gpu_set_new(reader->arena, count);
+    gpu.model = copy_text(record, gpu.model);
     for (uint32_t i = 0; i < count; i++)
         set->gpus[i] = gpu;
     gpu_set_finish(set);
-    struct host_kind kind = host_kind_plain(reading->arena, set);
+    struct host_kind kind = host_kind_plain(reader->arena, set);
     kind.cpus = cpus ? cpus : NO_LIMIT;
-    for (size_t i = 0; i < reading->options->labels.count; i++) {
-        const char *key = reading->options->labels.items[i];
-        const char *value = keep(record, text_at(record, record->labels, key));
+    for (size_t i = 0; i < reader->options->labels.count; i++) {
+        const char *key = reader->options->labels.items[i];
+        const char *value = copy_text(record, text_at(record, record->labels, key));
         if (value)
-            LIST_ADD(reading->arena, &kind.labels, (struct pair){key, value});
+            LIST_ADD(reader->arena, &kind.labels, (struct pair){key, value});
     }
-    return inventory_kind(&reading->shapes, kind);
+    return inventory_kind(&reader->base_kinds, kind);
 }
 
-static bool find_shape(const struct record *record, uint32_t *shape)
+static bool find_base_kind(const struct node_record *record, uint32_t *base_kind)
 {
-    struct reading *reading = record->reading;
+    struct kubernetes_reader *reader = record->reader;
     double cpus = 0, mebibytes = 0;
     uint32_t count;
     if (!count_gpus(record, &count) || !read_quantity(record, record->allocatable, "cpu", &cpus) ||
@@ -223,19 +223,19 @@ static bool find_shape(const struct record *record, uint32_t *shape)
     gpu.memory = (uint64_t)MIN(mebibytes, 0x1p40) << 20;
     uint64_t numbers[] = {(uint64_t)(1000 * MIN(cpus, 1e6) + 0.5), count, gpu.memory};
 
-    struct text signature = {.arena = &reading->scratch};
+    struct text signature = {.arena = &reader->scratch};
     text_add(&signature, (const char *)numbers, sizeof numbers);
     text_add_string(&signature, gpu.model ? gpu.model : "");
-    for (size_t i = 0; i < reading->options->labels.count; i++) {
-        const char *value = text_at(record, record->labels, reading->options->labels.items[i]);
+    for (size_t i = 0; i < reader->options->labels.count; i++) {
+        const char *value = text_at(record, record->labels, reader->options->labels.items[i]);
         text_add(&signature, "", 1);
         text_add_string(&signature, value ? value : "");
     }
-    *shape = map_find(&reading->shape_signatures, signature.bytes, signature.length);
-    if (*shape == MAP_ABSENT)
-        *shape = map_add(reading->arena, &reading->shape_signatures,
-                         text_copy(reading->arena, signature.bytes, signature.length),
-                         signature.length, add_shape(record, numbers[0], count, gpu));
+    *base_kind = map_find(&reader->signatures, signature.bytes, signature.length);
+    if (*base_kind == MAP_ABSENT)
+        *base_kind = map_add(reader->arena, &reader->signatures,
+                             text_copy(reader->arena, signature.bytes, signature.length),
+                             signature.length, add_base_kind(record, numbers[0], count, gpu));
     return true;
 }
 
@@ -255,7 +255,7 @@ static bool is_service_taint(const char *key)
     return false;
 }
 
-static bool is_schedulable(const struct record *record, const json_t *node)
+static bool is_schedulable(const struct node_record *record, const json_t *node)
 {
     const json_t *spec = json_object_get(node, "spec"), *taints = json_object_get(spec, "taints");
     const json_t *conditions = json_object_get(json_object_get(node, "status"), "conditions");
@@ -278,60 +278,61 @@ static bool is_schedulable(const struct record *record, const json_t *node)
         tainted |= strcmp(key, "nvidia.com/gpu") != 0;
     }
     if (tainted)
-        remark(record, REMARK_TAINTED);
+        add_notice(record, NOTICE_TAINTED);
     return true;
 }
 
 // A GPU that is in no fabric shows a cluster UUID of zeros.
-static const char *clique_of(const struct record *record)
+static const char *clique_of(const struct node_record *record)
 {
     const char *clique = text_at(record, record->labels, CLIQUE_LABEL);
     size_t zeros = clique ? strspn(clique, "0-") : 0;
-    return clique && !(zeros && strchr(".", clique[zeros])) ? keep(record, clique) : NULL;
+    return clique && !(zeros && strchr(".", clique[zeros])) ? copy_text(record, clique) : NULL;
 }
 
-static bool add_node(const struct record *record)
+static bool add_node(const struct node_record *record)
 {
-    struct reading *reading = record->reading;
-    const struct pairs *levels = &reading->options->levels;
-    struct node node = {.name = record->name, .clique = clique_of(record), .place = record->place};
+    struct kubernetes_reader *reader = record->reader;
+    const struct pairs *levels = &reader->options->levels;
+    struct kubernetes_node node = {
+        .name = record->name, .clique = clique_of(record), .place = record->place};
     double memory = 0;
-    if (!find_shape(record, &node.shape) ||
+    if (!find_base_kind(record, &node.base_kind) ||
         !read_quantity(record, record->allocatable, "memory", &memory))
         return false;
     node.memory = (uint64_t)memory >> 10 << 10;
-    node.path = NEW_ARRAY(reading->arena, const char *, levels->count);
+    node.path = NEW_ARRAY(reader->arena, const char *, levels->count);
     for (size_t i = 0; i < levels->count; i++) {
         const char *label = levels->items[i].value;
         node.path[i] = strcmp(label, CLIQUE_LABEL) == 0
                            ? node.clique
-                           : keep(record, text_at(record, record->labels, label));
-        reading->level_seen[i] |= json_object_get(record->labels, label) != NULL;
+                           : copy_text(record, text_at(record, record->labels, label));
+        reader->level_seen[i] |= json_object_get(record->labels, label) != NULL;
     }
-    remark_on_resources(record, reading->shapes.cluster->kinds.items[node.shape].gpus);
+    add_resource_notices(record, reader->base_kinds.cluster->kinds.items[node.base_kind].gpus);
     const char *key;
     const json_t *value;
-    if (!reading->nodes.count)
+    if (!reader->nodes.count)
         json_object_foreach((json_t *)record->labels, key, value)
-            LIST_ADD(reading->arena, &reading->first_labels, keep(record, key));
-    LIST_ADD(reading->arena, &reading->nodes, node);
+            LIST_ADD(reader->arena, &reader->first_labels, copy_text(record, key));
+    LIST_ADD(reader->arena, &reader->nodes, node);
     return true;
 }
 
 static bool read_node(void *context, const json_t *node, struct place place, struct error *error)
 {
-    struct reading *reading = context;
-    arena_free(&reading->scratch);
+    struct kubernetes_reader *reader = context;
+    arena_free(&reader->scratch);
     const json_t *metadata = json_object_get(node, "metadata"),
                  *status = json_object_get(node, "status");
-    struct record record = {reading,
-                            json_object_get(metadata, "labels"),
-                            json_object_get(status, "allocatable"),
-                            json_object_get(status, "capacity"),
-                            .place = place,
-                            .error = error};
+    struct node_record record = {reader,
+                                 json_object_get(metadata, "labels"),
+                                 json_object_get(status, "allocatable"),
+                                 json_object_get(status, "capacity"),
+                                 .place = place,
+                                 .error = error};
     const char *kind = text_at(&record, node, "kind");
-    record.name = keep(&record, text_at(&record, metadata, "name"));
+    record.name = copy_text(&record, text_at(&record, metadata, "name"));
     if (!record.name || (kind && !is_word(kind, "Node"))) {
         error_at(error, place, "this is not a Kubernetes node%s%s", kind ? ": its kind is " : "",
                  kind ? kind : "");
@@ -340,7 +341,7 @@ static bool read_node(void *context, const json_t *node, struct place place, str
     if (!hostlist_is_name(record.name))
         return error_at(error, place, "\"%s\" cannot be a host's name", record.name);
     if (!is_schedulable(&record, node)) {
-        LIST_ADD(reading->arena, &reading->imported->withheld, record.name);
+        LIST_ADD(reader->arena, &reader->imported->withheld, record.name);
         return true;
     }
     if (!json_is_object(record.allocatable))
@@ -353,21 +354,21 @@ static bool read_node(void *context, const json_t *node, struct place place, str
 
 static int compare_nodes(const void *a, const void *b)
 {
-    const struct node *p = a, *q = b;
-    if (p->shape != q->shape)
-        return p->shape < q->shape ? -1 : 1;
+    const struct kubernetes_node *p = a, *q = b;
+    if (p->base_kind != q->base_kind)
+        return p->base_kind < q->base_kind ? -1 : 1;
     if (!p->clique != !q->clique)
         return p->clique ? 1 : -1;
     return p->memory != q->memory ? (p->memory < q->memory ? -1 : 1) : strverscmp(p->name, q->name);
 }
 
-static uint32_t add_kind(const struct reading *reading, const struct node *node,
+static uint32_t add_kind(const struct kubernetes_reader *reader, const struct kubernetes_node *node,
                          struct inventory *inventory)
 {
-    struct host_kind kind = reading->shapes.cluster->kinds.items[node->shape];
+    struct host_kind kind = reader->base_kinds.cluster->kinds.items[node->base_kind];
     kind.memory = node->memory ? node->memory : NO_LIMIT;
     if (node->clique && inventory->cluster->nvlink_depth) {
-        struct gpu_set *set = import_copy_gpus(reading->arena, kind.gpus);
+        struct gpu_set *set = import_copy_gpus(reader->arena, kind.gpus);
         set->nvlink_all = true;
         gpu_set_finish(set);
         kind.gpus = set;
@@ -375,40 +376,42 @@ static uint32_t add_kind(const struct reading *reading, const struct node *node,
     return inventory_kind(inventory, kind);
 }
 
-// Like machines report memory that differs by a few pages. Each run of them takes its least.
-static void add_hosts(struct reading *reading, struct inventory *inventory)
+// Identical machines report memory that differs by a few pages. So that they share a kind, those
+// within 1/128 of each other all get the least.
+static void add_hosts(struct kubernetes_reader *reader, struct inventory *inventory)
 {
-    struct arena *arena = reading->arena;
-    size_t levels = reading->options->levels.count;
-    const struct node *first = NULL;
+    struct arena *arena = reader->arena;
+    size_t levels = reader->options->levels.count;
+    const struct kubernetes_node *first = NULL;
     uint32_t kind = 0;
-    if (reading->nodes.count)
-        qsort(reading->nodes.items, reading->nodes.count, sizeof(struct node), compare_nodes);
-    LIST_EACH (node, &reading->nodes) {
-        if (!first || first->shape != node->shape || !first->clique != !node->clique ||
+    if (reader->nodes.count)
+        qsort(reader->nodes.items, reader->nodes.count, sizeof(struct kubernetes_node),
+              compare_nodes);
+    LIST_EACH (node, &reader->nodes) {
+        if (!first || first->base_kind != node->base_kind || !first->clique != !node->clique ||
             node->memory - first->memory > first->memory / 128)
-            kind = add_kind(reading, first = node, inventory);
+            kind = add_kind(reader, first = node, inventory);
         bool unlabelled = false;
         for (size_t i = 0; i < levels; i++)
             unlabelled |= !node->path[i];
         if (unlabelled)
-            LIST_ADD(arena, &reading->remarked[REMARK_UNLABELLED], node->name);
+            LIST_ADD(arena, &reader->notice_hosts[NOTICE_UNLABELLED], node->name);
         if (node->memory != first->memory)
-            LIST_ADD(arena, &reading->remarked[REMARK_MEMORY], node->name);
+            LIST_ADD(arena, &reader->notice_hosts[NOTICE_MEMORY], node->name);
         if (node->clique && !inventory->cluster->nvlink_depth)
-            LIST_ADD(arena, &reading->remarked[REMARK_CLIQUE], node->name);
+            LIST_ADD(arena, &reader->notice_hosts[NOTICE_CLIQUE], node->name);
         inventory_add(inventory, node->name, kind, levels ? node->path : &node->clique,
                       node->place);
     }
 }
 
-static bool check_levels(const struct reading *reading, struct error *error)
+static bool check_levels(const struct kubernetes_reader *reader, struct error *error)
 {
-    for (size_t i = 0; i < reading->options->levels.count && reading->nodes.count; i++) {
-        const char *label = reading->options->levels.items[i].value;
-        if (reading->level_seen[i])
+    for (size_t i = 0; i < reader->options->levels.count && reader->nodes.count; i++) {
+        const char *label = reader->options->levels.items[i].value;
+        if (reader->level_seen[i])
             continue;
-        const struct strings *known = &reading->first_labels;
+        const struct strings *known = &reader->first_labels;
         const char *closest = text_closest(label, known->items, known->count);
         for (size_t at = 0; at < known->count && !closest; at++)
             closest = strstr(known->items[at], label) ? known->items[at] : NULL;
@@ -420,22 +423,22 @@ static bool check_levels(const struct reading *reading, struct error *error)
 }
 
 // With no --levels, cliques are the one level.
-static struct inventory start_inventory(struct reading *reading)
+static struct inventory start_inventory(struct kubernetes_reader *reader)
 {
-    const struct pairs *wanted = &reading->options->levels;
+    const struct pairs *wanted = &reader->options->levels;
     struct strings levels = {0};
     uint32_t nvlink_depth = 0;
     for (uint32_t i = 0; i < wanted->count; i++) {
-        LIST_ADD(reading->arena, &levels, wanted->items[i].key);
+        LIST_ADD(reader->arena, &levels, wanted->items[i].key);
         nvlink_depth = strcmp(wanted->items[i].value, CLIQUE_LABEL) == 0 ? i + 1 : nvlink_depth;
     }
-    LIST_EACH (node, &reading->nodes) {
+    LIST_EACH (node, &reader->nodes) {
         if (node->clique && !levels.count) {
-            LIST_ADD(reading->arena, &levels, "clique");
+            LIST_ADD(reader->arena, &levels, "clique");
             nvlink_depth = 1;
         }
     }
-    struct inventory inventory = inventory_new(reading->arena, levels);
+    struct inventory inventory = inventory_new(reader->arena, levels);
     inventory.cluster->nvlink_depth = nvlink_depth;
     return inventory;
 }
@@ -445,26 +448,26 @@ bool kubernetes_import(struct arena *arena, const struct sources *sources,
                        struct error *error)
 {
     struct imported result = {0};
-    struct reading reading = {.arena = arena,
-                              .options = options,
-                              .imported = &result,
-                              .shapes = inventory_new(arena, (struct strings){0})};
+    struct kubernetes_reader reader = {.arena = arena,
+                                       .options = options,
+                                       .imported = &result,
+                                       .base_kinds = inventory_new(arena, (struct strings){0})};
     bool read = true;
     for (size_t i = 0; i < sources->count && read; i++)
-        read = records_read(sources->items[i], "items", read_node, &reading, error);
-    arena_free(&reading.scratch);
-    if (!read || !check_levels(&reading, error))
+        read = records_read(sources->items[i], "items", read_node, &reader, error);
+    arena_free(&reader.scratch);
+    if (!read || !check_levels(&reader, error))
         return false;
 
-    struct inventory inventory = start_inventory(&reading);
-    add_hosts(&reading, &inventory);
+    struct inventory inventory = start_inventory(&reader);
+    add_hosts(&reader, &inventory);
     inventory_sort(&inventory);
     if (!inventory_finish(&inventory, &result, error))
         return false;
-    for (size_t i = 0; i < REMARK_COUNT; i++)
-        if (reading.remarked[i].count)
-            import_notice(arena, &result, "on %s, %s", import_names(arena, &reading.remarked[i]),
-                          remarks[i]);
+    for (size_t i = 0; i < NOTICE_COUNT; i++)
+        if (reader.notice_hosts[i].count)
+            import_notice(arena, &result, "on %s, %s", import_names(arena, &reader.notice_hosts[i]),
+                          notice_texts[i]);
     *imported = result;
     return true;
 }

@@ -12,7 +12,7 @@ struct merged_kind {
     bool nvlink_changed, nvlink_unstated;
 };
 
-struct merging {
+struct cluster_merger {
     struct arena *arena;
     const struct source *source;
     const struct yaml_node *root;
@@ -26,105 +26,104 @@ struct merging {
 };
 
 // Where the cluster file gives a host's GPUs.
-static struct place known_place(const struct merging *merging, uint32_t host)
+static struct place known_place(const struct cluster_merger *merger, uint32_t host)
 {
-    const struct yaml_node *entries = yaml_get(merging->root, "hosts");
-    struct error ignored = {.arena = merging->arena};
+    const struct yaml_node *entries = yaml_get(merger->root, "hosts");
+    struct error ignored = {.arena = merger->arena};
     size_t count = 0;
     for (uint32_t i = 0; entries && entries->kind == NODE_LIST && i < entries->count; i++) {
         const struct yaml_node *entry = entries->items[i], *gpus = yaml_get(entry, "gpus");
         struct field names = {.name = "names", .node = yaml_get(entry, "names")};
         if (!names.node || !field_count_hosts(names, &count, &ignored))
             break;
-        gpus = gpus ? gpus : yaml_get(yaml_get(merging->root, "defaults"), "gpus");
+        gpus = gpus ? gpus : yaml_get(yaml_get(merger->root, "defaults"), "gpus");
         if (host < count)
             return (gpus ? gpus : entry)->place;
     }
-    return (struct place){.source = merging->source};
+    return (struct place){.source = merger->source};
 }
 
-static const struct merged_kind *merge_kinds(struct merging *merging, uint32_t known,
+static const struct merged_kind *merge_kinds(struct cluster_merger *merger, uint32_t known,
                                              uint32_t added, struct error *error)
 {
-    struct arena *arena = merging->arena;
-    const struct host *host = &merging->known->hosts.items[known];
+    struct arena *arena = merger->arena;
+    const struct host *host = &merger->known->hosts.items[known];
     uint32_t key[] = {host->kind,
-                      added == NO_HOST ? NO_HOST : merging->added->hosts.items[added].kind,
-                      import_set_has(&merging->pcie_only, host->name)};
-    uint32_t found = map_find(&merging->kind_pairs, key, sizeof key);
+                      added == NO_HOST ? NO_HOST : merger->added->hosts.items[added].kind,
+                      import_set_has(&merger->pcie_only, host->name)};
+    uint32_t found = map_find(&merger->kind_pairs, key, sizeof key);
     if (found != MAP_ABSENT)
-        return &merging->kinds.items[found];
+        return &merger->kinds.items[found];
 
-    struct host_merge merge = {.known = cluster_kind(merging->known, known),
-                               .gpus_unstated = merging->imported->gpus_unstated,
+    struct host_merge merge = {.known = cluster_kind(merger->known, known),
+                               .gpus_unstated = merger->imported->gpus_unstated,
                                .pcie_only = key[2],
-                               .has_nvlink_level = merging->inventory.cluster->nvlink_depth};
+                               .has_nvlink_level = merger->inventory.cluster->nvlink_depth};
     merge.merged = *merge.known;
     if (added != NO_HOST) {
-        merge.added = cluster_kind(merging->added, added);
+        merge.added = cluster_kind(merger->added, added);
         if (!host_merge(arena, &merge)) {
-            error_at(error, merging->imported->places[added], "this gives \"%s\" %s", host->name,
+            error_at(error, merger->imported->places[added], "this gives \"%s\" %s", host->name,
                      merge.added_says);
-            error_other(error, known_place(merging, known), "but here it has %s", merge.known_says);
+            error_other(error, known_place(merger, known), "but here it has %s", merge.known_says);
             error_help(error, "correct the cluster file, or name only the right hosts in --hosts");
             return NULL;
         }
     }
-    found = map_add(arena, &merging->kind_pairs, COPY_ARRAY(arena, key, COUNT_OF(key)), sizeof key,
-                    (uint32_t)merging->kinds.count);
-    LIST_ADD(arena, &merging->kinds,
-             (struct merged_kind){inventory_kind(&merging->inventory, merge.merged),
+    found = map_add(arena, &merger->kind_pairs, COPY_ARRAY(arena, key, COUNT_OF(key)), sizeof key,
+                    (uint32_t)merger->kinds.count);
+    LIST_ADD(arena, &merger->kinds,
+             (struct merged_kind){inventory_kind(&merger->inventory, merge.merged),
                                   merge.nvlink_changed, merge.nvlink_unstated});
-    return &merging->kinds.items[found];
+    return &merger->kinds.items[found];
 }
 
-static bool add_known_host(struct merging *merging, uint32_t host, struct error *error)
+static bool add_known_host(struct cluster_merger *merger, uint32_t host, struct error *error)
 {
-    struct arena *arena = merging->arena;
-    const char *name = merging->known->hosts.items[host].name;
-    uint32_t added = cluster_find_host(merging->added, name);
-    const struct merged_kind *kind = merge_kinds(merging, host, added, error);
+    struct arena *arena = merger->arena;
+    const char *name = merger->known->hosts.items[host].name;
+    uint32_t added = cluster_find_host(merger->added, name);
+    const struct merged_kind *kind = merge_kinds(merger, host, added, error);
     if (!kind)
         return false;
-    const struct cluster *result = merging->inventory.cluster;
+    const struct cluster *result = merger->inventory.cluster;
     const struct gpu_set *gpus = result->kinds.items[kind->index].gpus;
     if (kind->nvlink_changed)
-        LIST_ADD(arena, &merging->changed, name);
+        LIST_ADD(arena, &merger->changed, name);
     if (kind->nvlink_unstated)
-        LIST_ADD(arena, &merging->unstated, name);
+        LIST_ADD(arena, &merger->unstated, name);
     if (added != NO_HOST && result->nvlink_depth && !gpus->nvlink_all && import_has_nvlink(gpus))
-        LIST_ADD(arena, &merging->unjoined, name);
-    bool moves = added != NO_HOST && merging->added->levels.count;
-    inventory_add_from(&merging->inventory, moves ? merging->added : merging->known,
-                       moves ? added : host, kind->index,
-                       (struct place){.source = merging->source});
+        LIST_ADD(arena, &merger->unjoined, name);
+    bool moves = added != NO_HOST && merger->added->levels.count;
+    inventory_add_from(&merger->inventory, moves ? merger->added : merger->known,
+                       moves ? added : host, kind->index, (struct place){.source = merger->source});
     return true;
 }
 
 // Returns how many of the import's hosts the cluster file lacks.
-static size_t add_new_hosts(struct merging *merging, bool adds_hosts)
+static size_t add_new_hosts(struct cluster_merger *merger, bool adds_hosts)
 {
-    struct arena *arena = merging->arena;
-    const struct cluster *added = merging->added;
+    struct arena *arena = merger->arena;
+    const struct cluster *added = merger->added;
     uint32_t *kinds = NEW_ARRAY(arena, uint32_t, added->kinds.count); // each plus one
     struct strings names = {0};
     for (uint32_t i = 0; i < added->hosts.count; i++) {
         const struct host *host = &added->hosts.items[i];
-        if (cluster_find_host(merging->known, host->name) != NO_HOST)
+        if (cluster_find_host(merger->known, host->name) != NO_HOST)
             continue;
         LIST_ADD(arena, &names, host->name);
         if (!adds_hosts)
             continue;
         if (!kinds[host->kind])
-            kinds[host->kind] = inventory_kind(&merging->inventory, *cluster_kind(added, i)) + 1;
-        inventory_add_from(&merging->inventory, added, i, kinds[host->kind] - 1,
-                           merging->imported->places[i]);
-        if (import_set_has(&merging->pcie_only, host->name))
-            LIST_ADD(arena, &merging->unstated, host->name);
+            kinds[host->kind] = inventory_kind(&merger->inventory, *cluster_kind(added, i)) + 1;
+        inventory_add_from(&merger->inventory, added, i, kinds[host->kind] - 1,
+                           merger->imported->places[i]);
+        if (import_set_has(&merger->pcie_only, host->name))
+            LIST_ADD(arena, &merger->unstated, host->name);
     }
-    bool alone = adds_hosts && merging->known->levels.count && !added->levels.count;
+    bool alone = adds_hosts && merger->known->levels.count && !added->levels.count;
     if (names.count)
-        import_notice(arena, merging->imported, "not in %s, and so %s: %s", merging->source->path,
+        import_notice(arena, merger->imported, "not in %s, and so %s: %s", merger->source->path,
                       alone        ? "added, each alone in its domain"
                       : adds_hosts ? "added"
                                    : "passed over",
@@ -132,73 +131,73 @@ static size_t add_new_hosts(struct merging *merging, bool adds_hosts)
     return names.count;
 }
 
-static bool start_inventory(struct merging *merging, struct error *error)
+static bool start_inventory(struct cluster_merger *merger, struct error *error)
 {
-    struct arena *arena = merging->arena;
-    const struct cluster *known = merging->known, *added = merging->added;
+    struct arena *arena = merger->arena;
+    const struct cluster *known = merger->known, *added = merger->added;
     const char *ours = text_join(arena, &known->levels, ","),
                *theirs = text_join(arena, &added->levels, ",");
     if (ours[0] && theirs[0] && strcmp(ours, theirs) != 0) {
-        const struct yaml_node *levels = yaml_get(merging->root, "levels");
-        error_at(error, (levels ? levels : merging->root)->place,
+        const struct yaml_node *levels = yaml_get(merger->root, "levels");
+        error_at(error, (levels ? levels : merger->root)->place,
                  "the import's levels are %s, not these", theirs);
         return error_help(error, "give it the same names with --levels");
     }
-    merging->inventory = inventory_new(arena, ours[0] ? known->levels : added->levels);
-    merging->inventory.cluster->nvlink_depth =
+    merger->inventory = inventory_new(arena, ours[0] ? known->levels : added->levels);
+    merger->inventory.cluster->nvlink_depth =
         known->nvlink_depth ? known->nvlink_depth : added->nvlink_depth;
     return true;
 }
 
-static void add_notices(const struct merging *merging, const struct place *places)
+static void add_notices(const struct cluster_merger *merger, const struct place *places)
 {
-    struct arena *arena = merging->arena;
-    if (merging->changed.count) {
-        const char *first = merging->changed.items[0];
+    struct arena *arena = merger->arena;
+    if (merger->changed.count) {
+        const char *first = merger->changed.items[0];
         import_notice(
-            arena, merging->imported, "on %s, the NVLinks of %s replace those of %s",
-            import_names(arena, &merging->changed),
-            import_line(arena, places[cluster_find_host(merging->added, first)]),
-            import_line(arena, known_place(merging, cluster_find_host(merging->known, first))));
+            arena, merger->imported, "on %s, the NVLinks of %s replace those of %s",
+            import_names(arena, &merger->changed),
+            import_line(arena, places[cluster_find_host(merger->added, first)]),
+            import_line(arena, known_place(merger, cluster_find_host(merger->known, first))));
     }
-    if (merging->unjoined.count)
-        import_notice(arena, merging->imported,
+    if (merger->unjoined.count)
+        import_notice(arena, merger->imported,
                       "on %s, NVLink stays within each host; if it spans the nvlink_level, write "
                       "\"nvlink: all\" in place of \"links\"",
-                      import_names(arena, &merging->unjoined));
+                      import_names(arena, &merger->unjoined));
 }
 
 bool import_merge(struct arena *arena, const struct source *cluster_file, bool adds_hosts,
                   struct imported *imported, struct error *error)
 {
     struct imported result = *imported;
-    struct merging merging = {arena,
-                              cluster_file,
-                              yaml_read(arena, cluster_file, error),
-                              .added = imported->cluster,
-                              .imported = &result,
-                              .pcie_only = import_name_set(arena, &imported->pcie_only)};
-    if (!merging.root || !(merging.known = cluster_read_node(arena, merging.root, NULL, error)) ||
-        !start_inventory(&merging, error))
+    struct cluster_merger merger = {arena,
+                                    cluster_file,
+                                    yaml_read(arena, cluster_file, error),
+                                    .added = imported->cluster,
+                                    .imported = &result,
+                                    .pcie_only = import_name_set(arena, &imported->pcie_only)};
+    if (!merger.root || !(merger.known = cluster_read_node(arena, merger.root, NULL, error)) ||
+        !start_inventory(&merger, error))
         return false;
     struct map withheld = import_name_set(arena, &imported->withheld);
-    for (uint32_t host = 0; host < merging.known->hosts.count; host++)
-        if (!import_set_has(&withheld, merging.known->hosts.items[host].name) &&
-            !add_known_host(&merging, host, error))
+    for (uint32_t host = 0; host < merger.known->hosts.count; host++)
+        if (!import_set_has(&withheld, merger.known->hosts.items[host].name) &&
+            !add_known_host(&merger, host, error))
             return false;
-    if (add_new_hosts(&merging, adds_hosts) == merging.added->hosts.count && !adds_hosts) {
+    if (add_new_hosts(&merger, adds_hosts) == merger.added->hosts.count && !adds_hosts) {
         error_fail(error, STATUS_INPUT, "%s has no host \"%s\"", cluster_file->path,
-                   merging.added->hosts.items[0].name);
+                   merger.added->hosts.items[0].name);
         return error_help(error, "name the hosts that look like this, as in --hosts %s",
-                          merging.known->hosts.items[0].name);
+                          merger.known->hosts.items[0].name);
     }
-    add_notices(&merging, imported->places);
+    add_notices(&merger, imported->places);
     // Hosts that have just got their domains are not yet in their order.
-    if (merging.added->levels.count && !merging.known->levels.count)
-        inventory_sort(&merging.inventory);
-    result.pcie_only = merging.unstated;
+    if (merger.added->levels.count && !merger.known->levels.count)
+        inventory_sort(&merger.inventory);
+    result.pcie_only = merger.unstated;
     result.gpus_unstated = false;
-    if (!inventory_finish(&merging.inventory, &result, error))
+    if (!inventory_finish(&merger.inventory, &result, error))
         return false;
     *imported = result;
     return true;

@@ -18,14 +18,14 @@ static bool merge_gpu(struct arena *arena, struct host_merge *merge, uint32_t in
     const struct gpu *known = &merge->known->gpus->gpus[index],
                      *added = &merge->added->gpus->gpus[index];
     uint64_t least = MIN(known->memory, added->memory), most = MAX(known->memory, added->memory);
-    // Either may be the scheduler's name for what the driver calls the other.
+    // Try both ways: either source may have the scheduler's short name, and the other the driver's.
     if (!gpu_model_could_be(known->model, added->model) &&
         !gpu_model_could_be(added->model, known->model)) {
         merge->known_says = text_format(arena, "%s as GPU %u", known->model, index);
         merge->added_says = text_format(arena, "%s as GPU %u", added->model, index);
         return false;
     }
-    // A size as sold is somewhat more than the driver reports.
+    // The advertised size is a little more than the driver reports, so allow a sixth.
     if (least && most - least > most / 6) {
         merge->known_says =
             text_format(arena, "%s on GPU %u", units_size(arena, known->memory), index);
@@ -33,8 +33,8 @@ static bool merge_gpu(struct arena *arena, struct host_merge *merge, uint32_t in
             text_format(arena, "%s on GPU %u", units_size(arena, added->memory), index);
         return false;
     }
-    // Requests that matched the model must still match it. Of two names for one, the fuller is
-    // kept.
+    // Requests that matched the model must still match it. If both names would do, keep the
+    // longer.
     bool keeps_model = known->model && (!gpu_model_matches(known->model, added->model) ||
                                         strlen(known->model) > strlen(added->model));
     *gpu = (struct gpu){
@@ -70,12 +70,13 @@ static void merge_links(struct arena *arena, struct host_merge *merge, struct gp
         memcpy(set->island, from->island, whole);
 }
 
-// `instances` is the one of the two sets whose MIG instances the merged set has.
-static bool shows(const struct host_kind *kind, const struct gpu_set *instances, uint32_t gpu)
+// Whether `kind` has this GPU of the merged set visible. `instances` is the set, known or added,
+// from which the merged set took its MIG instances.
+static bool is_visible(const struct host_kind *kind, const struct gpu_set *instances, uint32_t gpu)
 {
     if (kind->gpus != instances) {
         gpu = import_whole_gpu(instances, gpu);
-        // Its own instances say nothing of which of these to show.
+        // If `kind` splits the GPU into other instances, it cannot hide any of these.
         for (uint32_t i = 0; i < kind->gpus->count; i++)
             if (kind->gpus->gpus[i].mig_parent == (int32_t)gpu)
                 return true;
@@ -83,7 +84,7 @@ static bool shows(const struct host_kind *kind, const struct gpu_set *instances,
     return kind->visible.count && memchr(kind->visible.physical, (int)gpu, kind->visible.count);
 }
 
-// What both show, in the order of the cluster file.
+// The GPUs that are visible in both, in the order of the cluster file.
 static struct gpu_list merge_visible(struct arena *arena, const struct host_merge *merge,
                                      const struct gpu_set *set, const struct gpu_set *instances)
 {
@@ -94,7 +95,7 @@ static struct gpu_list merge_visible(struct arena *arena, const struct host_merg
     for (uint32_t i = 0; i < known.count + set->count; i++) {
         uint32_t gpu = i < known.count ? known.physical[i] : i - known.count;
         if (gpu < set->count && !tried[gpu] && !set->gpus[gpu].partitioned &&
-            shows(merge->known, instances, gpu) && shows(merge->added, instances, gpu))
+            is_visible(merge->known, instances, gpu) && is_visible(merge->added, instances, gpu))
             physical[count++] = (uint8_t)gpu;
         tried[gpu] = true;
     }
@@ -105,7 +106,7 @@ static bool merge_gpus(struct arena *arena, struct host_merge *merge)
 {
     const struct gpu_set *known = merge->known->gpus, *added = merge->added->gpus;
     uint32_t whole = whole_count(added);
-    // Few sources show MIG instances, so their silence removes none.
+    // Few sources list MIG instances, so an import without any keeps those that are known.
     const struct gpu_set *instances = added->count > whole ? added : known;
     struct gpu_set *set = gpu_set_new(arena, instances->count);
     for (uint32_t i = 0; i < set->count; i++) {

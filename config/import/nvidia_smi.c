@@ -11,14 +11,14 @@
 #include "config/import/smi_matrix.h"
 #include "config/source.h"
 
-enum fact { FACT_MODEL, FACT_UUID, FACT_MEMORY, FACT_MIG_MODE, FACT_COUNT };
+enum gpu_fact { FACT_MODEL, FACT_UUID, FACT_MEMORY, FACT_MIG_MODE, FACT_COUNT };
 
-struct stated {
+struct stated_fact {
     const char *value; // NULL if nothing has stated it
     struct place place;
 };
 
-struct instance {
+struct mig_instance {
     uint32_t parent;
     const char *profile, *uuid;
 };
@@ -29,15 +29,16 @@ struct host_facts {
     struct smi_matrix matrix;
     uint32_t count;
     struct place count_place; // of the first output, which the others must agree with
-    struct stated gpus[MAX_GPUS][FACT_COUNT];
-    LIST(struct instance) instances;
+    struct stated_fact gpus[MAX_GPUS][FACT_COUNT];
+    LIST(struct mig_instance) instances;
     bool has_list;
 };
 
-static bool state_fact(struct host_facts *facts, uint32_t gpu, enum fact fact, struct stated stated)
+static bool state_fact(struct host_facts *facts, uint32_t gpu, enum gpu_fact fact,
+                       struct stated_fact stated)
 {
     static const char *const names[] = {"model", "UUID", "memory", "MIG mode"};
-    struct stated *known = &facts->gpus[gpu][fact];
+    struct stated_fact *known = &facts->gpus[gpu][fact];
     if (!stated.value || !stated.value[0] || stated.value[0] == '[' ||
         strcasecmp(stated.value, "N/A") == 0)
         return true;
@@ -121,13 +122,13 @@ static bool read_listed_gpu(struct host_facts *facts, char *line, struct place p
     if (!stripped && !split_uuid(facts, line, place, &uuid))
         return false;
     const char *model = words_between(facts->arena, after_gpu_label(line), strchr(line, '\0'));
-    return state_fact(facts, gpu, FACT_MODEL, (struct stated){model, place}) &&
-           state_fact(facts, gpu, FACT_UUID, (struct stated){uuid, place});
+    return state_fact(facts, gpu, FACT_MODEL, (struct stated_fact){model, place}) &&
+           state_fact(facts, gpu, FACT_UUID, (struct stated_fact){uuid, place});
 }
 
 static bool read_instance(struct host_facts *facts, char *line, struct place place, uint32_t gpus)
 {
-    struct instance instance = {.parent = gpus - 1};
+    struct mig_instance instance = {.parent = gpus - 1};
     if (!gpus)
         return error_at(facts->error, place, "this MIG instance has no GPU above it");
     if (!split_uuid(facts, line, place, &instance.uuid))
@@ -197,7 +198,7 @@ static bool ends_table(const struct csv *csv, size_t width)
 }
 
 // In MiB, with or without the unit.
-static bool state_memory(struct host_facts *facts, uint32_t gpu, struct stated stated)
+static bool state_memory(struct host_facts *facts, uint32_t gpu, struct stated_fact stated)
 {
     uint64_t bytes;
     if (!isdigit((unsigned char)stated.value[0]))
@@ -223,12 +224,13 @@ static bool read_query_row(struct host_facts *facts, const struct csv *csv, cons
     }
     if (*gpu >= MAX_GPUS)
         return fail_index(facts, csv_field(csv, 0).place, MAX_GPUS);
-    for (enum fact fact = FACT_MODEL; fact < FACT_COUNT; fact++) {
+    for (enum gpu_fact fact = FACT_MODEL; fact < FACT_COUNT; fact++) {
         if (columns[fact] == SIZE_MAX)
             continue;
         struct csv_field field = csv_field(csv, columns[fact]);
         const char *text = smi_clean(facts->arena, field.text);
-        struct stated stated = {words_between(facts->arena, text, strchr(text, '\0')), field.place};
+        struct stated_fact stated = {words_between(facts->arena, text, strchr(text, '\0')),
+                                     field.place};
         if (!(fact == FACT_MEMORY ? state_memory(facts, *gpu, stated)
                                   : state_fact(facts, *gpu, fact, stated)))
             return false;
@@ -289,7 +291,7 @@ static bool read_query(struct host_facts *facts, const struct source *source)
 
 static bool read_source(struct host_facts *facts, const struct source *source)
 {
-    // It lists the GPUs that still answer, which would pass for all of them.
+    // With a GPU lost, nvidia-smi lists only the others, so the count would be wrong.
     static const char lost[] = "Unable to determine the device handle";
     const char *complaint = strstr(source->text, lost);
     if (complaint) {
@@ -323,7 +325,7 @@ static struct gpu_set *build_gpus(struct host_facts *facts)
     const struct gpu_set *whole = facts->matrix.gpus;
     struct gpu_set *set = gpu_set_new(arena, facts->count + (uint32_t)facts->instances.count);
     for (uint32_t i = 0; i < facts->count; i++) {
-        const struct stated *stated = facts->gpus[i];
+        const struct stated_fact *stated = facts->gpus[i];
         struct gpu *gpu = &set->gpus[i];
         *gpu = whole ? whole->gpus[i] : GPU_UNKNOWN;
         gpu->model = stated[FACT_MODEL].value;
@@ -339,7 +341,7 @@ static struct gpu_set *build_gpus(struct host_facts *facts)
         next->model = text_format(arena, "%s MIG %s", next->model ? next->model : "NVIDIA",
                                   instance->profile);
         next->uuid = instance->uuid;
-        next->memory = 0; // a profile's name only rounds it
+        next->memory = 0; // unknown: the size in a profile's name is rounded
         next->mig_parent = (int32_t)instance->parent;
         next++;
     }

@@ -6,7 +6,7 @@
 #include "config/yaml.h"
 #include "config/yaml_syntax.h"
 
-struct records {
+struct record_reader {
     const struct source *source;
     const char *list_key;
     record_handler *handle;
@@ -24,23 +24,23 @@ const char *record_text(struct arena *arena, const json_t *value)
 }
 
 // Takes the record, which is NULL if reading it failed.
-static bool hand_over(const struct records *records, json_t *record, uint32_t line)
+static bool handle_record(const struct record_reader *reader, json_t *record, uint32_t line)
 {
-    struct place place = {records->source, line, 1, 0};
-    bool handled = record && records->handle(records->context, record, place, records->error);
+    struct place place = {reader->source, line, 1, 0};
+    bool handled = record && reader->handle(reader->context, record, place, reader->error);
     json_decref(record);
     return handled;
 }
 
-static bool fail_size(const struct records *records, struct place place)
+static bool fail_size(const struct record_reader *reader, struct place place)
 {
-    return error_at(records->error, place, "this entry is larger than the limit of 4 MiB");
+    return error_at(reader->error, place, "this entry is larger than the limit of 4 MiB");
 }
 
 // JSON: Jansson reads each value, and this steps over the brackets and commas around the list.
 
 struct json_cursor {
-    const struct records *records;
+    const struct record_reader *reader;
     size_t offset;
     size_t counted; // the offset that `line` is for
     uint32_t line;
@@ -48,7 +48,7 @@ struct json_cursor {
 
 static char json_peek(struct json_cursor *cursor)
 {
-    const char *text = cursor->records->source->text;
+    const char *text = cursor->reader->source->text;
     cursor->offset += strspn(text + cursor->offset, " \t\n");
     return text[cursor->offset];
 }
@@ -62,7 +62,7 @@ static bool json_take(struct json_cursor *cursor, char wanted)
 
 static uint32_t json_line(struct json_cursor *cursor)
 {
-    const char *text = cursor->records->source->text, *end;
+    const char *text = cursor->reader->source->text, *end;
     json_peek(cursor);
     while ((end = memchr(text + cursor->counted, '\n', cursor->offset - cursor->counted))) {
         cursor->counted = (size_t)(end + 1 - text);
@@ -74,8 +74,8 @@ static uint32_t json_line(struct json_cursor *cursor)
 
 static bool fail_json(const struct json_cursor *cursor, size_t offset, const char *problem)
 {
-    const struct source *source = cursor->records->source;
-    struct error *error = cursor->records->error;
+    const struct source *source = cursor->reader->source;
+    struct error *error = cursor->reader->error;
     if (offset < source->size)
         return error_at(error, source_place(source, offset, 0), "this is not JSON: %s", problem);
     return error_at(error, source_place(source, source->size - 1, 0), "the JSON is cut off");
@@ -88,7 +88,7 @@ static bool json_expect(struct json_cursor *cursor, char wanted, const char *pro
 
 static json_t *json_next_value(struct json_cursor *cursor)
 {
-    const struct source *source = cursor->records->source;
+    const struct source *source = cursor->reader->source;
     json_peek(cursor);
     size_t size = MIN(source->size - cursor->offset, MAX_RECORD_SIZE);
     json_error_t fault;
@@ -100,7 +100,7 @@ static json_t *json_next_value(struct json_cursor *cursor)
     if (value)
         cursor->offset += read;
     else if (read == MAX_RECORD_SIZE)
-        fail_size(cursor->records, source_place(source, cursor->offset, 0));
+        fail_size(cursor->reader, source_place(source, cursor->offset, 0));
     else
         fail_json(cursor, cursor->offset + read - (read && read < size), fault.text);
     return value;
@@ -112,7 +112,7 @@ static bool json_read_list(struct json_cursor *cursor)
         return true;
     do {
         uint32_t line = json_line(cursor);
-        if (!hand_over(cursor->records, json_next_value(cursor), line))
+        if (!handle_record(cursor->reader, json_next_value(cursor), line))
             return false;
     } while (json_take(cursor, ','));
     return json_expect(cursor, ']', "',' or ']' expected");
@@ -125,8 +125,7 @@ static bool json_read_member(struct json_cursor *cursor, json_t *rest, bool *lis
         return fail_json(cursor, cursor->offset, "a key in quotes expected");
     json_t *key = json_next_value(cursor), *value;
     bool read = key && json_expect(cursor, ':', "':' expected");
-    if (read && !strcmp(json_string_value(key), cursor->records->list_key) &&
-        json_take(cursor, '['))
+    if (read && !strcmp(json_string_value(key), cursor->reader->list_key) && json_take(cursor, '['))
         read = *listed = json_read_list(cursor);
     else if (read && (read = (value = json_next_value(cursor))))
         json_object_set_new(rest, json_string_value(key), value);
@@ -149,11 +148,11 @@ static bool json_read_document(struct json_cursor *cursor)
         read = json_read_member(cursor, rest, &listed);
         start = listed == was_listed ? start : cursor->offset;
         if (read && cursor->offset - start > MAX_RECORD_SIZE)
-            read = fail_size(cursor->records, source_place(cursor->records->source, start, 0));
+            read = fail_size(cursor->reader, source_place(cursor->reader->source, start, 0));
     }
     read = read && json_expect(cursor, '}', "',' or '}' expected");
     if (read && !listed)
-        return hand_over(cursor->records, rest, line);
+        return handle_record(cursor->reader, rest, line);
     json_decref(rest);
     return read;
 }
@@ -161,7 +160,7 @@ static bool json_read_document(struct json_cursor *cursor)
 // YAML: libyaml's events become the values that Jansson would give.
 
 struct yaml_cursor {
-    const struct records *records;
+    const struct record_reader *reader;
     yaml_parser_t parser;
     yaml_event_t event;
     size_t record_start; // in characters
@@ -169,19 +168,19 @@ struct yaml_cursor {
 
 static struct place event_place(const struct yaml_cursor *cursor)
 {
-    return yaml_place(cursor->records->source, cursor->event.start_mark, cursor->event.end_mark);
+    return yaml_place(cursor->reader->source, cursor->event.start_mark, cursor->event.end_mark);
 }
 
 static bool fail_yaml(const struct yaml_cursor *cursor, const char *problem)
 {
-    return error_at(cursor->records->error, event_place(cursor), "%s", problem);
+    return error_at(cursor->reader->error, event_place(cursor), "%s", problem);
 }
 
 static bool yaml_advance(struct yaml_cursor *cursor)
 {
     yaml_event_delete(&cursor->event);
     return yaml_parser_parse(&cursor->parser, &cursor->event) ||
-           yaml_syntax_error(&cursor->parser, cursor->records->source, cursor->records->error);
+           yaml_syntax_error(&cursor->parser, cursor->reader->source, cursor->reader->error);
 }
 
 static json_t *yaml_value(struct yaml_cursor *cursor, uint32_t depth);
@@ -201,7 +200,7 @@ static bool yaml_read_member(struct yaml_cursor *cursor, json_t *mapping, uint32
     json_t *value;
     bool read = yaml_advance(cursor);
     if (read && listed && cursor->event.type == YAML_SEQUENCE_START_EVENT &&
-        !strcmp(key, cursor->records->list_key))
+        !strcmp(key, cursor->reader->list_key))
         read = *listed = yaml_read_list(cursor);
     else if (read && (read = (value = yaml_value(cursor, depth + 1))))
         json_object_set_new_nocheck(mapping, key, value);
@@ -231,7 +230,7 @@ static json_t *yaml_value(struct yaml_cursor *cursor, uint32_t depth)
 {
     const yaml_event_t *event = &cursor->event;
     if (event->end_mark.index - cursor->record_start > MAX_RECORD_SIZE)
-        fail_size(cursor->records, event_place(cursor));
+        fail_size(cursor->reader, event_place(cursor));
     else if (depth > YAML_MAX_DEPTH)
         fail_yaml(cursor, "this is nested more than 64 deep");
     else if (event->type == YAML_ALIAS_EVENT)
@@ -250,7 +249,7 @@ static bool yaml_read_list(struct yaml_cursor *cursor)
         if (cursor->event.type == YAML_SEQUENCE_END_EVENT)
             return true;
         uint32_t line = (uint32_t)cursor->event.start_mark.line + 1;
-        if (!hand_over(cursor->records, yaml_value(cursor, 1), line))
+        if (!handle_record(cursor->reader, yaml_value(cursor, 1), line))
             break;
     }
     return false;
@@ -267,26 +266,26 @@ static bool yaml_read_document(struct yaml_cursor *cursor)
         return yaml_read_list(cursor);
     if (event->type != YAML_MAPPING_START_EVENT)
         return (event->type == YAML_SCALAR_EVENT && !event->data.scalar.length) ||
-               hand_over(cursor->records, yaml_value(cursor, 0), line);
+               handle_record(cursor->reader, yaml_value(cursor, 0), line);
     bool listed = false;
     json_t *rest = yaml_collection(cursor, 0, &listed);
     if (!rest || !listed)
-        return hand_over(cursor->records, rest, line);
+        return handle_record(cursor->reader, rest, line);
     json_decref(rest);
     return true;
 }
 
-static bool read_yaml(const struct records *records)
+static bool read_yaml(const struct record_reader *reader)
 {
     // libyaml takes time quadratic in the number of directives.
-    const struct source *source = records->source;
+    const struct source *source = reader->source;
     const char *directive = strstr(source->text, "\n%TAG");
     if (directive)
-        return error_at(records->error,
+        return error_at(reader->error,
                         source_place(source, (size_t)(directive + 1 - source->text), 4),
                         "%%TAG is not read here, since kubectl and scontrol print none");
 
-    struct yaml_cursor cursor = {.records = records};
+    struct yaml_cursor cursor = {.reader = reader};
     if (!yaml_parser_initialize(&cursor.parser))
         out_of_memory();
     yaml_parser_set_input_string(&cursor.parser, (const unsigned char *)source->text, source->size);
@@ -302,10 +301,10 @@ static bool read_yaml(const struct records *records)
 bool records_read(const struct source *source, const char *list_key, record_handler *handle,
                   void *context, struct error *error)
 {
-    struct records records = {source, list_key, handle, context, error};
-    struct json_cursor cursor = {.records = &records, .line = 1};
+    struct record_reader reader = {source, list_key, handle, context, error};
+    struct json_cursor cursor = {.reader = &reader, .line = 1};
     if (json_peek(&cursor) != '{' && json_peek(&cursor) != '[')
-        return read_yaml(&records);
+        return read_yaml(&reader);
     while (json_peek(&cursor))
         if (!json_read_document(&cursor))
             return false;

@@ -4,45 +4,8 @@
 #include <string.h>
 #include <strings.h>
 
-#include "base/hostlist.h"
 #include "config/import/inventory.h"
 #include "config/import/slurm_model.h"
-
-#define MOST_NAMES ((uint64_t)16 * MAX_HOSTS) // in all the lists together
-
-bool slurm_expand(struct slurm_reader *reader, struct arena *arena,
-                  const struct slurm_setting *list, struct strings *names, struct error *error)
-{
-    if (!hostlist_expand(arena, list->value, list->place, names, error))
-        return false;
-    reader->names_expanded += names->count;
-    return reader->names_expanded <= MOST_NAMES ||
-           error_at(error, list->place, "the host lists pass the limit of 16,777,216 names in all");
-}
-
-bool slurm_name_hosts(struct slurm_reader *reader, const struct slurm_setting *list,
-                      struct error *error)
-{
-    struct arena *arena = reader->arena, scratch = {0};
-    struct strings names = {0};
-    bool named = slurm_expand(reader, &scratch, list, &names, error);
-    reader->named.count = 0;
-    for (size_t i = 0; named && i < names.count; i++) {
-        size_t length = strlen(names.items[i]);
-        uint32_t host = map_find(&reader->host_names, names.items[i], length);
-        if (host == MAP_ABSENT) {
-            const char *name = text_copy(arena, names.items[i], length);
-            host = map_add(arena, &reader->host_names, name, length, (uint32_t)reader->hosts.count);
-            LIST_ADD(arena, &reader->hosts,
-                     (struct slurm_host){.name = name, .leaf = SLURM_NONE, .place = list->place});
-        }
-        LIST_ADD(arena, &reader->named, host);
-        if (reader->hosts.count > MAX_HOSTS)
-            named = error_at(error, list->place, "this passes the limit of 1,048,576 hosts");
-    }
-    arena_free(&scratch);
-    return named;
-}
 
 // Files
 
@@ -79,7 +42,8 @@ static bool read_file(struct arena *arena, struct slurm_file *file, const char *
     return true;
 }
 
-// `*.conf` names the included files too, which mean what they do only where they are included.
+// A file that another includes may be on the command line too, as with `*.conf`. Apply it only
+// where it is included, since NodeName=DEFAULT lines before that point affect it.
 static void drop_included(struct arena *arena, struct slurm_file *files, size_t count)
 {
     struct map included = {0};
@@ -157,24 +121,24 @@ static bool apply_file(struct slurm_reader *reader, const struct slurm_file *fil
 
 // The cluster
 
-struct known_kind {
+struct slurm_kind {
     uint32_t index;
     unsigned doubts;
 };
 
-struct assembly {
+struct slurm_cluster_builder {
     struct slurm_reader *reader;
     const struct slurm_gres *gres;
     struct slurm_tree tree;
     struct inventory inventory;
-    LIST(struct known_kind) kinds;
+    LIST(struct slurm_kind) kinds;
     struct map signatures;
     struct text signature;
     struct strings doubtful[SLURM_DOUBT_COUNT], undescribed, unattached;
 };
 
-// Equal for hosts whose kinds are sure to be, which spares building each.
-static void sign_host(struct text *signature, const struct slurm_host *host)
+// Hosts with equal signatures have the same kind, so that it is built only once.
+static void make_signature(struct text *signature, const struct slurm_host *host)
 {
     const struct slurm_node *node =
         host->node ? host->node : &(struct slurm_node){.gres = "", .features = ""};
@@ -187,66 +151,67 @@ static void sign_host(struct text *signature, const struct slurm_host *host)
     text_add_string(signature, node->features);
 }
 
-static bool find_kind(struct assembly *assembly, const struct slurm_host *host,
-                      struct known_kind *known, struct error *error)
+static bool find_kind(struct slurm_cluster_builder *builder, const struct slurm_host *host,
+                      struct slurm_kind *known, struct error *error)
 {
-    struct arena *arena = assembly->reader->arena;
-    struct text *signature = &assembly->signature;
-    sign_host(signature, host);
-    uint32_t found = map_find(&assembly->signatures, signature->bytes, signature->length);
+    struct arena *arena = builder->reader->arena;
+    struct text *signature = &builder->signature;
+    make_signature(signature, host);
+    uint32_t found = map_find(&builder->signatures, signature->bytes, signature->length);
     if (found != MAP_ABSENT) {
-        *known = assembly->kinds.items[found];
+        *known = builder->kinds.items[found];
         return true;
     }
     struct host_kind kind;
-    if (!slurm_gres_kind(arena, assembly->gres, host, &kind, &known->doubts, error))
+    if (!slurm_gres_kind(arena, builder->gres, host, &kind, &known->doubts, error))
         return false;
     if (host->node)
         slurm_node_describe(arena, host->node, &kind);
-    known->index = inventory_kind(&assembly->inventory, kind);
-    map_add(arena, &assembly->signatures, text_copy(arena, signature->bytes, signature->length),
-            signature->length, (uint32_t)assembly->kinds.count);
-    LIST_ADD(arena, &assembly->kinds, *known);
+    known->index = inventory_kind(&builder->inventory, kind);
+    map_add(arena, &builder->signatures, text_copy(arena, signature->bytes, signature->length),
+            signature->length, (uint32_t)builder->kinds.count);
+    LIST_ADD(arena, &builder->kinds, *known);
     return true;
 }
 
-static bool add_host(struct assembly *assembly, const struct slurm_host *host, struct error *error)
+static bool add_host(struct slurm_cluster_builder *builder, const struct slurm_host *host,
+                     struct error *error)
 {
-    struct arena *arena = assembly->reader->arena;
-    struct known_kind kind;
-    if (!find_kind(assembly, host, &kind, error))
+    struct arena *arena = builder->reader->arena;
+    struct slurm_kind kind;
+    if (!find_kind(builder, host, &kind, error))
         return false;
     for (unsigned doubt = 0; doubt < SLURM_DOUBT_COUNT; doubt++)
         if (kind.doubts & 1u << doubt)
-            LIST_ADD(arena, &assembly->doubtful[doubt], host->name);
-    if (host->leaf == SLURM_NONE && assembly->tree.levels.count)
-        LIST_ADD(arena, &assembly->unattached, host->name);
-    inventory_add(&assembly->inventory, host->name, kind.index,
-                  host->leaf == SLURM_NONE ? NULL : assembly->tree.paths[host->leaf],
+            LIST_ADD(arena, &builder->doubtful[doubt], host->name);
+    if (host->leaf == SLURM_NONE && builder->tree.levels.count)
+        LIST_ADD(arena, &builder->unattached, host->name);
+    inventory_add(&builder->inventory, host->name, kind.index,
+                  host->leaf == SLURM_NONE ? NULL : builder->tree.paths[host->leaf],
                   host->node         ? host->node->gres_place
                   : host->gres_lines ? host->gres_place
                                      : host->place);
     return true;
 }
 
-static bool add_listed_hosts(struct assembly *assembly, const struct strings *names,
+static bool add_listed_hosts(struct slurm_cluster_builder *builder, const struct strings *names,
                              struct error *error)
 {
-    const struct slurm_reader *reader = assembly->reader;
+    const struct slurm_reader *reader = builder->reader;
     for (size_t i = 0; i < names->count; i++) {
         uint32_t host = map_find(&reader->host_names, names->items[i], strlen(names->items[i]));
         if (host == MAP_ABSENT || !reader->hosts.items[host].node)
             return error_fail(error, STATUS_INPUT, "Slurm does not describe the host \"%s\"",
                               names->items[i]);
-        if (!add_host(assembly, &reader->hosts.items[host], error))
+        if (!add_host(builder, &reader->hosts.items[host], error))
             return false;
     }
     return true;
 }
 
-static bool add_usable_hosts(struct assembly *assembly, struct error *error)
+static bool add_usable_hosts(struct slurm_cluster_builder *builder, struct error *error)
 {
-    struct slurm_reader *reader = assembly->reader;
+    struct slurm_reader *reader = builder->reader;
     bool has_nodes = false;
     LIST_EACH (host, &reader->hosts)
         has_nodes |= host->node != NULL;
@@ -254,18 +219,18 @@ static bool add_usable_hosts(struct assembly *assembly, struct error *error)
         if (host->down)
             LIST_ADD(reader->arena, &reader->imported->withheld, host->name);
         else if (has_nodes && !host->node)
-            LIST_ADD(reader->arena, &assembly->undescribed, host->name);
-        else if (!add_host(assembly, host, error))
+            LIST_ADD(reader->arena, &builder->undescribed, host->name);
+        else if (!add_host(builder, host, error))
             return false;
     }
-    inventory_sort(&assembly->inventory);
+    inventory_sort(&builder->inventory);
     reader->imported->gpus_unstated = !has_nodes;
-    LIST_EACH (kind, &assembly->inventory.cluster->kinds)
+    LIST_EACH (kind, &builder->inventory.cluster->kinds)
         reader->imported->gpus_unstated &= kind->gpus->count == 0;
     return true;
 }
 
-static void add_notices(const struct assembly *assembly)
+static void add_notices(const struct slurm_cluster_builder *builder)
 {
     static const char *const doubts[] = {
         [SLURM_DOUBT_ORDER] = "the order of mixed GPUs is taken from Gres, which need not be "
@@ -277,24 +242,24 @@ static void add_notices(const struct assembly *assembly)
             "as in nvidia-smi; check them, or add Links to gres.conf",
         [SLURM_DOUBT_MIG] = MIG_AS_GPUS,
     };
-    struct arena *arena = assembly->reader->arena;
-    struct imported *imported = assembly->reader->imported;
+    struct arena *arena = builder->reader->arena;
+    struct imported *imported = builder->reader->imported;
     for (size_t i = 0; i < SLURM_DOUBT_COUNT; i++)
-        if (assembly->doubtful[i].count)
-            import_notice(arena, imported, "on %s, %s", import_names(arena, &assembly->doubtful[i]),
+        if (builder->doubtful[i].count)
+            import_notice(arena, imported, "on %s, %s", import_names(arena, &builder->doubtful[i]),
                           doubts[i]);
-    if (assembly->undescribed.count) {
-        const struct slurm_reader *reader = assembly->reader;
-        const char *first = assembly->undescribed.items[0];
+    if (builder->undescribed.count) {
+        const struct slurm_reader *reader = builder->reader;
+        const char *first = builder->undescribed.items[0];
         uint32_t host = map_find(&reader->host_names, first, strlen(first));
         import_notice(arena, imported, "left out, since %s names them but no NodeName does: %s",
                       import_line(arena, reader->hosts.items[host].place),
-                      import_names(arena, &assembly->undescribed));
+                      import_names(arena, &builder->undescribed));
     }
-    if (assembly->unattached.count)
+    if (builder->unattached.count)
         import_notice(arena, imported, "each alone in its %s, since the topology omits them: %s",
-                      assembly->tree.levels.items[assembly->tree.levels.count - 1],
-                      import_names(arena, &assembly->unattached));
+                      builder->tree.levels.items[builder->tree.levels.count - 1],
+                      import_names(arena, &builder->unattached));
 }
 
 static bool fail_empty(const struct sources *sources, struct error *error)
@@ -330,18 +295,19 @@ bool slurm_import(struct arena *arena, const struct sources *sources,
     for (size_t i = 0; i < sources->count; i++)
         if (!apply_file(&reader, &files[i], gres, error))
             return false;
-    struct assembly assembly = {.reader = &reader, .gres = gres, .signature = {.arena = arena}};
-    if (!slurm_tree_build(&reader, files, sources->count, &assembly.tree, error))
+    struct slurm_cluster_builder builder = {
+        .reader = &reader, .gres = gres, .signature = {.arena = arena}};
+    if (!slurm_tree_build(&reader, files, sources->count, &builder.tree, error))
         return false;
     if (!reader.hosts.count)
         return fail_empty(sources, error);
 
-    assembly.inventory = inventory_new(arena, assembly.tree.levels);
-    if (!(options->only_hosts.count ? add_listed_hosts(&assembly, &options->only_hosts, error)
-                                    : add_usable_hosts(&assembly, error)) ||
-        !inventory_finish(&assembly.inventory, &result, error))
+    builder.inventory = inventory_new(arena, builder.tree.levels);
+    if (!(options->only_hosts.count ? add_listed_hosts(&builder, &options->only_hosts, error)
+                                    : add_usable_hosts(&builder, error)) ||
+        !inventory_finish(&builder.inventory, &result, error))
         return false;
-    add_notices(&assembly);
+    add_notices(&builder);
     *imported = result;
     return true;
 }

@@ -18,7 +18,7 @@ static const struct {
     {"gres", SLURM_GRES},          {"features", SLURM_FEATURES},
 };
 
-struct node_reading {
+struct slurm_record_reader {
     struct arena *arena;
     struct slurm_file *file;
 };
@@ -41,11 +41,11 @@ static const char *field_text(struct arena *arena, const json_t *value)
 
 static bool read_node(void *context, const json_t *record, struct place place, struct error *error)
 {
-    const struct node_reading *reading = context;
+    const struct slurm_record_reader *reader = context;
     struct slurm_setting settings[COUNT_OF(node_fields)];
     size_t count = 0;
     for (size_t i = 0; i < COUNT_OF(node_fields); i++) {
-        const char *text = field_text(reading->arena, json_object_get(record, node_fields[i].name));
+        const char *text = field_text(reader->arena, json_object_get(record, node_fields[i].name));
         if (text)
             settings[count++] = (struct slurm_setting){node_fields[i].key, text, place};
     }
@@ -53,17 +53,17 @@ static bool read_node(void *context, const json_t *record, struct place place, s
         error_at(error, place, "this is not one of Slurm's nodes, which have a name and a state");
         return error_help(error, "save them with: scontrol show nodes --json");
     }
-    const char *flags = field_text(reading->arena, json_object_get(record, "state_flags"));
+    const char *flags = field_text(reader->arena, json_object_get(record, "state_flags"));
     if (flags)
-        settings[1].value = text_format(reading->arena, "%s,%s", settings[1].value, flags);
-    slurm_add_statement(reading->arena, reading->file, settings, count);
+        settings[1].value = text_format(reader->arena, "%s,%s", settings[1].value, flags);
+    slurm_add_statement(reader->arena, reader->file, settings, count);
     return true;
 }
 
 bool slurm_read_node_records(struct arena *arena, struct slurm_file *file, struct error *error)
 {
-    return records_read(file->source, "nodes", read_node, &(struct node_reading){arena, file},
-                        error);
+    return records_read(file->source, "nodes", read_node,
+                        &(struct slurm_record_reader){arena, file}, error);
 }
 
 // topology.yaml
@@ -87,24 +87,24 @@ static bool add_setting(struct arena *arena, const struct yaml_node *node, const
 }
 
 // The switches of a tree, or the blocks.
-static bool read_units(struct arena *arena, struct slurm_file *file, const struct yaml_node *holder,
-                       const char *plural, const char *singular, enum slurm_key key,
-                       struct error *error)
+static bool read_switches(struct arena *arena, struct slurm_file *file,
+                          const struct yaml_node *holder, const char *plural, const char *singular,
+                          enum slurm_key key, struct error *error)
 {
-    const struct yaml_node *units = yaml_get(holder, plural);
-    if (!units)
+    const struct yaml_node *entries = yaml_get(holder, plural);
+    if (!entries)
         return error_at(error, holder->place, "\"%s\" is missing", plural);
-    if (!yaml_expect(units, NODE_LIST, plural, error))
+    if (!yaml_expect(entries, NODE_LIST, plural, error))
         return false;
-    for (uint32_t i = 0; i < units->count; i++) {
-        const struct yaml_node *unit = units->items[i], *name = yaml_get(unit, singular);
+    for (uint32_t i = 0; i < entries->count; i++) {
+        const struct yaml_node *entry = entries->items[i], *name = yaml_get(entry, singular);
         if (!yaml_text(name))
-            return error_at(error, unit->place, "this has no \"%s\" to name it", singular);
+            return error_at(error, entry->place, "this has no \"%s\" to name it", singular);
         struct slurm_setting settings[3] = {{key, name->text, name->place}};
         size_t count = 1;
-        if (!add_setting(arena, yaml_get(unit, "nodes"), "nodes", SLURM_NODES, settings, &count,
+        if (!add_setting(arena, yaml_get(entry, "nodes"), "nodes", SLURM_NODES, settings, &count,
                          error) ||
-            !add_setting(arena, yaml_get(unit, "children"), "children", SLURM_SWITCHES, settings,
+            !add_setting(arena, yaml_get(entry, "children"), "children", SLURM_SWITCHES, settings,
                          &count, error))
             return false;
         slurm_add_statement(arena, file, settings, count);
@@ -122,7 +122,7 @@ static bool read_blocks(struct arena *arena, struct slurm_file *file, const stru
         return false;
     if (count)
         slurm_add_statement(arena, file, &sizes, count);
-    return read_units(arena, file, block, "blocks", "block", SLURM_BLOCK_NAME, error);
+    return read_switches(arena, file, block, "blocks", "block", SLURM_BLOCK_NAME, error);
 }
 
 static bool is_default(const struct yaml_node *topology)
@@ -171,7 +171,7 @@ bool slurm_read_topology_yaml(struct arena *arena, struct slurm_file *file, cons
     file->is_topology_yaml = true;
     const struct yaml_node *tree = yaml_get(topology, "tree"), *block = yaml_get(topology, "block");
     if (tree && (tree->kind != NODE_NULL) && (tree->count || !block))
-        return read_units(arena, file, tree, "switches", "switch", SLURM_SWITCH_NAME, error);
+        return read_switches(arena, file, tree, "switches", "switch", SLURM_SWITCH_NAME, error);
     if (block && block->kind != NODE_NULL)
         return read_blocks(arena, file, block, error);
     if (!yaml_get(topology, "flat"))

@@ -73,13 +73,13 @@ struct gres_line {
 };
 
 // A host's lines are a chain of steps. Hosts with the same lines share the chain.
-struct step {
+struct gres_chain_step {
     uint32_t previous, line;
 };
 
 struct slurm_gres {
     LIST(struct gres_line) lines;
-    LIST(struct step) steps; // the first is the empty chain
+    LIST(struct gres_chain_step) steps; // the first is the empty chain
     struct map line_texts, step_pairs;
     struct slurm_host everyone; // has the lines that name no host
 };
@@ -87,7 +87,7 @@ struct slurm_gres {
 struct slurm_gres *slurm_gres_new(struct arena *arena)
 {
     struct slurm_gres *gres = NEW(arena, struct slurm_gres);
-    LIST_ADD(arena, &gres->steps, (struct step){0});
+    LIST_ADD(arena, &gres->steps, (struct gres_chain_step){0});
     return gres;
 }
 
@@ -170,7 +170,7 @@ static bool find_line(struct arena *arena, struct slurm_gres *gres,
 static void extend_chain(struct arena *arena, struct slurm_gres *gres, struct slurm_host *host,
                          uint32_t line, struct place place)
 {
-    struct step step = {host->gres_lines, line};
+    struct gres_chain_step step = {host->gres_lines, line};
     if (!host->gres_lines)
         host->gres_place = place;
     host->gres_lines = map_find(&gres->step_pairs, &step, sizeof step);
@@ -207,17 +207,17 @@ bool slurm_gres_add(struct slurm_reader *reader, struct slurm_gres *gres,
 
 // Devices
 
-struct device_line {
+struct gres_device {
     uint32_t number;
     const struct gres_line *line;
 };
 
-struct devices {
-    LIST_FIELDS(struct device_line);
+struct gres_devices {
+    LIST_FIELDS(struct gres_device);
 };
 
 static bool gather_devices(struct arena *arena, const struct slurm_gres *gres, uint32_t chain,
-                           struct devices *devices, struct error *error)
+                           struct gres_devices *devices, struct error *error)
 {
     const struct gres_line *lines[MAX_GPUS];
     size_t count = 0, total = devices->count;
@@ -230,7 +230,7 @@ static bool gather_devices(struct arena *arena, const struct slurm_gres *gres, u
     while (count-- > 0)
         for (size_t i = 0; i < lines[count]->devices.count; i++)
             LIST_ADD(arena, devices,
-                     (struct device_line){lines[count]->devices.items[i], lines[count]});
+                     (struct gres_device){lines[count]->devices.items[i], lines[count]});
     return true;
 }
 
@@ -293,7 +293,7 @@ static bool read_links(const struct gres_line *line, uint8_t *row, uint32_t *cou
 }
 
 // Numbers the devices as their Links do. A GPU that has no line is joined to none.
-static bool apply_links(struct arena *arena, struct devices *devices, uint8_t **links,
+static bool apply_links(struct arena *arena, struct gres_devices *devices, uint8_t **links,
                         uint32_t *size, struct error *error)
 {
     const struct gres_line *owners[MAX_GPUS] = {0}, *first = devices->items[0].line;
@@ -325,8 +325,8 @@ static bool apply_links(struct arena *arena, struct devices *devices, uint8_t **
     return true;
 }
 
-// Gives each device its physical index, and returns how many GPUs the host so has.
-static bool number_devices(struct arena *arena, struct devices *devices, uint8_t **links,
+// Gives each device its physical index, and sets `*size` to the host's number of GPUs.
+static bool number_devices(struct arena *arena, struct gres_devices *devices, uint8_t **links,
                            uint32_t *size, unsigned *doubts, struct error *error)
 {
     bool linked = true, numbered = true;
@@ -367,7 +367,7 @@ static bool is_mixed(const struct strings *types)
 }
 
 // `types` has the type of each device. Those that no device names are out of service.
-static bool kind_of_devices(struct arena *arena, struct devices *devices,
+static bool kind_of_devices(struct arena *arena, struct gres_devices *devices,
                             const struct strings *types, struct host_kind *kind, unsigned *doubts,
                             struct error *error)
 {
@@ -404,7 +404,7 @@ bool slurm_gres_kind(struct arena *arena, const struct slurm_gres *gres,
 {
     const struct slurm_node *node = host->node;
     struct strings declared = {0}, listed = {0};
-    struct devices devices = {0};
+    struct gres_devices devices = {0};
     if (node && !slurm_gres_types(arena, node->gres, node->gres_place, &declared, error))
         return false;
     uint32_t shared = !node || declared.count ? gres->everyone.gres_lines : 0;

@@ -4,7 +4,7 @@
 // hosts, with slurm_gres.c for their GPUs and slurm_tree.c for their switches.
 #pragma once
 
-#include "config/import/slurm.h"
+#include "config/import/import.h"
 
 enum slurm_key {
     // These start a statement.

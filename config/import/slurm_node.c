@@ -10,22 +10,24 @@
 #define MOST_CPUS 1000000
 #define MOST_MEMORY ((uint64_t)1 << 40) // MiB
 
-struct lookup {
+struct node_settings {
     const struct slurm_statement *statement;
     const struct slurm_setting *const *defaults;
 };
 
-static const struct slurm_setting *look_up(const struct lookup *lookup, enum slurm_key key)
+static const struct slurm_setting *look_up(const struct node_settings *node_settings,
+                                           enum slurm_key key)
 {
-    const struct slurm_setting *own = slurm_get(lookup->statement, key);
-    return own ? own : lookup->defaults[key];
+    const struct slurm_setting *own = slurm_get(node_settings->statement, key);
+    return own ? own : node_settings->defaults[key];
 }
 
 // Sets `numbers[key]` for each key that has a number.
-static bool read_numbers(const struct lookup *lookup, uint64_t *numbers, struct error *error)
+static bool read_numbers(const struct node_settings *node_settings, uint64_t *numbers,
+                         struct error *error)
 {
     for (enum slurm_key key = SLURM_CPUS; key <= SLURM_RESERVED_MEMORY; key++) {
-        const struct slurm_setting *setting = look_up(lookup, key);
+        const struct slurm_setting *setting = look_up(node_settings, key);
         if (!setting || !setting->value[0])
             continue;
         if (key == SLURM_RESERVED_CPUS) {
@@ -57,15 +59,15 @@ static uint64_t cpus_by_layout(const uint64_t *numbers)
     return MIN(MIN(MAX(sockets, 1), MOST_CPUS) * MAX(cores, 1) * MAX(threads, 1), MOST_CPUS);
 }
 
-static struct place place_of(const struct lookup *lookup, enum slurm_key key)
+static struct place place_of(const struct node_settings *node_settings, enum slurm_key key)
 {
-    const struct slurm_setting *setting = look_up(lookup, key);
-    return (setting ? setting : &lookup->statement->settings[0])->place;
+    const struct slurm_setting *setting = look_up(node_settings, key);
+    return (setting ? setting : &node_settings->statement->settings[0])->place;
 }
 
-static const char *text_of(const struct lookup *lookup, enum slurm_key key)
+static const char *text_of(const struct node_settings *node_settings, enum slurm_key key)
 {
-    const struct slurm_setting *setting = look_up(lookup, key);
+    const struct slurm_setting *setting = look_up(node_settings, key);
     return setting ? setting->value : "";
 }
 
@@ -74,13 +76,14 @@ const struct slurm_node *slurm_node_read(struct arena *arena,
                                          const struct slurm_setting *const *defaults,
                                          struct error *error)
 {
-    struct lookup lookup = {statement, defaults};
+    struct node_settings node_settings = {statement, defaults};
     uint64_t numbers[SLURM_KEY_COUNT] = {0};
-    if (!read_numbers(&lookup, numbers, error))
+    if (!read_numbers(&node_settings, numbers, error))
         return NULL;
     for (enum slurm_key key = SLURM_GRES; key <= SLURM_FEATURES; key++) {
-        if (strnlen(text_of(&lookup, key), LONGEST_LIST + 1) > LONGEST_LIST) {
-            error_at(error, place_of(&lookup, key), "this is past the limit of 4,096 characters");
+        if (strnlen(text_of(&node_settings, key), LONGEST_LIST + 1) > LONGEST_LIST) {
+            error_at(error, place_of(&node_settings, key),
+                     "this is past the limit of 4,096 characters");
             return NULL;
         }
     }
@@ -90,11 +93,11 @@ const struct slurm_node *slurm_node_read(struct arena *arena,
         // Slurm shows 1 where no memory was configured.
         .memory = numbers[SLURM_MEMORY] == 1 ? 0 : numbers[SLURM_MEMORY],
         .reserved_memory = numbers[SLURM_RESERVED_MEMORY],
-        .gres = text_of(&lookup, SLURM_GRES),
-        .features = text_of(&lookup, SLURM_FEATURES),
-        .cpus_place = place_of(&lookup, SLURM_CPUS),
-        .memory_place = place_of(&lookup, SLURM_MEMORY),
-        .gres_place = place_of(&lookup, SLURM_GRES),
+        .gres = text_of(&node_settings, SLURM_GRES),
+        .features = text_of(&node_settings, SLURM_FEATURES),
+        .cpus_place = place_of(&node_settings, SLURM_CPUS),
+        .memory_place = place_of(&node_settings, SLURM_MEMORY),
+        .gres_place = place_of(&node_settings, SLURM_GRES),
     };
     // CPUs may count cores, not threads.
     uint64_t per_core = node.cpus < threads ? 1 : MAX(numbers[SLURM_THREADS_PER_CORE], 1);

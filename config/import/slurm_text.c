@@ -76,22 +76,7 @@ static int find_key(const char *word, size_t length)
     return SLURM_KEY_COUNT;
 }
 
-const struct slurm_setting *slurm_get(const struct slurm_statement *statement, enum slurm_key key)
-{
-    for (uint32_t i = 0; i < statement->count; i++)
-        if (statement->settings[i].key == key)
-            return &statement->settings[i];
-    return NULL;
-}
-
-void slurm_add_statement(struct arena *arena, struct slurm_file *file,
-                         const struct slurm_setting *settings, size_t count)
-{
-    LIST_ADD(arena, &file->statements,
-             (struct slurm_statement){COPY_ARRAY(arena, settings, count), (uint32_t)count});
-}
-
-struct reading {
+struct slurm_text_reader {
     struct arena *arena;
     struct slurm_file *file;
     struct imported *imported;
@@ -103,21 +88,21 @@ struct reading {
     uint32_t setting_count;
 };
 
-struct scanner {
+struct slurm_scanner {
     const struct source *source;
     const char *at, *line_start;
     uint32_t line;
     bool is_report; // has no comments, quotes or continuations
 };
 
-static struct place place_from(const struct scanner *start, const char *end)
+static struct place place_from(const struct slurm_scanner *start, const char *end)
 {
     const char *line_end = memchr(start->at, '\n', (size_t)(end - start->at));
     return (struct place){start->source, start->line, (uint32_t)(start->at - start->line_start) + 1,
                           (uint32_t)((line_end ? line_end : end) - start->at)};
 }
 
-static void next_line(struct scanner *scanner)
+static void next_line(struct slurm_scanner *scanner)
 {
     scanner->at = strchrnul(scanner->at, '\n');
     scanner->at += *scanner->at == '\n';
@@ -140,12 +125,12 @@ static const char *after_blanks(const char *text)
     return text;
 }
 
-static bool ends_line(const struct scanner *scanner, const char *text)
+static bool ends_line(const struct slurm_scanner *scanner, const char *text)
 {
     return !*text || *text == '\n' || (*text == '#' && !scanner->is_report);
 }
 
-static bool take_continuation(struct scanner *scanner)
+static bool take_continuation(struct slurm_scanner *scanner)
 {
     if (*scanner->at != '\\' || scanner->is_report ||
         !ends_line(scanner, after_blanks(scanner->at + 1)))
@@ -155,7 +140,7 @@ static bool take_continuation(struct scanner *scanner)
 }
 
 // Returns whether the line has more.
-static bool skip_blanks(struct scanner *scanner)
+static bool skip_blanks(struct slurm_scanner *scanner)
 {
     do
         scanner->at = after_blanks(scanner->at);
@@ -179,7 +164,7 @@ static const char *after_key(const char *text)
     return length && *sign == '=' ? sign + 1 : NULL;
 }
 
-static void read_value(struct scanner *scanner, struct text *value)
+static void read_value(struct slurm_scanner *scanner, struct text *value)
 {
     value->length = 0;
     text_add(value, "", 0);
@@ -206,82 +191,83 @@ static void read_value(struct scanner *scanner, struct text *value)
     }
 }
 
-static bool is_report_word(const struct scanner *scanner)
+static bool is_report_word(const struct slurm_scanner *scanner)
 {
     return scanner->is_report && scanner->at[word_length(scanner->at)] != '=';
 }
 
-static void keep_setting(struct reading *reading, struct slurm_setting setting, bool replaces)
+static void keep_setting(struct slurm_text_reader *reader, struct slurm_setting setting,
+                         bool replaces)
 {
     if (strcmp(setting.value, "(null)") == 0)
         setting.value = "";
     uint32_t i = 0;
-    while (i < reading->setting_count && reading->settings[i].key != setting.key)
+    while (i < reader->setting_count && reader->settings[i].key != setting.key)
         i++;
-    if (i == reading->setting_count || replaces)
-        reading->settings[i] = setting;
-    reading->setting_count = MAX(reading->setting_count, i + 1);
+    if (i == reader->setting_count || replaces)
+        reader->settings[i] = setting;
+    reader->setting_count = MAX(reader->setting_count, i + 1);
 }
 
 // Reads the rest of the line into the statement.
-static bool read_settings(struct reading *reading, struct scanner *scanner)
+static bool read_settings(struct slurm_text_reader *reader, struct slurm_scanner *scanner)
 {
     while (skip_blanks(scanner)) {
-        struct scanner start = *scanner;
+        struct slurm_scanner start = *scanner;
         const char *value = is_report_word(scanner) ? NULL : after_key(scanner->at);
         int key = value ? find_key(start.at, word_length(start.at)) : SLURM_KEY_COUNT;
         if (key == FREE_TEXT && scanner->is_report)
             break;
         if (value)
             scanner->at = value;
-        struct scanner spaced = *scanner;
+        struct slurm_scanner spaced = *scanner;
         if (!scanner->is_report && skip_blanks(&spaced) && !after_key(spaced.at))
             *scanner = spaced;
-        read_value(scanner, &reading->value);
+        read_value(scanner, &reader->value);
         struct place place = place_from(&start, scanner->at);
         if (!value && !scanner->is_report)
-            return error_at(reading->error, place, "this should be KEY=VALUE");
+            return error_at(reader->error, place, "this should be KEY=VALUE");
         if (key < SLURM_KEY_COUNT) {
-            const char *text =
-                text_copy(reading->arena, reading->value.bytes, reading->value.length);
-            keep_setting(reading, (struct slurm_setting){key, text, place}, !scanner->is_report);
+            const char *text = text_copy(reader->arena, reader->value.bytes, reader->value.length);
+            keep_setting(reader, (struct slurm_setting){key, text, place}, !scanner->is_report);
         }
     }
     return true;
 }
 
-static bool end_statement(struct reading *reading, const struct scanner *scanner)
+static bool end_statement(struct slurm_text_reader *reader, const struct slurm_scanner *scanner)
 {
-    struct slurm_statement statement = {reading->settings, reading->setting_count};
-    const struct slurm_setting *first = &reading->settings[0];
+    struct slurm_statement statement = {reader->settings, reader->setting_count};
+    const struct slurm_setting *first = &reader->settings[0];
     if (!statement.count)
         return true;
     if (scanner->is_report && first->key == SLURM_NODE_NAME &&
         !slurm_get(&statement, SLURM_STATE)) {
-        error_at(reading->error, first->place, "the report on \"%s\" is cut off: it has no State",
+        error_at(reader->error, first->place, "the report on \"%s\" is cut off: it has no State",
                  first->value);
-        return error_help(reading->error, "save it whole: scontrol show nodes > nodes.txt");
+        return error_help(reader->error, "save it whole: scontrol show nodes > nodes.txt");
     }
     if (first->key == SLURM_CLUSTER_NAME)
-        reading->cluster_name = first->value;
-    slurm_add_statement(reading->arena, reading->file, statement.settings, statement.count);
-    reading->setting_count = 0;
+        reader->cluster_name = first->value;
+    slurm_add_statement(reader->arena, reader->file, statement.settings, statement.count);
+    reader->setting_count = 0;
     return true;
 }
 
 // A record runs from a line that starts one to the next such line.
-static bool read_report_line(struct reading *reading, struct scanner *scanner)
+static bool read_report_line(struct slurm_text_reader *reader, struct slurm_scanner *scanner)
 {
     int key = find_key(scanner->at, word_length(scanner->at));
     if (is_report_word(scanner))
         return true;
-    if (key <= SLURM_AGGREGATED_BLOCK && !end_statement(reading, scanner))
+    if (key <= SLURM_AGGREGATED_BLOCK && !end_statement(reader, scanner))
         return false;
-    return (key > SLURM_AGGREGATED_BLOCK && !reading->setting_count) ||
-           read_settings(reading, scanner);
+    return (key > SLURM_AGGREGATED_BLOCK && !reader->setting_count) ||
+           read_settings(reader, scanner);
 }
 
-static bool read_source(struct reading *reading, const struct source *source, uint32_t depth);
+static bool read_source(struct slurm_text_reader *reader, const struct source *source,
+                        uint32_t depth);
 
 static const char *beside(struct arena *arena, const struct source *source, const char *name)
 {
@@ -290,51 +276,53 @@ static const char *beside(struct arena *arena, const struct source *source, cons
                        name);
 }
 
-static const char *include_path(struct reading *reading, const char *name, struct place place)
+static const char *include_path(struct slurm_text_reader *reader, const char *name,
+                                struct place place)
 {
-    struct arena *arena = reading->arena;
+    struct arena *arena = reader->arena;
     const char *modifier = strstr(name, "%c");
-    if (modifier && reading->cluster_name)
-        name = text_format(arena, "%.*s%s%s", (int)(modifier - name), name, reading->cluster_name,
+    if (modifier && reader->cluster_name)
+        name = text_format(arena, "%.*s%s%s", (int)(modifier - name), name, reader->cluster_name,
                            modifier + 2);
     if (name[0] != '/')
         return strcmp(name, "-") == 0 ? "./-" : beside(arena, place.source, name);
-    // Files are often copied off the cluster together.
+    // If the files were copied off the cluster, an absolute path is gone: look beside this file.
     const char *copy = beside(arena, place.source, strrchr(name, '/') + 1);
     if (access(name, F_OK) == 0 || access(copy, F_OK) != 0)
         return name;
-    import_notice(arena, reading->imported, "%s does not exist here, so %s is read in its place",
+    import_notice(arena, reader->imported, "%s does not exist here, so %s is read in its place",
                   name, copy);
     return copy;
 }
 
-static bool read_include(struct reading *reading, struct scanner *scanner, uint32_t depth)
+static bool read_include(struct slurm_text_reader *reader, struct slurm_scanner *scanner,
+                         uint32_t depth)
 {
-    struct error *error = reading->error;
+    struct error *error = reader->error;
     skip_blanks(scanner);
-    struct scanner start = *scanner;
-    read_value(scanner, &reading->value);
+    struct slurm_scanner start = *scanner;
+    read_value(scanner, &reader->value);
     struct place place = place_from(&start, scanner->at);
     if (depth == DEEPEST_INCLUDE)
         return error_at(error, place, "files include each other in a cycle, or more than 16 deep");
 
-    const char *path = include_path(reading, reading->value.bytes, place);
-    const struct source *source = source_read(reading->arena, path, error);
+    const char *path = include_path(reader, reader->value.bytes, place);
+    const struct source *source = source_read(reader->arena, path, error);
     if (!source) {
         error->place = error->place.source ? error->place : place;
         return false;
     }
-    reading->included_size += source->size;
-    if (reading->file->included.count == MOST_INCLUDES || reading->included_size > MAX_FILE_SIZE)
+    reader->included_size += source->size;
+    if (reader->file->included.count == MOST_INCLUDES || reader->included_size > MAX_FILE_SIZE)
         return error_at(error, place, "the included files pass the limit of 1,024 or of 64 MiB");
     char *real = realpath(path, NULL);
-    LIST_ADD(reading->arena, &reading->file->included,
-             text_format(reading->arena, "%s", real ? real : path));
+    LIST_ADD(reader->arena, &reader->file->included,
+             text_format(reader->arena, "%s", real ? real : path));
     free(real);
-    return read_source(reading, source, depth + 1);
+    return read_source(reader, source, depth + 1);
 }
 
-static bool read_configuration_line(struct reading *reading, struct scanner *scanner,
+static bool read_configuration_line(struct slurm_text_reader *reader, struct slurm_scanner *scanner,
                                     uint32_t depth)
 {
     size_t length = word_length(scanner->at);
@@ -343,17 +331,17 @@ static bool read_configuration_line(struct reading *reading, struct scanner *sca
     if (length == 7 && strncasecmp(scanner->at, "Include", 7) == 0 &&
         blank_length(scanner->at + 7)) {
         scanner->at += length;
-        return read_include(reading, scanner, depth);
+        return read_include(reader, scanner, depth);
     }
     if (key <= SLURM_DOWN_NODES || (key <= SLURM_AUTO_DETECT && after_key(scanner->at)))
-        return read_settings(reading, scanner) && end_statement(reading, scanner);
+        return read_settings(reader, scanner) && end_statement(reader, scanner);
     if (key < SLURM_KEY_COUNT && after_key(scanner->at)) {
-        error_at(reading->error, place, "%.*s cannot start a line", (int)length, scanner->at);
-        return error_help(reading->error, "if the line above goes on here, end that with \\");
+        error_at(reader->error, place, "%.*s cannot start a line", (int)length, scanner->at);
+        return error_help(reader->error, "if the line above goes on here, end that with \\");
     }
-    // Another of Slurm's settings, or a shell prompt.
+    // Skip any other line: a setting that is of no use here, or a shell prompt.
     while (skip_blanks(scanner))
-        read_value(scanner, &reading->value);
+        read_value(scanner, &reader->value);
     return true;
 }
 
@@ -369,20 +357,21 @@ static bool is_report(const struct source *source)
     return false;
 }
 
-static bool read_source(struct reading *reading, const struct source *source, uint32_t depth)
+static bool read_source(struct slurm_text_reader *reader, const struct source *source,
+                        uint32_t depth)
 {
-    struct scanner scanner = {source, source->text, source->text, 1, is_report(source)};
+    struct slurm_scanner scanner = {source, source->text, source->text, 1, is_report(source)};
     for (; *scanner.at; next_line(&scanner))
         if (skip_blanks(&scanner) &&
-            !(scanner.is_report ? read_report_line(reading, &scanner)
-                                : read_configuration_line(reading, &scanner, depth)))
+            !(scanner.is_report ? read_report_line(reader, &scanner)
+                                : read_configuration_line(reader, &scanner, depth)))
             return false;
-    return end_statement(reading, &scanner);
+    return end_statement(reader, &scanner);
 }
 
 bool slurm_read_text(struct arena *arena, struct slurm_file *file, struct imported *imported,
                      struct error *error)
 {
-    struct reading reading = {arena, file, imported, error, .value = {.arena = arena}};
-    return read_source(&reading, file->source, 0);
+    struct slurm_text_reader reader = {arena, file, imported, error, .value = {.arena = arena}};
+    return read_source(&reader, file->source, 0);
 }

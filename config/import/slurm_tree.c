@@ -13,49 +13,49 @@
 #include "base/hostlist.h"
 #include "config/import/slurm_model.h"
 
-enum progress { UNSEEN, ENTERED, MEASURED };
+enum visit_state { UNSEEN, ENTERED, MEASURED };
 
 // A switch or a block.
-struct unit {
+struct slurm_switch {
     const struct slurm_setting *name, *nodes, *switches; // the last two may be NULL
     struct number_list children;
     uint32_t parent, height;
-    enum progress progress;
+    enum visit_state visit;
     bool has_hosts;
 };
 
-struct topology {
+struct slurm_topology {
     struct slurm_reader *reader;
-    LIST(struct unit) units;
+    LIST(struct slurm_switch) switches;
     struct map names;
     struct number_list block_sizes;
 };
 
-// Things that have two parents, with the lines of the first.
-struct doubled {
+// Hosts or switches that are listed under two parents, with the two places of the first of them.
+struct repeated_children {
     struct strings names;
     struct place first, second;
 };
 
-static void note_doubled(struct arena *arena, struct doubled *doubled, struct map *seen,
-                         const char *name, struct place first, struct place second)
+static void note_repeated(struct arena *arena, struct repeated_children *repeated, struct map *seen,
+                          const char *name, struct place first, struct place second)
 {
-    uint32_t next = (uint32_t)doubled->names.count;
+    uint32_t next = (uint32_t)repeated->names.count;
     if (map_add(arena, seen, name, strlen(name), next) != next)
         return;
     if (!next)
-        *doubled = (struct doubled){.first = first, .second = second};
-    LIST_ADD(arena, &doubled->names, name);
+        *repeated = (struct repeated_children){.first = first, .second = second};
+    LIST_ADD(arena, &repeated->names, name);
 }
 
-static void report_doubled(struct slurm_reader *reader, const struct doubled *doubled,
-                           const char *what, const char *choice)
+static void report_repeated(struct slurm_reader *reader, const struct repeated_children *repeated,
+                            const char *what, const char *choice)
 {
     struct arena *arena = reader->arena;
-    if (doubled->names.count)
+    if (repeated->names.count)
         import_notice(arena, reader->imported, "%s (%s and %s), so each is put under %s: %s", what,
-                      import_line(arena, doubled->first), import_line(arena, doubled->second),
-                      choice, import_names(arena, &doubled->names));
+                      import_line(arena, repeated->first), import_line(arena, repeated->second),
+                      choice, import_names(arena, &repeated->names));
 }
 
 // Gathering
@@ -84,36 +84,36 @@ static bool same_members(struct slurm_reader *reader, const struct slurm_setting
     return read;
 }
 
-static bool add_unit(struct topology *topology, const struct slurm_statement *statement,
-                     struct error *error)
+static bool add_switch(struct slurm_topology *topology, const struct slurm_statement *statement,
+                       struct error *error)
 {
     struct slurm_reader *reader = topology->reader;
-    struct unit unit = {statement->settings, get_list(statement, SLURM_NODES),
-                        get_list(statement, SLURM_SWITCHES), .parent = SLURM_NONE};
+    struct slurm_switch entry = {statement->settings, get_list(statement, SLURM_NODES),
+                                 get_list(statement, SLURM_SWITCHES), .parent = SLURM_NONE};
     // scontrol lists every host beneath a switch, however far down.
-    if (unit.switches && slurm_get(statement, SLURM_LEVEL))
-        unit.nodes = NULL;
-    const char *name = unit.name->value;
+    if (entry.switches && slurm_get(statement, SLURM_LEVEL))
+        entry.nodes = NULL;
+    const char *name = entry.name->value;
     if (!name[0])
-        return error_at(error, unit.name->place, "the name is missing");
-    uint32_t next = (uint32_t)topology->units.count;
+        return error_at(error, entry.name->place, "the name is missing");
+    uint32_t next = (uint32_t)topology->switches.count;
     uint32_t index = map_add(reader->arena, &topology->names, name, strlen(name), next);
     if (index == next) {
-        LIST_ADD(reader->arena, &topology->units, unit);
+        LIST_ADD(reader->arena, &topology->switches, entry);
         return true;
     }
-    const struct unit *earlier = &topology->units.items[index];
+    const struct slurm_switch *earlier = &topology->switches.items[index];
     bool same = true;
-    if (!same_members(reader, earlier->nodes, unit.nodes, &same, error) ||
-        !same_members(reader, earlier->switches, unit.switches, &same, error))
+    if (!same_members(reader, earlier->nodes, entry.nodes, &same, error) ||
+        !same_members(reader, earlier->switches, entry.switches, &same, error))
         return false;
     if (same)
         return true;
-    error_at(error, unit.name->place, "\"%s\" is defined twice, with different members", name);
+    error_at(error, entry.name->place, "\"%s\" is defined twice, with different members", name);
     return error_other(error, earlier->name->place, "this is the other definition");
 }
 
-static bool add_block_sizes(struct topology *topology, const struct slurm_setting *sizes,
+static bool add_block_sizes(struct slurm_topology *topology, const struct slurm_setting *sizes,
                             struct error *error)
 {
     return !sizes ||
@@ -123,46 +123,47 @@ static bool add_block_sizes(struct topology *topology, const struct slurm_settin
 }
 
 // The first statement of each kind that the files have.
-struct survey {
+struct topology_files {
     const struct slurm_setting *firsts[SLURM_KEY_COUNT];
     const struct slurm_file *yaml;
 };
 
-static bool is_ignored(const struct survey *survey, const struct slurm_file *file)
+static bool is_ignored(const struct topology_files *found, const struct slurm_file *file)
 {
-    return survey->yaml && file != survey->yaml;
+    return found->yaml && file != found->yaml;
 }
 
-static bool survey_files(struct slurm_reader *reader, const struct slurm_file *files, size_t count,
-                         struct survey *survey, struct error *error)
+static bool scan_files(struct slurm_reader *reader, const struct slurm_file *files, size_t count,
+                       struct topology_files *found, struct error *error)
 {
     for (const struct slurm_file *file = files; file < files + count; file++) {
-        if (file->is_topology_yaml && survey->yaml)
+        if (file->is_topology_yaml && found->yaml)
             return error_fail(error, STATUS_INPUT, "both %s and %s are a topology.yaml",
-                              survey->yaml->source->path, file->source->path);
-        survey->yaml = file->is_topology_yaml ? file : survey->yaml;
+                              found->yaml->source->path, file->source->path);
+        found->yaml = file->is_topology_yaml ? file : found->yaml;
     }
     for (const struct slurm_file *file = files; file < files + count; file++) {
-        bool has_units = false;
+        bool has_switches = false;
         for (size_t i = 0; i < file->statements.count; i++) {
             const struct slurm_setting *first = file->statements.items[i].settings;
-            has_units |= first->key == SLURM_SWITCH_NAME || first->key == SLURM_BLOCK_NAME;
-            if (!is_ignored(survey, file) && !survey->firsts[first->key])
-                survey->firsts[first->key] = first;
+            has_switches |= first->key == SLURM_SWITCH_NAME || first->key == SLURM_BLOCK_NAME;
+            if (!is_ignored(found, file) && !found->firsts[first->key])
+                found->firsts[first->key] = first;
         }
-        if (has_units && is_ignored(survey, file))
+        if (has_switches && is_ignored(found, file))
             import_notice(reader->arena, reader->imported,
                           "%s takes the place of the topology in %s, as it does in Slurm",
-                          survey->yaml->source->path, file->source->path);
+                          found->yaml->source->path, file->source->path);
     }
     return true;
 }
 
-static bool choose_plugin(const struct survey *survey, enum slurm_key *key, struct error *error)
+static bool choose_plugin(const struct topology_files *found, enum slurm_key *key,
+                          struct error *error)
 {
-    const struct slurm_setting *tree = survey->firsts[SLURM_SWITCH_NAME];
-    const struct slurm_setting *block = survey->firsts[SLURM_BLOCK_NAME];
-    const struct slurm_setting *plugin = survey->firsts[SLURM_TOPOLOGY_PLUGIN];
+    const struct slurm_setting *tree = found->firsts[SLURM_SWITCH_NAME];
+    const struct slurm_setting *block = found->firsts[SLURM_BLOCK_NAME];
+    const struct slurm_setting *plugin = found->firsts[SLURM_TOPOLOGY_PLUGIN];
     if (tree && block && !plugin) {
         error_at(error, block->place, "there are both blocks and switches");
         error_other(error, tree->place, "this is the first switch");
@@ -174,17 +175,17 @@ static bool choose_plugin(const struct survey *survey, enum slurm_key *key, stru
     return true;
 }
 
-static bool gather_units(struct topology *topology, const struct slurm_file *file,
-                         enum slurm_key unit_key, struct error *error)
+static bool gather_switches(struct slurm_topology *topology, const struct slurm_file *file,
+                            enum slurm_key switch_key, struct error *error)
 {
     for (size_t i = 0; i < file->statements.count; i++) {
         const struct slurm_statement *statement = &file->statements.items[i];
         enum slurm_key key = statement->settings[0].key;
-        if (key == unit_key && !add_unit(topology, statement, error))
+        if (key == switch_key && !add_switch(topology, statement, error))
             return false;
         // scontrol gives a size with each block.
         bool is_sized = key == SLURM_AGGREGATED_BLOCK ||
-                        (key == SLURM_BLOCK_NAME && topology->units.count == 1);
+                        (key == SLURM_BLOCK_NAME && topology->switches.count == 1);
         if ((is_sized || key == SLURM_BLOCK_SIZES) &&
             !add_block_sizes(topology, slurm_get(statement, is_sized ? SLURM_BLOCK_SIZE : key),
                              error))
@@ -193,135 +194,140 @@ static bool gather_units(struct topology *topology, const struct slurm_file *fil
     return true;
 }
 
-static bool attach_hosts(struct topology *topology, struct error *error)
+static bool attach_hosts(struct slurm_topology *topology, struct error *error)
 {
     struct slurm_reader *reader = topology->reader;
-    struct doubled doubled = {0};
+    struct repeated_children repeated = {0};
     struct map seen = {0};
-    for (uint32_t index = 0; index < topology->units.count; index++) {
-        struct unit *unit = &topology->units.items[index];
-        if (!unit->nodes)
+    for (uint32_t index = 0; index < topology->switches.count; index++) {
+        struct slurm_switch *entry = &topology->switches.items[index];
+        if (!entry->nodes)
             continue;
-        if (!slurm_name_hosts(reader, unit->nodes, error))
+        if (!slurm_name_hosts(reader, entry->nodes, error))
             return false;
         LIST_EACH (named, &reader->named) {
             struct slurm_host *host = &reader->hosts.items[*named];
             if (host->leaf == SLURM_NONE)
                 host->leaf = index;
             if (host->leaf == index)
-                unit->has_hosts = true;
+                entry->has_hosts = true;
             else
-                note_doubled(reader->arena, &doubled, &seen, host->name,
-                             topology->units.items[host->leaf].nodes->place, unit->nodes->place);
+                note_repeated(reader->arena, &repeated, &seen, host->name,
+                              topology->switches.items[host->leaf].nodes->place,
+                              entry->nodes->place);
         }
     }
-    report_doubled(reader, &doubled, "some hosts are listed in several places", "the first");
+    report_repeated(reader, &repeated, "some hosts are listed in several places", "the first");
     return true;
 }
 
 // Trees
 
-static bool find_children(struct topology *topology, struct unit *unit, struct error *error)
+static bool find_children(struct slurm_topology *topology, struct slurm_switch *entry,
+                          struct error *error)
 {
     struct arena scratch = {0};
     struct strings names = {0};
-    bool found =
-        !unit->switches || slurm_expand(topology->reader, &scratch, unit->switches, &names, error);
+    bool found = !entry->switches ||
+                 slurm_expand(topology->reader, &scratch, entry->switches, &names, error);
     for (size_t i = 0; found && i < names.count; i++) {
         uint32_t child = map_find(&topology->names, names.items[i], strlen(names.items[i]));
         if (child == MAP_ABSENT)
-            found = error_at(error, unit->switches->place, "no SwitchName defines \"%s\"",
+            found = error_at(error, entry->switches->place, "no SwitchName defines \"%s\"",
                              names.items[i]);
         else
-            LIST_ADD(topology->reader->arena, &unit->children, child);
+            LIST_ADD(topology->reader->arena, &entry->children, child);
     }
     arena_free(&scratch);
     return found;
 }
 
-static bool fail_cycle(const struct topology *topology, const struct number_list *trail,
+static bool fail_cycle(const struct slurm_topology *topology, const struct number_list *stack,
                        uint32_t repeated, struct error *error)
 {
-    const struct unit *units = topology->units.items,
-                      *last = &units[trail->items[trail->count - 1]];
+    const struct slurm_switch *switches = topology->switches.items,
+                              *last = &switches[stack->items[stack->count - 1]];
     struct text cycle = {.arena = error->arena};
     size_t start = 0;
-    while (trail->items[start] != repeated)
+    while (stack->items[start] != repeated)
         start++;
-    for (size_t i = start; i < trail->count && i < start + 8; i++)
-        text_add_format(&cycle, "%s > ", units[trail->items[i]].name->value);
+    for (size_t i = start; i < stack->count && i < start + 8; i++)
+        text_add_format(&cycle, "%s > ", switches[stack->items[i]].name->value);
     error_at(error, last->switches->place, "the switches form a cycle: %s%s%s", cycle.bytes,
-             trail->count > start + 8 ? "... > " : "", units[repeated].name->value);
-    if (last != &units[repeated])
-        error_other(error, units[repeated].switches->place, "the cycle starts here");
+             stack->count > start + 8 ? "... > " : "", switches[repeated].name->value);
+    if (last != &switches[repeated])
+        error_other(error, switches[repeated].switches->place, "the cycle starts here");
     return error_help(error, "under Switches, list only the switches beneath each one");
 }
 
-// Sets heights depth first, with a trail in place of recursion.
-static bool measure_heights(struct topology *topology, struct error *error)
+// Sets heights depth first, with a stack in place of recursion.
+static bool measure_heights(struct slurm_topology *topology, struct error *error)
 {
     struct arena *arena = topology->reader->arena;
-    struct unit *units = topology->units.items;
-    uint32_t *visited = NEW_ARRAY(arena, uint32_t, topology->units.count); // children, of each
-    struct number_list trail = {0};
-    for (uint32_t start = 0; start < topology->units.count; start++) {
-        LIST_ADD(arena, &trail, start);
-        while (trail.count) {
-            uint32_t index = trail.items[trail.count - 1];
-            struct unit *unit = &units[index];
-            unit->progress = visited[index] < unit->children.count ? ENTERED : MEASURED;
-            if (unit->progress == MEASURED) {
-                trail.count--;
+    struct slurm_switch *switches = topology->switches.items;
+    uint32_t *visited = NEW_ARRAY(arena, uint32_t, topology->switches.count); // children, of each
+    struct number_list stack = {0};
+    for (uint32_t start = 0; start < topology->switches.count; start++) {
+        LIST_ADD(arena, &stack, start);
+        while (stack.count) {
+            uint32_t index = stack.items[stack.count - 1];
+            struct slurm_switch *entry = &switches[index];
+            entry->visit = visited[index] < entry->children.count ? ENTERED : MEASURED;
+            if (entry->visit == MEASURED) {
+                stack.count--;
                 continue;
             }
-            uint32_t child = unit->children.items[visited[index]];
-            if (units[child].progress == ENTERED)
-                return fail_cycle(topology, &trail, child, error);
-            if (units[child].progress == UNSEEN) {
-                LIST_ADD(arena, &trail, child);
+            uint32_t child = entry->children.items[visited[index]];
+            if (switches[child].visit == ENTERED)
+                return fail_cycle(topology, &stack, child, error);
+            if (switches[child].visit == UNSEEN) {
+                LIST_ADD(arena, &stack, child);
                 continue;
             }
-            unit->height = MAX(unit->height, units[child].height + 1);
+            entry->height = MAX(entry->height, switches[child].height + 1);
             visited[index]++;
         }
     }
     return true;
 }
 
-// The lowest parent, then the one with most beneath it, then the first.
-static void choose_parents(struct topology *topology)
+// Of several parents, a switch keeps the lowest, then the one with most children, then the first.
+static void choose_parents(struct slurm_topology *topology)
 {
-    struct unit *units = topology->units.items;
-    struct doubled doubled = {0};
+    struct slurm_switch *switches = topology->switches.items;
+    struct repeated_children repeated = {0};
     struct map seen = {0};
-    for (uint32_t index = 0; index < topology->units.count; index++) {
-        const struct unit *unit = &units[index];
-        for (size_t i = 0; i < unit->children.count; i++) {
-            struct unit *child = &units[unit->children.items[i]];
-            const struct unit *rival = child->parent == SLURM_NONE ? NULL : &units[child->parent];
-            if (rival && rival != unit)
-                note_doubled(topology->reader->arena, &doubled, &seen, child->name->value,
-                             rival->switches->place, unit->switches->place);
-            if (!rival || unit->height < rival->height ||
-                (unit->height == rival->height && unit->children.count > rival->children.count))
+    for (uint32_t index = 0; index < topology->switches.count; index++) {
+        const struct slurm_switch *entry = &switches[index];
+        for (size_t i = 0; i < entry->children.count; i++) {
+            struct slurm_switch *child = &switches[entry->children.items[i]];
+            const struct slurm_switch *current =
+                child->parent == SLURM_NONE ? NULL : &switches[child->parent];
+            if (current && current != entry)
+                note_repeated(topology->reader->arena, &repeated, &seen, child->name->value,
+                              current->switches->place, entry->switches->place);
+            if (!current || entry->height < current->height ||
+                (entry->height == current->height &&
+                 entry->children.count > current->children.count))
                 child->parent = index;
         }
     }
-    report_doubled(topology->reader, &doubled, "some switches have several above them",
-                   "the one that joins it to most others");
+    report_repeated(topology->reader, &repeated, "some switches have several above them",
+                    "the one that joins it to most others");
 }
 
 // A lone root is the cluster itself, not a level.
-static bool count_levels(const struct topology *topology, uint32_t *levels, struct error *error)
+static bool count_levels(const struct slurm_topology *topology, uint32_t *levels,
+                         struct error *error)
 {
-    const struct unit *units = topology->units.items, *tallest = NULL;
+    const struct slurm_switch *switches = topology->switches.items, *tallest = NULL;
     bool several_roots = false;
-    LIST_EACH (unit, &topology->units) {
-        if (!unit->has_hosts)
+    LIST_EACH (entry, &topology->switches) {
+        if (!entry->has_hosts)
             continue;
-        const struct unit *root = unit;
+        const struct slurm_switch *root = entry;
         while (root->parent != SLURM_NONE && root->height <= MAX_LEVELS)
-            root = &units[root->parent];
+            root = &switches[root->parent];
         several_roots |= tallest && root != tallest;
         tallest = !tallest || root->height > tallest->height ? root : tallest;
         *levels = MAX(tallest->height + several_roots, 1);
@@ -332,14 +338,15 @@ static bool count_levels(const struct topology *topology, uint32_t *levels, stru
     return true;
 }
 
-static bool build_tree(struct topology *topology, struct slurm_tree *tree, struct error *error)
+static bool build_tree(struct slurm_topology *topology, struct slurm_tree *tree,
+                       struct error *error)
 {
     static const char *const level_names[] = {"leaf", "spine", "core"};
     struct arena *arena = topology->reader->arena;
-    struct unit *units = topology->units.items;
+    struct slurm_switch *switches = topology->switches.items;
     uint32_t levels = 0;
-    LIST_EACH (unit, &topology->units)
-        if (!find_children(topology, unit, error))
+    LIST_EACH (entry, &topology->switches)
+        if (!find_children(topology, entry, error))
             return false;
     if (!measure_heights(topology, error))
         return false;
@@ -350,13 +357,13 @@ static bool build_tree(struct topology *topology, struct slurm_tree *tree, struc
         LIST_ADD(arena, &tree->levels,
                  height < COUNT_OF(level_names) ? level_names[height]
                                                 : text_format(arena, "level%u", height + 1));
-    for (size_t i = 0; i < topology->units.count; i++) {
-        const struct unit *unit = &units[i];
-        tree->paths[i] = unit->has_hosts ? NEW_ARRAY(arena, const char *, levels) : NULL;
+    for (size_t i = 0; i < topology->switches.count; i++) {
+        const struct slurm_switch *entry = &switches[i];
+        tree->paths[i] = entry->has_hosts ? NEW_ARRAY(arena, const char *, levels) : NULL;
         for (uint32_t height = 0; tree->paths[i] && height < levels; height++) {
-            if (unit->parent != SLURM_NONE && units[unit->parent].height <= height)
-                unit = &units[unit->parent];
-            tree->paths[i][levels - 1 - height] = unit->name->value;
+            if (entry->parent != SLURM_NONE && switches[entry->parent].height <= height)
+                entry = &switches[entry->parent];
+            tree->paths[i][levels - 1 - height] = entry->name->value;
         }
     }
     return true;
@@ -364,11 +371,11 @@ static bool build_tree(struct topology *topology, struct slurm_tree *tree, struc
 
 // Blocks
 
-// Each size above the smallest joins that many times as many neighbouring blocks.
-static void build_blocks(struct topology *topology, struct slurm_tree *tree)
+// With sizes 18,36,72, each block has 18 hosts, and the levels above join 2 and 4 blocks in order.
+static void build_blocks(struct slurm_topology *topology, struct slurm_tree *tree)
 {
     struct arena *arena = topology->reader->arena;
-    size_t count = topology->units.count;
+    size_t count = topology->switches.count;
     uint32_t base = UINT32_MAX, widths[MAX_LEVELS], wanted = 1, levels = 0;
     LIST_EACH (size, &topology->block_sizes)
         base = MIN(base, MAX(*size, 1));
@@ -386,7 +393,7 @@ static void build_blocks(struct topology *topology, struct slurm_tree *tree)
         tree->paths[i] = NEW_ARRAY(arena, const char *, levels);
         for (uint32_t level = 0; level < levels; level++)
             tree->paths[i][level] = widths[level] == 1
-                                        ? topology->units.items[i].name->value
+                                        ? topology->switches.items[i].name->value
                                         : text_format(arena, "g%zu", i / widths[level]);
     }
 }
@@ -394,21 +401,21 @@ static void build_blocks(struct topology *topology, struct slurm_tree *tree)
 bool slurm_tree_build(struct slurm_reader *reader, const struct slurm_file *files, size_t count,
                       struct slurm_tree *tree, struct error *error)
 {
-    struct topology topology = {.reader = reader};
-    struct survey survey = {0};
+    struct slurm_topology topology = {.reader = reader};
+    struct topology_files found = {0};
     enum slurm_key key;
-    if (!survey_files(reader, files, count, &survey, error) || !choose_plugin(&survey, &key, error))
+    if (!scan_files(reader, files, count, &found, error) || !choose_plugin(&found, &key, error))
         return false;
-    if (survey.firsts[SLURM_RING_NAME])
+    if (found.firsts[SLURM_RING_NAME])
         import_notice(reader->arena, reader->imported, "rings, as at %s, are left out",
-                      import_line(reader->arena, survey.firsts[SLURM_RING_NAME]->place));
+                      import_line(reader->arena, found.firsts[SLURM_RING_NAME]->place));
     for (const struct slurm_file *file = files; file < files + count; file++)
-        if (!is_ignored(&survey, file) && !gather_units(&topology, file, key, error))
+        if (!is_ignored(&found, file) && !gather_switches(&topology, file, key, error))
             return false;
     if (!attach_hosts(&topology, error))
         return false;
-    *tree =
-        (struct slurm_tree){.paths = NEW_ARRAY(reader->arena, const char **, topology.units.count)};
+    *tree = (struct slurm_tree){
+        .paths = NEW_ARRAY(reader->arena, const char **, topology.switches.count)};
     if (key == SLURM_SWITCH_NAME)
         return build_tree(&topology, tree, error);
     build_blocks(&topology, tree);

@@ -51,19 +51,19 @@ const char *smi_clean(struct arena *arena, const char *pasted)
     return text;
 }
 
-struct word {
+struct smi_word {
     const char *start;
     size_t length;
 };
 
 // The next word of the line; its length is 0 at the line's end.
-static struct word word_at(const char *text)
+static struct smi_word word_at(const char *text)
 {
     text += strspn(text, " ");
-    return (struct word){text, strcspn(text, " \n")};
+    return (struct smi_word){text, strcspn(text, " \n")};
 }
 
-static struct word word_after(struct word word)
+static struct smi_word word_after(struct smi_word word)
 {
     return word_at(word.start + word.length);
 }
@@ -75,7 +75,7 @@ static const char *line_after(const char *text)
 }
 
 // The first word of the next line that has one, a Markdown table's rule aside.
-static struct word next_label(const char *text)
+static struct smi_word next_label(const char *text)
 {
     do
         text = line_after(text);
@@ -83,24 +83,24 @@ static struct word next_label(const char *text)
     return word_at(text);
 }
 
-static bool word_is(struct word word, const char *text)
+static bool word_is(struct smi_word word, const char *text)
 {
     return word.length == strlen(text) && strncasecmp(word.start, text, word.length) == 0;
 }
 
-static bool is_numbered(struct word word, const char *stem)
+static bool is_numbered(struct smi_word word, const char *stem)
 {
     return word.length > 3 && strncasecmp(word.start, stem, 3) == 0 &&
            isdigit((unsigned char)word.start[3]);
 }
 
-static bool is_link(struct word word)
+static bool is_link(struct smi_word word)
 {
     uint8_t link;
     return link_parse(word.start, word.length, &link);
 }
 
-static bool is_peer_status(struct word word)
+static bool is_peer_status(struct smi_word word)
 {
     static const char *const statuses[] = {"OK", "NS", "CNS", "GNS", "TNS", "DR", "U"};
     for (size_t i = 0; i < COUNT_OF(statuses); i++)
@@ -109,13 +109,13 @@ static bool is_peer_status(struct word word)
     return false;
 }
 
-struct reading {
+struct smi_matrix_reader {
     struct arena *arena;
     const struct source *source;
     const char *text;
     struct error *error;
-    struct word heading;
-    LIST(struct word) labels; // of the rows
+    struct smi_word heading;
+    LIST(struct smi_word) labels; // of the rows
     uint32_t gpu_count;
     bool has_cpus, has_numa;
     uint32_t affinity_columns;
@@ -123,9 +123,9 @@ struct reading {
     const char **cells; // where each link was written
 };
 
-static struct place place_of(const struct reading *reading, struct word word)
+static struct place place_of(const struct smi_matrix_reader *reader, struct smi_word word)
 {
-    return source_place(reading->source, (size_t)(word.start - reading->text), word.length);
+    return source_place(reader->source, (size_t)(word.start - reader->text), word.length);
 }
 
 static bool help_save(struct error *error)
@@ -141,69 +141,69 @@ static bool take(const char **heading, const char *text, size_t length)
     return found;
 }
 
-static bool take_column(struct reading *reading, const char **heading, const char *name)
+static bool take_column(struct smi_matrix_reader *reader, const char **heading, const char *name)
 {
     bool found = take(heading, name, strlen(name));
-    reading->affinity_columns += found;
+    reader->affinity_columns += found;
     return found;
 }
 
 // Takes the columns that follow the devices', and returns whether the heading ends there.
-static bool take_affinities(struct reading *reading, const char **heading)
+static bool take_affinities(struct smi_matrix_reader *reader, const char **heading)
 {
-    reading->has_cpus = take_column(reading, heading, "CPUAffinity");
-    reading->has_numa = take_column(reading, heading, "NUMAAffinity");
-    take_column(reading, heading, "GPUNUMAID");
-    return reading->affinity_columns || !**heading;
+    reader->has_cpus = take_column(reader, heading, "CPUAffinity");
+    reader->has_numa = take_column(reader, heading, "NUMAAffinity");
+    take_column(reader, heading, "GPUNUMAID");
+    return reader->affinity_columns || !**heading;
 }
 
-static bool add_label(struct reading *reading, struct word label)
+static bool add_label(struct smi_matrix_reader *reader, struct smi_word label)
 {
     if (is_numbered(label, "GPU")) {
-        const char *due = text_format(reading->arena, "GPU%zu", reading->labels.count);
-        if (!word_is(label, due) || reading->gpu_count != reading->labels.count) {
-            error_at(reading->error, place_of(reading, label),
+        const char *due = text_format(reader->arena, "GPU%zu", reader->labels.count);
+        if (!word_is(label, due) || reader->gpu_count != reader->labels.count) {
+            error_at(reader->error, place_of(reader, label),
                      "the rows must start GPU0, GPU1 and so on, with none missing");
-            return help_save(reading->error);
+            return help_save(reader->error);
         }
-        reading->gpu_count++;
+        reader->gpu_count++;
     }
-    if (reading->gpu_count > MAX_GPUS || reading->labels.count == MOST_DEVICES)
-        return error_at(reading->error, place_of(reading, label),
+    if (reader->gpu_count > MAX_GPUS || reader->labels.count == MOST_DEVICES)
+        return error_at(reader->error, place_of(reader, label),
                         "a host may have at most %d GPUs, and %d with its NICs", MAX_GPUS,
                         MOST_DEVICES);
-    LIST_ADD(reading->arena, &reading->labels, label);
+    LIST_ADD(reader->arena, &reader->labels, label);
     return true;
 }
 
-static bool read_labels(struct reading *reading)
+static bool read_labels(struct smi_matrix_reader *reader)
 {
-    struct text joined = {.arena = reading->arena};
-    for (struct word word = reading->heading; word.length; word = word_after(word))
+    struct text joined = {.arena = reader->arena};
+    for (struct smi_word word = reader->heading; word.length; word = word_after(word))
         text_add(&joined, word.start, word.length);
-    struct word label = next_label(reading->heading.start);
-    for (const char *heading = joined.bytes; !take_affinities(reading, &heading);) {
+    struct smi_word label = next_label(reader->heading.start);
+    for (const char *heading = joined.bytes; !take_affinities(reader, &heading);) {
         const char *wanted = heading;
         if (!label.length || !take(&heading, label.start, label.length)) {
-            error_at(reading->error, place_of(reading, label.length ? label : reading->heading),
-                     "the matrix is cut off after %zu row%s", reading->labels.count,
-                     text_plural(reading->labels.count));
-            error_note(reading->error, "its heading goes on \"%.20s\"", wanted);
-            return help_save(reading->error);
+            error_at(reader->error, place_of(reader, label.length ? label : reader->heading),
+                     "the matrix is cut off after %zu row%s", reader->labels.count,
+                     text_plural(reader->labels.count));
+            error_note(reader->error, "its heading goes on \"%.20s\"", wanted);
+            return help_save(reader->error);
         }
-        if (!add_label(reading, label))
+        if (!add_label(reader, label))
             return false;
         label = next_label(label.start);
     }
     if (!label.length || !is_link(word_after(label)))
         return true;
-    error_at(reading->error, place_of(reading, label), "the heading is cut off: it lacks this row");
-    error_other(reading->error, place_of(reading, reading->heading), "this is the heading");
-    return help_save(reading->error);
+    error_at(reader->error, place_of(reader, label), "the heading is cut off: it lacks this row");
+    error_other(reader->error, place_of(reader, reader->heading), "this is the heading");
+    return help_save(reader->error);
 }
 
 // Shortens a word that has run into the next, such as "SYS0-31", to its link.
-static bool read_link(struct word *word, uint8_t *link)
+static bool read_link(struct smi_word *word, uint8_t *link)
 {
     if (link_parse(word->start, word->length, link))
         return true;
@@ -216,137 +216,140 @@ static bool read_link(struct word *word, uint8_t *link)
     return false;
 }
 
-static bool fail_cell(const struct reading *reading, struct word label, struct word cell,
-                      size_t column)
+static bool fail_cell(const struct smi_matrix_reader *reader, struct smi_word label,
+                      struct smi_word cell, size_t column)
 {
-    struct error *error = reading->error;
+    struct error *error = reader->error;
     if (is_peer_status(cell)) {
-        error_at(error, place_of(reading, cell),
+        error_at(error, place_of(reader, cell),
                  "this is the peer-to-peer matrix of `topo -p2p`, which does not show the links");
         return error_help(error, "run: nvidia-smi topo -m");
     }
     if (cell.length && isalpha((unsigned char)*cell.start) && !word_is(cell, "N/A")) {
-        error_at(error, place_of(reading, cell), "\"%.*s\" is not a link",
-                 (int)MIN(cell.length, 40), cell.start);
+        error_at(error, place_of(reader, cell), "\"%.*s\" is not a link", (int)MIN(cell.length, 40),
+                 cell.start);
         return error_help(error, "the links are X, NV#, PIX, PXB, PHB, NODE and SYS");
     }
-    error_at(error, place_of(reading, label), "this row is cut off: it has %zu of %zu links",
-             column, reading->labels.count);
+    error_at(error, place_of(reader, label), "this row is cut off: it has %zu of %zu links", column,
+             reader->labels.count);
     return help_save(error);
 }
 
-static bool check_cell(const struct reading *reading, size_t row, size_t column, struct word cell)
+static bool check_cell(const struct smi_matrix_reader *reader, size_t row, size_t column,
+                       struct smi_word cell)
 {
-    size_t count = reading->labels.count, mirror = column * count + row;
-    uint8_t link = reading->links[row * count + column];
+    size_t count = reader->labels.count, mirror = column * count + row;
+    uint8_t link = reader->links[row * count + column];
     if ((link == LINK_SELF) != (row == column))
-        return error_at(reading->error, place_of(reading, cell),
+        return error_at(reader->error, place_of(reader, cell),
                         "X belongs where a device meets itself, and nowhere else");
-    if (column >= row || column >= reading->gpu_count || link == reading->links[mirror])
+    if (column >= row || column >= reader->gpu_count || link == reader->links[mirror])
         return true;
-    struct word from = reading->labels.items[row], to = reading->labels.items[column];
-    error_at(reading->error, place_of(reading, cell),
+    struct smi_word from = reader->labels.items[row], to = reader->labels.items[column];
+    error_at(reader->error, place_of(reader, cell),
              "the matrix is not symmetric: %.*s to %.*s is %s", (int)from.length, from.start,
-             (int)to.length, to.start, link_text(reading->arena, link));
-    return error_other(reading->error, place_of(reading, word_at(reading->cells[mirror])),
+             (int)to.length, to.start, link_text(reader->arena, link));
+    return error_other(reader->error, place_of(reader, word_at(reader->cells[mirror])),
                        "but the other way it is %s",
-                       link_text(reading->arena, reading->links[mirror]));
+                       link_text(reader->arena, reader->links[mirror]));
 }
 
-// Empty cells leave no trace, so in a short row only a list is sure to be the CPUs.
-static bool read_affinities(const struct reading *reading, struct word word, struct gpu *gpu)
+// Empty cells are lost in pasting. In a row that is short, a lone number could be a CPU or a NUMA
+// node, so only a list of several is taken for the CPUs.
+static bool read_affinities(const struct smi_matrix_reader *reader, struct smi_word word,
+                            struct gpu *gpu)
 {
     struct arena scratch = {0};
     struct number_list values[3] = {{0}};
     size_t count = 0;
     for (; word.length; word = word_after(word), count++) {
-        if (count < reading->affinity_columns &&
+        if (count < reader->affinity_columns &&
             (word_is(word, "N/A") ||
              number_list_parse(&scratch, word.start, word.length, &values[count])))
             continue;
         arena_free(&scratch);
-        error_at(reading->error, place_of(reading, word), "%s",
-                 count == reading->affinity_columns || is_link(word)
+        error_at(reader->error, place_of(reader, word), "%s",
+                 count == reader->affinity_columns || is_link(word)
                      ? "this row has more columns than the heading"
                      : "an affinity is a list such as 0-31,64-95, or N/A");
-        return help_save(reading->error);
+        return help_save(reader->error);
     }
-    bool placed = count == reading->affinity_columns || values[0].count > 1;
-    if (placed && reading->has_cpus && values[0].count)
-        gpu->cpu_affinity = hostlist_fold_numbers(reading->arena, values[0].items, values[0].count);
-    if (placed && reading->has_numa && values[reading->has_cpus].count == 1)
-        gpu->numa = (int32_t)values[reading->has_cpus].items[0];
+    bool placed = count == reader->affinity_columns || values[0].count > 1;
+    if (placed && reader->has_cpus && values[0].count)
+        gpu->cpu_affinity = hostlist_fold_numbers(reader->arena, values[0].items, values[0].count);
+    if (placed && reader->has_numa && values[reader->has_cpus].count == 1)
+        gpu->numa = (int32_t)values[reader->has_cpus].items[0];
     arena_free(&scratch);
     return true;
 }
 
-static bool read_rows(struct reading *reading, struct gpu *gpus)
+static bool read_rows(struct smi_matrix_reader *reader, struct gpu *gpus)
 {
-    size_t count = reading->labels.count;
-    reading->links = arena_alloc(reading->arena, count, count);
-    reading->cells = NEW_ARRAY(reading->arena, const char *, count *count);
+    size_t count = reader->labels.count;
+    reader->links = arena_alloc(reader->arena, count, count);
+    reader->cells = NEW_ARRAY(reader->arena, const char *, count *count);
     for (size_t row = 0; row < count; row++) {
-        struct word label = reading->labels.items[row], cell = word_after(label);
+        struct smi_word label = reader->labels.items[row], cell = word_after(label);
         for (size_t column = 0; column < count; column++, cell = word_after(cell)) {
-            reading->cells[row * count + column] = cell.start;
-            if (!read_link(&cell, &reading->links[row * count + column]))
-                return fail_cell(reading, label, cell, column);
-            if (!check_cell(reading, row, column, cell))
+            reader->cells[row * count + column] = cell.start;
+            if (!read_link(&cell, &reader->links[row * count + column]))
+                return fail_cell(reader, label, cell, column);
+            if (!check_cell(reader, row, column, cell))
                 return false;
         }
-        if (row < reading->gpu_count && !read_affinities(reading, cell, &gpus[row]))
+        if (row < reader->gpu_count && !read_affinities(reader, cell, &gpus[row]))
             return false;
     }
     return true;
 }
 
-static bool is_heading(struct word word)
+static bool is_heading(struct smi_word word)
 {
     if (!is_numbered(word, "GPU") || memchr(word.start, ':', word.length))
         return false;
-    struct word next = word_after(word);
+    struct smi_word next = word_after(word);
     return !is_link(next) && !is_peer_status(next);
 }
 
 // Reads the legends, which name the NICs and show whether NVLink was looked for. Returns their end.
-static const char *read_legends(const struct reading *reading, struct strings *nics,
+static const char *read_legends(const struct smi_matrix_reader *reader, struct strings *nics,
                                 bool *pcie_only)
 {
-    const struct word *labels = reading->labels.items + reading->gpu_count;
-    for (size_t i = 0; i < reading->labels.count - reading->gpu_count; i++)
-        LIST_ADD(reading->arena, nics,
+    const struct smi_word *labels = reader->labels.items + reader->gpu_count;
+    for (size_t i = 0; i < reader->labels.count - reader->gpu_count; i++)
+        LIST_ADD(reader->arena, nics,
                  is_numbered(labels[i], "NIC")
                      ? NULL
-                     : text_copy(reading->arena, labels[i].start, labels[i].length));
+                     : text_copy(reader->arena, labels[i].start, labels[i].length));
     bool explains_pcie = false, explains_nvlink = false;
-    struct word word = next_label(reading->labels.items[reading->labels.count - 1].start);
+    struct smi_word word = next_label(reader->labels.items[reader->labels.count - 1].start);
     for (; word.length && !is_heading(word); word = next_label(word.start)) {
         explains_pcie |= word_is(word, "PIX");
         explains_nvlink |= word_is(word, "NV#");
-        struct word name = word_after(word);
+        struct smi_word name = word_after(word);
         size_t nic = is_numbered(word, "NIC") ? strtoul(word.start + 3, NULL, 10) : SIZE_MAX;
         if (nic < nics->count && name.length && word.start[word.length - 1] == ':')
-            nics->items[nic] = text_copy(reading->arena, name.start, name.length);
+            nics->items[nic] = text_copy(reader->arena, name.start, name.length);
     }
     *pcie_only = explains_pcie && !explains_nvlink;
     return word.start;
 }
 
-static const char *read_matrix(struct reading *reading, struct smi_matrix *matrix)
+static const char *read_matrix(struct smi_matrix_reader *reader, struct smi_matrix *matrix)
 {
-    if (!read_labels(reading))
+    if (!read_labels(reader))
         return NULL;
-    size_t gpus = reading->gpu_count, count = reading->labels.count;
-    struct gpu_set *set = gpu_set_new(reading->arena, reading->gpu_count);
-    if (!read_rows(reading, set->gpus))
+    size_t gpus = reader->gpu_count, count = reader->labels.count;
+    struct gpu_set *set = gpu_set_new(reader->arena, reader->gpu_count);
+    if (!read_rows(reader, set->gpus))
         return NULL;
     struct strings nics = {0};
-    const char *end = read_legends(reading, &nics, &matrix->pcie_only);
-    uint8_t *links = arena_alloc(reading->arena, gpus, gpus);
-    uint8_t *nic_links = arena_alloc(reading->arena, gpus * nics.count, 1);
+    const char *end = read_legends(reader, &nics, &matrix->pcie_only);
+    uint8_t *links = arena_alloc(reader->arena, gpus, gpus);
+    uint8_t *nic_links = arena_alloc(reader->arena, gpus * nics.count, 1);
     for (size_t row = 0; row < gpus; row++) {
-        memcpy(links + row * gpus, reading->links + row * count, gpus);
-        memcpy(nic_links + row * nics.count, reading->links + row * count + gpus, nics.count);
+        memcpy(links + row * gpus, reader->links + row * count, gpus);
+        memcpy(nic_links + row * nics.count, reader->links + row * count + gpus, nics.count);
     }
     import_choose_nics(set->gpus, set->count, &nics, nic_links);
     set->links = links;
@@ -360,19 +363,19 @@ bool smi_matrix_read(struct arena *arena, const struct source *source, const cha
                      struct smi_matrix *matrix, struct error *error)
 {
     for (const char *line = text; *line;) {
-        struct reading reading = {arena, source, text, error, .heading = word_at(line)};
-        struct word next = word_after(reading.heading);
-        if (is_numbered(reading.heading, "GPU") && is_link(next)) {
-            error_at(error, place_of(&reading, reading.heading),
+        struct smi_matrix_reader reader = {arena, source, text, error, .heading = word_at(line)};
+        struct smi_word next = word_after(reader.heading);
+        if (is_numbered(reader.heading, "GPU") && is_link(next)) {
+            error_at(error, place_of(&reader, reader.heading),
                      "the matrix is cut off: this row has no heading above it");
             return help_save(error);
         }
-        if (!is_heading(reading.heading)) {
+        if (!is_heading(reader.heading)) {
             line = line_after(line);
             continue;
         }
-        struct smi_matrix found = {.place = place_of(&reading, reading.heading)};
-        if (!(line = read_matrix(&reading, &found)))
+        struct smi_matrix found = {.place = place_of(&reader, reader.heading)};
+        if (!(line = read_matrix(&reader, &found)))
             return false;
         if (matrix->gpus) {
             error_at(error, found.place,

@@ -1,102 +1,8 @@
+#include "report/export/export.h"
+
 #include <string.h>
 
-#include "report/escape.h"
 #include "report/export/kinds.h"
-
-enum { OUTPUT_BLOCK = 1 << 16 };
-
-void exporter_put_word(struct exporter *exporter, const char *text)
-{
-    exporter_put(exporter, escape_shell(&exporter->scratch, text));
-}
-
-void exporter_put_assignment(struct exporter *exporter, enum variable variable)
-{
-    const char *value = exporter->environment.values[variable];
-    if (!value)
-        return;
-    exporter_put(exporter, " ");
-    exporter_put(exporter, variable_name(variable));
-    exporter_put(exporter, "=");
-    exporter_put_word(exporter, value);
-}
-
-void exporter_put_user_variables(struct exporter *exporter, const struct job *job)
-{
-    struct strings names = variables_of_user(&exporter->scratch, job, exporter->tasks.framework);
-    LIST_EACH (name, &names)
-        text_add_format(&exporter->out,
-                        "export %s=\"${%s?set it first: the store keeps no env values}\"\n", *name,
-                        *name);
-}
-
-static void flush(struct exporter *exporter)
-{
-    fwrite(text_string(&exporter->out), 1, exporter->out.length, exporter->file);
-    exporter->out.length = 0;
-    arena_free(&exporter->scratch);
-}
-
-bool exporter_continue(struct exporter *exporter)
-{
-    if (exporter->out.length < OUTPUT_BLOCK)
-        return true;
-    flush(exporter);
-    return !ferror(exporter->file);
-}
-
-void exporter_notice(struct exporter *exporter, const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    LIST_ADD(exporter->arena, exporter->notices, text_vformat(exporter->arena, format, arguments));
-    va_end(arguments);
-}
-
-bool exporter_suggest_run(const struct exporter *exporter, struct error *error)
-{
-    return error_help(error,
-                      "`dpengine run` starts any placement; so does `dpengine export %jd --to env` "
-                      "with --to slurm or --to mpi",
-                      (intmax_t)exporter->tasks.placement->id);
-}
-
-bool exporter_require_one_world(const struct exporter *exporter, struct error *error)
-{
-    const struct tasks *tasks = &exporter->tasks;
-    const struct task *first = exporter->first;
-    const char *kind = exporter->options->kind;
-    if (exporter->end - first != task_job(tasks, first)->tasks) {
-        error_fail(error, STATUS_INPUT, "%s starts exactly one replica of one job", kind);
-        return error_help(
-            error, "choose one, as in `dpengine export %jd --to %s --job %s --replica %u`",
-            (intmax_t)tasks->placement->id, kind, task_job(tasks, first)->name, first->replica);
-    }
-    for (const struct task *task = first; task < exporter->end; task++) {
-        const struct task *next = task_next_in_group(tasks, task);
-        if (next && next != task + 1) {
-            error_fail(error, STATUS_INPUT,
-                       "%s numbers each host's processes one after another, but on \"%s\" task %u "
-                       "comes after task %u",
-                       kind, task_host(tasks, task), next->index, task->index);
-            return exporter_suggest_run(exporter, error);
-        }
-    }
-    return true;
-}
-
-bool exporter_require_commands(const struct exporter *exporter, struct error *error)
-{
-    for (uint32_t job = exporter->first->job; job <= exporter->end[-1].job; job++)
-        LIST_EACH (word, exporter->tasks.commands[job])
-            if (text_equal(*word, WITHHELD)) {
-                error_fail(error, STATUS_INPUT,
-                           "part of job %s's command is a value under `env`, so was not stored",
-                           exporter->tasks.request->jobs.items[job].name);
-                return error_help(error, "give the command after --");
-            }
-    return true;
-}
 
 static bool find_job(const struct exporter *exporter, uint32_t *found, struct error *error)
 {
@@ -162,7 +68,7 @@ static void note_user_variables(struct exporter *exporter, const char *source)
                         text_join(exporter->arena, &all, ", "), source);
 }
 
-static const struct kind {
+static const struct export_kind {
     const char *name;
     bool (*write)(struct exporter *exporter, struct error *error);
     bool has_framework; // else it is the request's
@@ -182,7 +88,7 @@ bool export_write(struct arena *arena, FILE *file, const struct placement *place
                   const struct export_options *options, struct strings *notices,
                   struct error *error)
 {
-    const struct kind *kind = KINDS;
+    const struct export_kind *kind = KINDS;
     while (!text_equal(kind->name, options->kind))
         kind++;
     struct exporter exporter = {
@@ -197,7 +103,7 @@ bool export_write(struct arena *arena, FILE *file, const struct placement *place
     note_user_variables(&exporter, kind->variable_source);
     bool ok = kind->write(&exporter, error);
     if (ok)
-        flush(&exporter);
+        exporter_flush(&exporter);
     arena_free(&exporter.scratch);
     return ok;
 }

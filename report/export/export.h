@@ -4,19 +4,7 @@
 #include <stdio.h>
 
 #include "engine/placement.h"
-
-#define EXPORT_KINDS "env|torchrun|tf-config|slurm|mpi|deepspeed|kubernetes"
-#define EXPORT_ALL UINT32_MAX
-
-struct export_options {
-    const char *kind;       // one of EXPORT_KINDS
-    const char *job;        // NULL for all
-    uint32_t replica, task; // or EXPORT_ALL
-    bool json;              // env
-    bool cluster_spec;      // tf-config
-    const char *image;      // kubernetes; may be NULL
-    struct strings command; // torchrun and kubernetes: as `run` takes it
-};
+#include "report/export/options.h"
 
 // Writes nothing if it fails. `notices` gains what the user must know to use the result.
 bool export_write(struct arena *arena, FILE *file, const struct placement *placement,

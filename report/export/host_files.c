@@ -21,9 +21,9 @@ bool export_slurm(struct exporter *exporter, struct error *error)
     return true;
 }
 
-// A rankfile must bind each rank, and in hwloc's logical numbers, which a cluster file does not
-// have. So it names every socket, which Open MPI 4 and 5 both read only in this spelling, and the
-// script of --to env narrows that.
+// A rankfile must bind each rank to CPUs, by hwloc's logical numbers, which a cluster file does not
+// have. So each rank is bound to every socket, in the one spelling that Open MPI 4 and 5 both read.
+// The script of --to env then narrows the binding.
 bool export_mpi(struct exporter *exporter, struct error *error)
 {
     (void)error;

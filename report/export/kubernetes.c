@@ -1,21 +1,23 @@
 // --to kubernetes: a pod for each group of tasks, and a headless Service that gives the pods names.
 // A group shares one container, since GPUs in different containers cannot use NVLink.
+// The manifests are templates, since libyaml's emitter takes four times as long over a pod as this
+// whole file does. Any text that YAML could misread goes through yaml_add_quoted.
 #include <ctype.h>
 #include <string.h>
 
+#include "base/yaml_writer.h"
 #include "report/escape.h"
 #include "report/export/kinds.h"
-#include "report/yaml_text.h"
 
 enum { LONGEST_PREFIX = 20 };
 
 struct manifests {
     struct exporter *exporter;
     const char *service; // also begins every other name
-    struct text word;    // the string being built
+    struct text script;  // reused for each pod
 };
 
-// What is left of a placement's name as the start of a DNS label, and its id.
+// A DNS label made of the placement's name and id: "My_Job" and 7 give "my-job-7".
 static const char *service_name(struct arena *arena, const struct placement *placement)
 {
     struct text name = {.arena = arena};
@@ -48,13 +50,6 @@ static void add_address(const void *context, const struct task *task, struct tex
     text_add_string(text, manifests->service);
 }
 
-static void put_string(struct exporter *exporter, const char *text)
-{
-    exporter_put(exporter, "\"");
-    exporter_put(exporter, escape_yaml(&exporter->scratch, text));
-    exporter_put(exporter, "\"");
-}
-
 // In a command, Kubernetes expands $(NAME) and reads $$ as $.
 static void put_argument(struct manifests *manifests, const char *text)
 {
@@ -66,7 +61,7 @@ static void put_argument(struct manifests *manifests, const char *text)
     }
     text_add_string(&doubled, text);
     exporter_put(manifests->exporter, "    - ");
-    put_string(manifests->exporter, text_string(&doubled));
+    yaml_add_quoted(&manifests->exporter->out, text_string(&doubled));
     exporter_put(manifests->exporter, "\n");
 }
 
@@ -76,11 +71,11 @@ static bool varies_in_group(enum variable variable)
            variable == VARIABLE_CUDA_VISIBLE_DEVICES || variable == VARIABLE_TF_CONFIG;
 }
 
-// Starts each task with what it does not share with the others, and ends with the first to fail.
+// A script that starts each task with its own variables, and exits as soon as one fails.
 static const char *group_script(struct manifests *manifests, const struct task *group)
 {
     struct exporter *exporter = manifests->exporter;
-    struct text *script = &manifests->word;
+    struct text *script = &manifests->script;
     script->length = 0;
     text_add_string(script, "trap 'exit 1' USR1\n"
                             "trap 'trap \"\" TERM; kill 0; wait; exit 143' TERM\n");
@@ -130,7 +125,7 @@ static void put_variables(struct manifests *manifests, const struct task *group)
         exporter_put(exporter, "    - {name: ");
         exporter_put(exporter, variable_name(variable));
         exporter_put(exporter, ", value: ");
-        put_string(exporter, value);
+        yaml_add_quoted(&exporter->out, value);
         exporter_put(exporter, "}\n");
     }
     struct strings names = variables_of_user(&exporter->scratch, task_job(&exporter->tasks, group),
@@ -191,7 +186,7 @@ static void put_pod(struct manifests *manifests, const struct task *group)
                            "      requiredDuringSchedulingIgnoredDuringExecution:\n"
                            "        nodeSelectorTerms:\n"
                            "        - matchFields: [{key: metadata.name, operator: In, values: [");
-    put_string(exporter, task_host(&exporter->tasks, group));
+    yaml_add_quoted(&exporter->out, task_host(&exporter->tasks, group));
     exporter_put(exporter, "]}]\n");
     if (task_gpu(&exporter->tasks, group, 0))
         exporter_put(exporter, "  tolerations: [{key: nvidia.com/gpu, operator: Exists}]\n");
@@ -201,7 +196,7 @@ static void put_pod(struct manifests *manifests, const struct task *group)
                            "  - name: tasks\n"
                            "    volumeMounts: [{name: shm, mountPath: /dev/shm}]\n"
                            "    image: ");
-    put_string(exporter, exporter->options->image ? exporter->options->image : "IMAGE");
+    yaml_add_quoted(&exporter->out, exporter->options->image ? exporter->options->image : "IMAGE");
     exporter_put(exporter, "\n");
     put_command(manifests, group);
     put_variables(manifests, group);
@@ -276,7 +271,7 @@ bool export_kubernetes(struct exporter *exporter, struct error *error)
     *manifests =
         (struct manifests){.exporter = exporter,
                            .service = service_name(exporter->arena, exporter->tasks.placement),
-                           .word.arena = exporter->arena};
+                           .script.arena = exporter->arena};
     exporter->environment.in_container = true;
     exporter->environment.add_address = add_address;
     exporter->environment.context = manifests;

@@ -52,10 +52,29 @@ static void text_stays_text(void **state)
         const struct yaml_node *list =
             yaml_read(error->arena, reading_source(error, written), error);
         assert_non_null(list);
+        assert_string_equal(yaml_scalar(error->arena, cases[i].text), cases[i].written);
         assert_string_equal(yaml_text(list->items[0]),
                             cases[i].read ? cases[i].read : cases[i].text);
     }
     assert_string_equal(written_in_list(error, NULL), "[null]\n");
+    assert_string_equal(yaml_scalar(error->arena, NULL), "null");
+}
+
+static void quoting_alone_agrees_with_the_emitter_on_every_byte(void **state)
+{
+    struct arena *arena = ((struct error *)*state)->arena;
+    for (int byte = 1; byte < 256; byte++) {
+        const char *text = text_format(arena, "%c a\n%c", byte, byte);
+        struct text emitted = {.arena = arena}, added = {.arena = arena};
+        text_add_string(&emitted, "key: ");
+        struct yaml_writer *yaml = yaml_writer_open(&emitted);
+        yaml_writer_quoted(yaml, text);
+        yaml_writer_close(yaml);
+        text_add_string(&added, "key: ");
+        yaml_add_quoted(&added, text);
+        text_add_string(&added, "\n");
+        assert_string_equal(added.bytes, emitted.bytes);
+    }
 }
 
 static void long_text_stays_on_one_line(void **state)
@@ -114,6 +133,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         READING_TEST(text_stays_text),
+        READING_TEST(quoting_alone_agrees_with_the_emitter_on_every_byte),
         READING_TEST(long_text_stays_on_one_line),
         READING_TEST(collections_nest_and_share_values),
         READING_TEST(output_arrives_early_so_that_a_caller_can_give_up),

@@ -25,14 +25,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct arena arena = {0};
     struct error error = {.arena = &arena};
-    struct yaml_documents documents = {0};
     uint32_t budget = 10000;
     const struct source *source = source_from_bytes(&arena, "fuzz", data, size, &error);
     FUZZ_CHECK(!source || (strlen(source->text) == source->size && !strchr(source->text, '\r')));
-    if (!source || !yaml_read_all(&arena, source, &documents, &error))
+    const struct yaml_node *root = source ? yaml_read(&arena, source, &error) : NULL;
+    if (!root)
         fuzz_check_refusal(&error);
-    LIST_EACH (root, &documents)
-        check_node(*root, 0, &budget);
+    else if (root->kind != NODE_NULL)
+        check_node(root, 0, &budget);
     arena_free(&arena);
     return 0;
 }

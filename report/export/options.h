@@ -1,0 +1,17 @@
+// What to export, and in which form.
+#pragma once
+
+#include "base/text.h"
+
+#define EXPORT_KINDS "env|torchrun|tf-config|slurm|mpi|deepspeed|kubernetes"
+#define EXPORT_ALL UINT32_MAX
+
+struct export_options {
+    const char *kind;       // one of EXPORT_KINDS
+    const char *job;        // NULL for all
+    uint32_t replica, task; // or EXPORT_ALL
+    bool json;              // env
+    bool cluster_spec;      // tf-config
+    const char *image;      // kubernetes; may be NULL
+    struct strings command; // torchrun and kubernetes: as `run` takes it
+};
