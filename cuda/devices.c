@@ -24,7 +24,7 @@ static void show_slowest(struct worker_session *worker)
 static bool run_workers(struct device_tests *tests, size_t first, size_t count, struct error *error)
 {
     struct inspection *inspection = tests->inspection;
-    struct child *children = NEW_ARRAY(inspection->arena, struct child, count);
+    struct timed_child *children = NEW_ARRAY(inspection->arena, struct timed_child, count);
     for (size_t i = first; i < first + count; i++) {
         struct target *target = &inspection->found[tests->targets[i]];
         struct host_work own = {inspection->work->host, inspection->work->full,
@@ -33,7 +33,7 @@ static bool run_workers(struct device_tests *tests, size_t first, size_t count, 
         worker_session_prepare(&tests->workers[i], &children[i - first], "device", &own,
                                target->uuid ? target->uuid : "");
     }
-    children_run(inspection->arena, children, count);
+    timed_children_run(inspection->arena, children, count);
     for (size_t i = first; i < first + count; i++)
         if (!worker_session_close(&tests->workers[i], error))
             return false;

@@ -149,10 +149,10 @@ const struct machine *machine_discover(struct arena *arena, struct error *error)
     if (!patience_read(&patience, error))
         return NULL;
     struct answer answer = {arena, machine, .step = "starting"};
-    struct child worker = worker_child(arena, "discover", patience);
+    struct timed_child worker = worker_child(arena, "discover", patience);
     worker.on_line = hear;
     worker.context = &answer;
-    children_run(arena, &worker, 1);
+    timed_children_run(arena, &worker, 1);
     // Its answer stands even if the driver then keeps it from exiting.
     if (machine->kind.gpus)
         return machine;
@@ -160,7 +160,7 @@ const struct machine *machine_discover(struct arena *arena, struct error *error)
     driver_is_broken(error, answer.problem
                                 ? answer.problem
                                 : text_format(arena, "while %s, the worker %s", answer.step,
-                                              child_outcome(arena, &worker)));
+                                              timed_child_outcome(arena, &worker)));
     return NULL;
 }
 

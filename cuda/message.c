@@ -101,13 +101,11 @@ bool patience_read(struct patience *patience, struct error *error)
     return true;
 }
 
-struct child worker_child(struct arena *arena, const char *task, struct patience patience)
+struct timed_child worker_child(struct arena *arena, const char *task, struct patience patience)
 {
-    const char *arguments[] = {"dpengine", "worker", task, NULL};
-    return (struct child){
-        .program = THIS_PROGRAM,
-        .arguments = COPY_ARRAY(arena, arguments, COUNT_OF(arguments)),
-        .deadline_ms = patience.starting_ms,
-        .deadline_per_line = true,
-    };
+    struct timed_child worker = {.child.program = THIS_PROGRAM,
+                                 .deadline_ms = patience.starting_ms,
+                                 .deadline_per_line = true};
+    CHILD_ADD_WORDS(arena, &worker.child, "dpengine", "worker", task);
+    return worker;
 }

@@ -4,7 +4,7 @@
 #include <jansson.h>
 
 #include "engine/placement.h"
-#include "os/child.h"
+#include "os/timed_child.h"
 
 // Those that take a `json_t *` that is not const release it.
 const char *message_text(struct arena *arena, json_t *message);
@@ -35,4 +35,4 @@ struct patience {
 
 bool patience_read(struct patience *patience, struct error *error);
 // `dpengine worker TASK`, ready to run, with the deadline for starting.
-struct child worker_child(struct arena *arena, const char *task, struct patience patience);
+struct timed_child worker_child(struct arena *arena, const char *task, struct patience patience);

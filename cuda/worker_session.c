@@ -17,7 +17,7 @@ static void read_line(void *context, const char *line)
         double fraction = json_number_value(json_object_get(message, "fraction"));
         worker->finished = fraction == 1;
         worker->fraction = worker->finished ? worker->fraction : fraction;
-        worker->child->deadline_ms = message_flag(message, "starting")
+        worker->timed->deadline_ms = message_flag(message, "starting")
                                          ? inspection->patience.starting_ms
                                          : inspection->patience.working_ms;
     } else if (json_object_get(message, "pair")) {
@@ -39,32 +39,27 @@ static void read_line(void *context, const char *line)
         worker->changed(worker);
 }
 
-void worker_session_prepare(struct worker_session *worker, struct child *child, const char *task,
-                            const struct host_work *work, const char *uuids)
+void worker_session_prepare(struct worker_session *worker, struct timed_child *timed,
+                            const char *task, const struct host_work *work, const char *uuids)
 {
     // The first would make every launch wait, which spoils the timings. The others forbid PTX.
     static const char *const unset[] = {"CUDA_LAUNCH_BLOCKING", "CUDA_DISABLE_PTX_JIT",
                                         "CUDA_DISABLE_JIT"};
     struct arena *arena = worker->inspection->arena;
-    *worker = (struct worker_session){worker->inspection, worker->changed, worker->context, child,
+    *worker = (struct worker_session){worker->inspection, worker->changed, worker->context, timed,
                                       .step = "starting"};
-    *child = worker_child(arena, task, worker->inspection->patience);
-    child->input = work_text(arena, work);
-    child->on_line = read_line;
-    child->context = worker;
-    LIST_ADD(arena, &child->environment, text_format(arena, "CUDA_VISIBLE_DEVICES=%s", uuids));
+    *timed = worker_child(arena, task, worker->inspection->patience);
+    timed->child.input = work_text(arena, work);
+    timed->on_line = read_line;
+    timed->context = worker;
+    child_set_variable(arena, &timed->child, "CUDA_VISIBLE_DEVICES", uuids);
     for (size_t i = 0; i < COUNT_OF(unset); i++)
-        LIST_ADD(arena, &child->environment, unset[i]);
-}
-
-static bool hung(const struct child *child)
-{
-    return child->end == CHILD_TIMED_OUT || child->end == CHILD_STUCK;
+        child_set_variable(arena, &timed->child, unset[i], NULL);
 }
 
 static bool crashed(const struct child *child)
 {
-    return child->end == CHILD_SIGNALLED &&
+    return child->state == CHILD_SIGNALLED &&
            (child->code == SIGSEGV || child->code == SIGBUS || child->code == SIGILL ||
             child->code == SIGFPE || child->code == SIGABRT);
 }
@@ -72,13 +67,13 @@ static bool crashed(const struct child *child)
 bool worker_session_close(struct worker_session *worker, struct error *error)
 {
     struct arena *arena = worker->inspection->arena;
-    const struct child *child = worker->child;
+    const struct timed_child *timed = worker->timed;
     // However long the driver takes to let go of a GPU, the tests are over.
-    if (child_succeeded(child) || worker->finished)
+    if (timed_child_succeeded(timed) || worker->finished)
         return true;
-    const char *what =
-        text_format(arena, "while %s, the worker %s", worker->step, child_outcome(arena, child));
-    if (!hung(child) && !crashed(child))
+    const char *what = text_format(arena, "while %s, the worker %s", worker->step,
+                                   timed_child_outcome(arena, timed));
+    if (!timed_child_timed_out(timed) && !crashed(&timed->child))
         return error_fail(error, STATUS_SYSTEM, "the check was cut short: %s", what);
     if (!worker->doubt)
         worker->doubt = what;
@@ -89,8 +84,8 @@ bool worker_session_run(struct worker_session *worker, const char *task,
                         const struct host_work *work, const char *uuids, struct error *error)
 {
     struct arena *arena = worker->inspection->arena;
-    worker_session_prepare(worker, NEW(arena, struct child), task, work, uuids);
-    children_run(arena, worker->child, 1);
+    worker_session_prepare(worker, NEW(arena, struct timed_child), task, work, uuids);
+    timed_children_run(arena, worker->timed, 1);
     return worker_session_close(worker, error);
 }
 
@@ -119,9 +114,9 @@ enum driver_state driver_probe(struct inspection *inspection, const enum suspici
         struct worker_session worker = {.inspection = inspection};
         worker_session_run(&worker, "start", &work, other.uuid,
                            &(struct error){.arena = inspection->arena});
-        state = worker.finished && !worker.broken ? DRIVER_WORKS
-                : hung(worker.child)              ? DRIVER_STALLED
-                                                  : DRIVER_UNPROVEN;
+        state = worker.finished && !worker.broken     ? DRIVER_WORKS
+                : timed_child_timed_out(worker.timed) ? DRIVER_STALLED
+                                                      : DRIVER_UNPROVEN;
         order[gpu] = ALREADY_PROBED;
     }
     return state;

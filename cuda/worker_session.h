@@ -14,7 +14,7 @@ struct worker_session {
     void (*changed)(struct worker_session *worker);
     void *context;
 
-    struct child *child;
+    struct timed_child *timed;
     const char *step;
     double fraction;
     bool finished;             // it has only to exit; `fraction` stays where the work ended
@@ -28,9 +28,9 @@ struct worker_session {
     const char *doubt;
 };
 
-// Makes `child` a worker for the work, to which CUDA shows the GPUs with these UUIDs.
-void worker_session_prepare(struct worker_session *worker, struct child *child, const char *task,
-                            const struct host_work *work, const char *uuids);
+// Makes `timed` a worker for the work, to which CUDA shows the GPUs with these UUIDs.
+void worker_session_prepare(struct worker_session *worker, struct timed_child *timed,
+                            const char *task, const struct host_work *work, const char *uuids);
 // Call it when the child has ended. Fails if something other than a hang or crash cut it short.
 bool worker_session_close(struct worker_session *worker, struct error *error);
 // Both of these, with the worker run by itself in between.

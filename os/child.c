@@ -1,280 +1,394 @@
 #include "os/child.h"
 
-#include "os/clock.h"
 #include <errno.h>
 #include <fcntl.h>
-#include <poll.h>
+#include <math.h>
+#include <sched.h>
 #include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
 
-enum { OUTPUT, ERRORS, STREAMS };
+#include "base/number_list.h"
+#include "os/clock.h"
 
-// A process that is stuck in a driver ignores SIGKILL. This is how long it gets to die.
-#define DYING_SECONDS 5.0
-#define NAP_SECONDS 0.25
+enum { MOST_CPUS = 8192, STUCK_AFTER_SECONDS = 5 };
+enum { SHELL_CANNOT_RUN = 126, SHELL_NOT_FOUND = 127, SHELL_SIGNALLED = 128 };
 
-struct watch {
-    struct child *child;
-    struct pollfd *streams;
-    double deadline;
-    size_t lines_end; // of the output that has been handed on
-    int signal_sent;
-    bool running;
+// Describing
+
+void child_add_words(struct arena *arena, struct child *child, const char *const *words)
+{
+    for (; *words; words++)
+        LIST_ADD(arena, &child->command, *words);
+}
+
+void child_set_variable(struct arena *arena, struct child *child, const char *name,
+                        const char *value)
+{
+    LIST_ADD(arena, &child->variables, (struct pair){name, value});
+}
+
+// Starting
+
+// What the new process needs, made beforehand: after vfork it must not allocate.
+struct child_setup {
+    char **arguments, **environment;
+    int files[CHILD_STREAMS]; // its ends of the streams; -1 where it shares ours
+    cpu_set_t cpus[MOST_CPUS / CPU_SETSIZE];
+    bool binds_cpus;
+    pid_t parent;
 };
 
-static char **changed_environment(struct arena *arena, struct strings changes)
+// A variable keeps its position, as under setenv.
+static void change_variable(struct arena *arena, struct strings *entries, struct pair change)
 {
-    struct strings result = {0};
-    for (char **entry = environ; *entry; entry++) {
-        size_t length = strcspn(*entry, "=");
-        bool changed = false;
-        LIST_EACH (change, &changes)
-            changed |= strcspn(*change, "=") == length && strncmp(*change, *entry, length) == 0;
-        if (!changed)
-            LIST_ADD(arena, &result, *entry);
-    }
-    LIST_EACH (change, &changes)
-        if (strchr(*change, '='))
-            LIST_ADD(arena, &result, *change);
-    LIST_ADD(arena, &result, NULL);
-    return (char **)result.items;
+    size_t length = strlen(change.key), kept = 0;
+    const char *added = change.value ? text_format(arena, "%s=%s", change.key, change.value) : NULL;
+    LIST_EACH (entry, entries)
+        if (**entry != *change.key || strncmp(*entry, change.key, length) != 0 ||
+            (*entry)[length] != '=') {
+            entries->items[kept++] = *entry;
+        } else if (added) {
+            entries->items[kept++] = added;
+            added = NULL;
+        }
+    entries->count = kept;
+    if (added)
+        LIST_ADD(arena, entries, added);
 }
 
-// A file in memory, unlike a pipe, takes input of any size at once and raises no SIGPIPE.
-static int input_file(const char *input)
+static char **changed_environment(struct arena *arena, const struct pairs *changes)
 {
-    int file = memfd_create("input", MFD_CLOEXEC);
-    ssize_t size = input ? (ssize_t)strlen(input) : 0;
-    if (file >= 0 && size > 0 && pwrite(file, input, size, 0) != size) {
-        close(file);
-        return -1;
-    }
-    return file;
+    struct strings entries = {0};
+    for (char **entry = environ; *entry; entry++)
+        LIST_ADD(arena, &entries, *entry);
+    LIST_EACH (change, changes)
+        change_variable(arena, &entries, *change);
+    LIST_ADD(arena, &entries, NULL);
+    return (char **)entries.items;
 }
 
-// Runs in the new process. Returns only if the program could not be started.
-static void become(const struct child *child, const int files[3], char **environment, pid_t parent)
+// False if the list names no CPU that this process may use.
+static bool choose_cpus(struct arena *arena, const char *list, struct child_setup *setup)
 {
-    if (prctl(PR_SET_PDEATHSIG, child->grace_ms ? SIGTERM : SIGKILL) != 0 || getppid() != parent)
+    cpu_set_t allowed[COUNT_OF(setup->cpus)];
+    struct number_list wanted = {0};
+    if (!number_list_parse(arena, list, strlen(list), &wanted) ||
+        sched_getaffinity(0, sizeof allowed, allowed) != 0)
+        return false;
+    LIST_EACH (cpu, &wanted)
+        if (CPU_ISSET_S(*cpu, sizeof allowed, allowed))
+            CPU_SET_S(*cpu, sizeof setup->cpus, setup->cpus);
+    return CPU_COUNT_S(sizeof setup->cpus, setup->cpus) > 0;
+}
+
+// Hundreds of tasks on one host need more pipes than the usual soft limit allows.
+static bool open_pipe(int ends[2])
+{
+    struct rlimit files;
+    if (pipe2(ends, O_CLOEXEC) == 0)
+        return true;
+    if (errno != EMFILE || getrlimit(RLIMIT_NOFILE, &files) != 0)
+        return false;
+    files.rlim_cur = files.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &files);
+    return pipe2(ends, O_CLOEXEC) == 0;
+}
+
+// Sets the child's end, and ours if there is one.
+static bool open_stream(struct child *child, int stream, int *theirs)
+{
+    switch (child->streams[stream]) {
+    case CHILD_STREAM_SHARED:
+        break;
+    case CHILD_STREAM_NULL:
+        return (*theirs = open("/dev/null", O_RDWR | O_CLOEXEC)) >= 0;
+    case CHILD_STREAM_PIPE: {
+        int ends[2];
+        if (!open_pipe(ends))
+            return false;
+        *theirs = ends[stream != STDIN_FILENO];
+        child->pipes[stream] = ends[stream == STDIN_FILENO];
+        return fcntl(child->pipes[stream], F_SETFL, O_NONBLOCK) == 0;
+    }
+    case CHILD_STREAM_TEXT: {
+        // A file in memory, unlike a pipe, takes input of any size at once and raises no SIGPIPE.
+        ssize_t size = child->input ? (ssize_t)strlen(child->input) : 0;
+        return (*theirs = memfd_create("input", MFD_CLOEXEC)) >= 0 &&
+               (size == 0 || pwrite(*theirs, child->input, size, 0) == size);
+    }
+    }
+    return true;
+}
+
+// Runs in the new process, and returns only if the program could not be loaded.
+static void load_program(const struct child *child, const struct child_setup *setup)
+{
+    if (child->own_group)
+        setpgid(0, 0);
+    // The parent may have died before the signal was asked for.
+    if (child->parent_death_signal &&
+        (prctl(PR_SET_PDEATHSIG, child->parent_death_signal) != 0 || getppid() != setup->parent))
         return;
-    for (int stream = 0; stream < 3; stream++)
-        if (dup2(files[stream], stream) < 0 || fcntl(stream, F_SETFD, 0) != 0)
+    for (int stream = 0; stream < CHILD_STREAMS; stream++)
+        if (setup->files[stream] >= 0 &&
+            (dup2(setup->files[stream], stream) < 0 || fcntl(stream, F_SETFD, 0) != 0))
             return;
 #ifdef SYS_close_range
-    syscall(SYS_close_range, 3, ~0U, 0);
+    if (!child->inherits_files)
+        syscall(SYS_close_range, CHILD_STREAMS, ~0U, 0);
 #endif
+    if (setup->binds_cpus)
+        sched_setaffinity(0, sizeof setup->cpus, setup->cpus);
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
-    execvpe(child->program ? child->program : child->arguments[0], (char **)child->arguments,
-            environment);
+    environ = setup->environment; // execvpe would search the parent's PATH
+    execvp(child->program ? child->program : setup->arguments[0], setup->arguments);
 }
 
-// Sets the child's pid, or else its errno. vfork costs the same however large this process is.
-static void spawn(struct child *child, const int files[3], char **environment)
+// Each of these two returns an errno value, or 0. posix_spawn can neither ask for a parent-death
+// signal nor bind to CPUs.
+
+// vfork costs the same however large this process is, and returns once the program is loaded.
+static int start_by_vfork(struct child *child, const struct child_setup *setup)
 {
-    volatile int failure = 0;
-    pid_t parent = getpid();
+    volatile int load_error = 0;
+    char **own_environment = environ;
     // NOLINTBEGIN(clang-analyzer-unix.Vfork): system calls alone, as in posix_spawn
     pid_t pid = vfork();
     if (pid == 0) {
-        become(child, files, environment, parent);
-        failure = errno;
-        _exit(127);
+        load_program(child, setup);
+        load_error = errno;
+        _exit(SHELL_NOT_FOUND);
     }
     // NOLINTEND(clang-analyzer-unix.Vfork)
-    child->code = pid < 0 ? errno : failure;
-    if (child->code == 0)
-        child->pid = pid;
-    else if (pid > 0)
+    environ = own_environment;
+    if (pid < 0)
+        return errno;
+    child->pid = pid;
+    if (load_error)
         waitpid(pid, NULL, 0);
+    return load_error;
 }
 
-static void close_file(int *file)
+// The child leaves its error in shared memory, since a pipe would take one more file for each task.
+static int start_by_fork(struct child *child, const struct child_setup *setup)
 {
-    if (*file >= 0)
-        close(*file);
-    *file = -1;
-}
-
-static void start(struct arena *arena, struct watch *watch)
-{
-    struct child *child = watch->child;
-    child->output = child->errors = (struct text){.arena = arena};
-    child->end = CHILD_NOT_STARTED;
-    child->pid = 0;
-
-    int input = input_file(child->input), output[2] = {-1, -1}, errors[2] = {-1, -1};
-    if (input < 0 || pipe2(output, O_CLOEXEC) != 0 || pipe2(errors, O_CLOEXEC) != 0)
-        child->code = errno;
-    else
-        spawn(child, (int[]){input, output[1], errors[1]},
-              changed_environment(arena, child->environment));
-    close_file(&input);
-    close_file(&output[1]);
-    close_file(&errors[1]);
-    watch->streams[OUTPUT] = (struct pollfd){.fd = output[0], .events = POLLIN};
-    watch->streams[ERRORS] = (struct pollfd){.fd = errors[0], .events = POLLIN};
-    watch->deadline = clock_seconds() + child->deadline_ms / 1e3;
-    watch->running = child->pid > 0;
-}
-
-static void hand_on_lines(struct watch *watch, size_t new_from)
-{
-    struct child *child = watch->child;
-    char *bytes = child->output.bytes, *stop = bytes + child->output.length;
-    for (char *end = bytes + new_from; (end = memchr(end, '\n', stop - end)); end++) {
-        *end = '\0';
-        if (child->on_line)
-            child->on_line(child->context, bytes + watch->lines_end);
-        *end = '\n';
-        watch->lines_end = end + 1 - bytes;
-        if (child->deadline_per_line && !watch->signal_sent)
-            watch->deadline = clock_seconds() + child->deadline_ms / 1e3;
+    int *load_error =
+        mmap(NULL, sizeof *load_error, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (load_error == MAP_FAILED)
+        return errno;
+    child->pid = fork();
+    if (child->pid == 0) {
+        load_program(child, setup);
+        *load_error = errno;
+        _exit(SHELL_NOT_FOUND);
     }
-}
-
-// Reads what is waiting, up to a pipe's worth, and tells whether there was any.
-static bool read_streams(struct watch *watch)
-{
-    if (poll(watch->streams, STREAMS, 0) <= 0)
-        return false;
-    for (int stream = 0; stream < STREAMS; stream++) {
-        if (!watch->streams[stream].revents)
-            continue;
-        char buffer[65536];
-        ssize_t size = read(watch->streams[stream].fd, buffer, sizeof buffer);
-        if (size <= 0) {
-            close_file(&watch->streams[stream].fd);
-        } else if (stream == ERRORS) {
-            text_add(&watch->child->errors, buffer, size);
-        } else {
-            text_add(&watch->child->output, buffer, size);
-            hand_on_lines(watch, watch->child->output.length - size);
-        }
+    if (child->pid < 0) {
+        int cause = errno;
+        munmap(load_error, sizeof *load_error);
+        return cause;
     }
-    return true;
+    madvise(load_error, sizeof *load_error, MADV_DONTFORK); // or it would slow every later fork
+    child->load_error = load_error;
+    // The child does this too, but may not have yet when its group is first signalled.
+    if (child->own_group)
+        setpgid(child->pid, child->pid);
+    return 0;
 }
 
-static void finish(struct watch *watch, enum child_end end, int code)
+bool child_start(struct child *child, struct error *error)
 {
-    // The reads are counted, since a process that it left behind may go on writing.
-    for (int reads = 0; reads < 32 && read_streams(watch);)
-        reads++;
-    watch->child->end = end;
-    watch->child->code = code;
-    watch->running = false;
+    struct arena scratch = {0};
+    struct child_setup setup = {.arguments = NEW_ARRAY(&scratch, char *, child->command.count + 1),
+                                .environment = changed_environment(&scratch, &child->variables),
+                                .parent = getpid()};
+    memcpy(setup.arguments, child->command.items, child->command.count * sizeof(char *));
+    setup.binds_cpus = child->cpus && choose_cpus(&scratch, child->cpus, &setup);
+
+    int cause = 0;
+    for (int stream = CHILD_STREAMS - 1; stream >= 0; stream--) {
+        setup.files[stream] = child->pipes[stream] = -1;
+        if (!cause && !open_stream(child, stream, &setup.files[stream]))
+            cause = errno ? errno : EIO;
+    }
+    if (!cause)
+        cause = (child->loads_in_background ? start_by_fork : start_by_vfork)(child, &setup);
+    for (int stream = 0; stream < CHILD_STREAMS; stream++)
+        if (setup.files[stream] >= 0)
+            close(setup.files[stream]);
+    arena_free(&scratch);
+
+    child->state = cause ? CHILD_NOT_STARTED : CHILD_RUNNING;
+    child->code = cause;
+    child->stop = (struct child_stop){0};
+    if (!cause)
+        return true;
+    child_close_pipes(child);
+    return error_fail(error, STATUS_SYSTEM, "cannot start \"%s\": %s", child->command.items[0],
+                      strerror(cause));
 }
 
-static void attend(struct watch *watch)
+// Pipes
+
+size_t child_read(struct child *child, int stream, char *bytes, size_t room)
 {
-    struct child *child = watch->child;
-    read_streams(watch);
+    if (child->pipes[stream] < 0)
+        return 0;
+    ssize_t length = read(child->pipes[stream], bytes, room);
+    if (length == 0 || (length < 0 && errno != EAGAIN && errno != EINTR))
+        child_close_pipe(child, stream);
+    return MAX(length, 0);
+}
+
+size_t child_unread(const struct child *child, int stream)
+{
+    int waiting = 0;
+    if (child->pipes[stream] >= 0)
+        ioctl(child->pipes[stream], FIONREAD, &waiting);
+    return waiting;
+}
+
+void child_close_pipe(struct child *child, int stream)
+{
+    if (child->pipes[stream] >= 0)
+        close(child->pipes[stream]);
+    child->pipes[stream] = -1;
+}
+
+void child_close_pipes(struct child *child)
+{
+    for (int stream = 0; stream < CHILD_STREAMS; stream++)
+        child_close_pipe(child, stream);
+}
+
+// Signalling and stopping
+
+void child_signal(const struct child *child, int signal)
+{
+    if (child->state == CHILD_RUNNING)
+        kill(child->own_group ? -child->pid : child->pid, signal);
+}
+
+void child_signal_group(const struct child *child, int signal)
+{
+    if (child->own_group && child->state != CHILD_NOT_STARTED)
+        kill(-child->pid, signal);
+}
+
+void child_stop_at(struct child *child, double when, double grace_seconds)
+{
+    if (child->stop.stage <= CHILD_STOP_SCHEDULED)
+        child->stop = (struct child_stop){CHILD_STOP_SCHEDULED, when, grace_seconds};
+}
+
+double child_advance_stop(struct child *child)
+{
+    struct child_stop *stop = &child->stop;
+    if (child->state != CHILD_RUNNING || stop->stage == CHILD_STOP_NONE)
+        return INFINITY;
+    double now = clock_seconds();
+    if (now < stop->due)
+        return stop->due;
+
+    if (stop->stage == CHILD_STOP_SCHEDULED && stop->grace_seconds > 0) {
+        child_signal(child, SIGTERM);
+        child_signal(child, SIGCONT); // a suspended process cannot act on SIGTERM
+        stop->stage = CHILD_STOP_TERM_SENT;
+        stop->due = now + stop->grace_seconds;
+    } else if (stop->stage < CHILD_STOP_KILL_SENT) {
+        child_signal(child, SIGKILL);
+        stop->stage = CHILD_STOP_KILL_SENT;
+        stop->due = now + STUCK_AFTER_SECONDS;
+    } else {
+        stop->stage = CHILD_STOP_STUCK;
+        stop->due = INFINITY;
+    }
+    return stop->due;
+}
+
+// Reaping
+
+static bool reap(struct child *child, int options)
+{
+    if (child->state != CHILD_RUNNING)
+        return true;
+    // Where SIGCHLD is ignored, waitpid fails once the child has gone, and this stays 0.
     int status = 0;
-    pid_t reaped = waitpid(child->pid, &status, WNOHANG);
-    if (reaped != 0 && watch->signal_sent) {
-        finish(watch, CHILD_TIMED_OUT, 0);
-    } else if (reaped != 0 && WIFSIGNALED(status)) {
-        finish(watch, CHILD_SIGNALLED, WTERMSIG(status));
-    } else if (reaped != 0) {
-        finish(watch, CHILD_EXITED, WEXITSTATUS(status));
-    } else if (clock_seconds() >= watch->deadline && watch->signal_sent == SIGKILL) {
-        finish(watch, CHILD_STUCK, 0);
-    } else if (clock_seconds() >= watch->deadline) {
-        bool gently = child->grace_ms && !watch->signal_sent;
-        watch->signal_sent = gently ? SIGTERM : SIGKILL;
-        kill(child->pid, watch->signal_sent);
-        watch->deadline = clock_seconds() + (gently ? child->grace_ms / 1e3 : DYING_SECONDS);
-    }
-}
-
-static void wake(int signal)
-{
-    (void)signal;
-}
-
-// Sleeps until a child prints or ends, or a deadline comes. Returns false if none is running.
-static bool await(struct watch *watches, size_t count, const sigset_t *mask)
-{
-    const struct watch *first = NULL;
-    for (struct watch *watch = watches; watch < watches + count; watch++) {
-        if (watch->running && (!first || watch->deadline < first->deadline))
-            first = watch;
-        for (int stream = 0; stream < STREAMS && !watch->running; stream++)
-            close_file(&watch->streams[stream].fd);
-    }
-    if (!first)
+    pid_t reaped;
+    do
+        reaped = waitpid(child->pid, &status, options);
+    while (reaped < 0 && errno == EINTR);
+    if (reaped == 0)
         return false;
-    double now = clock_seconds(), nap = MIN(MAX(first->deadline - now, 0), NAP_SECONDS);
-    ppoll(watches->streams, count * STREAMS, &(struct timespec){.tv_nsec = (long)(nap * 1e9)},
-          mask);
 
-    // To oversleep is to have been suspended, as by ^Z, and the children too. That is no hang.
-    double overslept = clock_seconds() - now - nap;
-    for (size_t i = 0; i < count && overslept > NAP_SECONDS; i++)
-        watches[i].deadline += overslept + nap;
+    child->state = WIFSIGNALED(status) ? CHILD_SIGNALLED : CHILD_EXITED;
+    child->code = WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status);
+    if (child->load_error) {
+        // Reading the memory would make the kernel allocate it, for every child.
+        if (child->code == SHELL_NOT_FOUND && *child->load_error) {
+            child->state = CHILD_NOT_STARTED;
+            child->code = *child->load_error;
+        }
+        munmap(child->load_error, sizeof *child->load_error);
+        child->load_error = NULL;
+    }
     return true;
 }
 
-void children_run(struct arena *arena, struct child *children, size_t count)
+bool child_reap(struct child *child)
 {
-    // SIGCHLD is let in only while sleeping, so that no child's end goes unnoticed.
-    struct sigaction waking = {.sa_handler = wake}, old_action;
-    sigset_t ended, old_mask, sleeping;
-    sigemptyset(&ended);
-    sigaddset(&ended, SIGCHLD);
-    sigprocmask(SIG_BLOCK, &ended, &old_mask);
-    sigaction(SIGCHLD, &waking, &old_action);
-    sleeping = old_mask;
-    sigdelset(&sleeping, SIGCHLD);
-
-    struct watch *watches = NEW_ARRAY(arena, struct watch, count);
-    struct pollfd *streams = NEW_ARRAY(arena, struct pollfd, count * STREAMS);
-    for (size_t i = 0; i < count; i++) {
-        watches[i] = (struct watch){.child = &children[i], .streams = &streams[i * STREAMS]};
-        start(arena, &watches[i]);
-    }
-    while (await(watches, count, &sleeping))
-        for (size_t i = 0; i < count; i++)
-            if (watches[i].running)
-                attend(&watches[i]);
-
-    sigaction(SIGCHLD, &old_action, NULL);
-    raise(SIGCHLD); // the caller may have children of its own, whose signal was taken here
-    sigprocmask(SIG_SETMASK, &old_mask, NULL);
+    return reap(child, WNOHANG);
 }
 
-static const char *last_line(struct arena *arena, const struct text *text)
+void child_wait(struct child *child)
 {
-    const char *bytes = text_string(text), *end = bytes + text->length;
-    while (end > bytes && (end[-1] == '\n' || end[-1] == '\r'))
-        end--;
-    const char *before = memrchr(bytes, '\n', end - bytes), *line = before ? before + 1 : bytes;
-    return text_copy(arena, line, end - line);
+    reap(child, 0);
 }
 
-const char *child_outcome(struct arena *arena, const struct child *child)
+int child_shell_status(const struct child *child)
 {
-    double seconds = child->deadline_ms / 1e3;
-    switch (child->end) {
-    case CHILD_NOT_STARTED:
-        return text_format(arena, "could not be started: %s", strerror(child->code));
-    case CHILD_SIGNALLED:
-        return text_format(arena, "died of signal %d (%s)", child->code, strsignal(child->code));
-    case CHILD_TIMED_OUT:
-        return text_format(arena, "gave no answer in %g s, and was killed", seconds);
-    case CHILD_STUCK:
-        return text_format(arena, "gave no answer in %g s, and will not die: it is process %d",
-                           seconds, child->pid);
-    case CHILD_EXITED:
-        break;
-    }
-    const char *line = last_line(arena, &child->errors);
-    return text_format(arena, "exited with status %d%s%s", child->code, *line ? ": " : "", line);
+    if (child->state == CHILD_NOT_STARTED)
+        return child->code == ENOENT ? SHELL_NOT_FOUND : SHELL_CANNOT_RUN;
+    return child->state == CHILD_SIGNALLED ? SHELL_SIGNALLED + child->code : child->code;
+}
+
+// All of this process's children
+
+void children_adopt_orphans(void)
+{
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+}
+
+// False if there is no child at all.
+static bool peek_at_children(siginfo_t *ended)
+{
+    ended->si_pid = 0;
+    return waitid(P_ALL, 0, ended, WEXITED | WNOHANG | WNOWAIT) == 0;
+}
+
+void children_list(struct arena *arena, struct child_pids *pids)
+{
+    siginfo_t unused;
+    FILE *list = peek_at_children(&unused) ? fopen("/proc/thread-self/children", "re") : NULL;
+    if (!list)
+        return;
+    for (char word[16]; fscanf(list, "%15s", word) == 1;)
+        LIST_ADD(arena, pids, (pid_t)strtol(word, NULL, 10));
+    fclose(list);
+}
+
+pid_t children_find_ended(void)
+{
+    siginfo_t ended;
+    return peek_at_children(&ended) ? ended.si_pid : 0;
 }

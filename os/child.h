@@ -1,45 +1,124 @@
-// Running other programs under a deadline, and collecting what they print.
+// The one way to start, signal, stop and reap another process.
+//
+//     struct child child = {.streams[STDOUT_FILENO] = CHILD_STREAM_PIPE};
+//     CHILD_ADD_WORDS(arena, &child, "squeue", "--noheader");
+//     child_set_variable(arena, &child, "SQUEUE_FORMAT", NULL);
+//     if (!child_start(&child, error))
+//         return false;
+//     ... poll child.pipes, and call child_read and child_reap
+//
+// To run a program under a deadline and collect its output, use os/timed_child.h.
 #pragma once
+
+#include <sys/types.h>
 
 #include "base/error.h"
 
 // The running program, even if its file has since been replaced. Of no use on another host.
 #define THIS_PROGRAM "/proc/self/exe"
 
-enum child_end {
+enum { CHILD_STREAMS = 3 };
+
+enum child_stream {
+    CHILD_STREAM_SHARED, // this process's own
+    CHILD_STREAM_NULL,   // /dev/null
+    CHILD_STREAM_PIPE,
+    CHILD_STREAM_TEXT, // for standard input: the text in `input`
+};
+
+enum child_state {
     CHILD_NOT_STARTED, // `code` is an errno value
+    CHILD_RUNNING,     // or it has ended, and is not yet reaped
     CHILD_EXITED,      // `code` is its exit status
     CHILD_SIGNALLED,   // `code` is the signal
-    CHILD_TIMED_OUT,   // killed at its deadline
-    CHILD_STUCK,       // the same, but it would not die
 };
 
+// How far the stop sequence has come.
+enum child_stop_stage {
+    CHILD_STOP_NONE,
+    CHILD_STOP_SCHEDULED,
+    CHILD_STOP_TERM_SENT,
+    CHILD_STOP_KILL_SENT,
+    CHILD_STOP_STUCK, // it has outlived SIGKILL by seconds, as a process does inside a hung driver
+};
+
+struct child_stop {
+    enum child_stop_stage stage;
+    double due; // the clock_seconds() of the next stage
+    double grace_seconds;
+};
+
+// A child starts with no signal blocked. One that is not started by child_start, such as an orphan,
+// is `(struct child){.pid = pid, .state = CHILD_RUNNING}`, and has no pipes to read or close.
 struct child {
-    const char *const *arguments; // ends with NULL
-    const char *program;          // NULL: arguments[0], found through PATH
-    struct strings environment;   // changes to ours: "NAME=VALUE" sets, and "NAME" removes
-    const char *input;            // all of its standard input; may be NULL
-    uint32_t deadline_ms;
-    bool deadline_per_line; // each line of output starts the deadline afresh
-    uint32_t grace_ms;      // if set, SIGTERM comes this long before SIGKILL
-    // If set, it is given each line of output as it arrives, without the line's end.
-    void (*on_line)(void *context, const char *line);
-    void *context;
+    struct strings command;
+    const char *program; // NULL: the command's first word, looked up in the child's own PATH
+    // Changes to this process's environment, applied in order. A NULL value removes a variable.
+    struct pairs variables;
+    enum child_stream streams[CHILD_STREAMS];
+    const char *input; // NULL is empty
+    // Such as "0-3,8". It is bound to those of them that this process may use, if there are any.
+    const char *cpus;
+    bool own_group;          // it leads a process group, and signals go to all of that
+    bool inherits_files;     // all that are not close-on-exec; otherwise just its three streams
+    int parent_death_signal; // what it gets if this process dies; 0 for nothing
+    // child_start does not wait for the program to be loaded, so that a hung file system blocks the
+    // child alone. If it cannot be loaded, the child is reaped as CHILD_NOT_STARTED.
+    bool loads_in_background;
 
-    // The outcome.
-    enum child_end end;
-    int code, pid;
-    struct text output, errors;
+    // Set by the functions below.
+    enum child_state state;
+    int code;
+    pid_t pid;                // kept after it has ended
+    int pipes[CHILD_STREAMS]; // this side of each, which never blocks; -1 if none, or closed
+    struct child_stop stop;
+    int *load_error; // private
 };
 
-// Runs them side by side, and returns when each has ended or been given up on. A child is killed
-// if this process dies, and inherits no file but its three streams.
-void children_run(struct arena *arena, struct child *children, size_t count);
+// Appends to the command, up to the first word that is NULL.
+#define CHILD_ADD_WORDS(arena, child, ...) \
+    child_add_words(arena, child, (const char *const[]){__VA_ARGS__, NULL})
+void child_add_words(struct arena *arena, struct child *child, const char *const *words);
+// A NULL value removes the variable.
+void child_set_variable(struct arena *arena, struct child *child, const char *name,
+                        const char *value);
 
-static inline bool child_succeeded(const struct child *child)
-{
-    return child->end == CHILD_EXITED && child->code == 0;
-}
+// If it fails, the child is CHILD_NOT_STARTED and has no pipes.
+bool child_start(struct child *child, struct error *error);
 
-// How it ended, to follow its name: "exited with status 1: " and the last line of its errors.
-const char *child_outcome(struct arena *arena, const struct child *child);
+// Reads what is waiting in a pipe, and returns how much. Closes the pipe at its end.
+size_t child_read(struct child *child, int stream, char *bytes, size_t room);
+// The bytes waiting in a pipe. After a child has ended, read only these: a process that it left
+// behind may write for ever.
+size_t child_unread(const struct child *child, int stream);
+void child_close_pipe(struct child *child, int stream);
+void child_close_pipes(struct child *child);
+
+// Does nothing unless it is running.
+void child_signal(const struct child *child, int signal);
+// Signals what is left of its own group. Call it straight after reaping, before the id is reused.
+void child_signal_group(const struct child *child, int signal);
+
+// Schedules the stop sequence: SIGTERM at the clock_seconds() `when`, and SIGKILL `grace_seconds`
+// later. With no grace there is only SIGKILL. It can be rescheduled until a signal has been sent.
+void child_stop_at(struct child *child, double when, double grace_seconds);
+// Takes the step of the stop sequence that is due, if any. Returns when to call again, or INFINITY.
+double child_advance_stop(struct child *child);
+
+// Sets `state` and `code` if it has ended, and tells whether it has. Its pipes stay open.
+bool child_reap(struct child *child);
+// The same, but waits for it to end.
+void child_wait(struct child *child);
+// As a shell gives it: 128 plus a signal, 127 for a program not found, 126 for one not runnable.
+int child_shell_status(const struct child *child);
+
+struct child_pids {
+    LIST_FIELDS(pid_t);
+};
+
+// From now on, a descendant whose parent dies becomes a child of this process.
+void children_adopt_orphans(void);
+// Appends every child of this process, however it was started.
+void children_list(struct arena *arena, struct child_pids *pids);
+// Any child that has ended and is not yet reaped, or 0.
+pid_t children_find_ended(void);

@@ -35,13 +35,6 @@ int signals_open(bool job_control, struct error *error)
     return signals;
 }
 
-void signals_reset(void)
-{
-    sigset_t none;
-    sigemptyset(&none);
-    sigprocmask(SIG_SETMASK, &none, NULL);
-}
-
 void signals_die_of_interrupt(void)
 {
     sigset_t set;

@@ -7,8 +7,6 @@
 // or -1. One that is being ignored, as under nohup, stays ignored. Without `job_control`, Ctrl-Z
 // stops this process as usual.
 int signals_open(bool job_control, struct error *error);
-// In a child, before it starts another program.
-void signals_reset(void);
 // Ends this process as Ctrl-C would have.
 void signals_die_of_interrupt(void);
 

@@ -16,7 +16,7 @@
 #include "config/import/slurm.h"
 #include "config/source.h"
 #include "cuda/discover.h"
-#include "os/child.h"
+#include "os/timed_child.h"
 #include "workflow/context.h"
 
 enum { SCONTROL_DEADLINE_MS = 60000 };
@@ -178,43 +178,41 @@ static bool import_hwloc(struct importing *importing, struct error *error)
 
 // Whole clusters
 
-static bool add_output(struct importing *importing, const struct child *child, struct error *error)
+static bool add_output(struct importing *importing, const char *subject,
+                       const struct timed_child *scontrol, struct error *error)
 {
-    const char *name = text_format(importing->arena, "<scontrol show %s>", child->arguments[2]);
-    const struct source *source = source_from_bytes(
-        importing->arena, name, text_string(&child->output), child->output.length, error);
+    struct arena *arena = importing->arena;
+    if (!timed_child_succeeded(scontrol) &&
+        !strstr(text_string(&scontrol->errors), "No topology")) {
+        bool absent = scontrol->child.state == CHILD_NOT_STARTED && scontrol->child.code == ENOENT;
+        error_fail(error, absent ? STATUS_INPUT : STATUS_SYSTEM, "`scontrol show %s` %s", subject,
+                   timed_child_outcome(arena, scontrol));
+        return error_help(error,
+                          "or name the files: dpengine import slurm slurm.conf topology.conf");
+    }
+    const struct source *source =
+        source_from_bytes(arena, text_format(arena, "<scontrol show %s>", subject),
+                          text_string(&scontrol->output), scontrol->output.length, error);
     if (source)
-        LIST_ADD(importing->arena, &importing->sources, source);
+        LIST_ADD(arena, &importing->sources, source);
     return source;
 }
 
 static bool ask_scontrol(struct importing *importing, struct error *error)
 {
-    static const char *const nodes[] = {"scontrol", "show", "nodes", NULL};
-    static const char *const topology[] = {"scontrol", "show", "topology", NULL};
-    // These would cut its lines short, or change their form.
-    const char *unset[] = {"SLURM_TOPO_LEN", "SLURM_JSON", "SLURM_YAML"};
+    // These would cut the topology's lines short, or change their form.
+    static const char *const unset[] = {"SLURM_TOPO_LEN", "SLURM_JSON", "SLURM_YAML"};
     struct arena *arena = importing->arena;
-    struct child children[] = {
-        {.arguments = nodes, .deadline_ms = SCONTROL_DEADLINE_MS},
-        {.arguments = topology,
-         .deadline_ms = SCONTROL_DEADLINE_MS,
-         .environment = {.items = unset, .count = COUNT_OF(unset)}},
-    };
-    children_run(arena, children, COUNT_OF(children));
-    for (size_t i = 0; i < COUNT_OF(children); i++) {
-        const struct child *child = &children[i];
-        if (!child_succeeded(child) && !strstr(text_string(&child->errors), "No topology")) {
-            bool absent = child->end == CHILD_NOT_STARTED && child->code == ENOENT;
-            error_fail(error, absent ? STATUS_INPUT : STATUS_SYSTEM, "`scontrol show %s` %s",
-                       child->arguments[2], child_outcome(arena, child));
-            return error_help(error,
-                              "or name the files: dpengine import slurm slurm.conf topology.conf");
-        }
-        if (!add_output(importing, child, error))
-            return false;
-    }
-    return true;
+    struct timed_child queries[] = {{.deadline_ms = SCONTROL_DEADLINE_MS},
+                                    {.deadline_ms = SCONTROL_DEADLINE_MS}};
+    struct timed_child *nodes = &queries[0], *topology = &queries[1];
+    CHILD_ADD_WORDS(arena, &nodes->child, "scontrol", "show", "nodes");
+    CHILD_ADD_WORDS(arena, &topology->child, "scontrol", "show", "topology");
+    for (size_t i = 0; i < COUNT_OF(unset); i++)
+        child_set_variable(arena, &topology->child, unset[i], NULL);
+    timed_children_run(arena, queries, COUNT_OF(queries));
+    return add_output(importing, "nodes", nodes, error) &&
+           add_output(importing, "topology", topology, error);
 }
 
 static bool rename_levels(struct importing *importing, struct error *error)

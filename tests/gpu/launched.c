@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "cuda/driver.h"
-#include "os/child.h"
+#include "os/timed_child.h"
 
 enum { DEADLINE_MS = 300000 };
 
@@ -28,11 +28,12 @@ static int report_own_gpu(struct arena *arena, bool by_local_rank)
 
 static const char *output_of(struct arena *arena, const char *input, const char *const *words)
 {
-    struct child child = {.arguments = words, .input = input, .deadline_ms = DEADLINE_MS};
-    children_run(arena, &child, 1);
+    struct timed_child child = {.child.input = input, .deadline_ms = DEADLINE_MS};
+    child_add_words(arena, &child.child, words);
+    timed_children_run(arena, &child, 1);
     if (!text_equal(words[2], "--dry-run"))
         printf("%s", text_string(&child.errors));
-    return child_succeeded(&child) ? text_string(&child.output) : "";
+    return timed_child_succeeded(&child) ? text_string(&child.output) : "";
 }
 
 #define DPENGINE(arena, input, ...) \

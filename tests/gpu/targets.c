@@ -8,8 +8,8 @@
 #include "cuda/kernels/patterns.h"
 #include "cuda/worker/rig.h"
 #include "cuda/worker/worker.h"
-#include "os/child.h"
 #include "os/clock.h"
+#include "os/timed_child.h"
 
 #define TIMED_BYTES (4ULL << 30)
 
@@ -56,11 +56,12 @@ static double seconds_of(struct bench *bench, const char *const *arguments, cons
 {
     double least = 1e9;
     for (int i = 0; i < PROGRAM_REPEATS; i++) {
-        struct child child = {arguments, .deadline_ms = 600000};
+        struct timed_child child = {.deadline_ms = 600000};
+        child_add_words(&bench->arena, &child.child, arguments);
         double start = clock_seconds();
-        children_run(&bench->arena, &child, 1);
+        timed_children_run(&bench->arena, &child, 1);
         least = MIN(least, clock_seconds() - start);
-        if (!child_succeeded(&child) || !strstr(text_string(&child.output), wanted)) {
+        if (!timed_child_succeeded(&child) || !strstr(text_string(&child.output), wanted)) {
             printf("%s%s", text_string(&child.output), text_string(&child.errors));
             require(bench, false, arguments[1]);
             break;

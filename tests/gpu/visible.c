@@ -7,7 +7,7 @@
 #include "cuda/driver.h"
 #include "cuda/worker/worker.h"
 #include "engine/visibility.h"
-#include "os/child.h"
+#include "os/timed_child.h"
 
 enum { SHORT_UUID = 8 };
 
@@ -48,12 +48,13 @@ static const char *our_reading(struct arena *arena, const char *list)
 static bool readings_agree(struct arena *arena, const char *list)
 {
     setenv("CUDA_VISIBLE_DEVICES", list, 1);
-    struct child driver = {(const char *[]){THIS_PROGRAM, "driver", NULL}, .deadline_ms = 120000};
-    children_run(arena, &driver, 1);
+    struct timed_child driver = {.deadline_ms = 120000};
+    CHILD_ADD_WORDS(arena, &driver.child, THIS_PROGRAM, "driver");
+    timed_children_run(arena, &driver, 1);
     const char *theirs = text_string(&driver.output), *ours = our_reading(arena, list);
     bool untidy = strchr(list, ' ') || strstr(list, ",,") || *list == ',' ||
                   (*list && list[strlen(list) - 1] == ',');
-    bool same = text_equal(ours, theirs) && child_succeeded(&driver);
+    bool same = text_equal(ours, theirs) && timed_child_succeeded(&driver);
     printf("%-10s \"%s\": the driver shows [%s]",
            !ours    ? "refused"
            : same   ? "same"

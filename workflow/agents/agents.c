@@ -3,8 +3,8 @@
 #include <math.h>
 #include <string.h>
 
-#include "os/child.h"
 #include "os/clock.h"
+#include "os/timed_child.h"
 #include "workflow/agents/channel.h"
 
 enum { CALLED_AT_ONCE = 64, LONGEST_EXCUSE = 300 };
@@ -63,17 +63,17 @@ enum agents_event agents_next(struct agents *agents, int signals, double deadlin
                 channel->failed = false;
                 return AGENTS_BROKEN;
             }
-            any_open |= channel->pid != 0;
-            channel_watch(channel, &watched[1 + i * CHANNEL_STREAMS]);
+            any_open |= channel_is_open(channel);
+            channel_watch(channel, &watched[1 + i * CHILD_STREAMS]);
         }
         double left = deadline - clock_seconds();
         if (!any_open || left <= 0)
             return any_open ? AGENTS_TIMED_OUT : AGENTS_ENDED;
 
-        poll(watched, 1 + agents->routes.count * CHANNEL_STREAMS,
+        poll(watched, 1 + agents->routes.count * CHILD_STREAMS,
              left == INFINITY ? -1 : (int)(left * 1000) + 1);
         for (size_t i = 0; i < agents->routes.count; i++)
-            channel_serve(&agents->routes.items[i].channel, &watched[1 + i * CHANNEL_STREAMS]);
+            channel_serve(&agents->routes.items[i].channel, &watched[1 + i * CHILD_STREAMS]);
         if (watched[0].revents)
             return AGENTS_SIGNAL;
     }
@@ -97,24 +97,24 @@ void agents_close(struct agents *agents)
     stop_channels(agents);
 }
 
-static bool start_route(struct agents *agents, struct route *route, bool lasting,
+static bool start_route(struct agents *agents, struct route *route, bool outlives_leader,
                         struct error *error)
 {
     struct strings names = {0};
     for (size_t i = 0; i < agents->count; i++)
         if (!agents->hosts[i].silence && agents->groups[i] == route->group)
             LIST_ADD(agents->arena, &names, agents->hosts[i].name);
-    struct launcher launcher;
+    struct child launcher;
     return !names.count ||
            (launcher_prepare(agents->arena, agents->launcher_kind, route->group, &names, &launcher,
                              error) &&
-            channel_start(agents->arena, &route->channel, &launcher, lasting, error));
+            channel_start(agents->arena, &route->channel, launcher, outlives_leader, error));
 }
 
-static bool start_agents(struct agents *agents, bool lasting, struct error *error)
+static bool start_agents(struct agents *agents, bool outlives_leader, struct error *error)
 {
     LIST_EACH (route, &agents->routes)
-        if (!start_route(agents, route, lasting, error)) {
+        if (!start_route(agents, route, outlives_leader, error)) {
             stop_channels(agents);
             return false;
         }
@@ -132,7 +132,7 @@ static size_t count_awaited(struct agents *agents)
 {
     size_t count = 0;
     for (size_t i = 0; i < agents->count; i++)
-        count += is_missing(&agents->hosts[i]) && channel_of(agents, i)->pid;
+        count += is_missing(&agents->hosts[i]) && channel_is_open(channel_of(agents, i));
     return count;
 }
 
@@ -165,14 +165,14 @@ void agents_gather(struct agents *agents, double work_seconds)
     for (size_t i = 0; i < agents->count; i++)
         if (is_missing(&agents->hosts[i]))
             agents->hosts[i].silence =
-                channel_of(agents, i)->pid
+                channel_is_open(channel_of(agents, i))
                     ? text_format(agents->arena, "nothing came within %.0f s", seconds)
                     : text_format(agents->arena, "%s ended first",
                                   launcher_name(agents->launcher_kind));
 }
 
 // Why a launcher that was given this one host got no word from it; NULL if it did.
-static const char *excuse_of(struct agents *agents, const struct child *call)
+static const char *excuse_of(struct agents *agents, const struct timed_child *call)
 {
     struct wire_reader reader = {.input.arena = agents->arena};
     wire_receive(&reader, text_string(&call->errors), call->errors.length);
@@ -183,35 +183,31 @@ static const char *excuse_of(struct agents *agents, const struct child *call)
         if (message.bytes[strspn(message.bytes, "- ")] && said.length < LONGEST_EXCUSE)
             text_add_format(&said, " %s", message.bytes + strspn(message.bytes, " "));
     }
-    if (call->end == CHILD_TIMED_OUT || call->end == CHILD_STUCK)
+    if (timed_child_timed_out(call))
         return text_format(agents->arena, "nothing came within %jd s", (intmax_t)agents->timeout);
     return text_format(agents->arena, "%s said:%s", launcher_name(agents->launcher_kind),
                        said.length ? said.bytes : " nothing");
 }
 
-static struct child call_of(const struct agents *agents, struct launcher launcher, const char *name)
+static struct timed_child call_of(const struct agents *agents, struct child launcher,
+                                  const char *name)
 {
-    LIST_ADD(agents->arena, &launcher.command, NULL);
     struct text input = {.arena = agents->arena};
     struct message greeting = message_of_text(0, VERB_NAME, WIRE_VERSION, name);
     struct message finish = message_of_text(WIRE_ALL_HOSTS, VERB_FINISH, 0, NULL);
     wire_add(&input, &greeting, false);
     wire_add(&input, &finish, false);
-    struct child call = {.arguments = launcher.command.items,
-                         .input = input.bytes,
-                         .deadline_ms = (uint32_t)agents->timeout * 1000,
-                         .grace_ms = CHANNEL_CLOSING_SECONDS * 1000};
-    LIST_EACH (variable, &launcher.variables)
-        LIST_ADD(agents->arena, &call.environment, variable->key);
-    return call;
+    launcher.input = input.bytes;
+    return (struct timed_child){launcher, .deadline_ms = (uint32_t)agents->timeout * 1000,
+                                .grace_ms = CHANNEL_CLOSING_SECONDS * 1000};
 }
 
 // Otherwise every host of the cluster would be blamed in turn.
 static bool require_working_mpirun(struct agents *agents, struct error *error)
 {
-    struct child trial = call_of(agents, launcher_trial(agents->arena), "");
-    children_run(agents->arena, &trial, 1);
-    if (child_succeeded(&trial))
+    struct timed_child trial = call_of(agents, launcher_trial(agents->arena), "");
+    timed_children_run(agents->arena, &trial, 1);
+    if (timed_child_succeeded(&trial))
         return true;
     error_fail(error, STATUS_SYSTEM, "mpirun starts nothing, even on this machine");
     return error_note(error, "%s", excuse_of(agents, &trial));
@@ -223,21 +219,21 @@ static bool call_roll(struct agents *agents, struct error *error)
 {
     if (agents->launcher_kind == LAUNCHER_MPIRUN && !require_working_mpirun(agents, error))
         return false;
-    struct child *calls = NEW_ARRAY(agents->arena, struct child, CALLED_AT_ONCE);
+    struct timed_child *calls = NEW_ARRAY(agents->arena, struct timed_child, CALLED_AT_ONCE);
     struct agent_host *called[CALLED_AT_ONCE];
     for (size_t next = 0, count = 0; next < agents->count; count = 0) {
         for (; next < agents->count && count < CALLED_AT_ONCE; next++) {
             struct agent_host *host = &agents->hosts[next];
             if (!is_missing(host) || agents->groups[next] == GROUP_DIRECT)
                 continue;
-            struct launcher launcher;
+            struct child launcher;
             if (!launcher_prepare(agents->arena, agents->launcher_kind, agents->groups[next],
                                   &(struct strings){&host->name, 1, 1}, &launcher, error))
                 return false;
             called[count] = host;
             calls[count++] = call_of(agents, launcher, host->name);
         }
-        children_run(agents->arena, calls, count);
+        timed_children_run(agents->arena, calls, count);
         for (size_t i = 0; i < count; i++)
             called[i]->silence = excuse_of(agents, &calls[i]);
     }
@@ -254,18 +250,18 @@ static void plan_routes(struct agents *agents)
         if (!channel_of(agents, i))
             LIST_ADD(agents->arena, &agents->routes, (struct route){.group = agents->groups[i]});
     agents->watched =
-        NEW_ARRAY(agents->arena, struct pollfd, 1 + agents->routes.count * CHANNEL_STREAMS);
+        NEW_ARRAY(agents->arena, struct pollfd, 1 + agents->routes.count * CHILD_STREAMS);
 }
 
 struct agents *agents_open(struct arena *arena, enum launcher_kind launcher_kind,
-                           struct agent_host *hosts, size_t count, bool lasting,
+                           struct agent_host *hosts, size_t count, bool outlives_leader,
                            struct error *error)
 {
     struct agents *agents = NEW(arena, struct agents);
     *agents = (struct agents){
         .arena = arena, .launcher_kind = launcher_kind, .hosts = hosts, .count = count};
     plan_routes(agents);
-    if (!launcher_timeout(&agents->timeout, error) || !start_agents(agents, lasting, error))
+    if (!launcher_timeout(&agents->timeout, error) || !start_agents(agents, outlives_leader, error))
         return NULL;
 
     await_replies(agents, (double)agents->timeout);
@@ -274,7 +270,7 @@ struct agents *agents_open(struct arena *arena, enum launcher_kind launcher_kind
         complete &= !is_missing(&hosts[i]);
     if (!complete) {
         stop_channels(agents);
-        if (!call_roll(agents, error) || !start_agents(agents, lasting, error))
+        if (!call_roll(agents, error) || !start_agents(agents, outlives_leader, error))
             return NULL;
         agents_gather(agents, 0);
     }

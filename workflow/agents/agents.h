@@ -16,9 +16,9 @@ struct agents;
 
 // Starts an agent on each host that answers in time, and sets `silence` for the others. A host's
 // number in messages is its position in `hosts`. Fails only if the launcher does not work at all.
-// Unless `lasting`, the launcher is stopped if this process dies.
+// The launcher is stopped if this process dies, unless it `outlives_leader`.
 struct agents *agents_open(struct arena *arena, enum launcher_kind launcher_kind,
-                           struct agent_host *hosts, size_t count, bool lasting,
+                           struct agent_host *hosts, size_t count, bool outlives_leader,
                            struct error *error);
 // Lets the agents finish, and stops the launcher if it is slow to end.
 void agents_close(struct agents *agents);

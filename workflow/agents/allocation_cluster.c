@@ -1,16 +1,12 @@
 #include "workflow/agents/allocation_cluster.h"
 
 #include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
 
 #include "base/hostlist.h"
 #include "config/cluster.h"
 #include "config/import/slurm.h"
 #include "config/source.h"
-#include "cuda/discover.h"
-#include "engine/visibility.h"
-#include "os/child.h"
+#include "os/timed_child.h"
 #include "workflow/agents/agents.h"
 #include "workflow/slurm/allocation.h"
 #include "workflow/slurm/job.h"
@@ -28,28 +24,29 @@ struct survey {
 
 enum { ASK_JOB, ASK_NODES, ASK_TOPOLOGY, QUESTIONS };
 
-static void ask_scontrol(struct survey *survey, const char *id, struct child *asked)
+static void ask_scontrol(struct survey *survey, const char *id, struct timed_child *asked)
 {
     const char *nodes =
         hostlist_fold_for_slurm(survey->arena, survey->hosts.items, survey->hosts.count);
     asked[ASK_JOB] = scontrol_show(survey->arena, "job", id);
     asked[ASK_NODES] = scontrol_show(survey->arena, "nodes", nodes);
     asked[ASK_TOPOLOGY] = scontrol_show(survey->arena, "topology", NULL);
-    children_run(survey->arena, asked, QUESTIONS);
+    timed_children_run(survey->arena, asked, QUESTIONS);
 }
 
-static bool read_answers(struct survey *survey, const char *id, const struct child *asked,
+static bool read_answers(struct survey *survey, const char *id, const struct timed_child *asked,
                          struct error *error)
 {
     struct arena *arena = survey->arena;
     struct sources sources = {0};
     for (int i = 0; i < QUESTIONS; i++) {
-        bool lacks_topology = i == ASK_TOPOLOGY && asked[i].end == CHILD_EXITED && asked[i].code;
+        bool lacks_topology =
+            i == ASK_TOPOLOGY && asked[i].child.state == CHILD_EXITED && asked[i].child.code;
         if (lacks_topology)
             continue;
-        if (!child_succeeded(&asked[i])) {
+        if (!timed_child_succeeded(&asked[i])) {
             error_fail(error, STATUS_SYSTEM, "cannot learn of Slurm job %s: scontrol %s", id,
-                       child_outcome(arena, &asked[i]));
+                       timed_child_outcome(arena, &asked[i]));
             return error_help(error, "if this shell is not inside that job, unset SLURM_JOB_ID");
         }
         const struct source *source = source_from_bytes(
@@ -194,14 +191,14 @@ bool allocation_read(const struct context *context, struct allocation *allocatio
 {
     struct arena *arena = context->arena;
     struct survey survey = {.arena = arena};
-    struct child asked[QUESTIONS] = {0};
+    struct timed_child asked[QUESTIONS] = {0};
     *allocation = (struct allocation){0};
     if (!allocation_hosts(arena, &survey.hosts, error))
         return false;
     if (survey.hosts.count)
         ask_scontrol(&survey, context->allocation, asked);
     // A container inside a job has Slurm's variables, but seldom its commands.
-    if (asked[ASK_JOB].end == CHILD_NOT_STARTED) {
+    if (asked[ASK_JOB].child.state == CHILD_NOT_STARTED) {
         if (survey.hosts.count > 1)
             LIST_ADD(arena, &allocation->notices,
                      "scontrol cannot be run here, so the cluster is this machine alone");

@@ -3,28 +3,29 @@
 
 #include <poll.h>
 
-#include "workflow/agents/launcher.h"
+#include "os/child.h"
 #include "workflow/agents/wire.h"
 
-enum { CHANNEL_STREAMS = 3, CHANNEL_CLOSING_SECONDS = 5 };
+enum { CHANNEL_CLOSING_SECONDS = 5 };
 
-// All zeros is one that has ended.
+// All zeros is one that is not open.
 struct channel {
-    int pid; // 0 once it has ended
-    bool failed;
-    int streams[CHANNEL_STREAMS]; // -1 once closed
+    struct child child;
+    bool failed; // it has ended with a status other than 0
     struct text outbox;
     size_t sent;
     struct wire_reader reader;
 };
 
-// Unless `lasting`, it is stopped if this process dies.
-bool channel_start(struct arena *arena, struct channel *channel, const struct launcher *launcher,
-                   bool lasting, struct error *error);
+// `child` gives the command and variables. It is stopped if this process dies, unless it
+// `outlives_leader`.
+bool channel_start(struct arena *arena, struct channel *channel, struct child child,
+                   bool outlives_leader, struct error *error);
+bool channel_is_open(const struct channel *channel);
 // Only queues the message.
 void channel_send(struct channel *channel, const struct message *message);
 // What to poll for, and then what to do about it. Messages arrive in `reader`.
-void channel_watch(const struct channel *channel, struct pollfd watched[CHANNEL_STREAMS]);
-void channel_serve(struct channel *channel, const struct pollfd watched[CHANNEL_STREAMS]);
+void channel_watch(const struct channel *channel, struct pollfd watched[CHILD_STREAMS]);
+void channel_serve(struct channel *channel, const struct pollfd watched[CHILD_STREAMS]);
 // SIGTERM, and SIGKILL if it is still there after a while.
 void channel_stop(struct channel *channel);

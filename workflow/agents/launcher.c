@@ -14,14 +14,6 @@
 
 enum { USUAL_TIMEOUT_SECONDS = 60, LONGEST_TIMEOUT_SECONDS = 86400 };
 
-#define ADD_WORDS(arena, list, ...) add_words(arena, list, (const char *const[]){__VA_ARGS__, NULL})
-
-static void add_words(struct arena *arena, struct strings *list, const char *const *words)
-{
-    for (; *words; words++)
-        LIST_ADD(arena, list, *words);
-}
-
 const char *launcher_name(enum launcher_kind launcher_kind)
 {
     return launcher_kind == LAUNCHER_SRUN ? "srun" : "mpirun";
@@ -43,10 +35,10 @@ static bool is_in_path(struct arena *arena, const char *name)
 static void group_by_gpus(struct arena *arena, const struct strings *hosts, int *groups)
 {
     const char *id = getenv("SLURM_JOB_ID");
-    struct child scontrol = scontrol_show(arena, "job", id);
+    struct timed_child scontrol = scontrol_show(arena, "job", id);
     struct slurm_job job;
     struct error ignored = {.arena = arena};
-    children_run(arena, &scontrol, 1);
+    timed_children_run(arena, &scontrol, 1);
     if (!slurm_job_parse(arena, text_string(&scontrol.output), id, &job, &ignored) ||
         job.gpus_by_host)
         return;
@@ -77,7 +69,7 @@ int *launcher_group_hosts(struct arena *arena, enum launcher_kind launcher_kind,
 
 // The step has all that the job has on each host, and shares it with the job's other steps.
 static void prepare_srun(struct arena *arena, int group, const struct strings *hosts,
-                         const char *program, struct launcher *launcher)
+                         const char *program, struct child *launcher)
 {
     // srun takes these as options. They would give an agent one task's part of its host, or change
     // what becomes of its streams.
@@ -107,39 +99,39 @@ static void prepare_srun(struct arena *arena, int group, const struct strings *h
         "SRUN_ERROR",
     };
     for (size_t i = 0; i < COUNT_OF(meant_for_tasks); i++)
-        LIST_ADD(arena, &launcher->variables, (struct pair){meant_for_tasks[i], NULL});
-    ADD_WORDS(arena, &launcher->command, "srun", "--job-name=dpengine",
-              text_format(arena, "--nodes=%zu", hosts->count),
-              text_format(arena, "--ntasks=%zu", hosts->count), "--ntasks-per-node=1",
-              text_format(arena, "--nodelist=%s",
-                          hostlist_fold_for_slurm(arena, hosts->items, hosts->count)),
-              "--overlap", "--whole", "--cpu-bind=none", "--mpi=none", "--input=all",
-              "--export=ALL", "--kill-on-bad-exit=1", "--wait=0", "--quiet");
+        child_set_variable(arena, launcher, meant_for_tasks[i], NULL);
+    CHILD_ADD_WORDS(arena, launcher, "srun", "--job-name=dpengine",
+                    text_format(arena, "--nodes=%zu", hosts->count),
+                    text_format(arena, "--ntasks=%zu", hosts->count), "--ntasks-per-node=1",
+                    text_format(arena, "--nodelist=%s",
+                                hostlist_fold_for_slurm(arena, hosts->items, hosts->count)),
+                    "--overlap", "--whole", "--cpu-bind=none", "--mpi=none", "--input=all",
+                    "--export=ALL", "--kill-on-bad-exit=1", "--wait=0", "--quiet");
     // In a job whose hosts differ, Slurm refuses a step of one host its --gres, and shares out
     // --gpus unevenly among several.
     const char *option = hosts->count == 1 ? "--gpus=" : "--gres=gpu:";
     if (group != GROUP_USUAL)
-        LIST_ADD(arena, &launcher->command,
-                 group ? text_format(arena, "%s%d", option, group) : "--gres=none");
-    ADD_WORDS(arena, &launcher->command, program, "agent");
+        CHILD_ADD_WORDS(arena, launcher,
+                        group ? text_format(arena, "%s%d", option, group) : "--gres=none");
+    CHILD_ADD_WORDS(arena, launcher, program, "agent");
 }
 
 // Each host is a program of its own, so that its agent is told its name whatever order mpirun
 // takes them in. Open MPI 4 and 5 both read this.
 static void prepare_mpirun(struct arena *arena, const struct strings *hosts, const char *program,
-                           struct launcher *launcher)
+                           struct child *launcher)
 {
-    ADD_WORDS(arena, &launcher->command, "mpirun", "--stdin", "all", "--bind-to", "none",
-              "--oversubscribe");
+    CHILD_ADD_WORDS(arena, launcher, "mpirun", "--stdin", "all", "--bind-to", "none",
+                    "--oversubscribe");
     LIST_EACH (host, hosts) {
         if (host != hosts->items)
-            LIST_ADD(arena, &launcher->command, ":");
-        ADD_WORDS(arena, &launcher->command, "-np", "1", "--host", *host, program, "agent", *host);
+            CHILD_ADD_WORDS(arena, launcher, ":");
+        CHILD_ADD_WORDS(arena, launcher, "-np", "1", "--host", *host, program, "agent", *host);
     }
 }
 
 bool launcher_prepare(struct arena *arena, enum launcher_kind launcher_kind, int group,
-                      const struct strings *hosts, struct launcher *launcher, struct error *error)
+                      const struct strings *hosts, struct child *launcher, struct error *error)
 {
     if (group != GROUP_DIRECT && !is_in_path(arena, launcher_name(launcher_kind))) {
         error_fail(error, STATUS_SYSTEM, "other hosts are reached through %s, which is not in PATH",
@@ -154,12 +146,12 @@ bool launcher_prepare(struct arena *arena, enum launcher_kind launcher_kind, int
         return error_fail(error, STATUS_SYSTEM, "cannot find this program's own file: %s",
                           strerror(errno));
 
-    *launcher = (struct launcher){0};
+    *launcher = (struct child){0};
     // This machine's list means nothing on another.
-    LIST_ADD(arena, &launcher->variables, (struct pair){"CUDA_VISIBLE_DEVICES", NULL});
+    child_set_variable(arena, launcher, "CUDA_VISIBLE_DEVICES", NULL);
     const char *path = text_copy(arena, program, strlen(program));
     if (group == GROUP_DIRECT)
-        ADD_WORDS(arena, &launcher->command, path, "agent", hosts->items[0]);
+        CHILD_ADD_WORDS(arena, launcher, path, "agent", hosts->items[0]);
     else if (launcher_kind == LAUNCHER_SRUN)
         prepare_srun(arena, group, hosts, path, launcher);
     else
@@ -167,10 +159,10 @@ bool launcher_prepare(struct arena *arena, enum launcher_kind launcher_kind, int
     return true;
 }
 
-struct launcher launcher_trial(struct arena *arena)
+struct child launcher_trial(struct arena *arena)
 {
-    struct launcher launcher = {0};
-    ADD_WORDS(arena, &launcher.command, "mpirun", "-np", "1", "--host", "localhost", "true");
+    struct child launcher = {0};
+    CHILD_ADD_WORDS(arena, &launcher, "mpirun", "-np", "1", "--host", "localhost", "true");
     return launcher;
 }
 

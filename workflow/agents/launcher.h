@@ -1,17 +1,12 @@
 // The srun or mpirun command that starts one `dpengine agent` on each of some hosts.
 #pragma once
 
-#include "base/error.h"
+#include "os/child.h"
 
 enum launcher_kind { LAUNCHER_NONE, LAUNCHER_SRUN, LAUNCHER_MPIRUN };
 
 // srun inside a Slurm allocation. Elsewhere mpirun for `run` and `check`, and nothing for `plan`.
 enum launcher_kind launcher_choose(bool launching);
-
-struct launcher {
-    struct strings command;
-    struct pairs variables; // changes to this process's own; a NULL value removes one
-};
 
 const char *launcher_name(enum launcher_kind launcher_kind);
 
@@ -24,10 +19,10 @@ enum {
 
 int *launcher_group_hosts(struct arena *arena, enum launcher_kind launcher_kind,
                           const struct strings *hosts);
-// Fails if the launcher is not installed.
+// Sets the command and variables of `launcher`. Fails if it is not installed.
 bool launcher_prepare(struct arena *arena, enum launcher_kind launcher_kind, int group,
-                      const struct strings *hosts, struct launcher *launcher, struct error *error);
+                      const struct strings *hosts, struct child *launcher, struct error *error);
 // An mpirun that starts nothing of note, on this machine.
-struct launcher launcher_trial(struct arena *arena);
+struct child launcher_trial(struct arena *arena);
 // How long a host may take to answer: DPENGINE_HOST_TIMEOUT, or a minute.
 bool launcher_timeout(int64_t *seconds, struct error *error);

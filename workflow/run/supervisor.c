@@ -1,215 +1,210 @@
 #include "workflow/run/supervisor.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <math.h>
 #include <poll.h>
 #include <signal.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/ioctl.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "cuda/network.h"
 #include "cuda/sysfs.h"
 #include "os/child.h"
 #include "os/clock.h"
-#include "os/spawn.h"
 #include "report/environment.h"
+#include "report/error.h"
 
-enum { GRACE_SECONDS = 10, PATIENCE_SECONDS = 2, READ_SIZE = 1 << 16 };
+enum { GRACE_SECONDS = 10, LEFTOVER_NOTICE_SECONDS = 2, READ_SIZE = 1 << 16 };
 
-struct member {
+struct task_process {
     uint32_t number;
-    pid_t pid;    // 0 once it has ended
-    int pipes[2]; // its output and its errors; -1 once closed
-    bool stopping;
-    double term_at, kill_at;
-};
-
-struct pids {
-    LIST_FIELDS(pid_t);
+    const char *program;
+    struct child child;
 };
 
 struct supervisor {
     struct arena *arena;
     struct task_listener listener;
     bool attached;
-    LIST(struct member) members;
+    LIST(struct task_process) tasks;
     size_t running;
     LIST(struct pollfd) watched;
-
-    // This process adopts its tasks' orphans, so once the tasks have ended, what is left of the run
-    // is its children and theirs.
-    struct pids strangers; // children from before the run, such as a shell's process substitution
-    struct pids leftovers, warned;
     double asked_to_end_at; // by a signal that was passed on; 0 if never
-    bool cut_short;
-    double notice_at, kill_at;
+    bool cut_short;         // so leftovers are stopped, not waited for
+
+    // This process adopts its tasks' orphans. Once the tasks have ended, its children are therefore
+    // the run's leftovers, apart from older ones such as a shell's process substitution.
+    struct child_pids older_children, listed;
+    LIST(struct child) leftovers;
+    double notice_at, kill_leftovers_at;
 };
-
-static bool has_pid(const struct pids *pids, pid_t pid)
-{
-    LIST_EACH (each, pids)
-        if (*each == pid)
-            return true;
-    return false;
-}
-
-static void list_children(struct supervisor *supervisor, struct pids *children)
-{
-    children->count = 0;
-    siginfo_t unused;
-    if (waitid(P_ALL, 0, &unused, WEXITED | WNOHANG | WNOWAIT) != 0)
-        return;
-    FILE *list = fopen("/proc/thread-self/children", "re");
-    for (char word[16]; list && fscanf(list, "%15s", word) == 1;) {
-        pid_t pid = (pid_t)strtol(word, NULL, 10);
-        if (!has_pid(&supervisor->strangers, pid))
-            LIST_ADD(supervisor->arena, children, pid);
-    }
-    if (list)
-        fclose(list);
-}
 
 struct supervisor *supervisor_new(struct arena *arena, bool attached, struct task_listener listener)
 {
     struct supervisor *supervisor = NEW(arena, struct supervisor);
     *supervisor = (struct supervisor){.arena = arena, .listener = listener, .attached = attached};
-    supervisor->notice_at = supervisor->kill_at = INFINITY;
-    list_children(supervisor, &supervisor->strangers);
-    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    supervisor->notice_at = supervisor->kill_leftovers_at = INFINITY;
+    children_list(arena, &supervisor->older_children);
+    children_adopt_orphans();
     return supervisor;
-}
-
-static void close_pipe(int *end)
-{
-    if (*end >= 0)
-        close(*end);
-    *end = -1;
 }
 
 bool supervisor_start(struct supervisor *supervisor, const struct supervised_task *task,
                       struct error *error)
 {
-    struct spawn spawn = {
-        .command = task->command, .own_group = !supervisor->attached, .tied = task->tied};
+    struct arena *arena = supervisor->arena;
+    // It inherits the run's lease file, which keeps the GPUs held even if this process is killed.
+    struct child child = {.command = task->command,
+                          .own_group = !supervisor->attached,
+                          .inherits_files = true,
+                          .parent_death_signal = task->tied ? SIGTERM : 0,
+                          .loads_in_background = true};
     LIST_EACH (variable, &task->variables) {
-        struct pair own = *variable;
-        if (text_equal(own.key, variable_name(VARIABLE_DPENGINE_CPUS)))
-            spawn.cpus = own.value;
+        const char *value = variable->value;
+        if (text_equal(variable->key, variable_name(VARIABLE_DPENGINE_CPUS)))
+            child.cpus = value;
         // A cluster file does not know which ports have died since it was written.
-        if (text_equal(own.key, variable_name(VARIABLE_DPENGINE_NIC)) && own.value)
-            own.value = network_drop_dead(supervisor->arena, sysfs_hardware_root(), own.value);
-        LIST_ADD(supervisor->arena, &spawn.variables, own);
+        if (text_equal(variable->key, variable_name(VARIABLE_DPENGINE_NIC)) && value)
+            value = network_drop_dead(arena, sysfs_hardware_root(), value);
+        child_set_variable(arena, &child, variable->key, value);
     }
     if (!supervisor->attached) {
-        spawn.streams[STDIN_FILENO] = task->takes_input ? STREAM_SHARED : STREAM_EMPTY;
-        spawn.streams[STDOUT_FILENO] = spawn.streams[STDERR_FILENO] = STREAM_PIPE;
+        child.streams[STDIN_FILENO] = task->takes_input ? CHILD_STREAM_SHARED : CHILD_STREAM_NULL;
+        child.streams[STDOUT_FILENO] = child.streams[STDERR_FILENO] = CHILD_STREAM_PIPE;
     }
-    if (!spawn_start(&spawn, error))
+    if (!child_start(&child, error))
         return false;
-    LIST_ADD(supervisor->arena, &supervisor->members,
-             (struct member){task->number,
-                             spawn.pid,
-                             {spawn.pipes[STDOUT_FILENO], spawn.pipes[STDERR_FILENO]},
-                             .term_at = INFINITY,
-                             .kill_at = INFINITY});
+    // The caller may reuse the command's memory for the next task.
+    const char *program = text_format(arena, "%s", task->command.items[0]);
+    LIST_ADD(arena, &supervisor->tasks, (struct task_process){task->number, program, child});
     supervisor->running++;
     return true;
-}
-
-static void signal_member(const struct supervisor *supervisor, const struct member *member,
-                          int signal)
-{
-    if (member->pid)
-        kill(supervisor->attached ? member->pid : -member->pid, signal);
 }
 
 // The task that ends first on Ctrl-C must not cut off another that is saving its work.
 void supervisor_stop(struct supervisor *supervisor, uint32_t number)
 {
-    double due = supervisor->asked_to_end_at ? supervisor->asked_to_end_at + GRACE_SECONDS : 0;
-    LIST_EACH (member, &supervisor->members)
-        if (member->number == number && member->pid && !member->stopping) {
-            member->stopping = true;
-            member->term_at = MAX(clock_seconds(), due);
-            member->kill_at = member->term_at + GRACE_SECONDS;
+    double when = supervisor->asked_to_end_at ? supervisor->asked_to_end_at + GRACE_SECONDS : 0;
+    LIST_EACH (task, &supervisor->tasks)
+        if (task->number == number && task->child.state == CHILD_RUNNING &&
+            task->child.stop.stage == CHILD_STOP_NONE) {
+            child_stop_at(&task->child, when, GRACE_SECONDS);
             supervisor->cut_short = true;
         }
 }
 
-// The number of bytes relayed.
-static size_t relay_once(struct supervisor *supervisor, struct member *member, int which)
+// Returns the number of bytes relayed.
+static size_t relay_once(struct supervisor *supervisor, struct task_process *task, int stream)
 {
     char bytes[READ_SIZE];
-    ssize_t length = read(member->pipes[which], bytes, sizeof bytes);
+    size_t length = child_read(&task->child, stream, bytes, sizeof bytes);
     if (length > 0)
-        supervisor->listener.on_output(supervisor->listener.context, member->number,
-                                       STDOUT_FILENO + which, bytes, length);
-    else if (length == 0 || (errno != EAGAIN && errno != EINTR))
-        close_pipe(&member->pipes[which]);
-    return MAX(length, 0);
+        supervisor->listener.on_output(supervisor->listener.context, task->number, stream, bytes,
+                                       length);
+    return length;
 }
 
-// Only what is there now, since something that the task left behind may write for ever.
-static void relay_waiting(struct supervisor *supervisor, struct member *member)
+static void relay_unread(struct supervisor *supervisor, struct task_process *task)
 {
-    for (int which = 0; which < 2; which++) {
-        int waiting = 0;
-        if (member->pipes[which] >= 0)
-            ioctl(member->pipes[which], FIONREAD, &waiting);
-        for (size_t got = 1; waiting > 0 && got; waiting -= (int)got)
-            got = relay_once(supervisor, member, which);
-    }
+    for (int stream = STDOUT_FILENO; stream <= STDERR_FILENO; stream++)
+        for (size_t left = child_unread(&task->child, stream), got = 1; left && got;) {
+            got = relay_once(supervisor, task, stream);
+            left -= MIN(got, left);
+        }
 }
 
-static void member_ended(struct supervisor *supervisor, struct member *member, int wait_status)
+// As under a shell, the reason goes to the task's own standard error.
+static void relay_load_error(struct supervisor *supervisor, const struct task_process *task)
 {
-    int status = WIFEXITED(wait_status) ? WEXITSTATUS(wait_status) : 128 + WTERMSIG(wait_status);
-    if (status && !supervisor->attached)
-        signal_member(supervisor, member, SIGTERM); // what is left of its group
+    struct error error = {.arena = supervisor->arena};
+    error_fail(&error, STATUS_SYSTEM, "cannot run \"%s\": %s", task->program,
+               strerror(task->child.code));
+    char *text;
+    size_t length;
+    struct terminal in_memory = supervisor->attached ? terminal_open(stderr) : (struct terminal){0};
+    if (!(in_memory.file = open_memstream(&text, &length)))
+        out_of_memory();
+    report_error(&in_memory, &error);
+    fclose(in_memory.file);
+    supervisor->listener.on_output(supervisor->listener.context, task->number, STDERR_FILENO, text,
+                                   length);
+    free(text);
+}
+
+static void finish_task(struct supervisor *supervisor, struct task_process *task)
+{
+    int status = child_shell_status(&task->child);
+    if (status)
+        child_signal_group(&task->child, SIGTERM);
     supervisor->cut_short |= status && (supervisor->asked_to_end_at || !supervisor->attached);
-    member->pid = 0;
-    member->term_at = member->kill_at = INFINITY;
     if (--supervisor->running == 0)
-        supervisor->notice_at = clock_seconds() + PATIENCE_SECONDS;
-    relay_waiting(supervisor, member);
-    supervisor->listener.on_exit(supervisor->listener.context, member->number, status);
+        supervisor->notice_at = clock_seconds() + LEFTOVER_NOTICE_SECONDS;
+    relay_unread(supervisor, task);
+    if (task->child.state == CHILD_NOT_STARTED)
+        relay_load_error(supervisor, task);
+    supervisor->listener.on_exit(supervisor->listener.context, task->number, status);
+}
+
+static struct task_process *find_task(const struct supervisor *supervisor, pid_t pid)
+{
+    LIST_EACH (task, &supervisor->tasks)
+        if (task->child.state == CHILD_RUNNING && task->child.pid == pid)
+            return task;
+    return NULL;
+}
+
+static void forget_leftover(struct supervisor *supervisor, pid_t pid)
+{
+    size_t kept = 0;
+    LIST_EACH (leftover, &supervisor->leftovers)
+        if (leftover->pid != pid)
+            supervisor->leftovers.items[kept++] = *leftover;
+    supervisor->leftovers.count = kept;
 }
 
 static void reap(struct supervisor *supervisor)
 {
-    int status;
-    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;)
-        LIST_EACH (member, &supervisor->members)
-            if (member->pid == pid)
-                member_ended(supervisor, member, status);
+    for (pid_t pid; (pid = children_find_ended());) {
+        struct task_process *task = find_task(supervisor, pid);
+        forget_leftover(supervisor, pid);
+        child_wait(task ? &task->child : &(struct child){.pid = pid, .state = CHILD_RUNNING});
+        if (task)
+            finish_task(supervisor, task);
+    }
 }
 
-// They are waited for, unless the run was cut short: then they are stopped as a task would be.
-static void tend_leftovers(struct supervisor *supervisor)
+static void list_leftovers(struct supervisor *supervisor)
+{
+    supervisor->listed.count = 0;
+    children_list(supervisor->arena, &supervisor->listed);
+    LIST_EACH (pid, &supervisor->listed) {
+        bool is_known = false;
+        LIST_EACH (leftover, &supervisor->leftovers)
+            is_known |= leftover->pid == *pid;
+        LIST_EACH (older, &supervisor->older_children)
+            is_known |= *older == *pid;
+        if (!is_known)
+            LIST_ADD(supervisor->arena, &supervisor->leftovers,
+                     (struct child){.pid = *pid, .state = CHILD_RUNNING});
+    }
+}
+
+// They are waited for, unless the run was cut short. Then they share one grace period, so that
+// killing a parent does not start another for its children.
+static void handle_leftovers(struct supervisor *supervisor)
 {
     if (supervisor->running)
         return;
-    list_children(supervisor, &supervisor->leftovers);
+    list_leftovers(supervisor);
     double now = clock_seconds();
     if (!supervisor->leftovers.count) {
-        LIST_EACH (member, &supervisor->members)
-            relay_waiting(supervisor, member);
+        LIST_EACH (task, &supervisor->tasks)
+            relay_unread(supervisor, task);
     } else if (supervisor->cut_short) {
         supervisor->notice_at = INFINITY;
-        supervisor->kill_at = MIN(supervisor->kill_at, now + GRACE_SECONDS);
-        LIST_EACH (pid, &supervisor->leftovers)
-            if (now >= supervisor->kill_at) {
-                kill(*pid, SIGKILL);
-            } else if (!has_pid(&supervisor->warned, *pid)) {
-                kill(*pid, SIGTERM);
-                LIST_ADD(supervisor->arena, &supervisor->warned, *pid);
-            }
+        supervisor->kill_leftovers_at = MIN(supervisor->kill_leftovers_at, now + GRACE_SECONDS);
+        LIST_EACH (leftover, &supervisor->leftovers)
+            child_stop_at(leftover, now, supervisor->kill_leftovers_at - now);
     } else if (now >= supervisor->notice_at) {
         supervisor->notice_at = INFINITY;
         supervisor->listener.on_notice(
@@ -217,7 +212,7 @@ static void tend_leftovers(struct supervisor *supervisor)
             text_format(supervisor->arena,
                         "the devices stay held for process %d, which a task left running; Ctrl-C "
                         "stops it",
-                        supervisor->leftovers.items[0]));
+                        supervisor->leftovers.items[0].pid));
     }
 }
 
@@ -229,31 +224,24 @@ void supervisor_signal(struct supervisor *supervisor, struct caught caught)
         if (signal_ends(caught.signal))
             supervisor->asked_to_end_at = clock_seconds();
         supervisor->cut_short |= signal_ends(caught.signal) && !supervisor->running;
-        LIST_EACH (member, &supervisor->members)
+        LIST_EACH (task, &supervisor->tasks)
             if (!supervisor->attached || !caught.from_keyboard)
-                signal_member(supervisor, member, caught.signal);
+                child_signal(&task->child, caught.signal);
     }
-    tend_leftovers(supervisor);
+    handle_leftovers(supervisor);
 }
 
-// Signals the tasks whose time is up, and gives the milliseconds to sleep for.
-static int keep_time(struct supervisor *supervisor)
+// Sends the signals that are due, and returns the milliseconds to sleep for.
+static int advance_stops(struct supervisor *supervisor)
 {
     double now = clock_seconds(), next = now + 1;
-    if (supervisor->kill_at > now)
-        next = MIN(next, supervisor->kill_at);
-    if (supervisor->leftovers.count)
-        next = MIN(next, supervisor->notice_at);
-    LIST_EACH (member, &supervisor->members) {
-        if (member->term_at <= now) {
-            signal_member(supervisor, member, SIGTERM);
-            signal_member(supervisor, member, SIGCONT);
-            member->term_at = INFINITY;
-        } else if (member->kill_at <= now) {
-            signal_member(supervisor, member, SIGKILL);
-            member->kill_at = INFINITY;
-        }
-        next = MIN(next, MIN(member->term_at, member->kill_at));
+    LIST_EACH (task, &supervisor->tasks) {
+        double due = child_advance_stop(&task->child);
+        next = MIN(next, due);
+    }
+    LIST_EACH (leftover, &supervisor->leftovers) {
+        double due = child_advance_stop(leftover);
+        next = MIN(next, MIN(due, supervisor->notice_at));
     }
     return (int)MAX((next - now) * 1000 + 1, 0);
 }
@@ -265,19 +253,19 @@ bool supervisor_wait(struct supervisor *supervisor, int signals, int other)
              (struct pollfd){.fd = other, .events = POLLIN});
     LIST_ADD(supervisor->arena, &supervisor->watched,
              (struct pollfd){.fd = signals, .events = POLLIN});
-    LIST_EACH (member, &supervisor->members)
-        for (int which = 0; which < 2; which++)
+    LIST_EACH (task, &supervisor->tasks)
+        for (int stream = STDOUT_FILENO; stream <= STDERR_FILENO; stream++)
             LIST_ADD(supervisor->arena, &supervisor->watched,
-                     (struct pollfd){.fd = member->pipes[which], .events = POLLIN});
-    poll(supervisor->watched.items, supervisor->watched.count, keep_time(supervisor));
+                     (struct pollfd){.fd = task->child.pipes[stream], .events = POLLIN});
+    poll(supervisor->watched.items, supervisor->watched.count, advance_stops(supervisor));
 
     const struct pollfd *watched = supervisor->watched.items + 2;
-    LIST_EACH (member, &supervisor->members)
-        for (int which = 0; which < 2; which++)
+    LIST_EACH (task, &supervisor->tasks)
+        for (int stream = STDOUT_FILENO; stream <= STDERR_FILENO; stream++)
             if (watched++->revents)
-                relay_once(supervisor, member, which);
+                relay_once(supervisor, task, stream);
     if (supervisor->leftovers.count)
-        tend_leftovers(supervisor);
+        handle_leftovers(supervisor);
     return supervisor->watched.items[0].revents;
 }
 

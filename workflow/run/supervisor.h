@@ -24,8 +24,8 @@ struct supervised_task {
 
 struct supervisor;
 
-// The one task of an `attached` crew shares this process's streams, terminal and process group.
-// Otherwise each task has a process group of its own, and its output goes to the listener.
+// An `attached` supervisor has one task, which shares this process's streams, terminal and process
+// group. Otherwise each task has a process group of its own, and its output goes to the listener.
 struct supervisor *supervisor_new(struct arena *arena, bool attached,
                                   struct task_listener listener);
 // Binds it to the CPUs in its DPENGINE_CPUS. A command that cannot be run is a task that exits 126

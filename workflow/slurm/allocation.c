@@ -5,13 +5,9 @@
 #include <unistd.h>
 
 #include "base/hostlist.h"
-#include "config/cluster.h"
-#include "config/import/slurm.h"
-#include "config/source.h"
 #include "cuda/discover.h"
 #include "engine/visibility.h"
-#include "os/child.h"
-#include "workflow/slurm/job.h"
+#include "os/timed_child.h"
 
 enum { SQUEUE_MS = 5000 };
 
@@ -54,14 +50,15 @@ void allocations_ended(struct arena *arena, const char *const *ids, size_t count
     for (size_t i = 0; i < count; i++)
         text_add_format(&jobs, "%s,", ids[i]);
     text_add_string(&jobs, ids[0]);
-    struct child squeue = {.arguments = (const char *const[]){"squeue", "--noheader", "--all",
-                                                              "--format=%A", jobs.bytes, NULL},
-                           .deadline_ms = SQUEUE_MS};
+    struct timed_child squeue = {.deadline_ms = SQUEUE_MS};
+    CHILD_ADD_WORDS(arena, &squeue.child, "squeue", "--noheader", "--all", "--format=%A",
+                    jobs.bytes);
     for (char **entry = environ; *entry; entry++)
         if (strncmp(*entry, "SQUEUE_", strlen("SQUEUE_")) == 0)
-            LIST_ADD(arena, &squeue.environment, text_copy(arena, *entry, strcspn(*entry, "=")));
-    children_run(arena, &squeue, 1);
-    if (!child_succeeded(&squeue))
+            child_set_variable(arena, &squeue.child, text_copy(arena, *entry, strcspn(*entry, "=")),
+                               NULL);
+    timed_children_run(arena, &squeue, 1);
+    if (!timed_child_succeeded(&squeue))
         return;
     const char *listed = text_format(arena, "\n%s", text_string(&squeue.output));
     for (size_t i = 0; i < count; i++)

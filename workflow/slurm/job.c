@@ -1,20 +1,19 @@
 #include "workflow/slurm/job.h"
 
-#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/hostlist.h"
+#include "base/number_list.h"
 
-enum { MOST_CPUS = 1 << 16, SCONTROL_MS = 120000 };
+enum { SCONTROL_MS = 120000 };
 
-struct child scontrol_show(struct arena *arena, const char *what, const char *which)
+struct timed_child scontrol_show(struct arena *arena, const char *what, const char *which)
 {
-    const char *const words[] = {"scontrol", "--details", "show", what, which, NULL};
-    struct child child = {.arguments = COPY_ARRAY(arena, words, COUNT_OF(words)),
-                          .deadline_ms = SCONTROL_MS};
-    LIST_ADD(arena, &child.environment, "SLURM_TIME_FORMAT=%s");
-    return child;
+    struct timed_child scontrol = {.deadline_ms = SCONTROL_MS};
+    CHILD_ADD_WORDS(arena, &scontrol.child, "scontrol", "--details", "show", what, which);
+    child_set_variable(arena, &scontrol.child, "SLURM_TIME_FORMAT", "%s");
+    return scontrol;
 }
 
 static bool starts_with(const char *text, const char *start)
@@ -31,33 +30,24 @@ static const char *field(struct arena *arena, const char *line, const char *key)
     return "";
 }
 
-// Steps through "0-3,6", and stops at anything else.
-static bool next_range(const char **list, unsigned long *first, unsigned long *last)
-{
-    if (!isdigit((unsigned char)**list))
-        return false;
-    char *end;
-    *first = *last = strtoul(*list, &end, 10);
-    if (*end == '-')
-        *last = strtoul(end + 1, &end, 10);
-    *list = end + (*end == ',');
-    return *first <= *last && *last < MOST_CPUS;
-}
-
 // From "gpu:h100:2(IDX:0,3),shard:1(0/4,1/4)".
 static void read_gpus(struct arena *arena, const char *resources, struct slurm_share *share)
 {
-    bool has[MAX_GPUS] = {0};
+    struct number_list listed = {0};
     for (const char *at = resources; *at; at += *at == ',') {
         bool is_gpu = starts_with(at, "gpu:") || starts_with(at, "gpu(");
         at += strcspn(at, "(,");
-        const char *list = is_gpu && starts_with(at, "(IDX:") ? at + strlen("(IDX:") : "";
-        for (unsigned long first, last; next_range(&list, &first, &last);)
-            for (; first <= last && first < MAX_GPUS; first++)
-                has[first] = true;
+        if (is_gpu && starts_with(at, "(IDX:")) {
+            const char *list = at + strlen("(IDX:");
+            number_list_parse(arena, list, strcspn(list, ")"), &listed);
+        }
         if (*at == '(')
             at += strcspn(at, ")");
     }
+    bool has[MAX_GPUS] = {0};
+    LIST_EACH (index, &listed)
+        if (*index < MAX_GPUS)
+            has[*index] = true;
     for (unsigned index = 0; index < MAX_GPUS; index++)
         if (has[index])
             LIST_ADD(arena, &share->gpus, (uint8_t)index);
@@ -71,8 +61,9 @@ static bool read_share(struct arena *arena, const char *line, struct slurm_job *
                          error))
         return false;
     const char *cpus = field(arena, line, "CPU_IDs");
-    for (unsigned long first, last; next_range(&cpus, &first, &last);)
-        share.cpus += (last - first + 1) * 1000;
+    struct number_list listed = {0};
+    number_list_parse(arena, cpus, strlen(cpus), &listed);
+    share.cpus = listed.count * 1000;
     uint64_t mebibytes = strtoull(field(arena, line, "Mem"), NULL, 10);
     share.memory = MIN(mebibytes, INT64_MAX >> 20) << 20;
     read_gpus(arena, field(arena, line, "GRES"), &share);

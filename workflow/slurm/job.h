@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 #include "engine/gpus.h"
-#include "os/child.h"
+#include "os/timed_child.h"
 
 // Of each of some hosts.
 struct slurm_share {
@@ -21,7 +21,7 @@ struct slurm_job {
 };
 
 // `scontrol --details show WHAT [WHICH]`, ready to be run.
-struct child scontrol_show(struct arena *arena, const char *what, const char *which);
+struct timed_child scontrol_show(struct arena *arena, const char *what, const char *which);
 // Reads what scontrol_show printed of a job. The text may describe other jobs too, as
 // it does for the first of an array.
 bool slurm_job_parse(struct arena *arena, const char *text, const char *id, struct slurm_job *job,
