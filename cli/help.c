@@ -7,7 +7,7 @@
 enum { WIDTH = 80, OPTION_COLUMN = 26 };
 
 static const char overview_examples[] =
-    "dpengine run --gpus 2 -- python train.py  # run on this machine's best free pair\n"
+    "dpengine run --gpus 2 -- python train.py  # run on this machine's best two free GPUs\n"
     "dpengine plan job.yaml  # place a job, and hold its devices\n"
     "dpengine status  # see who holds what\n";
 

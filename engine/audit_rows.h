@@ -72,10 +72,14 @@ struct suspect_rows {
 struct trace_row {
     const char *name;
     uint32_t replicas, tasks, gpus;
-    bool ended; // if not, it has no duration
-    const char *share, *memory, *cpus, *host_memory, *models;
+    uint32_t share; // in thousandths, as is `cpus`
+    uint64_t cpus, memory, host_memory;
+    const char *models;       // alternatives, with "|" between them
     int64_t submit, duration; // `submit` counts from the first row's
 };
+
+// The duration of a placement that is still held.
+#define TRACE_NO_DURATION INT64_MIN
 
 struct trace_rows {
     LIST_FIELDS(struct trace_row);

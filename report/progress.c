@@ -2,26 +2,26 @@
 
 #include <inttypes.h>
 
-#include "os/clock.h"
 #include "report/escape.h"
 
 static const double FIRST_DRAW_SECONDS = 0.25, REDRAW_SECONDS = 0.1;
 enum { BAR_WIDTH = 24 };
 
-struct progress progress_start(FILE *file, const char *label, uint64_t total)
+struct progress progress_start(FILE *file, const char *label, uint64_t total, double (*clock)(void))
 {
     return (struct progress){.terminal = terminal_open(file),
                              .label = label,
                              .total = total,
-                             .due = clock_seconds() + FIRST_DRAW_SECONDS};
+                             .clock = clock,
+                             .due = clock() + FIRST_DRAW_SECONDS};
 }
 
 void progress_update(struct progress *progress, uint64_t done)
 {
     const struct terminal *terminal = &progress->terminal;
-    if (!terminal->interactive || clock_seconds() < progress->due)
+    if (!terminal->interactive || progress->clock() < progress->due)
         return;
-    progress->due = clock_seconds() + REDRAW_SECONDS;
+    progress->due = progress->clock() + REDRAW_SECONDS;
     progress->drawn = true;
 
     struct arena scratch = {0};

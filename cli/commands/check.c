@@ -1,4 +1,5 @@
 #include "cli/command.h"
+#include "os/clock.h"
 #include "report/checks.h"
 #include "report/progress.h"
 #include "workflow/check/on_demand.h"
@@ -35,7 +36,7 @@ static bool run(struct invocation *invocation, struct error *error)
     struct context *context = invocation_context(invocation, options.db, error);
     if (!context)
         return false;
-    struct progress bar = progress_start(stderr, "checking", BAR_STEPS);
+    struct progress bar = progress_start(stderr, "checking", BAR_STEPS, clock_seconds);
     options.check.ref = invocation->operands.count ? invocation->operands.items[0] : NULL;
     options.check.progress = show_progress;
     options.check.context = &bar;
@@ -56,9 +57,10 @@ const struct command check_command = {
     .name = "check",
     .summary = "test a placement's devices, or this machine's free GPUs",
     .operands = "[REF]",
-    .examples = "dpengine check  # every free GPU of this machine\n"
-                "dpengine check llama --level full  # all the memory of a placement's GPUs\n"
-                "dpengine check --drained -o csv  # every finding, of drained GPUs too\n",
+    .examples =
+        "dpengine check  # test every free GPU of this machine\n"
+        "dpengine check llama --level full  # test all the memory of a placement's GPUs\n"
+        "dpengine check --drained -o csv  # test drained GPUs too, and list every finding\n",
     .description =
         "Tests each device's memory, arithmetic and copies, and reads the faults that the "
         "driver reports. All the devices are checked at once, and nobody else gets them "

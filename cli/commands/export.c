@@ -76,9 +76,9 @@ const struct command export_command = {
     .name = "export",
     .summary = "write a placement for another launcher",
     .operands = "REF [-- COMMAND...]",
-    .examples = "dpengine export llama --to torchrun >start.sh  # to run on each host\n"
+    .examples = "dpengine export llama --to torchrun >start.sh  # a script to run on each host\n"
                 "dpengine export llama --to env --task 3  # one task's variables, for a shell\n"
-                "dpengine export llama --to slurm >hosts  # a SLURM_HOSTFILE\n"
+                "dpengine export llama --to slurm >hosts  # a file for SLURM_HOSTFILE\n"
                 "dpengine export llama --to kubernetes --image train:v2 -- python train.py\n",
     .description =
         "Prints what another launcher needs to start the placement's tasks on the planned "

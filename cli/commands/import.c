@@ -54,11 +54,11 @@ const struct command import_command = {
         "Hosts that are down, drained or unschedulable are left out, and so are details that "
         "the source does not give. Notices on standard error say what was left out. No file "
         "is changed, not even the one that --into names.",
-    .examples = "dpengine import slurm > cluster.yaml  # ask scontrol\n"
+    .examples = "dpengine import slurm > cluster.yaml  # read the cluster from scontrol\n"
                 "nvidia-smi topo -m | dpengine import nvidia-smi - --into cluster.yaml "
-                "--hosts 'gpu[001-128]'  # add those hosts' links\n"
+                "--hosts 'gpu[001-128]'  # add the GPUs' links to those hosts\n"
                 "kubectl get nodes -o json | dpengine import kubernetes - --levels "
-                "topology.kubernetes.io/zone  # zones become a level\n",
+                "topology.kubernetes.io/zone  # make zones a network level\n",
     .options = option_table,
     .least_operands = 1,
     .most_operands = SIZE_MAX,

@@ -32,8 +32,8 @@ const struct command release_command = {
     .name = "release",
     .summary = "free the devices that a placement holds",
     .operands = "REF...",
-    .examples = "dpengine release llama  # your newest placement of that name\n"
-                "dpengine release 12 --force  # even if it is another user's, or still running\n",
+    .examples = "dpengine release llama  # release your newest placement of that name\n"
+                "dpengine release 12 --force  # release it even if it is not yours\n",
     .description =
         "Ends each placement's hold, so that others can have its devices. The placement stays "
         "in the history, and no process is stopped. It is not an error to release a placement "

@@ -132,9 +132,10 @@ const struct command run_command = {
     .name = "run",
     .summary = "place a job, start it, and release its devices when it ends",
     .operands = "[FILE] [-- COMMAND...]",
-    .examples = "dpengine run --gpus 2 -- python train.py  # on the best free pair\n"
-                "dpengine run --gpus 1 --share 0.5 --wait=2h -- ./eval.sh  # queue for half a GPU\n"
-                "dpengine run job.yaml  # every task of every job, with its rank and devices\n",
+    .examples =
+        "dpengine run --gpus 2 -- python train.py  # run on the best two free GPUs\n"
+        "dpengine run --gpus 1 --share 0.5 --wait=2h -- ./eval.sh  # queue for half a GPU\n"
+        "dpengine run job.yaml  # start every task in the request, on its planned devices\n",
     .description =
         "Plans and checks as `plan` does, starts every task, and holds the devices until the "
         "run's last process has ended. No other run on the same machine gets them meanwhile, "

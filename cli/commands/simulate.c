@@ -2,6 +2,7 @@
 #include "config/cluster.h"
 #include "config/source.h"
 #include "config/trace.h"
+#include "os/clock.h"
 #include "report/progress.h"
 #include "report/simulation.h"
 
@@ -54,7 +55,8 @@ static bool run(struct invocation *invocation, struct error *error)
         return false;
 
     enum form form = options.form;
-    struct progress progress = progress_start(stderr, "Simulating", trace.jobs.count);
+    struct progress progress =
+        progress_start(stderr, "Simulating", trace.jobs.count, clock_seconds);
     struct simulate_options settings = {.drop = options.on_full == ON_FULL_DROP,
                                         .keep_devices = form != FORM_TABLE,
                                         .progress = show_progress,
@@ -72,9 +74,10 @@ const struct command simulate_command = {
     .name = "simulate",
     .summary = "replay a trace of jobs on a cluster, and report allocation and waiting times",
     .operands = "TRACE",
-    .examples = "dpengine simulate jobs.csv --cluster c.yaml  # allocation, waits and locality\n"
-                "dpengine history --trace | dpengine simulate - --cluster bigger.yaml  # what one "
-                "more rack would do\n",
+    .examples =
+        "dpengine simulate jobs.csv --cluster c.yaml  # report allocation, waits and locality\n"
+        "dpengine history --trace | dpengine simulate - --cluster bigger.yaml  # replay "
+        "your history on a larger cluster\n",
     .description =
         "Places the jobs of a CSV trace one by one, as `plan` would, on a cluster that starts "
         "empty. It neither reads nor writes the store.\n\n"

@@ -1,5 +1,6 @@
 #include "report/audit/trace.h"
 
+#include "base/units.h"
 #include "report/rows.h"
 
 void report_trace(struct arena *arena, const struct terminal *terminal,
@@ -20,15 +21,22 @@ void report_trace(struct arena *arena, const struct terminal *terminal,
     };
     struct rows *rows = rows_begin(arena, terminal, FORM_CSV, &(struct sheet){.columns = columns});
     LIST_EACH (job, jobs) {
+        struct arena scratch = {0};
         const struct cell cells[] = {
-            cell_text(job->name),        cell_integer(job->gpus),
-            cell_integer(job->tasks),    cell_text(job->share),
-            cell_text(job->memory),      cell_text(job->cpus),
-            cell_text(job->host_memory), cell_text(job->models),
-            cell_integer(job->submit),   job->ended ? cell_integer(job->duration) : cell_null(),
+            cell_text(job->name),
+            cell_integer(job->gpus),
+            cell_integer(job->tasks),
+            cell_text(job->share ? units_thousandths(&scratch, job->share) : NULL),
+            cell_text(job->memory ? units_exact_size(&scratch, job->memory) : NULL),
+            cell_text(job->cpus ? units_thousandths(&scratch, job->cpus) : NULL),
+            cell_text(job->host_memory ? units_exact_size(&scratch, job->host_memory) : NULL),
+            cell_text(job->models),
+            cell_integer(job->submit),
+            cell_integer_unless(job->duration, TRACE_NO_DURATION),
         };
         for (uint32_t replica = 0; replica < job->replicas && !ferror(terminal->file); replica++)
             rows_add(rows, cells);
+        arena_free(&scratch);
     }
     rows_end(rows);
 }

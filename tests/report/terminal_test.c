@@ -54,11 +54,18 @@ static void text_is_measured_and_cut_by_columns(void **state)
     assert_string_equal(terminal_fit(capture->arena, "训练ab", 4), "训…");
 }
 
+static double seconds;
+
+static double read_seconds(void)
+{
+    return seconds;
+}
+
 static void progress_shows_only_on_a_terminal_and_wipes_itself(void **state)
 {
     struct capture *capture = *state;
-    struct progress progress = progress_start(capture->terminal.file, "checking", 4);
-    progress.due = 0;
+    struct progress progress = progress_start(capture->terminal.file, "checking", 4, read_seconds);
+    seconds += 1;
     progress_update(&progress, 1);
     progress_clear(&progress);
     assert_string_equal(capture_take(capture), "");
@@ -66,6 +73,11 @@ static void progress_shows_only_on_a_terminal_and_wipes_itself(void **state)
     progress.terminal = (struct terminal){capture->terminal.file, .interactive = true, .width = 80};
     progress_update(&progress, 1);
     assert_string_equal(capture_take(capture), "\rchecking ██████░░░░░░░░░░░░░░░░░░ 1/4\033[K");
+    progress_update(&progress, 2);
+    assert_string_equal(capture_take(capture), ""); // too soon to draw again
+    seconds += 1;
+    progress_update(&progress, 3);
+    assert_non_null(strstr(capture_take(capture), "3/4"));
     progress_clear(&progress);
     progress_clear(&progress);
     assert_string_equal(capture_take(capture), "\r\033[K");

@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "base/units.h"
 #include "config/request.h"
 #include "store/history.h"
 
@@ -13,19 +12,17 @@ static struct trace_row trace_job(struct arena *arena, const struct entry *entry
     struct trace_row traced = {
         .name = entry->name,
         .submit = entry->created_at,
-        .ended = entry->ended_at != 0,
-        .duration = entry->ended_at ? entry->ended_at - entry->created_at : 0,
+        .duration = entry->ended_at ? entry->ended_at - entry->created_at : TRACE_NO_DURATION,
         .replicas = job->replicas,
         .tasks = job->tasks,
-        .cpus = job->cpus ? units_thousandths(arena, job->cpus) : NULL,
-        .host_memory = job->host_memory ? units_exact_size(arena, job->host_memory) : NULL,
+        .cpus = job->cpus,
+        .host_memory = job->host_memory,
     };
     if (!on_gpu)
         return traced;
-    uint64_t memory = job->memory + job->shard_memory;
     traced.gpus = job->devices_per_task;
-    traced.share = job->share ? units_thousandths(arena, job->share) : NULL;
-    traced.memory = memory ? units_exact_size(arena, memory) : NULL;
+    traced.share = job->share;
+    traced.memory = job->memory + job->shard_memory;
     traced.models = job->models.count ? text_join(arena, &job->models, "|") : NULL;
     return traced;
 }
