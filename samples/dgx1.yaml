@@ -1,5 +1,5 @@
-# A DGX-1 has no NVSwitch, so the order of the ranks matters: in index order a ring of eight runs
-# over single links and twice over PCIe, and in the planned order it stays on double links.
+# A DGX-1 has no NVSwitch, so the order of the ranks matters. In index order, a ring of eight GPUs
+# uses some single NVLinks and crosses PCIe twice. The planned order uses only double NVLinks.
 name: dgx1
 cluster: clusters/dgx1.yaml
 jobs:

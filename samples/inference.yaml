@@ -1,7 +1,7 @@
-# Six model servers, no two in one rack, so that losing a rack loses one of them.
+# Six model servers, each in a different rack, so that a rack failure takes down only one of them.
 name: inference
 cluster: clusters/serving.yaml
-soft_placement: [spread]      # with too few racks, share one and say so
+soft_placement: [spread]      # if there are too few racks, let servers share one, and report it
 jobs:
   - name: server
     replicas: 6

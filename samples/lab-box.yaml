@@ -1,5 +1,5 @@
-# A PCIe box that a group shares. The fine-tune gets a bridged pair, the evaluation a GPU with no
-# bridge, and the notebooks a quarter of a GPU each.
+# A PCIe machine that a group shares. The fine-tuning job gets two GPUs joined by an NVLink bridge.
+# The evaluation gets an L40S, and each of the three notebooks gets a quarter of a GPU.
 name: lab-box
 cluster: clusters/lab-box.yaml
 hold: 8h

@@ -10,6 +10,6 @@ jobs:
       axes: [pp, dp, tp]      # Megatron's rank order: tp varies fastest, pp slowest
       within: {tp: nvlink}
       traffic: {pp: 1, dp: 10, tp: 100}
-    tensors:                  # each rank's shards add to its memory
+    tensors:                  # each rank needs its shards on top of `memory`
       - {name: embedding, shape: [128256, 16384], dtype: bfloat16, shard: [tp, null]}
       - {name: mlp_up, shape: [16384, 53248], dtype: bfloat16, shard: [null, tp]}

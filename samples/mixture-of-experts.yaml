@@ -11,6 +11,6 @@ jobs:
         traffic: {pp: 1, dp: 10, tp: 100}
       - shape: [2, 4, 32]
         axes: [stage, edp, ep]
-        all_to_all: [ep]      # every expert talks to every other
+        all_to_all: [ep]      # every expert exchanges data with every other
         within: {ep: rack}
         traffic: {stage: 1, edp: 5, ep: 60}

@@ -1,5 +1,5 @@
 # TensorFlow workers on GPUs, with parameter servers on CPU hosts of their own.
-# `dpengine export parameter-servers --to tf-config` then prints each task's TF_CONFIG.
+# Once it is planned, `dpengine export parameter-servers --to tf-config` prints each task's TF_CONFIG.
 name: parameter-servers
 cluster: clusters/mixed.yaml
 framework: tensorflow
@@ -17,6 +17,6 @@ jobs:
     memory: 20GiB
     cpus: 8
 rules:
-  - match: /job:worker/task:0 # the task that writes checkpoints stays by its disk
+  - match: /job:worker/task:0 # this task writes checkpoints to that host's disk
     device: /gpu:0
     hosts: a10g-01

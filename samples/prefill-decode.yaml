@@ -1,5 +1,5 @@
-# Disaggregated serving. Each prefill replica hands its KV cache to the decode replica of the same
-# number, so the two must share an NVLink domain, which here is a whole rack.
+# Disaggregated serving. Each prefill replica sends its KV cache to the decode replica with the same
+# number, so the two must be in one NVLink domain. On this cluster, that is a whole rack.
 name: prefill-decode
 cluster: clusters/gb200-nvl72.yaml
 jobs:

@@ -1,5 +1,5 @@
 # The actor, its rollout engine and the reference model share the same 32 GPUs, each with a
-# mesh of its own. The reward model has GPUs to itself in the same rack.
+# mesh of its own. The reward model gets its own GPUs, in the same rack.
 name: rlhf
 cluster: clusters/a100.yaml
 jobs:
@@ -8,12 +8,12 @@ jobs:
     mesh: {shape: [4, 8], axes: [dp, tp], within: {tp: nvlink}}
   - name: rollout
     colocate_with: actor
-    time_shared: true         # it sleeps while the actor trains, so only the larger counts
+    time_shared: true         # it takes turns with the actor, so their memory does not add up
     memory: 62GiB
     mesh: {shape: [16, 2], axes: [dp, tp], within: {tp: nvlink}}
   - name: reference
     colocate_with: actor
-    memory: 16GiB             # stays loaded, so adds to the actor's
+    memory: 16GiB             # this model stays loaded, so its memory adds to the actor's
     mesh: {shape: [4, 8], axes: [dp, tp]}
   - name: reward
     memory: 40GiB

@@ -1,4 +1,4 @@
-# The hybrid cube mesh of a DGX-1 with V100s.
+# A DGX-1 with V100s. Its NVLinks form a hybrid cube mesh, in which not every pair is linked.
 hosts:
   - names: cubemesh
     cpus: 80

@@ -1,4 +1,4 @@
-# 3,072 hosts of 8 H100s: 32 hosts under each rack switch, and 16 of those in a pod.
+# 3,072 hosts with 8 H100s each. A rack has 32 hosts, and a pod has 16 racks.
 levels: [pod, rack]
 defaults:
   cpus: 224

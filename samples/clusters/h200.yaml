@@ -1,4 +1,4 @@
-# Two pods whose racks are unevenly filled.
+# Two pods, whose racks have different numbers of hosts.
 levels: [pod, rack]
 defaults:
   cpus: 192

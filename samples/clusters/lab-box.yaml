@@ -1,5 +1,5 @@
-# Two sockets, each with a bridged pair of A100s and an L40S.
-# `dpengine import local` prints such a file for the machine that it runs on.
+# A two-socket machine. Each socket has an L40S, and two A100s joined by an NVLink bridge.
+# `dpengine import local` prints a file like this for your own machine.
 hosts:
   - names: labbox
     cpus: 96

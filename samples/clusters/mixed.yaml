@@ -1,4 +1,4 @@
-# GPU hosts without NVLink, and CPU hosts with much memory.
+# GPU hosts without NVLink, and CPU hosts with a lot of memory.
 hosts:
   - names: a10g-[01-06]
     cpus: 48
