@@ -68,6 +68,11 @@ static bool read_cpu_affinity(struct gpus_reader *reader, struct field field, st
     const char *text = "";
     if (!field_word(field, &text, reader->error))
         return false;
+    // Neighbouring GPUs usually have the same CPUs.
+    if (gpu > reader->set->gpus && text_equal(gpu[-1].cpu_affinity, text)) {
+        gpu->cpu_affinity = gpu[-1].cpu_affinity;
+        return true;
+    }
     char *list = text_copy(reader->arena, text, strlen(text)), *end = list;
     for (const char *at = text; *at; at++)
         if (*at != ' ' || end == list || end[-1] != ',')

@@ -73,17 +73,17 @@ static const char *mapping_value(struct arena *arena, const struct pairs *pairs)
 
 // GPUs
 
-enum gpu_key { MODEL, GPU_MEMORY, UUID, MIG_PARENT, NUMA, CPU_AFFINITY, NIC, GPU_KEY_COUNT };
+enum per_gpu_key { MODEL, GPU_MEMORY, UUID, MIG_PARENT, NUMA, CPU_AFFINITY, NIC, GPU_KEY_COUNT };
 
-static const char *const gpu_keys[] = {"model", "memory",       "uuids", "mig_parent",
-                                       "numa",  "cpu_affinity", "nic"};
+static const char *const per_gpu_keys[] = {"model", "memory",       "uuids", "mig_parent",
+                                           "numa",  "cpu_affinity", "nic"};
 
 static const char *index_or_null(struct arena *arena, int32_t index)
 {
     return index < 0 ? "null" : text_format(arena, "%d", index);
 }
 
-static const char *gpu_value(struct arena *arena, const struct gpu *gpu, enum gpu_key key)
+static const char *gpu_value(struct arena *arena, const struct gpu *gpu, enum per_gpu_key key)
 {
     switch (key) {
     case MODEL:
@@ -104,7 +104,7 @@ static const char *gpu_value(struct arena *arena, const struct gpu *gpu, enum gp
 }
 
 static void add_gpu_key(struct arena *arena, struct pairs *keys, const struct gpu_set *set,
-                        enum gpu_key key)
+                        enum per_gpu_key key)
 {
     struct strings values = {0};
     bool alike = true;
@@ -115,7 +115,7 @@ static void add_gpu_key(struct arena *arena, struct pairs *keys, const struct gp
     if (!values.count || (alike && strcmp(values.items[0], "null") == 0))
         return;
     const char *value = alike && key <= GPU_MEMORY ? values.items[0] : list_value(arena, &values);
-    LIST_ADD(arena, keys, (struct pair){gpu_keys[key], value});
+    LIST_ADD(arena, keys, (struct pair){per_gpu_keys[key], value});
 }
 
 static const char *links_value(struct arena *arena, const struct gpu_set *set)
@@ -150,7 +150,7 @@ static const char *gpus_value(struct arena *arena, const struct gpu_set *set)
 {
     struct pairs keys = {0};
     LIST_ADD(arena, &keys, (struct pair){"count", text_format(arena, "%u", set->count)});
-    for (enum gpu_key key = MODEL; key < GPU_KEY_COUNT; key++)
+    for (enum per_gpu_key key = MODEL; key < GPU_KEY_COUNT; key++)
         add_gpu_key(arena, &keys, set, key);
     const char *islands = islands_value(arena, set);
     if (set->count && set->nvlink_all)
@@ -248,7 +248,7 @@ struct kind_values {
 };
 
 // Neighbouring hosts that are alike and in one domain.
-struct host_entry {
+struct cluster_entry {
     struct strings names;
     uint32_t domain;
     const struct kind_values *values;
@@ -259,7 +259,7 @@ struct cluster_writer {
     const struct cluster *cluster;
     struct key_values distinct[HOST_KEY_COUNT];
     struct kind_values *kinds;
-    LIST(struct host_entry) entries;
+    LIST(struct cluster_entry) entries;
     struct text *text;
 };
 
@@ -291,14 +291,14 @@ static const struct kind_values *kind_values(struct cluster_writer *writer, uint
 
 static void gather_entries(struct cluster_writer *writer)
 {
-    struct host_entry *last = NULL;
+    struct cluster_entry *last = NULL;
     for (size_t i = 0; i < writer->cluster->hosts.count; i++) {
         const struct host *host = &writer->cluster->hosts.items[i];
         const struct kind_values *values = kind_values(writer, host->kind);
         if (!last || last->domain != host->domain ||
             memcmp(last->values->of, values->of, sizeof values->of) != 0) {
             LIST_ADD(writer->arena, &writer->entries,
-                     (struct host_entry){.domain = host->domain, .values = values});
+                     (struct cluster_entry){.domain = host->domain, .values = values});
             last = &writer->entries.items[writer->entries.count - 1];
             for (enum host_key key = CPUS; key < HOST_KEY_COUNT; key++)
                 writer->distinct[key].values.items[values->of[key]].entries++;
@@ -352,7 +352,7 @@ static const char *at_value(struct arena *arena, const struct cluster *cluster, 
     return mapping_value(arena, &(struct pairs){.items = path, .count = cluster->levels.count});
 }
 
-static void write_entry(struct cluster_writer *writer, const struct host_entry *entry)
+static void write_entry(struct cluster_writer *writer, const struct cluster_entry *entry)
 {
     struct arena scratch = {0};
     const char *names = hostlist_fold(&scratch, entry->names.items, entry->names.count);

@@ -48,6 +48,7 @@ MAY_INCLUDE = {
     "report": f"{ENGINE} report/summary report/page",
     "report/summary": f"{ENGINE} report",
     "report/page": f"{ENGINE} report report/summary",
+    "report/audit": f"{ENGINE} report report/summary",
     "report/export": f"{ENGINE} report",
     "workflow": BELOW_WORKFLOW,
     "workflow/holds": BELOW_WORKFLOW,
@@ -108,7 +109,14 @@ BANS = (
 )
 
 # A file, the banned identifiers that it may use, and why.
-EXCEPTIONS: dict[str, tuple[str, str]] = {}
+DESCRIPTORS = "STDOUT_FILENO STDERR_FILENO"
+EXCEPTIONS = {
+    "workflow/agents/channel.c": (DESCRIPTORS, "they name a launcher's streams, which it reads"),
+    "workflow/run/agent.c": (DESCRIPTORS, "an agent's standard streams are its wire"),
+    "workflow/run/supervisor.c": (DESCRIPTORS, "they name the tasks' streams, which it reads"),
+    "workflow/run/monitor.c": (DESCRIPTORS, "it passes on the tasks' own output as it comes"),
+    "workflow/run/launch_remote.c": (DESCRIPTORS, "they name the streams of other hosts' tasks"),
+}
 
 # Functions that the program does not call, and why they stay.
 KEPT_FUNCTIONS: dict[str, str] = {}

@@ -1,6 +1,7 @@
 """Shows each structure check passing on a small made-up tree, and failing when it is spoiled."""
 
 import subprocess
+import sys
 import tempfile
 import unittest
 from pathlib import Path
@@ -102,13 +103,19 @@ FAULTS: dict[str, list[tuple[dict[str, str], str]]] = {
 }
 
 
-def run_checks(files: dict[str, str], *checks: str) -> subprocess.CompletedProcess[str]:
+def run_checks(
+    files: dict[str, str], *checks: str, rows: str = ""
+) -> subprocess.CompletedProcess[str]:
+    """`rows` is Python that adds to the script's tables."""
+    script = SCRIPT.read_text().replace('if __name__ == "__main__":', f"{rows}\nif True:")
     with tempfile.TemporaryDirectory() as folder:
         for name, text in files.items():
             path = Path(folder, name)
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(text)
-        return subprocess.run([str(SCRIPT), *checks], cwd=folder, capture_output=True, text=True)
+        return subprocess.run(
+            [sys.executable, "-c", script, *checks], cwd=folder, capture_output=True, text=True
+        )
 
 
 class StructureChecks(unittest.TestCase):
@@ -123,6 +130,23 @@ class StructureChecks(unittest.TestCase):
                     result = run_checks(SOUND | files, check)
                     self.assertIn(said, result.stdout)
                     self.assertEqual(result.returncode, 1)
+
+    def test_an_exception_covers_its_names_alone_and_must_be_needed(self) -> None:
+        rows = 'EXCEPTIONS["store/a.c"] = ("stderr", "a reason")'
+        for text, said in [
+            ("say(stderr);", "^$"),
+            ("say(stderr, stdout);", "^store/a.c:1: uses stdout, .*\n$"),
+            ("", "needs no exception for stderr"),
+        ]:
+            result = run_checks(SOUND | {"store/a.c": text}, "calls", rows=rows)
+            self.assertRegex(result.stdout + result.stderr, said)
+
+    def test_a_kept_function_keeps_what_it_calls_and_must_be_unused(self) -> None:
+        files = SOUND | {"os/a.c": function("void f", "g();") + function("void g")}
+        kept = run_checks(files, "unused", rows='KEPT_FUNCTIONS["f"] = "a reason"')
+        self.assertEqual(kept.returncode, 0)
+        used = run_checks(SOUND, "unused", rows='KEPT_FUNCTIONS["text_add"] = "a reason"')
+        self.assertIn("text_add is used", used.stdout)
 
     def test_checking_nothing_is_no_pass(self) -> None:
         self.assertEqual(run_checks({}).returncode, 2)
