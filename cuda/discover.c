@@ -9,6 +9,7 @@
 #include "cuda/driver.h"
 #include "cuda/message.h"
 #include "cuda/sysfs.h"
+#include "cuda/worker_child.h"
 
 // Compositors and browsers compute a little. A simulator that both draws and trains takes more.
 #define MOST_DESKTOP_MEMORY (1ULL << 30)
@@ -109,22 +110,22 @@ static void read_machine(struct arena *arena, const json_t *message, struct mach
     find_cpus_and_memory(arena, &machine->kind);
 }
 
-struct answer {
+struct discovery_reply {
     struct arena *arena;
     struct machine *machine;
     const char *step, *problem;
 };
 
-static void hear(void *context, const char *line)
+static void read_line(void *context, const char *line)
 {
-    struct answer *answer = context;
+    struct discovery_reply *reply = context;
     json_t *message = json_loads(line, 0, NULL);
     if (json_object_get(message, "step"))
-        answer->step = message_string(answer->arena, message, "step");
+        reply->step = message_string(reply->arena, message, "step");
     else if (json_object_get(message, "error"))
-        answer->problem = message_string(answer->arena, message, "error");
+        reply->problem = message_string(reply->arena, message, "error");
     else if (json_object_get(message, "gpus"))
-        read_machine(answer->arena, message, answer->machine);
+        read_machine(reply->arena, message, reply->machine);
     json_decref(message);
 }
 
@@ -145,21 +146,21 @@ const struct machine *machine_discover(struct arena *arena, struct error *error)
         return machine;
     }
 
-    struct patience patience;
-    if (!patience_read(&patience, error))
+    struct worker_timeouts timeouts;
+    if (!worker_timeouts_read(&timeouts, error))
         return NULL;
-    struct answer answer = {arena, machine, .step = "starting"};
-    struct timed_child worker = worker_child(arena, "discover", patience);
-    worker.on_line = hear;
-    worker.context = &answer;
+    struct discovery_reply reply = {arena, machine, .step = "starting"};
+    struct timed_child worker = worker_child(arena, "discover", timeouts);
+    worker.on_line = read_line;
+    worker.context = &reply;
     timed_children_run(arena, &worker, 1);
     // Its answer stands even if the driver then keeps it from exiting.
     if (machine->kind.gpus)
         return machine;
 
-    driver_is_broken(error, answer.problem
-                                ? answer.problem
-                                : text_format(arena, "while %s, the worker %s", answer.step,
+    driver_is_broken(error, reply.problem
+                                ? reply.problem
+                                : text_format(arena, "while %s, the worker %s", reply.step,
                                               timed_child_outcome(arena, &worker)));
     return NULL;
 }

@@ -59,11 +59,11 @@ bool nvml_start(struct nvml *nvml, struct error *error)
 bool nvml_read_field(const struct nvml *nvml, nvml_device device, unsigned field, unsigned link,
                      uint64_t *value)
 {
-    nvml_field asked = {.fieldId = field, .scopeId = link};
-    if (NVML(nvml, fields, device, 1, &asked) != 0 || asked.nvmlReturn != 0)
+    nvml_field needed_memory = {.fieldId = field, .scopeId = link};
+    if (NVML(nvml, fields, device, 1, &needed_memory) != 0 || needed_memory.nvmlReturn != 0)
         return false;
-    bool wide = asked.valueType == NVML_LONG || asked.valueType == NVML_64_BITS;
-    *value = wide ? asked.value.ullVal : asked.value.uiVal;
+    bool wide = needed_memory.valueType == NVML_LONG || needed_memory.valueType == NVML_64_BITS;
+    *value = wide ? needed_memory.value.ullVal : needed_memory.value.uiVal;
     return true;
 }
 

@@ -8,7 +8,7 @@
 // People write the size on the box, from which ECC and the driver take up to an eighth.
 #define LEAST_OF_STATED_SIZE 0.85
 
-static int32_t find_gpu(const struct machine *machine, const struct target *target)
+static int32_t find_gpu(const struct machine *machine, const struct check_target *target)
 {
     const struct gpu_set *set = machine->kind.gpus;
     for (uint32_t i = 0; i < set->count && target->uuid; i++)
@@ -20,7 +20,7 @@ static int32_t find_gpu(const struct machine *machine, const struct target *targ
 }
 
 static const char *mismatch(struct arena *arena, const struct machine *machine,
-                            const struct target *target, int32_t physical)
+                            const struct check_target *target, int32_t physical)
 {
     uint32_t count = machine->kind.gpus->count;
     if (physical == NO_GPU && count == 0)
@@ -52,31 +52,31 @@ static uint32_t most_switch_links(const struct machine *machine, int32_t physica
     return most;
 }
 
-static bool refuse(struct inspection *inspection, uint32_t target, struct finding finding)
+static bool refuse(struct host_checker *checker, uint32_t target, struct finding finding)
 {
-    check_add_finding(inspection->arena, &inspection->checks[target], finding);
+    check_add_finding(checker->arena, &checker->checks[target], finding);
     return false;
 }
 
-bool inspect_identify(struct inspection *inspection, uint32_t target)
+bool host_checker_identify(struct host_checker *checker, uint32_t target)
 {
-    const struct machine *machine = inspection->machine;
-    const struct host_work *work = inspection->work;
-    struct target *found = &inspection->found[target];
+    const struct machine *machine = checker->machine;
+    const struct host_work *spec = checker->spec;
+    struct check_target *found = &checker->found[target];
     int32_t physical = find_gpu(machine, found);
-    const char *problem = mismatch(inspection->arena, machine, found, physical);
+    const char *problem = mismatch(checker->arena, machine, found, physical);
     if (problem)
-        return refuse(inspection, target,
+        return refuse(checker, target,
                       (struct finding){TEST_IDENTITY, "failed", .detail = problem});
     const struct gpu_state *state = &machine->states[physical];
     if (state->fault)
-        return refuse(inspection, target,
+        return refuse(checker, target,
                       (struct finding){"health", "failed", .detail = state->fault});
 
-    bool occupied = state->processes.count > 0 && (found->share >= WHOLE_GPU || work->in_use);
-    if (occupied && !work->in_use && !work->processes_are_known && !found->done) {
-        const char *who = gpu_process_text(inspection->arena, &state->processes.items[0]);
-        return refuse(inspection, target, (struct finding){"start", "busy", .detail = who});
+    bool occupied = state->processes.count > 0 && (found->share >= WHOLE_GPU || spec->in_use);
+    if (occupied && !spec->in_use && !spec->processes_are_known && !found->done) {
+        const char *who = gpu_process_text(checker->arena, &state->processes.items[0]);
+        return refuse(checker, target, (struct finding){"start", "busy", .detail = who});
     }
     found->uuid = machine->kind.gpus->gpus[physical].uuid;
     found->model = machine->kind.gpus->gpus[physical].model;
@@ -84,8 +84,8 @@ bool inspect_identify(struct inspection *inspection, uint32_t target)
     found->switch_links = most_switch_links(machine, physical);
     found->needs_nvlink = !state->has_nvlink &&
                           machine->kind.gpus->gpus[physical].mig_parent == NO_GPU &&
-                          sysfs_expects_nvlink(inspection->arena, sysfs_hardware_root());
-    found->in_use = work->running || occupied;
-    inspection->physical[target] = (uint8_t)physical;
+                          sysfs_expects_nvlink(checker->arena, sysfs_hardware_root());
+    found->in_use = spec->running || occupied;
+    checker->physical[target] = (uint8_t)physical;
     return true;
 }

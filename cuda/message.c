@@ -4,12 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/units.h"
-
-#define TIMEOUT_VARIABLE "DPENGINE_GPU_TIMEOUT"
-
-enum { STARTING_MS = 60000, WORKING_MS = 15000, MOST_SECONDS = 3600 };
-
 const char *message_text(struct arena *arena, json_t *message)
 {
     char *own = json_dumps(message, JSON_COMPACT);
@@ -82,30 +76,4 @@ bool message_read_finding(struct arena *arena, const json_t *message, struct fin
         .detail = message_string(arena, message, "detail"),
     };
     return finding->test && finding->result;
-}
-
-bool patience_read(struct patience *patience, struct error *error)
-{
-    const char *setting = getenv(TIMEOUT_VARIABLE);
-    *patience = (struct patience){STARTING_MS, WORKING_MS};
-    if (!setting || !*setting)
-        return true;
-    int64_t seconds = 0;
-    if (!units_parse_duration(setting, (struct place){0}, &seconds, error) || seconds < 1 ||
-        seconds > MOST_SECONDS) {
-        error_fail(error, STATUS_INPUT, "%s is \"%s\", not a time from 1s to 1h", TIMEOUT_VARIABLE,
-                   setting);
-        return error_help(error, "unset it, or type `export %s=2m`", TIMEOUT_VARIABLE);
-    }
-    patience->starting_ms = patience->working_ms = (uint32_t)seconds * 1000;
-    return true;
-}
-
-struct timed_child worker_child(struct arena *arena, const char *task, struct patience patience)
-{
-    struct timed_child worker = {.child.program = THIS_PROGRAM,
-                                 .deadline_ms = patience.starting_ms,
-                                 .deadline_per_line = true};
-    CHILD_ADD_WORDS(arena, &worker.child, "dpengine", "worker", task);
-    return worker;
 }

@@ -1,10 +1,9 @@
-// What workers and other hosts say: an object of JSON on each line.
+// The messages of workers and of other hosts' checks: one JSON object a line.
 #pragma once
 
 #include <jansson.h>
 
 #include "engine/placement.h"
-#include "os/timed_child.h"
 
 // Those that take a `json_t *` that is not const release it.
 const char *message_text(struct arena *arena, json_t *message);
@@ -19,20 +18,11 @@ const char *message_string(struct arena *arena, const json_t *message, const cha
 int64_t message_integer(const json_t *message, const char *key);
 bool message_flag(const json_t *message, const char *key);
 
-// Jansson makes nothing of text that is not UTF-8, and a message would then be lost with it. Here
-// such text keeps its ASCII, and has "?" for the rest. NULL gives NULL.
+// Jansson rejects text that is not UTF-8, which would lose the whole message. Here such text keeps
+// its ASCII, and has "?" for the rest. NULL gives NULL.
 json_t *message_of_string(const char *text);
 // {"KEY": "TEXT"}.
 void message_send_string(const char *key, const char *text);
 json_t *message_of_finding(struct finding finding);
 // False if the message is not a finding.
 bool message_read_finding(struct arena *arena, const json_t *message, struct finding *finding);
-
-// How long a worker may be silent. DPENGINE_GPU_TIMEOUT sets both.
-struct patience {
-    uint32_t starting_ms, working_ms;
-};
-
-bool patience_read(struct patience *patience, struct error *error);
-// `dpengine worker TASK`, ready to run, with the deadline for starting.
-struct timed_child worker_child(struct arena *arena, const char *task, struct patience patience);

@@ -6,14 +6,14 @@
 
 #include "cuda/sysfs.h"
 
-struct port {
+struct rdma_port {
     const char *name;  // "mlx5_0:1", as NCCL_IB_HCA has it
     const char *state; // "ACTIVE", "INIT" or "DOWN"
     const char *folder;
 };
 
-struct ports {
-    LIST_FIELDS(struct port);
+struct rdma_ports {
+    LIST_FIELDS(struct rdma_port);
 };
 
 // Such files say "4: ACTIVE" and "2: Polling".
@@ -23,7 +23,8 @@ static const char *state_in(struct arena *arena, const char *folder, const char 
     return line ? line + strspn(line, "0123456789: ") : NULL;
 }
 
-static void add_ports(struct arena *arena, const char *root, const char *card, struct ports *ports)
+static void add_ports(struct arena *arena, const char *root, const char *card,
+                      struct rdma_ports *ports)
 {
     const char *all = text_format(arena, "%s/sys/class/infiniband/%s/ports", root, card);
     struct strings numbers = sysfs_list(arena, all);
@@ -32,19 +33,19 @@ static void add_ports(struct arena *arena, const char *root, const char *card, s
         const char *state = state_in(arena, folder, "state");
         if (state)
             LIST_ADD(arena, ports,
-                     (struct port){text_format(arena, "%s:%s", card, *number), state, folder});
+                     (struct rdma_port){text_format(arena, "%s:%s", card, *number), state, folder});
     }
 }
 
 // A port in INIT has a cable, but carries nothing until a subnet manager takes it up.
-static bool is_live(const struct port *port)
+static bool is_live(const struct rdma_port *port)
 {
     return text_equal(port->state, "ACTIVE");
 }
 
 static bool is_dead(struct arena *arena, const char *root, const char *card)
 {
-    struct ports ports = {0};
+    struct rdma_ports ports = {0};
     add_ports(arena, root, card, &ports);
     LIST_EACH (port, &ports)
         if (is_live(port))
@@ -65,15 +66,15 @@ const char *network_drop_dead(struct arena *arena, const char *root, const char 
 }
 
 // A port that is down gives a rate too, which means nothing.
-static struct finding port_finding(struct arena *arena, const struct port *port)
+static struct finding port_finding(struct arena *arena, const struct rdma_port *port)
 {
     const char *rate = sysfs_line(arena, text_format(arena, "%s/rate", port->folder));
     const char *layer = state_in(arena, port->folder, "link_layer");
     const char *cable = state_in(arena, port->folder, "phys_state");
-    const char *remark = is_live(port) ? layer : cable;
+    const char *kind = is_live(port) ? layer : cable;
     struct finding finding = {TEST_PORT, is_live(port) ? "passed" : "down",
                               .detail = text_format(arena, "%s is %s (%s)", port->name, port->state,
-                                                    remark ? remark : "unknown")};
+                                                    kind ? kind : "unknown")};
     if (is_live(port) && rate) {
         finding.value = strtod(rate, NULL);
         finding.unit = "Gb/s";
@@ -85,7 +86,7 @@ void network_check(struct arena *arena, const char *root, bool needed, struct de
 {
     struct strings cards = sysfs_list(arena, text_format(arena, "%s/sys/class/infiniband", root));
     struct strings dead = {0};
-    struct ports ports = {0};
+    struct rdma_ports ports = {0};
     LIST_EACH (card, &cards)
         add_ports(arena, root, *card, &ports);
     struct finding total = {TEST_NETWORK, "passed", .unit = "Gb/s"};

@@ -4,7 +4,7 @@
 #include "engine/cluster.h"
 
 // Only a kernel that ran on the device earns VERDICT_PASSED. A busy device is passed over.
-// VERDICT_HOST is no device's: it marks the findings about a host as a whole.
+// VERDICT_HOST is for the findings about a host as a whole.
 enum verdict { VERDICT_UNCHECKED, VERDICT_PASSED, VERDICT_FAILED, VERDICT_BUSY, VERDICT_HOST };
 
 // One test of one device or host.
@@ -56,7 +56,7 @@ const struct finding *check_find(const struct device_check *check, const char *t
 // Fails a GPU for a cause that its host's findings give. It is not used, but not drained either.
 void check_blame_host(struct device_check *check);
 bool check_blames_host(const struct device_check *check);
-// Whether it speaks of a whole host. So does a busy CPU, which stands for a host that is of no use.
+// Whether it is about a whole host. A busy CPU is too: it stands for a host that cannot be used.
 bool check_is_of_host(const struct device_check *check);
 // "gpu001:3", "gpu001 CPU", or for a whole host "gpu001".
 const char *check_subject(struct arena *arena, const struct device_check *check);

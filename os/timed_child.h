@@ -19,7 +19,7 @@ struct timed_child {
 // Runs them side by side, and returns when each has ended or is stuck.
 void timed_children_run(struct arena *arena, struct timed_child *children, size_t count);
 
-// Whether it was still running at its deadline. If so, its state and code say nothing of its work.
+// Whether it was still running at its deadline. If so, its state and code mean nothing.
 bool timed_child_timed_out(const struct timed_child *timed);
 bool timed_child_succeeded(const struct timed_child *timed);
 // How it ended, to follow its name: "exited with status 1: " and the last line of its errors.

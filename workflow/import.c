@@ -21,9 +21,9 @@
 
 enum { SCONTROL_DEADLINE_MS = 60000 };
 
-struct importing {
+struct cluster_import {
     struct arena *arena;
-    const struct import_order *order;
+    const struct import_order *arguments;
     struct sources sources;
     const struct source *into; // may be NULL
     struct strings hosts;      // of --hosts, each once
@@ -43,17 +43,16 @@ static struct strings split_commas(struct arena *arena, const char *text)
     return parts;
 }
 
-static bool read_hosts(struct importing *importing, struct error *error)
+static bool read_hosts(struct cluster_import *import, struct error *error)
 {
     struct strings names = {0};
     struct map seen = {0};
-    if (!hostlist_expand(importing->arena, importing->order->hosts, (struct place){0}, &names,
-                         error))
+    if (!hostlist_expand(import->arena, import->arguments->hosts, (struct place){0}, &names, error))
         return false;
     LIST_EACH (name, &names) {
-        uint32_t next = (uint32_t)importing->hosts.count;
-        if (map_add(importing->arena, &seen, *name, strlen(*name), next) == next)
-            LIST_ADD(importing->arena, &importing->hosts, *name);
+        uint32_t next = (uint32_t)import->hosts.count;
+        if (map_add(import->arena, &seen, *name, strlen(*name), next) == next)
+            LIST_ADD(import->arena, &import->hosts, *name);
     }
     return true;
 }
@@ -87,30 +86,30 @@ static bool read_levels(struct arena *arena, const char *text, struct pairs *lev
 
 // One kind of host
 
-static void add_alike(struct importing *importing, struct inventory *inventory,
+static void add_alike(struct cluster_import *import, struct inventory *inventory,
                       const struct host_description *host)
 {
     const char *own = host->name ? host->name : "localhost";
-    struct strings names = importing->hosts.count ? importing->hosts : (struct strings){&own, 1, 1};
-    importing->names_hosts = host->name && !importing->hosts.count;
-    inventory_add_alike(inventory, host, &names, &importing->imported);
+    struct strings names = import->hosts.count ? import->hosts : (struct strings){&own, 1, 1};
+    import->names_hosts = host->name && !import->hosts.count;
+    inventory_add_alike(inventory, host, &names, &import->imported);
 }
 
-static bool finish_alike(struct importing *importing, const struct host_description *host,
+static bool finish_alike(struct cluster_import *import, const struct host_description *host,
                          struct error *error)
 {
-    struct inventory inventory = inventory_new(importing->arena, (struct strings){0});
-    add_alike(importing, &inventory, host);
-    return inventory_finish(&inventory, &importing->imported, error);
+    struct inventory inventory = inventory_new(import->arena, (struct strings){0});
+    add_alike(import, &inventory, host);
+    return inventory_finish(&inventory, &import->imported, error);
 }
 
 // A cluster file may know this machine as `localhost`, or in another letter case.
-static const char *local_name(const struct importing *importing, struct error *error)
+static const char *local_name(const struct cluster_import *import, struct error *error)
 {
-    const char *name = this_host_name(importing->arena);
-    if (!importing->into)
+    const char *name = this_host_name(import->arena);
+    if (!import->into)
         return name;
-    const struct cluster *cluster = cluster_read(importing->arena, importing->into, NULL, error);
+    const struct cluster *cluster = cluster_read(import->arena, import->into, NULL, error);
     if (!cluster)
         return NULL;
     LIST_EACH (host, &cluster->hosts)
@@ -119,10 +118,10 @@ static const char *local_name(const struct importing *importing, struct error *e
     return name;
 }
 
-static bool import_local(struct importing *importing, struct error *error)
+static bool import_local(struct cluster_import *import, struct error *error)
 {
-    struct arena *arena = importing->arena;
-    const char *name = local_name(importing, error);
+    struct arena *arena = import->arena;
+    const char *name = local_name(import, error);
     const struct machine *machine = name ? machine_discover(arena, error) : NULL;
     if (!machine)
         return false;
@@ -132,56 +131,55 @@ static bool import_local(struct importing *importing, struct error *error)
     for (uint32_t i = 0; i < machine->kind.visible.count; i++) {
         uint8_t gpu = machine->kind.visible.physical[i];
         if (machine->states[gpu].fault)
-            import_notice(arena, &importing->imported, "GPU %u is not offered: %s", gpu,
+            import_notice(arena, &import->imported, "GPU %u is not offered: %s", gpu,
                           machine->states[gpu].fault);
         else
             visible[host.kind.visible.count++] = gpu;
     }
     if (machine->fabric)
         import_notice(
-            arena, &importing->imported,
+            arena, &import->imported,
             "this host is in the NVLink domain %s; to use NVLink between its hosts, put "
             "them in one domain, name its level in nvlink_level, and write \"nvlink: all\"",
             machine->fabric);
-    return finish_alike(importing, &host, error);
+    return finish_alike(import, &host, error);
 }
 
-static bool import_nvidia_smi(struct importing *importing, struct error *error)
+static bool import_nvidia_smi(struct cluster_import *import, struct error *error)
 {
     struct host_description host;
-    return nvidia_smi_import(importing->arena, &importing->sources, &host, &importing->imported,
-                             error) &&
-           finish_alike(importing, &host, error);
+    return nvidia_smi_import(import->arena, &import->sources, &host, &import->imported, error) &&
+           finish_alike(import, &host, error);
 }
 
-static bool import_hwloc(struct importing *importing, struct error *error)
+static bool import_hwloc(struct cluster_import *import, struct error *error)
 {
-    struct inventory inventory = inventory_new(importing->arena, (struct strings){0});
-    bool several = importing->sources.count > 1;
-    if (several && importing->hosts.count)
+    struct inventory inventory = inventory_new(import->arena, (struct strings){0});
+    bool several = import->sources.count > 1;
+    if (several && import->hosts.count)
         return error_fail(error, STATUS_INPUT,
                           "--hosts goes with one file; several name their own");
-    LIST_EACH (source, &importing->sources) {
+    LIST_EACH (source, &import->sources) {
         struct host_description host;
-        if (!hwloc_import(importing->arena, *source, &host, &importing->imported, error))
+        if (!hwloc_import(import->arena, *source, &host, &import->imported, error))
             return false;
         if (several && !host.name) {
             error_at(error, (struct place){.source = *source}, "this file has no HostName");
             return error_help(error, "import it by itself, with --hosts NAME");
         }
-        add_alike(importing, &inventory, &host);
+        add_alike(import, &inventory, &host);
     }
     if (several)
         inventory_sort(&inventory);
-    return inventory_finish(&inventory, &importing->imported, error);
+    return inventory_finish(&inventory, &import->imported, error);
 }
 
 // Whole clusters
 
-static bool add_output(struct importing *importing, const char *subject,
+static bool add_output(struct cluster_import *import, const char *subject,
                        const struct timed_child *scontrol, struct error *error)
 {
-    struct arena *arena = importing->arena;
+    struct arena *arena = import->arena;
     if (!timed_child_succeeded(scontrol) &&
         !strstr(text_string(&scontrol->errors), "No topology")) {
         bool absent = scontrol->child.state == CHILD_NOT_STARTED && scontrol->child.code == ENOENT;
@@ -194,15 +192,15 @@ static bool add_output(struct importing *importing, const char *subject,
         source_from_bytes(arena, text_format(arena, "<scontrol show %s>", subject),
                           text_string(&scontrol->output), scontrol->output.length, error);
     if (source)
-        LIST_ADD(arena, &importing->sources, source);
+        LIST_ADD(arena, &import->sources, source);
     return source;
 }
 
-static bool ask_scontrol(struct importing *importing, struct error *error)
+static bool ask_scontrol(struct cluster_import *import, struct error *error)
 {
     // These would cut the topology's lines short, or change their form.
     static const char *const unset[] = {"SLURM_TOPO_LEN", "SLURM_JSON", "SLURM_YAML"};
-    struct arena *arena = importing->arena;
+    struct arena *arena = import->arena;
     struct timed_child queries[] = {{.deadline_ms = SCONTROL_DEADLINE_MS},
                                     {.deadline_ms = SCONTROL_DEADLINE_MS}};
     struct timed_child *nodes = &queries[0], *topology = &queries[1];
@@ -211,67 +209,66 @@ static bool ask_scontrol(struct importing *importing, struct error *error)
     for (size_t i = 0; i < COUNT_OF(unset); i++)
         child_set_variable(arena, &topology->child, unset[i], NULL);
     timed_children_run(arena, queries, COUNT_OF(queries));
-    return add_output(importing, "nodes", nodes, error) &&
-           add_output(importing, "topology", topology, error);
+    return add_output(import, "nodes", nodes, error) &&
+           add_output(import, "topology", topology, error);
 }
 
-static bool rename_levels(struct importing *importing, struct error *error)
+static bool rename_levels(struct cluster_import *import, struct error *error)
 {
-    struct strings *names = &importing->imported.cluster->levels;
+    struct strings *names = &import->imported.cluster->levels;
     struct pairs levels = {0};
-    if (!read_levels(importing->arena, importing->order->levels, &levels, error))
+    if (!read_levels(import->arena, import->arguments->levels, &levels, error))
         return false;
     if (levels.count && levels.count != names->count)
         return error_fail(error, STATUS_INPUT,
                           "--levels gives %zu name%s, and the topology has %zu%s%s", levels.count,
                           text_plural(levels.count), names->count, names->count ? ": " : "",
-                          text_join(importing->arena, names, ","));
+                          text_join(import->arena, names, ","));
     for (size_t i = 0; i < levels.count; i++)
         names->items[i] = levels.items[i].key;
     return true;
 }
 
-static bool finish_cluster(struct importing *importing, struct error *error)
+static bool finish_cluster(struct cluster_import *import, struct error *error)
 {
-    importing->names_hosts = true;
-    return !importing->hosts.count ||
-           import_narrow(importing->arena, &importing->hosts, &importing->imported, error);
+    import->names_hosts = true;
+    return !import->hosts.count ||
+           import_narrow(import->arena, &import->hosts, &import->imported, error);
 }
 
-static bool import_slurm(struct importing *importing, struct error *error)
+static bool import_slurm(struct cluster_import *import, struct error *error)
 {
-    struct slurm_options options = {.topology = importing->order->topology};
-    if ((!importing->sources.count && !ask_scontrol(importing, error)) ||
-        !slurm_import(importing->arena, &importing->sources, &options, &importing->imported, error))
+    struct slurm_options options = {.topology = import->arguments->topology};
+    if ((!import->sources.count && !ask_scontrol(import, error)) ||
+        !slurm_import(import->arena, &import->sources, &options, &import->imported, error))
         return false;
-    struct strings *levels = &importing->imported.cluster->levels;
+    struct strings *levels = &import->imported.cluster->levels;
     bool has_blocks = levels->count && text_equal(levels->items[levels->count - 1], "block");
-    if (!rename_levels(importing, error))
+    if (!rename_levels(import, error))
         return false;
-    if (has_blocks && !importing->order->into)
+    if (has_blocks && !import->arguments->into)
         import_notice(
-            importing->arena, &importing->imported,
+            import->arena, &import->imported,
             "if each block is one NVLink domain, as an NVL72 rack is, add \"nvlink_level: "
             "%s\", and \"nvlink: all\" under \"gpus\"",
             levels->items[levels->count - 1]);
-    return finish_cluster(importing, error);
+    return finish_cluster(import, error);
 }
 
-static bool import_kubernetes(struct importing *importing, struct error *error)
+static bool import_kubernetes(struct cluster_import *import, struct error *error)
 {
     struct kubernetes_options options = {
-        .labels = split_commas(importing->arena, importing->order->labels)};
-    return read_levels(importing->arena, importing->order->levels, &options.levels, error) &&
-           kubernetes_import(importing->arena, &importing->sources, &options, &importing->imported,
-                             error) &&
-           finish_cluster(importing, error);
+        .labels = split_commas(import->arena, import->arguments->labels)};
+    return read_levels(import->arena, import->arguments->levels, &options.levels, error) &&
+           kubernetes_import(import->arena, &import->sources, &options, &import->imported, error) &&
+           finish_cluster(import, error);
 }
 
 // The steps
 
-static const struct kind {
+static const struct import_kind {
     const char *name;
-    bool (*import)(struct importing *importing, struct error *error);
+    bool (*read)(struct cluster_import *import, struct error *error);
     const char *producer; // of its input, for a kind that needs some
     const char *options;  // those that it takes besides --hosts and --into
 } kinds[] = {
@@ -282,37 +279,38 @@ static const struct kind {
     {"kubernetes", import_kubernetes, "kubectl get nodes -o json", "--levels --labels"},
 };
 
-static bool check_order(const struct kind *kind, const struct import_order *order,
-                        struct error *error)
+static bool check_arguments(const struct import_kind *kind, const struct import_order *arguments,
+                            struct error *error)
 {
-    const struct pair options[] = {
-        {"--levels", order->levels}, {"--labels", order->labels}, {"--topology", order->topology}};
+    const struct pair options[] = {{"--levels", arguments->levels},
+                                   {"--labels", arguments->labels},
+                                   {"--topology", arguments->topology}};
     for (size_t i = 0; i < COUNT_OF(options); i++)
         if (options[i].value && !strstr(kind->options, options[i].key))
             return error_fail(error, STATUS_INPUT, "import %s does not take %s", kind->name,
                               options[i].key);
-    if (kind->import == import_local && order->paths.count)
+    if (kind->read == import_local && arguments->paths.count)
         return error_fail(error, STATUS_INPUT,
                           "import local reads this machine, and takes no file");
-    if (kind->producer && !order->paths.count) {
+    if (kind->producer && !arguments->paths.count) {
         error_fail(error, STATUS_INPUT, "import %s needs a file, or - for standard input",
                    kind->name);
         return error_help(error, "%s | dpengine import %s -", kind->producer, kind->name);
     }
-    size_t inputs = text_equal(order->into, "-");
-    for (size_t i = 0; i < order->paths.count; i++)
-        inputs += text_equal(order->paths.items[i], "-");
+    size_t inputs = text_equal(arguments->into, "-");
+    for (size_t i = 0; i < arguments->paths.count; i++)
+        inputs += text_equal(arguments->paths.items[i], "-");
     return inputs < 2 || error_fail(error, STATUS_INPUT, "standard input can be read only once");
 }
 
-static bool read_sources(struct importing *importing, struct error *error)
+static bool read_sources(struct cluster_import *import, struct error *error)
 {
-    for (size_t i = 0; i < importing->order->paths.count; i++) {
+    for (size_t i = 0; i < import->arguments->paths.count; i++) {
         const struct source *source =
-            source_read(importing->arena, importing->order->paths.items[i], error);
+            source_read(import->arena, import->arguments->paths.items[i], error);
         if (!source)
             return false;
-        LIST_ADD(importing->arena, &importing->sources, source);
+        LIST_ADD(import->arena, &import->sources, source);
     }
     return true;
 }
@@ -329,22 +327,23 @@ static const char *write_checked(struct arena *arena, const struct cluster *clus
     return NULL;
 }
 
-const char *import_cluster(struct arena *arena, const struct import_order *order,
+const char *import_cluster(struct arena *arena, const struct import_order *arguments,
                            struct strings *notices, struct error *error)
 {
-    const struct kind *kind = kinds;
-    while (kind + 1 < kinds + COUNT_OF(kinds) && strcasecmp(kind->name, order->kind) != 0)
+    const struct import_kind *kind = kinds;
+    while (kind + 1 < kinds + COUNT_OF(kinds) && strcasecmp(kind->name, arguments->kind) != 0)
         kind++;
-    struct importing importing = {.arena = arena, .order = order};
-    if (!check_order(kind, order, error) || (order->hosts && !read_hosts(&importing, error)) ||
-        (order->into && !(importing.into = source_read(arena, order->into, error))) ||
-        !read_sources(&importing, error) || !kind->import(&importing, error) ||
-        (order->into &&
-         !import_merge(arena, importing.into, importing.names_hosts, &importing.imported, error)))
+    struct cluster_import import = {.arena = arena, .arguments = arguments};
+    if (!check_arguments(kind, arguments, error) ||
+        (arguments->hosts && !read_hosts(&import, error)) ||
+        (arguments->into && !(import.into = source_read(arena, arguments->into, error))) ||
+        !read_sources(&import, error) || !kind->read(&import, error) ||
+        (arguments->into &&
+         !import_merge(arena, import.into, import.names_hosts, &import.imported, error)))
         return NULL;
-    import_report_gaps(arena, &importing.imported);
-    const char *text = write_checked(arena, importing.imported.cluster, error);
+    import_report_gaps(arena, &import.imported);
+    const char *text = write_checked(arena, import.imported.cluster, error);
     if (text)
-        *notices = importing.imported.notices;
+        *notices = import.imported.notices;
     return text;
 }

@@ -7,8 +7,8 @@
 enum { ARITHMETIC_ROUNDS = 32, MATRIX_DEPTH = 8 };
 
 // All of one lane's results from each unit, folded together.
-struct digests {
-    uint64_t of[UNIT_COUNT];
+struct lane_digests {
+    uint64_t of[ARITHMETIC_UNITS];
 };
 
 // One to one in each argument, so a single wrong result always shows in the end.
@@ -69,17 +69,17 @@ PORTABLE float matrix_entry(uint64_t line, uint32_t k)
 
 // A lane's four entries of C or D, as the instruction mma.m16n8k8 deals them out: entry i is in row
 // lane / 4 + 8 * (i / 2) and column 2 * (lane % 4) + i % 2.
-struct fragment {
+struct matrix_fragment {
     float entries[4];
 };
 
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 750
 
 // Entries k and k + 1 of a line, as two 16-bit numbers.
-PORTABLE uint32_t packed_pair(uint64_t line, uint32_t k, bool brain)
+PORTABLE uint32_t packed_pair(uint64_t line, uint32_t k, bool bfloat16)
 {
     float first = matrix_entry(line, k), second = matrix_entry(line, k + 1);
-    if (brain)
+    if (bfloat16)
         return single_bits(first) >> 16 | (single_bits(second) & 0xffff0000);
     uint16_t low, high;
     asm("cvt.rn.f16.f32 %0, %1;" : "=h"(low) : "f"(first));
@@ -94,27 +94,27 @@ PORTABLE uint32_t packed_pair(uint64_t line, uint32_t k, bool brain)
                  : "r"(top), "r"(bottom), "r"(column))
 
 // All lanes call this together. Odd rounds use bfloat16, where the GPU has it.
-PORTABLE struct fragment multiply_matrices(uint64_t seed, uint32_t round, uint32_t lane,
-                                           struct fragment c)
+PORTABLE struct matrix_fragment multiply_matrices(uint64_t seed, uint32_t round, uint32_t lane,
+                                                  struct matrix_fragment c)
 {
-    bool brain = __CUDA_ARCH__ >= 800 && round % 2;
+    bool bfloat16 = __CUDA_ARCH__ >= 800 && round % 2;
     uint32_t group = lane / 4, k = 2 * (lane % 4);
-    uint32_t top = packed_pair(matrix_row(seed, group), k, brain);
-    uint32_t bottom = packed_pair(matrix_row(seed, group + 8), k, brain);
-    uint32_t column = packed_pair(matrix_column(seed, group), k, brain);
+    uint32_t top = packed_pair(matrix_row(seed, group), k, bfloat16);
+    uint32_t bottom = packed_pair(matrix_row(seed, group + 8), k, bfloat16);
+    uint32_t column = packed_pair(matrix_column(seed, group), k, bfloat16);
 #if __CUDA_ARCH__ >= 800
-    if (brain)
+    if (bfloat16)
         TENSOR_CORE("bf16", c.entries, top, bottom, column);
 #endif
-    if (!brain)
+    if (!bfloat16)
         TENSOR_CORE("f16", c.entries, top, bottom, column);
     return c;
 }
 
 #else
 
-PORTABLE struct fragment multiply_matrices(uint64_t seed, uint32_t round, uint32_t lane,
-                                           struct fragment c)
+PORTABLE struct matrix_fragment multiply_matrices(uint64_t seed, uint32_t round, uint32_t lane,
+                                                  struct matrix_fragment c)
 {
     (void)round;
     UNROLLED
@@ -130,26 +130,27 @@ PORTABLE struct fragment multiply_matrices(uint64_t seed, uint32_t round, uint32
 
 #endif
 
-PORTABLE struct digests compute_digests(uint64_t seed, uint32_t lane)
+PORTABLE struct lane_digests compute_digests(uint64_t seed, uint32_t lane)
 {
-    struct digests digests = {{0, 0, 0, 0}};
+    struct lane_digests digests = {{0, 0, 0, 0}};
     for (uint32_t round = 0; round < ARITHMETIC_ROUNDS; round++) {
         seed = scramble(seed + 1);
         uint64_t bits = scramble(scramble(seed ^ lane));
-        digests.of[UNIT_INTEGER] = fold(digests.of[UNIT_INTEGER], bits * (bits >> lane) + seed);
-        digests.of[UNIT_SINGLE] = fold(digests.of[UNIT_SINGLE], single_result(bits));
-        digests.of[UNIT_DOUBLE] = fold(digests.of[UNIT_DOUBLE], double_result(bits));
+        digests.of[ARITHMETIC_INTEGER] =
+            fold(digests.of[ARITHMETIC_INTEGER], bits * (bits >> lane) + seed);
+        digests.of[ARITHMETIC_SINGLE] = fold(digests.of[ARITHMETIC_SINGLE], single_result(bits));
+        digests.of[ARITHMETIC_DOUBLE] = fold(digests.of[ARITHMETIC_DOUBLE], double_result(bits));
 
-        struct fragment c;
+        struct matrix_fragment c;
         UNROLLED
         for (uint32_t i = 0; i < 4; i++)
             c.entries[i] = (float)(int32_t)signed_field(bits, 15 * i, 19);
-        struct fragment d = multiply_matrices(seed, round, lane, c);
+        struct matrix_fragment d = multiply_matrices(seed, round, lane, c);
         // Adding zero makes -0 into +0, since a sum that cancels may be either.
         UNROLLED
         for (uint32_t i = 0; i < 4; i++)
-            digests.of[UNIT_TENSOR] =
-                fold(digests.of[UNIT_TENSOR], single_bits(d.entries[i] + 0.0F));
+            digests.of[ARITHMETIC_TENSOR] =
+                fold(digests.of[ARITHMETIC_TENSOR], single_bits(d.entries[i] + 0.0F));
     }
     return digests;
 }

@@ -2,10 +2,10 @@
 
 #include "cuda/kernels/bodies.h"
 
-void kernel_run_block(enum kernel kernel, const struct kernel_task *task, struct position at)
+void kernel_run_block(enum kernel kernel, const struct kernel_args *args, struct thread_position at)
 {
     // The compiler can see that nothing writes to a copy.
-    const struct kernel_task own = *task;
+    const struct kernel_args own = *args;
     for (at.thread = 0; at.thread < at.threads; at.thread++) {
 #define KERNEL_CALL(constant, name) \
     if (kernel == (constant))       \
@@ -17,9 +17,9 @@ void kernel_run_block(enum kernel kernel, const struct kernel_task *task, struct
 void kernel_expect_digests(uint64_t seed, struct words digests)
 {
     for (uint32_t lane = 0; lane < WARP_LANES; lane++) {
-        struct digests own = compute_digests(seed, lane);
-        for (uint32_t unit = 0; unit < UNIT_COUNT; unit++)
-            *words_at(digests, lane * UNIT_COUNT + unit) = own.of[unit];
+        struct lane_digests own = compute_digests(seed, lane);
+        for (uint32_t unit = 0; unit < ARITHMETIC_UNITS; unit++)
+            *words_at(digests, lane * ARITHMETIC_UNITS + unit) = own.of[unit];
     }
 }
 

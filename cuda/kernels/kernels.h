@@ -27,7 +27,7 @@ struct __attribute__((aligned(16))) cell {
 };
 
 // What kernels report. It starts as zeros, which say that nothing ran.
-struct tally {
+struct kernel_report {
     uint64_t blocks_finished;
     uint64_t wrong;
     // One of the wrong values.
@@ -38,15 +38,21 @@ struct tally {
 
 DEFINE_SPANS(cells, struct cell)
 DEFINE_SPANS(words, uint64_t)
-DEFINE_SPANS(tallies, struct tally)
+DEFINE_SPANS(kernel_reports, struct kernel_report)
 
 // Cell n holds base + n x step, in each half. With an odd step no two cells are alike, and with
 // none all are. The complement of such a pattern is another, so one kernel serves for them all.
-struct pattern {
+struct fill_pattern {
     struct cell base, step;
 };
 
-enum unit { UNIT_INTEGER, UNIT_SINGLE, UNIT_DOUBLE, UNIT_TENSOR, UNIT_COUNT };
+enum arithmetic_unit {
+    ARITHMETIC_INTEGER,
+    ARITHMETIC_SINGLE,
+    ARITHMETIC_DOUBLE,
+    ARITHMETIC_TENSOR,
+    ARITHMETIC_UNITS
+};
 
 // A rank's part of a tensor.
 struct shard_view {
@@ -56,22 +62,22 @@ struct shard_view {
     uint32_t element_size; // 1, 2, 4, 8 or 16
 };
 
-struct kernel_task {
-    struct tallies tally; // exactly one
-    uint64_t seed;        // of shards and arithmetic
+struct kernel_args {
+    struct kernel_reports report; // exactly one
+    uint64_t seed;                // of shards and arithmetic
 
     struct cells memory;
     uint64_t first_cell; // the number of the span's first cell, in all the memory or in the shard
     bool downwards;
-    struct pattern pattern;
+    struct fill_pattern pattern;
     struct shard_view shard;
 
-    struct const_words digests; // UNIT_COUNT for each lane, as the host computed them
+    struct const_words digests; // ARITHMETIC_UNITS for each lane, as the host computed them
     struct bytes visited;       // set for each multiprocessor that computed
 };
 
 // Where a thread is.
-struct position {
+struct thread_position {
     uint32_t block, thread, threads;
     uint32_t multiprocessor;
 };

@@ -2,35 +2,36 @@
 // lands.
 #include "cuda/kernels/patterns.h"
 #include "cuda/message.h"
-#include "cuda/worker/tests.h"
+#include "cuda/worker/device_tester.h"
 
 #define MOST_HOST_COPY (32ULL << 20)
 
 enum { REPEATS = 3, LOAD_REPEATS = 16 };
 
-// The first cells of a rig's memory, with a new pattern to put there.
-static struct kernel_task new_task(struct rig *rig, uint64_t cells)
+// The first cells of an executor's memory, with a new pattern to put there.
+static struct kernel_args args_with_new_pattern(struct executor *executor, uint64_t cells)
 {
-    return (struct kernel_task){.memory = cells_first(rig->chunks.items[0], cells),
-                                .pattern = pattern_scrambled(rig_new_seed(rig))};
+    return (struct kernel_args){.memory = cells_first(executor->chunks.items[0], cells),
+                                .pattern = fill_pattern_scrambled(executor_new_seed(executor))};
 }
 
-static struct kernel_task moved(struct kernel_task task, const struct rig *to)
+static struct kernel_args args_for(struct kernel_args args, const struct executor *to)
 {
-    task.memory = cells_first(to->chunks.items[0], task.memory.size);
-    return task;
+    args.memory = cells_first(to->chunks.items[0], args.memory.size);
+    return args;
 }
 
-// The GPU's rig speaks for both.
-static bool verified(struct rig *gpu, struct rig *to, struct kernel_task task, const char *what)
+// An error is moved to the GPU's executor, where the caller looks for it.
+static bool verified(struct executor *gpu, struct executor *to, struct kernel_args args,
+                     const char *what)
 {
-    if (rig_run(to, KERNEL_VERIFY, moved(task, to), what))
+    if (executor_run(to, KERNEL_VERIFY, args_for(args, to), what))
         return true;
-    gpu->trouble = to->trouble;
+    gpu->error = to->error;
     return false;
 }
 
-static bool queue_copy(struct rig *gpu, const struct rig *from, const struct rig *to,
+static bool queue_copy(struct executor *gpu, const struct executor *from, const struct executor *to,
                        uint64_t bytes)
 {
     void *source = from->chunks.items[0].data, *destination = to->chunks.items[0].data;
@@ -39,67 +40,70 @@ static bool queue_copy(struct rig *gpu, const struct rig *from, const struct rig
                     : !to->cuda ? cuda->download(destination, address_of(source), bytes, NULL)
                                 : cuda->copy(address_of(destination), to->context,
                                              address_of(source), from->context, bytes, NULL);
-    return rig_call(gpu, code, "copying");
+    return executor_call(gpu, code, "copying");
 }
 
-bool copy_and_verify(struct rig *gpu, struct rig *from, struct rig *to, const char *what,
-                     double *rate)
+bool copy_and_verify(struct executor *gpu, struct executor *from, struct executor *to,
+                     const char *what, double *rate)
 {
     uint64_t cells = MIN(from->chunks.items[0].size, to->chunks.items[0].size);
     *rate = 0;
     for (int repeat = 0; repeat < REPEATS; repeat++) {
-        struct kernel_task task = new_task(from, cells);
-        uint64_t bytes = cells_size_bytes(task.memory);
-        if (!rig_run(from, KERNEL_FILL, task, what) || !rig_begin(gpu) ||
-            !queue_copy(gpu, from, to, bytes) || !rig_end(gpu))
+        struct kernel_args args = args_with_new_pattern(from, cells);
+        uint64_t bytes = cells_size_bytes(args.memory);
+        if (!executor_run(from, KERNEL_FILL, args, what) || !executor_begin(gpu) ||
+            !queue_copy(gpu, from, to, bytes) || !executor_end(gpu))
             return false;
         if (gpu->seconds > 0)
             *rate = MAX(*rate, (double)bytes / gpu->seconds);
-        if (!verified(gpu, to, task, what))
+        if (!verified(gpu, to, args, what))
             return false;
     }
     return true;
 }
 
-static bool test_host_copy(struct trial *trial, struct rig *from, struct rig *to)
+static bool test_host_copy(struct device_tester *tester, struct executor *from, struct executor *to)
 {
     const char *test = to->cuda ? "copy-from-host" : "copy-to-host";
     const char *what = to->cuda ? "a copy from the host" : "a copy to the host";
     double rate = 0;
-    if (!copy_and_verify(&trial->rig, from, to, what, &rate))
-        return send_trouble(&trial->rig, test);
-    send_finding(rate_finding(trial->arena, test, is_shared(trial->target) ? 0 : rate, 0, 0));
+    if (!copy_and_verify(&tester->executor, from, to, what, &rate))
+        return send_executor_error(&tester->executor, test);
+    send_finding(rate_finding(tester->arena, test, is_shared(tester->target) ? 0 : rate, 0, 0));
     return true;
 }
 
 // An idle GPU narrows its PCIe link, and is never throttled.
-static bool look_under_load(struct trial *trial, const struct rig *host)
+static bool read_health_under_load(struct device_tester *tester, const struct executor *host)
 {
-    struct rig *rig = &trial->rig;
-    bool queued = rig_begin(rig);
+    struct executor *executor = &tester->executor;
+    bool queued = executor_begin(executor);
     for (int repeat = 0; repeat < LOAD_REPEATS && queued; repeat++)
-        queued = queue_copy(rig, host, rig, host->bytes);
+        queued = queue_copy(executor, host, executor, host->bytes);
     if (queued)
-        health_under_load(trial);
-    return (queued && rig_end(rig)) || send_trouble(rig, "copy-from-host");
+        health_under_load(tester);
+    return (queued && executor_end(executor)) || send_executor_error(executor, "copy-from-host");
 }
 
-bool test_host_copies(struct trial *trial)
+bool test_host_copies(struct device_tester *tester)
 {
-    struct rig *rig = &trial->rig, host;
+    struct executor *executor = &tester->executor, host;
     message_send_step("copying to and from the host", 0.9, false);
-    uint64_t cells = MIN((rig->chunks.items[0].size + 3) / 4, MOST_HOST_COPY / sizeof(struct cell));
-    rig_open_cpu(trial->arena, &host);
+    uint64_t cells =
+        MIN((executor->chunks.items[0].size + 3) / 4, MOST_HOST_COPY / sizeof(struct cell));
+    executor_open_cpu(tester->arena, &host);
     host.bytes = cells * sizeof(struct cell);
     void *pinned = NULL;
-    if (!rig_call(rig, rig->cuda->allocate_pinned(&pinned, host.bytes), "pinning host memory")) {
+    if (!executor_call(executor, executor->cuda->allocate_pinned(&pinned, host.bytes),
+                       "pinning host memory")) {
         // The host's limits say nothing of the GPU.
-        if (text_equal(rig->trouble.result, "failed"))
-            return send_trouble(rig, "copy-from-host");
-        send_finding((struct finding){"copy-from-host", "unchecked", .detail = rig->trouble.text});
+        if (text_equal(executor->error.result, "failed"))
+            return send_executor_error(executor, "copy-from-host");
+        send_finding(
+            (struct finding){"copy-from-host", "unchecked", .detail = executor->error.text});
         return true;
     }
-    LIST_ADD(trial->arena, &host.chunks, cells_of(pinned, cells));
-    return test_host_copy(trial, &host, rig) && test_host_copy(trial, rig, &host) &&
-           look_under_load(trial, &host);
+    LIST_ADD(tester->arena, &host.chunks, cells_of(pinned, cells));
+    return test_host_copy(tester, &host, executor) && test_host_copy(tester, executor, &host) &&
+           read_health_under_load(tester, &host);
 }

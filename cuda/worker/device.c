@@ -1,7 +1,7 @@
 #include <math.h>
 
 #include "cuda/message.h"
-#include "cuda/worker/tests.h"
+#include "cuda/worker/device_tester.h"
 #include "cuda/worker/worker.h"
 
 void send_finding(struct finding finding)
@@ -15,14 +15,15 @@ bool send_broken_driver(const char *problem)
     return false;
 }
 
-bool send_trouble(const struct rig *rig, const char *test)
+bool send_executor_error(const struct executor *executor, const char *test)
 {
-    if (!rig->trouble.result)
-        return send_broken_driver(rig->trouble.text);
-    if (rig->trouble.in_doubt)
-        message_send_string("doubt", rig->trouble.text);
+    if (!executor->error.result)
+        return send_broken_driver(executor->error.text);
+    if (executor->error.inconclusive)
+        message_send_string("doubt", executor->error.text);
     else
-        send_finding((struct finding){test, rig->trouble.result, .detail = rig->trouble.text});
+        send_finding(
+            (struct finding){test, executor->error.result, .detail = executor->error.text});
     return false;
 }
 
@@ -42,52 +43,52 @@ struct finding rate_finding(struct arena *arena, const char *test, double bytes_
     return finding;
 }
 
-static bool open_gpu(struct trial *trial, struct cuda *cuda)
+static bool open_gpu(struct device_tester *tester, struct cuda *cuda)
 {
-    const struct target *target = trial->target;
+    const struct check_target *target = tester->target;
     message_send_step("starting CUDA", 0, true);
-    if (!rig_find_gpu(trial->arena, &trial->rig, cuda, target->uuid))
-        return send_trouble(&trial->rig, "start");
+    if (!executor_find_gpu(tester->arena, &tester->executor, cuda, target->uuid))
+        return send_executor_error(&tester->executor, "start");
     send_finding((struct finding){TEST_IDENTITY, "passed", .detail = target->model});
     message_send_step("opening the GPU", 0.01, true);
-    return rig_open_gpu(&trial->rig, health_anyone_may_open(trial)) ||
-           send_trouble(&trial->rig, "start");
+    return executor_open_gpu(&tester->executor, health_anyone_may_open(tester)) ||
+           send_executor_error(&tester->executor, "start");
 }
 
-static void test_gpu(struct trial *trial)
+static void test_gpu(struct device_tester *tester)
 {
     struct cuda cuda = {0};
     message_send_step("starting NVML", 0, true);
-    if (!health_before(trial))
+    if (!health_before(tester))
         return;
     // Even opening a GPU takes memory that a running job may be about to need.
-    if (trial->target->in_use)
+    if (tester->target->in_use)
         send_finding((struct finding){"start", "unchecked",
                                       .detail = "it is in use, so only its health was read"});
-    else if (open_gpu(trial, &cuda) && test_allocation(trial) && test_memory(trial) &&
-             test_tensors(trial) && test_arithmetic(trial))
-        test_host_copies(trial);
-    health_after(trial);
+    else if (open_gpu(tester, &cuda) && test_allocation(tester) && test_memory(tester) &&
+             test_tensors(tester) && test_arithmetic(tester))
+        test_host_copies(tester);
+    health_after(tester);
 }
 
-void worker_test_device(struct arena *arena, const struct host_work *work)
+void worker_test_device(struct arena *arena, const struct host_work *spec)
 {
-    struct trial trial = {arena, .target = &work->targets.items[0], .full = work->full};
-    if (trial.target->physical != NO_GPU) {
-        test_gpu(&trial);
+    struct device_tester tester = {arena, .target = &spec->targets.items[0], .full = spec->full};
+    if (tester.target->physical != NO_GPU) {
+        test_gpu(&tester);
         message_send_step("closing the GPU", 1, true);
         return;
     }
-    rig_open_cpu(arena, &trial.rig);
-    if (test_allocation(&trial) && test_memory(&trial))
-        test_tensors(&trial);
+    executor_open_cpu(arena, &tester.executor);
+    if (test_allocation(&tester) && test_memory(&tester))
+        test_tensors(&tester);
 }
 
-void worker_start_cuda(struct arena *arena, const struct host_work *work)
+void worker_start_cuda(struct arena *arena, const struct host_work *spec)
 {
     struct cuda cuda = {0};
-    struct rig rig;
-    if (!rig_find_gpu(arena, &rig, &cuda, work->targets.items[0].uuid))
-        send_broken_driver(rig.trouble.text);
+    struct executor executor;
+    if (!executor_find_gpu(arena, &executor, &cuda, spec->targets.items[0].uuid))
+        send_broken_driver(executor.error.text);
     message_send_step("closing the driver", 1, false);
 }

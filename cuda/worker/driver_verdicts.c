@@ -122,18 +122,18 @@ static unsigned read_fabric(struct verdict_query *query)
     return 0;
 }
 
-bool driver_has_lost(const struct trial *trial, unsigned code)
+bool driver_has_lost(const struct device_tester *tester, unsigned code)
 {
     if (code != NVML_LOST && code != NVML_NEEDS_RESET)
         return false;
     send_finding(
         (struct finding){"health", "failed",
-                         .detail = text_format(trial->arena, "the driver cannot reach it: %s",
-                                               trial->nvml.error_text(code))});
+                         .detail = text_format(tester->arena, "the driver cannot reach it: %s",
+                                               tester->nvml.error_text(code))});
     return true;
 }
 
-bool driver_verdicts_are_good(const struct trial *trial, bool after_tests)
+bool driver_verdicts_are_good(const struct device_tester *tester, bool after_tests)
 {
     static const struct {
         const char *test;
@@ -149,10 +149,10 @@ bool driver_verdicts_are_good(const struct trial *trial, bool after_tests)
     };
     bool good = true;
     for (size_t i = 0; i < COUNT_OF(readers); i++) {
-        struct verdict_query query = {&trial->nvml, trial->handle, trial->arena, after_tests,
+        struct verdict_query query = {&tester->nvml, tester->handle, tester->arena, after_tests,
                                       .finding = {.test = readers[i].test, .result = "passed"}};
         unsigned code = readers[i].read(&query);
-        if (driver_has_lost(trial, code))
+        if (driver_has_lost(tester, code))
             return false;
         bool failed = code == 0 && text_equal(query.finding.result, "failed");
         if (failed || (code == 0 && after_tests))

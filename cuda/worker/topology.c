@@ -1,7 +1,7 @@
 #include <string.h>
 
+#include "cuda/worker/discovery.h"
 #include "cuda/worker/nvlink.h"
-#include "cuda/worker/survey.h"
 
 const char *pci_address(struct arena *arena, const nvml_pci *pci)
 {
@@ -9,26 +9,27 @@ const char *pci_address(struct arena *arena, const nvml_pci *pci)
 }
 
 // Counts a GPU's live NVLinks to each other GPU in `direct`.
-static struct surveyed_nvlinks count_lanes(const struct survey *survey, uint32_t gpu,
-                                           uint8_t *direct)
+static struct discovered_nvlinks count_lanes(const struct gpu_discovery *discovery, uint32_t gpu,
+                                             uint8_t *direct)
 {
-    const struct nvml *nvml = &survey->nvml;
-    nvml_device device = survey->handles[gpu];
-    struct surveyed_nvlinks links = {0};
-    for (unsigned link = 0; link < MAX_NVLINKS && !survey->faults[gpu]; link++) {
+    const struct nvml *nvml = &discovery->nvml;
+    nvml_device device = discovery->handles[gpu];
+    struct discovered_nvlinks links = {0};
+    for (unsigned link = 0; link < MAX_NVLINKS && !discovery->faults[gpu]; link++) {
         if (nvlink_state(nvml, device, link) != NVLINK_LIVE)
             continue;
         links.live++;
         links.speed = links.speed ? links.speed : nvlink_speed(nvml, device, link);
         nvml_pci end = {0};
-        const char *address =
-            NVML(nvml, link_end, device, link, &end) == 0 ? pci_address(survey->arena, &end) : "";
+        const char *address = NVML(nvml, link_end, device, link, &end) == 0
+                                  ? pci_address(discovery->arena, &end)
+                                  : "";
         uint32_t other = 0;
-        while (other < survey->whole && !text_equal(survey->addresses[other], address))
+        while (other < discovery->whole && !text_equal(discovery->addresses[other], address))
             other++;
         // A switch that is outside the host, or hidden from a virtual machine, may have no type.
         unsigned type = NVML_TO_UNKNOWN;
-        if (other < survey->whole)
+        if (other < discovery->whole)
             direct[other]++;
         else if (NVML(nvml, link_end_type, device, link, &type) != 0 || type == NVML_TO_SWITCH ||
                  type == NVML_TO_UNKNOWN)
@@ -38,21 +39,21 @@ static struct surveyed_nvlinks count_lanes(const struct survey *survey, uint32_t
     return links;
 }
 
-static bool switches_join(const struct survey *survey, uint32_t a, uint32_t b)
+static bool switches_join(const struct gpu_discovery *discovery, uint32_t a, uint32_t b)
 {
     unsigned refusal = 0;
-    return NVML(&survey->nvml, peer_status, survey->handles[a], survey->handles[b],
+    return NVML(&discovery->nvml, peer_status, discovery->handles[a], discovery->handles[b],
                 NVML_OVER_NVLINK, &refusal) != 0 ||
            refusal == 0;
 }
 
-static uint8_t pci_link(const struct survey *survey, uint32_t a, uint32_t b)
+static uint8_t pci_link(const struct gpu_discovery *discovery, uint32_t a, uint32_t b)
 {
     unsigned path = 0;
     if (a == b)
         return LINK_PIX;
-    if (survey->faults[a] || survey->faults[b] ||
-        NVML(&survey->nvml, pci_path, survey->handles[a], survey->handles[b], &path) != 0)
+    if (discovery->faults[a] || discovery->faults[b] ||
+        NVML(&discovery->nvml, pci_path, discovery->handles[a], discovery->handles[b], &path) != 0)
         return LINK_SYS;
     return path <= NVML_ONE_SWITCH   ? LINK_PIX
            : path <= NVML_SWITCHES   ? LINK_PXB
@@ -61,28 +62,28 @@ static uint8_t pci_link(const struct survey *survey, uint32_t a, uint32_t b)
                                      : LINK_SYS;
 }
 
-static uint32_t whole_gpu(const struct survey *survey, uint32_t gpu)
+static uint32_t whole_gpu(const struct gpu_discovery *discovery, uint32_t gpu)
 {
-    return gpu < survey->whole ? gpu : (uint32_t)survey->gpus[gpu].mig_parent;
+    return gpu < discovery->whole ? gpu : (uint32_t)discovery->gpus[gpu].mig_parent;
 }
 
-const uint8_t *survey_links(struct survey *survey, bool *switched)
+const uint8_t *discovery_links(struct gpu_discovery *discovery, bool *switched)
 {
-    uint32_t count = survey->count;
-    uint8_t *direct = NEW_ARRAY(survey->arena, uint8_t, count * count);
-    uint8_t *links = NEW_ARRAY(survey->arena, uint8_t, count * count);
-    struct surveyed_nvlinks *nvlinks = survey->nvlinks;
+    uint32_t count = discovery->count;
+    uint8_t *direct = NEW_ARRAY(discovery->arena, uint8_t, count * count);
+    uint8_t *links = NEW_ARRAY(discovery->arena, uint8_t, count * count);
+    struct discovered_nvlinks *nvlinks = discovery->nvlinks;
     // MIG does without NVLink.
-    for (uint32_t a = 0; a < survey->whole; a++)
-        if (!survey->gpus[a].partitioned)
-            nvlinks[a] = count_lanes(survey, a, &direct[a * count]);
+    for (uint32_t a = 0; a < discovery->whole; a++)
+        if (!discovery->gpus[a].partitioned)
+            nvlinks[a] = count_lanes(discovery, a, &direct[a * count]);
 
     *switched = count > 0;
     for (uint32_t a = 0; a < count; a++) {
         *switched &= nvlinks[a].to_switches > 0;
         for (uint32_t b = 0; b < a; b++) {
             uint32_t lanes = MIN(nvlinks[a].to_switches, nvlinks[b].to_switches);
-            if (lanes == 0 || !switches_join(survey, a, b)) {
+            if (lanes == 0 || !switches_join(discovery, a, b)) {
                 lanes = MIN(direct[a * count + b], direct[b * count + a]);
                 *switched = false;
             } else {
@@ -90,27 +91,28 @@ const uint8_t *survey_links(struct survey *survey, bool *switched)
             }
             links[a * count + b] = links[b * count + a] =
                 lanes ? LINK_NVLINK + lanes
-                      : pci_link(survey, whole_gpu(survey, a), whole_gpu(survey, b));
+                      : pci_link(discovery, whole_gpu(discovery, a), whole_gpu(discovery, b));
         }
     }
     return links;
 }
 
 // A host with switches of its own is on a fabric too, but its cluster's UUID is all zeros.
-const char *survey_fabric(const struct survey *survey)
+const char *discovery_fabric(const struct gpu_discovery *discovery)
 {
     static const unsigned char zeros[16];
     const char *domain = NULL;
-    for (uint32_t i = 0; i < survey->whole; i++) {
+    for (uint32_t i = 0; i < discovery->whole; i++) {
         nvml_fabric fabric = {.version = NVML_FABRIC_VERSION};
-        if (survey->faults[i])
+        if (discovery->faults[i])
             continue;
-        if (NVML(&survey->nvml, fabric, survey->handles[i], &fabric) != 0 ||
+        if (NVML(&discovery->nvml, fabric, discovery->handles[i], &fabric) != 0 ||
             fabric.state != NVML_FABRIC_READY || fabric.status != 0 ||
             memcmp(fabric.clusterUuid, zeros, sizeof zeros) == 0)
             return NULL;
-        const char *own = text_format(
-            survey->arena, "%s.%u", uuid_text(survey->arena, fabric.clusterUuid), fabric.cliqueId);
+        const char *own =
+            text_format(discovery->arena, "%s.%u", uuid_text(discovery->arena, fabric.clusterUuid),
+                        fabric.cliqueId);
         if (domain && !text_equal(domain, own))
             return NULL;
         domain = own;

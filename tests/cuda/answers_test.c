@@ -1,10 +1,10 @@
-// Orders for other hosts, and what is made of their answers.
+// Specs for other hosts, and how their answers are read.
 #include "tests/support/standin.h"
 #include "workflow/check/check.h"
 
 struct exchange {
     struct scratch *scratch;
-    struct check_orders orders;
+    struct remote_checks remote;
     struct error error;
 };
 
@@ -22,14 +22,14 @@ static struct exchange new_exchange(struct scratch *scratch)
     for (uint16_t rank = 0; rank < 4; rank++)
         plan.jobs[0].devices[rank] = (struct device){rank / 2, rank % 2, rank % 2};
     return (struct exchange){
-        scratch, check_orders(arena, &plan, &(struct check_options){0}), {.arena = arena}};
+        scratch, remote_checks_of_plan(arena, &plan, &(struct check_options){0}), {.arena = arena}};
 }
 
 static const char *answer(struct exchange *exchange, size_t host, const char *machine)
 {
     standin_present(exchange->scratch, machine);
     struct start start = {.arguments = ARGUMENTS("worker", "host"),
-                          .input = exchange->orders.items[host].text};
+                          .input = exchange->remote.items[host].text};
     struct outcome outcome = program_run(exchange->scratch, start);
     assert_status(outcome, 0);
     return outcome.out;
@@ -40,7 +40,7 @@ static const char *verdicts(struct exchange *exchange, const char *first, const 
 {
     struct arena *arena = exchange->scratch->arena;
     struct device_checks results = {0};
-    if (!check_collect(arena, &exchange->orders,
+    if (!check_collect(arena, &exchange->remote,
                        text_format(arena, "srun: noise\n%s{}\n%s", first, second),
                        &(struct check_options){0}, &results, &exchange->error))
         return "!";
@@ -79,10 +79,10 @@ static void an_answer_with_a_line_missing_passes_nothing(void **state)
 {
     struct exchange exchange = new_exchange(*state);
     struct arena *arena = exchange.scratch->arena;
-    const char *whole = answer(&exchange, 0, "gpus 2 8 none L4\n");
-    assert_string_equal(verdicts(&exchange, whole, ""), "ppuu");
-    for (const char *line = whole, *end; (end = strchr(line, '\n')); line = end + 1) {
-        const char *got = verdicts(&exchange, text_copy(arena, whole, line - whole), end + 1);
+    const char *complete = answer(&exchange, 0, "gpus 2 8 none L4\n");
+    assert_string_equal(verdicts(&exchange, complete, ""), "ppuu");
+    for (const char *line = complete, *end; (end = strchr(line, '\n')); line = end + 1) {
+        const char *got = verdicts(&exchange, text_copy(arena, complete, line - complete), end + 1);
         assert_true(text_equal(got, "upuu") || text_equal(got, "puuu") || text_equal(got, "uuuu"));
     }
 }

@@ -184,7 +184,7 @@ static void an_ended_placement_is_checked_where_it_is_still_free(void **state)
     assert_status(DPENGINE(*state, "check", "nobody"), 2);
 }
 
-static void devices_out_of_reach_are_listed_as_unchecked(void **state)
+static void devices_on_unreachable_hosts_are_listed_as_unchecked(void **state)
 {
     scratch_setenv(*state, "SLURM_JOB_ID", "7");
     scratch_write(*state, "job.yaml",
@@ -221,7 +221,7 @@ int main(void)
         SCRATCH_TEST(gpus_are_held_while_they_are_checked),
         SCRATCH_TEST(a_running_placement_is_not_disturbed),
         SCRATCH_TEST(an_ended_placement_is_checked_where_it_is_still_free),
-        SCRATCH_TEST(devices_out_of_reach_are_listed_as_unchecked),
+        SCRATCH_TEST(devices_on_unreachable_hosts_are_listed_as_unchecked),
         SCRATCH_TEST(mig_instances_are_checked_apart),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -181,7 +181,7 @@ static void each_generation_has_its_own_counters_read(void **state)
     assert_contains(DPENGINE(*state, "check").out, ":1 failed (nvlink-errors)");
 }
 
-static void a_file_that_claims_other_gpus_holds_and_drains_nothing(void **state)
+static void a_file_that_describes_other_gpus_holds_and_drains_nothing(void **state)
 {
     static const struct {
         const char *gpus, *problem;
@@ -218,7 +218,7 @@ int main(void)
         SCRATCH_TEST(a_gpu_without_code_is_unchecked),
         SCRATCH_TEST(errors_that_were_put_right_are_at_most_a_warning),
         SCRATCH_TEST(each_generation_has_its_own_counters_read),
-        SCRATCH_TEST(a_file_that_claims_other_gpus_holds_and_drains_nothing),
+        SCRATCH_TEST(a_file_that_describes_other_gpus_holds_and_drains_nothing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -171,7 +171,7 @@ static void jobs_that_each_see_one_gpu_drain_none_for_the_hosts_sake(void **stat
     assert_string_equal(sql_value(*state, DRAINED), "");
 }
 
-static void only_a_gpu_that_ran_the_test_speaks_for_the_host(void **state)
+static void only_a_gpu_that_ran_the_test_clears_the_host(void **state)
 {
     standin_present(*state, STANDIN_NVSWITCH "gpu all nvlink-recoveries\n");
     scratch_write(*state, "job.yaml",
@@ -232,7 +232,7 @@ int main(void)
         SCRATCH_TEST(error_802_points_to_the_fabric_manager),
         SCRATCH_TEST(switches_with_no_link_to_any_gpu_fail_the_host),
         SCRATCH_TEST(jobs_that_each_see_one_gpu_drain_none_for_the_hosts_sake),
-        SCRATCH_TEST(only_a_gpu_that_ran_the_test_speaks_for_the_host),
+        SCRATCH_TEST(only_a_gpu_that_ran_the_test_clears_the_host),
         SCRATCH_TEST(the_instances_of_one_gpu_do_not_make_a_host),
         SCRATCH_TEST(a_good_copy_in_an_earlier_round_still_clears_a_gpu),
         SCRATCH_TEST(a_failure_is_drained_even_if_planning_then_breaks_down),

@@ -11,15 +11,16 @@ enum { CELLS = 2 * BLOCK_CELLS + 77 };
 
 static struct cell memory[CELLS + 2];
 
-static struct tally launch(enum kernel kernel, struct kernel_task task, uint32_t threads)
+static struct kernel_report launch(enum kernel kernel, struct kernel_args args, uint32_t threads)
 {
-    struct tally tally = {0};
-    task.tally = tallies_of(&tally, 1);
-    uint32_t blocks = MAX((task.memory.size + BLOCK_CELLS - 1) / BLOCK_CELLS, 1);
+    struct kernel_report report = {0};
+    args.report = kernel_reports_of(&report, 1);
+    uint32_t blocks = MAX((args.memory.size + BLOCK_CELLS - 1) / BLOCK_CELLS, 1);
     for (uint32_t block = 0; block < blocks; block++)
-        kernel_run_block(kernel, &task, (struct position){.block = block, .threads = threads});
-    assert_int_equal(tally.blocks_finished, blocks);
-    return tally;
+        kernel_run_block(kernel, &args,
+                         (struct thread_position){.block = block, .threads = threads});
+    assert_int_equal(report.blocks_finished, blocks);
+    return report;
 }
 
 static void fill_writes_its_span_and_no_more(void **state)
@@ -27,11 +28,11 @@ static void fill_writes_its_span_and_no_more(void **state)
     (void)state;
     for (int variant = 0; variant < 4; variant++) {
         memset(memory, 0, sizeof memory);
-        struct kernel_task task = {.memory = cells_of(memory + 1, CELLS),
+        struct kernel_args args = {.memory = cells_of(memory + 1, CELLS),
                                    .first_cell = 100,
                                    .downwards = variant % 2,
                                    .pattern = {{1, 2}, {3, 5}}};
-        launch(KERNEL_FILL, task, variant / 2 ? BLOCK_THREADS : 1);
+        launch(KERNEL_FILL, args, variant / 2 ? BLOCK_THREADS : 1);
         for (uint64_t i = 0; i < CELLS; i++)
             assert_true(memory[i + 1].low == 1 + 3 * (100 + i) &&
                         memory[i + 1].high == 2 + 5 * (100 + i));
@@ -44,12 +45,13 @@ static void a_complement_flips_every_bit(void **state)
     (void)state;
     struct random random = {1};
     for (int i = 0; i < 1000; i++) {
-        struct pattern pattern = pattern_scrambled(random_next(&random));
-        struct pattern complement = pattern_complement(pattern);
+        struct fill_pattern pattern = fill_pattern_scrambled(random_next(&random));
+        struct fill_pattern complement = fill_pattern_complement(pattern);
         uint64_t number = random_next(&random) >> 28;
-        struct cell a = pattern_cell(&pattern, number), b = pattern_cell(&complement, number);
+        struct cell a = fill_pattern_cell(&pattern, number),
+                    b = fill_pattern_cell(&complement, number);
         assert_true(a.low == ~b.low && a.high == ~b.high);
-        assert_int_not_equal(a.low, pattern_cell(&pattern, number ^ 1ULL << i % 36).low);
+        assert_int_not_equal(a.low, fill_pattern_cell(&pattern, number ^ 1ULL << i % 36).low);
     }
 }
 
@@ -57,20 +59,21 @@ static void verify_finds_any_one_wrong_bit(void **state)
 {
     (void)state;
     struct random random = {2};
-    struct kernel_task task = {.memory = cells_of(memory, CELLS), .pattern = pattern_scrambled(7)};
-    launch(KERNEL_FILL, task, 1);
-    assert_int_equal(launch(KERNEL_VERIFY, task, BLOCK_THREADS).wrong, 0);
+    struct kernel_args args = {.memory = cells_of(memory, CELLS),
+                               .pattern = fill_pattern_scrambled(7)};
+    launch(KERNEL_FILL, args, 1);
+    assert_int_equal(launch(KERNEL_VERIFY, args, BLOCK_THREADS).wrong, 0);
     for (uint32_t bit = 0; bit < 128; bit++) {
         uint32_t where = bit == 0 ? 0 : bit == 1 ? CELLS - 1 : random_below(&random, CELLS);
         uint64_t *word = bit < 64 ? &memory[where].low : &memory[where].high;
         *word ^= 1ULL << bit % 64;
-        task.downwards = random_below(&random, 2);
-        struct tally tally = launch(KERNEL_VERIFY, task, bit % 3 ? BLOCK_THREADS : 1);
-        assert_int_equal(tally.wrong, 1);
-        assert_int_equal(tally.where, where);
-        assert_memory_equal(&tally.found, &memory[where], sizeof(struct cell));
+        args.downwards = random_below(&random, 2);
+        struct kernel_report report = launch(KERNEL_VERIFY, args, bit % 3 ? BLOCK_THREADS : 1);
+        assert_int_equal(report.wrong, 1);
+        assert_int_equal(report.where, where);
+        assert_memory_equal(&report.found, &memory[where], sizeof(struct cell));
         *word ^= 1ULL << bit % 64;
-        assert_memory_equal(&tally.expected, &memory[where], sizeof(struct cell));
+        assert_memory_equal(&report.expected, &memory[where], sizeof(struct cell));
     }
 }
 
@@ -89,17 +92,17 @@ static uint64_t index_in_whole(const struct tensor *tensor, const struct shard *
 static void check_shard(const struct tensor *tensor, struct shard shard)
 {
     uint32_t size = tensor->element_size;
-    struct kernel_task task = {.seed = 9,
+    struct kernel_args args = {.seed = 9,
                                .memory = cells_of(memory, (shard.bytes + 15) / 16),
                                .shard = {shard.layout, shard.offset, shard.bytes / size, size}};
-    launch(KERNEL_FILL_SHARD, task, BLOCK_THREADS);
-    for (uint64_t i = 0; i < task.shard.elements; i++) {
+    launch(KERNEL_FILL_SHARD, args, BLOCK_THREADS);
+    for (uint64_t i = 0; i < args.shard.elements; i++) {
         uint64_t bits = element_bits(9, index_in_whole(tensor, &shard, i));
         assert_memory_equal((uint8_t *)memory + i * size, &bits, MIN(size, sizeof bits));
     }
-    assert_int_equal(launch(KERNEL_VERIFY_SHARD, task, 1).wrong, 0);
+    assert_int_equal(launch(KERNEL_VERIFY_SHARD, args, 1).wrong, 0);
     ((uint8_t *)memory)[shard.bytes - 1] ^= 1;
-    assert_int_equal(launch(KERNEL_VERIFY_SHARD, task, BLOCK_THREADS).wrong, 1);
+    assert_int_equal(launch(KERNEL_VERIFY_SHARD, args, BLOCK_THREADS).wrong, 1);
 }
 
 static void shards_are_filled_from_their_place_in_the_whole(void **state)
@@ -124,20 +127,20 @@ static void shards_are_filled_from_their_place_in_the_whole(void **state)
 static void arithmetic_names_the_unit_that_is_wrong(void **state)
 {
     (void)state;
-    uint64_t digests[WARP_LANES * UNIT_COUNT];
+    uint64_t digests[WARP_LANES * ARITHMETIC_UNITS];
     uint8_t visited[1] = {0};
-    struct kernel_task task = {.seed = 5,
+    struct kernel_args args = {.seed = 5,
                                .digests = const_words_of(digests, COUNT_OF(digests)),
                                .visited = bytes_of(visited, 1)};
     kernel_expect_digests(5, words_of(digests, COUNT_OF(digests)));
-    assert_int_equal(launch(KERNEL_ARITHMETIC, task, BLOCK_THREADS).wrong, 0);
+    assert_int_equal(launch(KERNEL_ARITHMETIC, args, BLOCK_THREADS).wrong, 0);
     assert_true(visited[0]);
-    for (uint32_t unit = 0; unit < UNIT_COUNT; unit++) {
-        digests[7 * UNIT_COUNT + unit] ^= 1;
-        struct tally tally = launch(KERNEL_ARITHMETIC, task, BLOCK_THREADS);
-        assert_int_equal(tally.wrong, BLOCK_THREADS / WARP_LANES);
-        assert_int_equal(tally.where, unit);
-        digests[7 * UNIT_COUNT + unit] ^= 1;
+    for (uint32_t unit = 0; unit < ARITHMETIC_UNITS; unit++) {
+        digests[7 * ARITHMETIC_UNITS + unit] ^= 1;
+        struct kernel_report report = launch(KERNEL_ARITHMETIC, args, BLOCK_THREADS);
+        assert_int_equal(report.wrong, BLOCK_THREADS / WARP_LANES);
+        assert_int_equal(report.where, unit);
+        digests[7 * ARITHMETIC_UNITS + unit] ^= 1;
     }
 }
 

@@ -6,7 +6,7 @@
 #include "base/units.h"
 #include "cuda/discover.h"
 #include "cuda/kernels/patterns.h"
-#include "cuda/worker/rig.h"
+#include "cuda/worker/executor.h"
 #include "cuda/worker/worker.h"
 #include "os/clock.h"
 #include "os/timed_child.h"
@@ -19,7 +19,7 @@ struct bench {
     struct arena arena;
     const struct gpu *gpu;
     struct cuda cuda;
-    struct rig rig;
+    struct executor executor;
     bool failed;
 };
 
@@ -36,19 +36,19 @@ static void judge(struct bench *bench, const char *what, const char *figure, con
 
 static void require(struct bench *bench, bool holds, const char *what)
 {
-    const char *evidence = bench->rig.trouble.text;
+    const char *evidence = bench->executor.error.text;
     printf("%s: %s%s%s\n", holds ? "ok" : "FAILED", what, evidence ? ": " : "",
            evidence ? evidence : "");
     bench->failed |= !holds;
-    bench->rig.trouble.text = NULL;
+    bench->executor.error.text = NULL;
 }
 
 static bool open_gpu(struct bench *bench, const char *uuid)
 {
     struct nvml nvml;
     return nvml_start(&nvml, &(struct error){.arena = &bench->arena}) &&
-           rig_find_gpu(&bench->arena, &bench->rig, &bench->cuda, uuid) &&
-           rig_open_gpu(&bench->rig, true);
+           executor_find_gpu(&bench->arena, &bench->executor, &bench->cuda, uuid) &&
+           executor_open_gpu(&bench->executor, true);
 }
 
 // The least of a few runs, each of which must print `wanted`.
@@ -114,90 +114,92 @@ static void time_checks(struct bench *bench)
 }
 
 // In bytes a second, read and written. KERNEL_COUNT stands for the driver's own copy.
-static double best_rate(struct bench *bench, enum kernel kernel, struct kernel_task task)
+static double best_rate(struct bench *bench, enum kernel kernel, struct kernel_args args)
 {
-    struct rig *rig = &bench->rig;
+    struct executor *executor = &bench->executor;
     unsigned (*copy)(cuda_address, cuda_address, size_t, cuda_stream) =
         dlsym(dlopen(CUDA_LIBRARY, RTLD_LAZY), "cuMemcpyDtoDAsync_v2");
-    cuda_address start = address_of(task.memory.data);
-    uint64_t bytes = cells_size_bytes(task.memory);
+    cuda_address start = address_of(args.memory.data);
+    uint64_t bytes = cells_size_bytes(args.memory);
     double best = 0;
     for (int i = 0; i < REPEATS; i++) {
-        bool ran = rig_begin(rig) &&
+        bool ran = executor_begin(executor) &&
                    (kernel == KERNEL_COUNT
-                        ? rig_call(rig, copy(start + bytes / 2, start, bytes / 2, NULL), "copying")
-                        : rig_launch(rig, kernel, task, 0)) &&
-                   rig_end(rig) && rig_memory_was_right(rig, "memory");
+                        ? executor_call(executor, copy(start + bytes / 2, start, bytes / 2, NULL),
+                                        "copying")
+                        : executor_launch(executor, kernel, args, 0)) &&
+                   executor_end(executor) && executor_memory_was_right(executor, "memory");
         if (!ran) {
             require(bench, false, "a timed run");
             return 0;
         }
-        best = MAX(best, (double)bytes / rig->seconds);
+        best = MAX(best, (double)bytes / executor->seconds);
     }
     return best;
 }
 
-static void time_kernels(struct bench *bench, struct kernel_task task)
+static void time_kernels(struct bench *bench, struct kernel_args args)
 {
     struct arena *arena = &bench->arena;
-    double copy = best_rate(bench, KERNEL_COUNT, task);
+    double copy = best_rate(bench, KERNEL_COUNT, args);
     printf("%-44s %.0f GB/s\n", "Copy within the GPU, reads plus writes", copy / 1e9);
     for (int variant = 0; variant < 4; variant++) {
         enum kernel kernel = variant % 2 ? KERNEL_VERIFY : KERNEL_FILL;
-        task.downwards = variant / 2;
-        double rate = best_rate(bench, kernel, task);
+        args.downwards = variant / 2;
+        double rate = best_rate(bench, kernel, args);
         judge(bench,
               text_format(arena, "Kernel %s, %s", kernel_name(kernel),
-                          task.downwards ? "downwards" : "upwards"),
+                          args.downwards ? "downwards" : "upwards"),
               text_format(arena, "%.0f GB/s, %.0f%% of that", rate / 1e9, 100 * rate / copy),
               "at least 90%", rate >= 0.9 * copy);
     }
-    task.shard =
-        (struct shard_view){{2, {1ULL << 30, 3584}, {28672, 1}}, 0, task.memory.size * 8, 2};
+    args.shard =
+        (struct shard_view){{2, {1ULL << 30, 3584}, {28672, 1}}, 0, args.memory.size * 8, 2};
     for (enum kernel kernel = KERNEL_FILL_SHARD; kernel <= KERNEL_VERIFY_SHARD; kernel++)
         printf("Kernel %-37s %.0f GB/s\n", kernel_name(kernel),
-               best_rate(bench, kernel, task) / 1e9);
+               best_rate(bench, kernel, args) / 1e9);
 }
 
 // The host must find in a shard just what its own kernel would have put there.
-static void compare_shards(struct bench *bench, struct kernel_task task)
+static void compare_shards(struct bench *bench, struct kernel_args args)
 {
-    struct rig *rig = &bench->rig, host;
-    rig_open_cpu(&bench->arena, &host);
-    rig_allocate(&host, 1 << 18);
+    struct executor *executor = &bench->executor, host;
+    executor_open_cpu(&bench->arena, &host);
+    executor_allocate(&host, 1 << 18);
     bool same = true;
     for (uint32_t size = 1; size <= 16 && same; size *= 2) {
-        task.memory = cells_first(task.memory, host.chunks.items[0].size);
-        task.shard =
+        args.memory = cells_first(args.memory, host.chunks.items[0].size);
+        args.shard =
             (struct shard_view){{3, {7, 41, 57}, {1ULL << 33, 1000, 1}}, 12345, 7 * 41 * 57, size};
-        struct kernel_task on_host = task;
+        struct kernel_args on_host = args;
         on_host.memory = host.chunks.items[0];
-        same = rig_run(rig, KERNEL_FILL_SHARD, task, "a shard") &&
-               !bench->cuda.download(on_host.memory.data, address_of(task.memory.data), host.bytes,
+        same = executor_run(executor, KERNEL_FILL_SHARD, args, "a shard") &&
+               !bench->cuda.download(on_host.memory.data, address_of(args.memory.data), host.bytes,
                                      NULL) &&
                !bench->cuda.synchronize() &&
-               rig_run(&host, KERNEL_VERIFY_SHARD, on_host, "a shard");
+               executor_run(&host, KERNEL_VERIFY_SHARD, on_host, "a shard");
     }
     require(bench, same, "the GPU and the host fill shards alike");
 }
 
-static void plant_faults(struct bench *bench, struct kernel_task task)
+static void plant_faults(struct bench *bench, struct kernel_args args)
 {
-    struct rig *rig = &bench->rig;
-    uint64_t where = task.memory.size / 3;
-    struct cell spoilt = pattern_cell(&task.pattern, where);
+    struct executor *executor = &bench->executor;
+    uint64_t where = args.memory.size / 3;
+    struct cell spoilt = fill_pattern_cell(&args.pattern, where);
     spoilt.high ^= 1ULL << 40;
     bool planted =
-        rig_run(rig, KERNEL_FILL, task, "memory") &&
-        !bench->cuda.upload(address_of(cells_at(task.memory, where)), &spoilt, sizeof spoilt, NULL);
+        executor_run(executor, KERNEL_FILL, args, "memory") &&
+        !bench->cuda.upload(address_of(cells_at(args.memory, where)), &spoilt, sizeof spoilt, NULL);
     require(bench,
-            planted && !rig_run(rig, KERNEL_VERIFY, task, "memory") && rig->seen.tally.wrong == 1 &&
-                rig->seen.tally.where == where,
+            planted && !executor_run(executor, KERNEL_VERIFY, args, "memory") &&
+                executor->seen.report.wrong == 1 && executor->seen.report.where == where,
             "one planted bit is found");
 
-    task.memory = cells_first(task.memory, 1);
-    bool stopped = rig_begin(rig) && !(rig_launch(rig, KERNEL_FILL, task, 2) && rig_end(rig));
-    require(bench, stopped && text_equal(rig->trouble.result, "failed"),
+    args.memory = cells_first(args.memory, 1);
+    bool stopped = executor_begin(executor) &&
+                   !(executor_launch(executor, KERNEL_FILL, args, 2) && executor_end(executor));
+    require(bench, stopped && text_equal(executor->error.result, "failed"),
             "a block outside its span fails the check");
 }
 
@@ -230,15 +232,15 @@ int main(int count, char **arguments)
     time_checks(&bench);
 
     uint64_t bytes = bench.gpu->memory ? MIN(TIMED_BYTES, bench.gpu->memory / 2) : TIMED_BYTES;
-    if (!open_gpu(&bench, bench.gpu->uuid) || !rig_allocate(&bench.rig, bytes) ||
-        !bench.rig.bytes) {
+    if (!open_gpu(&bench, bench.gpu->uuid) || !executor_allocate(&bench.executor, bytes) ||
+        !bench.executor.bytes) {
         require(&bench, false, "opening the GPU");
         return 1;
     }
-    struct kernel_task task = {.memory = bench.rig.chunks.items[0],
-                               .pattern = pattern_scrambled(1)};
-    time_kernels(&bench, task);
-    compare_shards(&bench, task);
-    plant_faults(&bench, task);
+    struct kernel_args args = {.memory = bench.executor.chunks.items[0],
+                               .pattern = fill_pattern_scrambled(1)};
+    time_kernels(&bench, args);
+    compare_shards(&bench, args);
+    plant_faults(&bench, args);
     return bench.failed;
 }

@@ -49,7 +49,7 @@ unsigned cuMemAlloc_v2(cuda_address *address, size_t size)
     if (size > available || (current->traits[TRAIT_OUT_OF_MEMORY] && current->allocated))
         return CUDA_OUT_OF_MEMORY;
     uint8_t *bytes = map_bytes(size);
-    // With the line stuck low, two stretches of addresses reach the same cells.
+    // With the line stuck low, two ranges of addresses reach the same cells.
     if (current->traits[TRAIT_STUCK_ADDRESS] && size >= 2 * STUCK_LINE &&
         mremap(bytes, 0, STUCK_LINE, MREMAP_MAYMOVE | MREMAP_FIXED, bytes + STUCK_LINE) ==
             MAP_FAILED)

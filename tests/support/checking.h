@@ -16,7 +16,7 @@
 
 // job.yaml, with one job that has these keys.
 void write_job(struct scratch *scratch, const char *keys);
-// Presents a machine with a description, a store and claims of its own, so that programs on several
+// Presents a machine with a description, a store and leases of its own, so that programs on several
 // can run side by side. `use_store` turns back to one's store.
 void present_afresh(struct scratch *scratch, const char *name, const char *machine);
 void use_store(struct scratch *scratch, const char *name);

@@ -7,10 +7,10 @@
 #include "os/timed_child.h"
 #include "workflow/agents/channel.h"
 
-enum { CALLED_AT_ONCE = 64, LONGEST_EXCUSE = 300 };
+enum { PROBES_AT_ONCE = 64, LONGEST_QUOTE = 300 };
 
-struct route {
-    int group;
+struct agent_group {
+    int id;
     struct channel channel;
 };
 
@@ -20,28 +20,28 @@ struct agents {
     struct agent_host *hosts;
     size_t count;
     int64_t timeout;
-    const int *groups;         // of each host
-    LIST(struct route) routes; // for each group
-    struct pollfd *watched;    // a descriptor of the caller's, and then each route's streams
+    const int *group_of_host;
+    LIST(struct agent_group) groups;
+    struct pollfd *watched; // a descriptor of the caller's, and then each group's streams
 };
 
 static struct channel *channel_of(const struct agents *agents, size_t host)
 {
-    LIST_EACH (route, &agents->routes)
-        if (route->group == agents->groups[host])
-            return &route->channel;
+    LIST_EACH (group, &agents->groups)
+        if (group->id == agents->group_of_host[host])
+            return &group->channel;
     return NULL;
 }
 
 void agents_send(struct agents *agents, struct message message)
 {
-    LIST_EACH (route, &agents->routes)
-        if (message.host == WIRE_ALL_HOSTS || route->group == agents->groups[message.host])
-            channel_send(&route->channel, &message);
+    LIST_EACH (group, &agents->groups)
+        if (message.host == WIRE_ALL_HOSTS || group->id == agents->group_of_host[message.host])
+            channel_send(&group->channel, &message);
 }
 
 // Open MPI 5 says this, harmlessly, of everything that it passes to the agents.
-static bool is_worth_hearing(const struct agents *agents, const struct message *message)
+static bool is_relevant(const struct agents *agents, const struct message *message)
 {
     return message->verb == VERB_NOISE ? !strstr(message->bytes, "in file iof_hnp.c")
                                        : message->host < agents->count;
@@ -54,10 +54,10 @@ enum agents_event agents_next(struct agents *agents, int signals, double deadlin
     watched[0] = (struct pollfd){.fd = signals, .events = POLLIN};
     for (;;) {
         bool any_open = false;
-        for (size_t i = 0; i < agents->routes.count; i++) {
-            struct channel *channel = &agents->routes.items[i].channel;
+        for (size_t i = 0; i < agents->groups.count; i++) {
+            struct channel *channel = &agents->groups.items[i].channel;
             while (wire_next(&channel->reader, message))
-                if (is_worth_hearing(agents, message))
+                if (is_relevant(agents, message))
                     return AGENTS_MESSAGE;
             if (channel->failed) {
                 channel->failed = false;
@@ -70,10 +70,10 @@ enum agents_event agents_next(struct agents *agents, int signals, double deadlin
         if (!any_open || left <= 0)
             return any_open ? AGENTS_TIMED_OUT : AGENTS_ENDED;
 
-        poll(watched, 1 + agents->routes.count * CHILD_STREAMS,
+        poll(watched, 1 + agents->groups.count * CHILD_STREAMS,
              left == INFINITY ? -1 : (int)(left * 1000) + 1);
-        for (size_t i = 0; i < agents->routes.count; i++)
-            channel_serve(&agents->routes.items[i].channel, &watched[1 + i * CHILD_STREAMS]);
+        for (size_t i = 0; i < agents->groups.count; i++)
+            channel_serve(&agents->groups.items[i].channel, &watched[1 + i * CHILD_STREAMS]);
         if (watched[0].revents)
             return AGENTS_SIGNAL;
     }
@@ -81,9 +81,9 @@ enum agents_event agents_next(struct agents *agents, int signals, double deadlin
 
 static void stop_channels(struct agents *agents)
 {
-    LIST_EACH (route, &agents->routes) {
-        channel_stop(&route->channel);
-        route->channel = (struct channel){0};
+    LIST_EACH (group, &agents->groups) {
+        channel_stop(&group->channel);
+        group->channel = (struct channel){0};
     }
 }
 
@@ -97,24 +97,24 @@ void agents_close(struct agents *agents)
     stop_channels(agents);
 }
 
-static bool start_route(struct agents *agents, struct route *route, bool outlives_leader,
+static bool start_group(struct agents *agents, struct agent_group *group, bool outlives_leader,
                         struct error *error)
 {
     struct strings names = {0};
     for (size_t i = 0; i < agents->count; i++)
-        if (!agents->hosts[i].silence && agents->groups[i] == route->group)
+        if (!agents->hosts[i].silence && agents->group_of_host[i] == group->id)
             LIST_ADD(agents->arena, &names, agents->hosts[i].name);
     struct child launcher;
     return !names.count ||
-           (launcher_prepare(agents->arena, agents->launcher_kind, route->group, &names, &launcher,
+           (launcher_prepare(agents->arena, agents->launcher_kind, group->id, &names, &launcher,
                              error) &&
-            channel_start(agents->arena, &route->channel, launcher, outlives_leader, error));
+            channel_start(agents->arena, &group->channel, launcher, outlives_leader, error));
 }
 
 static bool start_agents(struct agents *agents, bool outlives_leader, struct error *error)
 {
-    LIST_EACH (route, &agents->routes)
-        if (!start_route(agents, route, outlives_leader, error)) {
+    LIST_EACH (group, &agents->groups)
+        if (!start_group(agents, group, outlives_leader, error)) {
             stop_channels(agents);
             return false;
         }
@@ -136,7 +136,7 @@ static size_t count_awaited(struct agents *agents)
     return count;
 }
 
-// Collects a reply from each host that is not silent, for as long as one can still come.
+// Collects a reply from each host that is not left out, for as long as one can still come.
 static void await_replies(struct agents *agents, double seconds)
 {
     for (size_t i = 0; i < agents->count; i++)
@@ -171,26 +171,26 @@ void agents_gather(struct agents *agents, double work_seconds)
                                   launcher_name(agents->launcher_kind));
 }
 
-// Why a launcher that was given this one host got no word from it; NULL if it did.
-static const char *excuse_of(struct agents *agents, const struct timed_child *call)
+// Why a launcher that was given this one host got no message from it; NULL if it did.
+static const char *probe_failure(struct agents *agents, const struct timed_child *probe)
 {
     struct wire_reader reader = {.input.arena = agents->arena};
-    wire_receive(&reader, text_string(&call->errors), call->errors.length);
+    wire_receive(&reader, text_string(&probe->errors), probe->errors.length);
     struct text said = {.arena = agents->arena};
     for (struct message message; wire_next(&reader, &message);) {
         if (message.verb != VERB_NOISE)
             return NULL;
-        if (message.bytes[strspn(message.bytes, "- ")] && said.length < LONGEST_EXCUSE)
+        if (message.bytes[strspn(message.bytes, "- ")] && said.length < LONGEST_QUOTE)
             text_add_format(&said, " %s", message.bytes + strspn(message.bytes, " "));
     }
-    if (timed_child_timed_out(call))
+    if (timed_child_timed_out(probe))
         return text_format(agents->arena, "nothing came within %jd s", (intmax_t)agents->timeout);
     return text_format(agents->arena, "%s said:%s", launcher_name(agents->launcher_kind),
                        said.length ? said.bytes : " nothing");
 }
 
-static struct timed_child call_of(const struct agents *agents, struct child launcher,
-                                  const char *name)
+static struct timed_child probe_of(const struct agents *agents, struct child launcher,
+                                   const char *name)
 {
     struct text input = {.arena = agents->arena};
     struct message greeting = message_of_text(0, VERB_NAME, WIRE_VERSION, name);
@@ -205,52 +205,53 @@ static struct timed_child call_of(const struct agents *agents, struct child laun
 // Otherwise every host of the cluster would be blamed in turn.
 static bool require_working_mpirun(struct agents *agents, struct error *error)
 {
-    struct timed_child trial = call_of(agents, launcher_trial(agents->arena), "");
-    timed_children_run(agents->arena, &trial, 1);
-    if (timed_child_succeeded(&trial))
+    struct timed_child self_test = probe_of(agents, launcher_self_test(agents->arena), "");
+    timed_children_run(agents->arena, &self_test, 1);
+    if (timed_child_succeeded(&self_test))
         return true;
     error_fail(error, STATUS_SYSTEM, "mpirun starts nothing, even on this machine");
-    return error_note(error, "%s", excuse_of(agents, &trial));
+    return error_note(error, "%s", probe_failure(agents, &self_test));
 }
 
-// One dead host keeps a launcher from starting anything, so the hosts that gave no word are called
-// one by one, to learn which are to blame.
-static bool call_roll(struct agents *agents, struct error *error)
+// One dead host keeps a launcher from starting anything, so the hosts that did not answer are
+// probed one by one, to learn which are to blame.
+static bool probe_missing_hosts(struct agents *agents, struct error *error)
 {
     if (agents->launcher_kind == LAUNCHER_MPIRUN && !require_working_mpirun(agents, error))
         return false;
-    struct timed_child *calls = NEW_ARRAY(agents->arena, struct timed_child, CALLED_AT_ONCE);
-    struct agent_host *called[CALLED_AT_ONCE];
+    struct timed_child *probes = NEW_ARRAY(agents->arena, struct timed_child, PROBES_AT_ONCE);
+    struct agent_host *probed[PROBES_AT_ONCE];
     for (size_t next = 0, count = 0; next < agents->count; count = 0) {
-        for (; next < agents->count && count < CALLED_AT_ONCE; next++) {
+        for (; next < agents->count && count < PROBES_AT_ONCE; next++) {
             struct agent_host *host = &agents->hosts[next];
-            if (!is_missing(host) || agents->groups[next] == GROUP_DIRECT)
+            if (!is_missing(host) || agents->group_of_host[next] == GROUP_DIRECT)
                 continue;
             struct child launcher;
-            if (!launcher_prepare(agents->arena, agents->launcher_kind, agents->groups[next],
+            if (!launcher_prepare(agents->arena, agents->launcher_kind, agents->group_of_host[next],
                                   &(struct strings){&host->name, 1, 1}, &launcher, error))
                 return false;
-            called[count] = host;
-            calls[count++] = call_of(agents, launcher, host->name);
+            probed[count] = host;
+            probes[count++] = probe_of(agents, launcher, host->name);
         }
-        timed_children_run(agents->arena, calls, count);
+        timed_children_run(agents->arena, probes, count);
         for (size_t i = 0; i < count; i++)
-            called[i]->silence = excuse_of(agents, &calls[i]);
+            probed[i]->silence = probe_failure(agents, &probes[i]);
     }
     return true;
 }
 
-static void plan_routes(struct agents *agents)
+static void make_groups(struct agents *agents)
 {
     struct strings names = {0};
     for (size_t i = 0; i < agents->count; i++)
         LIST_ADD(agents->arena, &names, agents->hosts[i].name);
-    agents->groups = launcher_group_hosts(agents->arena, agents->launcher_kind, &names);
+    agents->group_of_host = launcher_group_hosts(agents->arena, agents->launcher_kind, &names);
     for (size_t i = 0; i < agents->count; i++)
         if (!channel_of(agents, i))
-            LIST_ADD(agents->arena, &agents->routes, (struct route){.group = agents->groups[i]});
+            LIST_ADD(agents->arena, &agents->groups,
+                     (struct agent_group){.id = agents->group_of_host[i]});
     agents->watched =
-        NEW_ARRAY(agents->arena, struct pollfd, 1 + agents->routes.count * CHILD_STREAMS);
+        NEW_ARRAY(agents->arena, struct pollfd, 1 + agents->groups.count * CHILD_STREAMS);
 }
 
 struct agents *agents_open(struct arena *arena, enum launcher_kind launcher_kind,
@@ -260,7 +261,7 @@ struct agents *agents_open(struct arena *arena, enum launcher_kind launcher_kind
     struct agents *agents = NEW(arena, struct agents);
     *agents = (struct agents){
         .arena = arena, .launcher_kind = launcher_kind, .hosts = hosts, .count = count};
-    plan_routes(agents);
+    make_groups(agents);
     if (!launcher_timeout(&agents->timeout, error) || !start_agents(agents, outlives_leader, error))
         return NULL;
 
@@ -270,7 +271,7 @@ struct agents *agents_open(struct arena *arena, enum launcher_kind launcher_kind
         complete &= !is_missing(&hosts[i]);
     if (!complete) {
         stop_channels(agents);
-        if (!call_roll(agents, error) || !start_agents(agents, outlives_leader, error))
+        if (!probe_missing_hosts(agents, error) || !start_agents(agents, outlives_leader, error))
             return NULL;
         agents_gather(agents, 0);
     }

@@ -14,7 +14,7 @@ struct agent_host {
 
 struct agents;
 
-// Starts an agent on each host that answers in time, and sets `silence` for the others. A host's
+// Starts an agent on each host that answers in time, and leaves the others out. A host's
 // number in messages is its position in `hosts`. Fails only if the launcher does not work at all.
 // The launcher is stopped if this process dies, unless it `outlives_leader`.
 struct agents *agents_open(struct arena *arena, enum launcher_kind launcher_kind,
@@ -25,8 +25,8 @@ void agents_close(struct agents *agents);
 
 // Never blocks: the message goes out during the calls below.
 void agents_send(struct agents *agents, struct message message);
-// Waits for one reply from each host that is not silent, allowing `work_seconds` beyond the usual
-// time. A host that gives none becomes silent.
+// Waits for one reply from each host that has answered so far, allowing `work_seconds` beyond the
+// usual time. A host that gives none is left out from then on.
 void agents_gather(struct agents *agents, double work_seconds);
 
 enum agents_event {

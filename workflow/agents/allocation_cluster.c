@@ -13,59 +13,60 @@
 
 enum { DISCOVERY_SECONDS = 60 };
 
-// The allocation as Slurm tells it, and then as its hosts do.
-struct survey {
+// The allocation as Slurm describes it, and as its hosts describe themselves.
+struct allocation_reader {
     struct arena *arena;
     struct strings hosts;
     struct slurm_job job;
-    const struct cluster *told;
-    const struct host_kind **found; // for each host; NULL where it did not answer
+    const struct cluster *from_slurm;
+    const struct host_kind **from_hosts; // for each host; NULL where it did not answer
 };
 
-enum { ASK_JOB, ASK_NODES, ASK_TOPOLOGY, QUESTIONS };
+enum { QUERY_JOB, QUERY_NODES, QUERY_TOPOLOGY, QUERIES };
 
-static void ask_scontrol(struct survey *survey, const char *id, struct timed_child *asked)
+static void ask_scontrol(struct allocation_reader *reader, const char *id,
+                         struct timed_child *queries)
 {
     const char *nodes =
-        hostlist_fold_for_slurm(survey->arena, survey->hosts.items, survey->hosts.count);
-    asked[ASK_JOB] = scontrol_show(survey->arena, "job", id);
-    asked[ASK_NODES] = scontrol_show(survey->arena, "nodes", nodes);
-    asked[ASK_TOPOLOGY] = scontrol_show(survey->arena, "topology", NULL);
-    timed_children_run(survey->arena, asked, QUESTIONS);
+        hostlist_fold_for_slurm(reader->arena, reader->hosts.items, reader->hosts.count);
+    queries[QUERY_JOB] = scontrol_show(reader->arena, "job", id);
+    queries[QUERY_NODES] = scontrol_show(reader->arena, "nodes", nodes);
+    queries[QUERY_TOPOLOGY] = scontrol_show(reader->arena, "topology", NULL);
+    timed_children_run(reader->arena, queries, QUERIES);
 }
 
-static bool read_answers(struct survey *survey, const char *id, const struct timed_child *asked,
-                         struct error *error)
+static bool read_answers(struct allocation_reader *reader, const char *id,
+                         const struct timed_child *queries, struct error *error)
 {
-    struct arena *arena = survey->arena;
+    struct arena *arena = reader->arena;
     struct sources sources = {0};
-    for (int i = 0; i < QUESTIONS; i++) {
+    for (int i = 0; i < QUERIES; i++) {
         bool lacks_topology =
-            i == ASK_TOPOLOGY && asked[i].child.state == CHILD_EXITED && asked[i].child.code;
+            i == QUERY_TOPOLOGY && queries[i].child.state == CHILD_EXITED && queries[i].child.code;
         if (lacks_topology)
             continue;
-        if (!timed_child_succeeded(&asked[i])) {
+        if (!timed_child_succeeded(&queries[i])) {
             error_fail(error, STATUS_SYSTEM, "cannot learn of Slurm job %s: scontrol %s", id,
-                       timed_child_outcome(arena, &asked[i]));
+                       timed_child_outcome(arena, &queries[i]));
             return error_help(error, "if this shell is not inside that job, unset SLURM_JOB_ID");
         }
         const struct source *source = source_from_bytes(
-            arena, "<scontrol>", text_string(&asked[i].output), asked[i].output.length, error);
+            arena, "<scontrol>", text_string(&queries[i].output), queries[i].output.length, error);
         if (!source ||
-            (i == ASK_JOB && !slurm_job_parse(arena, source->text, id, &survey->job, error)))
+            (i == QUERY_JOB && !slurm_job_parse(arena, source->text, id, &reader->job, error)))
             return false;
-        if (i != ASK_JOB)
+        if (i != QUERY_JOB)
             LIST_ADD(arena, &sources, source);
     }
-    if (!survey->job.running) {
+    if (!reader->job.running) {
         error_fail(error, STATUS_INPUT, "Slurm job %s is not running", id);
         return error_help(error, "if this shell has outlived it, unset SLURM_JOB_ID");
     }
     struct imported imported = {0};
-    if (!slurm_import(arena, &sources, &(struct slurm_options){.only_hosts = survey->hosts},
+    if (!slurm_import(arena, &sources, &(struct slurm_options){.only_hosts = reader->hosts},
                       &imported, error))
         return false;
-    survey->told = imported.cluster;
+    reader->from_slurm = imported.cluster;
     return true;
 }
 
@@ -82,13 +83,14 @@ static const struct host_kind *kind_in_reply(struct arena *arena, struct agent_h
     return cluster ? cluster_kind(cluster, 0) : NULL;
 }
 
-static bool ask_hosts(struct survey *survey, struct allocation *allocation, struct error *error)
+static bool ask_hosts(struct allocation_reader *reader, struct allocation *allocation,
+                      struct error *error)
 {
-    struct arena *arena = survey->arena;
-    size_t count = survey->hosts.count;
+    struct arena *arena = reader->arena;
+    size_t count = reader->hosts.count;
     struct agent_host *hosts = NEW_ARRAY(arena, struct agent_host, count);
     for (size_t i = 0; i < count; i++)
-        hosts[i].name = survey->hosts.items[i];
+        hosts[i].name = reader->hosts.items[i];
     struct agents *agents = agents_open(arena, LAUNCHER_SRUN, hosts, count, false, error);
     if (!agents)
         return false;
@@ -98,7 +100,7 @@ static bool ask_hosts(struct survey *survey, struct allocation *allocation, stru
 
     for (size_t i = 0; i < count; i++) {
         if (!hosts[i].silence)
-            survey->found[i] = kind_in_reply(arena, &hosts[i]);
+            reader->from_hosts[i] = kind_in_reply(arena, &hosts[i]);
         if (hosts[i].silence) {
             LIST_ADD(arena, &allocation->silent_hosts, hosts[i].name);
             LIST_ADD(arena, &allocation->notices, agents_silence_text(arena, &hosts[i]));
@@ -112,20 +114,21 @@ static bool ask_hosts(struct survey *survey, struct allocation *allocation, stru
 
 // What a host found for itself, within what Slurm gave the job. One that found no GPU where Slurm
 // has some keeps Slurm's, and so fails its check instead of passing for a CPU host.
-static struct host_kind kind_of_host(const struct survey *survey, uint32_t host,
+static struct host_kind kind_of_host(const struct allocation_reader *reader, uint32_t host,
                                      const struct slurm_share *share)
 {
-    const struct host_kind *told = cluster_kind(survey->told, host), *found = survey->found[host];
-    bool found_gpus = found && found->gpus->count;
-    struct host_kind kind = found_gpus ? *found : *told;
+    const struct host_kind *from_slurm = cluster_kind(reader->from_slurm, host);
+    const struct host_kind *from_host = reader->from_hosts[host];
+    bool found_gpus = from_host && from_host->gpus->count;
+    struct host_kind kind = found_gpus ? *from_host : *from_slurm;
     if (found_gpus)
-        LIST_EACH (label, &told->labels)
-            LIST_ADD(survey->arena, &kind.labels, *label);
+        LIST_EACH (label, &from_slurm->labels)
+            LIST_ADD(reader->arena, &kind.labels, *label);
     if (!share)
         return kind;
     kind.cpus = share->cpus ? share->cpus : kind.cpus;
     kind.memory = share->memory ? share->memory : kind.memory;
-    if (told->gpus->count && (!found_gpus || !share->gpus.count)) {
+    if (from_slurm->gpus->count && (!found_gpus || !share->gpus.count)) {
         kind.visible = (struct gpu_list){share->gpus.items, 0};
         while (kind.visible.count < share->gpus.count &&
                share->gpus.items[kind.visible.count] < kind.gpus->count)
@@ -160,26 +163,27 @@ static uint32_t nvlink_depth_of(struct arena *arena, const struct cluster *clust
     return 0;
 }
 
-static struct cluster *cluster_of(const struct survey *survey)
+static struct cluster *cluster_of(const struct allocation_reader *reader)
 {
-    struct arena *arena = survey->arena;
-    const struct cluster *told = survey->told;
+    struct arena *arena = reader->arena;
+    const struct cluster *from_slurm = reader->from_slurm;
     const struct slurm_share **shares =
-        NEW_ARRAY(arena, const struct slurm_share *, told->hosts.count);
-    LIST_EACH (share, &survey->job.shares)
+        NEW_ARRAY(arena, const struct slurm_share *, from_slurm->hosts.count);
+    LIST_EACH (share, &reader->job.shares)
         LIST_EACH (name, &share->hosts)
-            if (cluster_find_host(told, *name) != NO_HOST)
-                shares[cluster_find_host(told, *name)] = share;
+            if (cluster_find_host(from_slurm, *name) != NO_HOST)
+                shares[cluster_find_host(from_slurm, *name)] = share;
 
     struct cluster *cluster = cluster_new(arena);
-    cluster->levels = told->levels;
-    for (uint32_t host = 0; host < told->hosts.count; host++) {
+    cluster->levels = from_slurm->levels;
+    for (uint32_t host = 0; host < from_slurm->hosts.count; host++) {
         const char *path[MAX_LEVELS];
-        for (uint32_t level = 0; level < told->levels.count; level++)
-            path[level] = told->domains.items[cluster_domain_at(told, host, level + 1)].name;
-        uint32_t kind = cluster_add_kind(arena, cluster, kind_of_host(survey, host, shares[host]));
+        for (uint32_t level = 0; level < from_slurm->levels.count; level++)
+            path[level] =
+                from_slurm->domains.items[cluster_domain_at(from_slurm, host, level + 1)].name;
+        uint32_t kind = cluster_add_kind(arena, cluster, kind_of_host(reader, host, shares[host]));
         cluster_add_host(arena, cluster,
-                         (struct host){told->hosts.items[host].name, kind,
+                         (struct host){from_slurm->hosts.items[host].name, kind,
                                        cluster_add_domain(arena, cluster, path)});
     }
     cluster->nvlink_depth = nvlink_depth_of(arena, cluster);
@@ -190,33 +194,33 @@ bool allocation_read(const struct context *context, struct allocation *allocatio
                      struct error *error)
 {
     struct arena *arena = context->arena;
-    struct survey survey = {.arena = arena};
-    struct timed_child asked[QUESTIONS] = {0};
+    struct allocation_reader reader = {.arena = arena};
+    struct timed_child queries[QUERIES] = {0};
     *allocation = (struct allocation){0};
-    if (!allocation_hosts(arena, &survey.hosts, error))
+    if (!allocation_hosts(arena, &reader.hosts, error))
         return false;
-    if (survey.hosts.count)
-        ask_scontrol(&survey, context->allocation, asked);
+    if (reader.hosts.count)
+        ask_scontrol(&reader, context->allocation, queries);
     // A container inside a job has Slurm's variables, but seldom its commands.
-    if (asked[ASK_JOB].child.state == CHILD_NOT_STARTED) {
-        if (survey.hosts.count > 1)
+    if (queries[QUERY_JOB].child.state == CHILD_NOT_STARTED) {
+        if (reader.hosts.count > 1)
             LIST_ADD(arena, &allocation->notices,
                      "scontrol cannot be run here, so the cluster is this machine alone");
         return (allocation->cluster = allocation_describe_host(arena, context->host, error));
     }
-    if (!read_answers(&survey, context->allocation, asked, error))
+    if (!read_answers(&reader, context->allocation, queries, error))
         return false;
 
-    survey.found = NEW_ARRAY(arena, const struct host_kind *, survey.hosts.count);
-    const char *only = survey.hosts.count == 1 ? survey.hosts.items[0] : NULL;
+    reader.from_hosts = NEW_ARRAY(arena, const struct host_kind *, reader.hosts.count);
+    const char *only = reader.hosts.count == 1 ? reader.hosts.items[0] : NULL;
     bool is_here = only && text_equal(only, getenv("SLURMD_NODENAME"));
     const struct cluster *here = is_here ? allocation_describe_host(arena, only, error) : NULL;
-    if (is_here ? !here : !ask_hosts(&survey, allocation, error))
+    if (is_here ? !here : !ask_hosts(&reader, allocation, error))
         return false;
     if (here)
-        survey.found[0] = cluster_kind(here, 0);
-    allocation->cluster = cluster_of(&survey);
+        reader.from_hosts[0] = cluster_kind(here, 0);
+    allocation->cluster = cluster_of(&reader);
     allocation->cluster->local_host = here ? 0 : NO_HOST;
-    allocation->ends_at = survey.job.ends_at;
+    allocation->ends_at = reader.job.ends_at;
     return true;
 }

@@ -159,7 +159,7 @@ bool launcher_prepare(struct arena *arena, enum launcher_kind launcher_kind, int
     return true;
 }
 
-struct child launcher_trial(struct arena *arena)
+struct child launcher_self_test(struct arena *arena)
 {
     struct child launcher = {0};
     CHILD_ADD_WORDS(arena, &launcher, "mpirun", "-np", "1", "--host", "localhost", "true");

@@ -10,8 +10,8 @@ enum launcher_kind launcher_choose(bool launching);
 
 const char *launcher_name(enum launcher_kind launcher_kind);
 
-// Hosts of one group can be started by one command. Other groups than these are a number of GPUs to
-// ask srun for.
+// One command starts the agents of a group of hosts. A group is one of these, or else the number of
+// GPUs to ask srun for on each of its hosts.
 enum {
     GROUP_USUAL = -1,
     GROUP_DIRECT = -2, // this machine, since `mpirun --stdin all` gives no input to its own host
@@ -22,7 +22,7 @@ int *launcher_group_hosts(struct arena *arena, enum launcher_kind launcher_kind,
 // Sets the command and variables of `launcher`. Fails if it is not installed.
 bool launcher_prepare(struct arena *arena, enum launcher_kind launcher_kind, int group,
                       const struct strings *hosts, struct child *launcher, struct error *error);
-// An mpirun that starts nothing of note, on this machine.
-struct child launcher_trial(struct arena *arena);
+// An mpirun that runs `true` on this machine.
+struct child launcher_self_test(struct arena *arena);
 // How long a host may take to answer: DPENGINE_HOST_TIMEOUT, or a minute.
 bool launcher_timeout(int64_t *seconds, struct error *error);

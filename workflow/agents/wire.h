@@ -30,7 +30,7 @@ enum verb {
     VERB_FINISH = 'f', // exit once every process has gone
     // From an agent.
     VERB_ANSWER = 'A',  // to VERB_NAME, with its own name for itself
-    VERB_REFUSAL = 'R', // with the reason; to a claim, NUMBER is the enum lease_answer
+    VERB_REFUSAL = 'R', // with the reason; to a lease, NUMBER is the enum lease_answer
     VERB_OUTPUT = 'O',
     VERB_ERRORS = 'E',
     VERB_EXIT = 'X', // of the task NUMBER, with the status as one byte

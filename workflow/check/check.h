@@ -3,9 +3,9 @@
 //
 // For this machine, check_plan does it all. For other hosts:
 //
-//     here:   check_orders(...), then carry each order's text to its host
+//     here:   remote_checks_of_plan(...), then carry each one's text to its host
 //     there:  print check_serve(text)
-//     here:   check_collect(orders, all that the hosts printed, ...)
+//     here:   check_collect(those checks, all that the hosts printed, ...)
 #pragma once
 
 #include "cuda/discover.h"
@@ -42,40 +42,40 @@ struct check_options {
 // named as cluster_device_ref names it, and one for the host if there are findings about it. A
 // device that fails its tests is a result, not an error.
 //
-// Fails with STATUS_CHECK_FAILED where the cluster claims a GPU that the host lacks, or has of
+// Fails with STATUS_CHECK_FAILED where the cluster describes a GPU that the host lacks, or has of
 // another model or size. The description is then at fault, so nothing should be drained; `results`
 // has the failed "identity" findings all the same. Fails with STATUS_SYSTEM on a broken driver.
 bool check_plan(struct arena *arena, const struct plan *plan, const struct check_options *options,
                 struct device_checks *results, struct error *error);
 
-// One host's work.
-struct check_order {
+// A spec to send to another host.
+struct remote_check {
     uint32_t host;    // in the plan's cluster
     const char *text; // one line of JSON, without its end
-    const struct host_work *work;
+    const struct host_work *spec;
 };
 
-struct check_orders {
-    LIST_FIELDS(struct check_order);
+struct remote_checks {
+    LIST_FIELDS(struct remote_check);
 };
 
-// An order for each host that has a device still to check, in the cluster's order.
-struct check_orders check_orders(struct arena *arena, const struct plan *plan,
-                                 const struct check_options *options);
-// Carries out an order on this machine. The answer is short lines, each of which names its host,
+// One for each host that has a device still to check, in the cluster's order.
+struct remote_checks remote_checks_of_plan(struct arena *arena, const struct plan *plan,
+                                           const struct check_options *options);
+// Checks this machine as the text asks. The answer is short lines, each of which names its host,
 // and tells of any failure too. `dpengine worker host` does this from its input to its output.
-const char *check_serve(struct arena *arena, const char *order_text);
+const char *check_serve(struct arena *arena, const char *spec_text);
 // Reads the answers, mixed in any order and with other lines among them, and gives results and
-// errors as check_plan does. A device that no line speaks of is unchecked. A host with a broken
+// errors as check_plan does. A device that no line mentions is unchecked. A host with a broken
 // driver gets the one result of check_unusable_host.
-bool check_collect(struct arena *arena, const struct check_orders *orders, const char *answers,
+bool check_collect(struct arena *arena, const struct remote_checks *remote, const char *answers,
                    const struct check_options *options, struct device_checks *results,
                    struct error *error);
 // It stands for the whole host: see check_is_of_host.
 struct device_check check_unusable_host(struct arena *arena, const char *host, const char *test,
                                         const char *reason);
 
-// Returns the devices that have failed by their own fault, and marks them as drained. A GPU that
+// Returns the devices that have failed by their own fault, and sets their `drained`. A GPU that
 // may only share a fault of its host's is left for later, when a sibling may have passed. With
 // `is_final`, such failures become one finding about the host.
 struct device_checks check_lay_blame(struct arena *arena, const struct cluster *cluster,

@@ -32,32 +32,32 @@ static void pass_over(struct arena *arena, const struct agent_host *host,
 }
 
 static bool check_through_launcher(struct arena *arena, enum launcher_kind launcher_kind,
-                                   const struct plan *plan, const struct check_orders *orders,
+                                   const struct plan *plan, const struct remote_checks *checks,
                                    const struct check_options *options,
                                    struct device_checks *results, struct error *error)
 {
-    struct agent_host *hosts = NEW_ARRAY(arena, struct agent_host, orders->count);
-    for (size_t i = 0; i < orders->count; i++)
-        hosts[i].name = plan->cluster->hosts.items[orders->items[i].host].name;
-    struct agents *agents = agents_open(arena, launcher_kind, hosts, orders->count, false, error);
+    struct agent_host *hosts = NEW_ARRAY(arena, struct agent_host, checks->count);
+    for (size_t i = 0; i < checks->count; i++)
+        hosts[i].name = plan->cluster->hosts.items[checks->items[i].host].name;
+    struct agents *agents = agents_open(arena, launcher_kind, hosts, checks->count, false, error);
     if (!agents)
         return false;
-    for (uint32_t i = 0; i < orders->count; i++)
-        agents_send(agents, message_of_text(i, VERB_CHECK, 0, orders->items[i].text));
+    for (uint32_t i = 0; i < checks->count; i++)
+        agents_send(agents, message_of_text(i, VERB_CHECK, 0, checks->items[i].text));
     agents_gather(agents, check_deadline_ms(options->level) / 1000.0);
     agents_close(agents);
 
-    struct check_orders answered = {0};
+    struct remote_checks answering = {0};
     struct text answers = {.arena = arena};
-    for (size_t i = 0; i < orders->count; i++) {
+    for (size_t i = 0; i < checks->count; i++) {
         if (hosts[i].silence) {
             pass_over(arena, &hosts[i], results);
             continue;
         }
-        LIST_ADD(arena, &answered, orders->items[i]);
+        LIST_ADD(arena, &answering, checks->items[i]);
         text_add_format(&answers, "%s\n", hosts[i].reply.bytes);
     }
-    return check_collect(arena, &answered, text_string(&answers), options, results, error);
+    return check_collect(arena, &answering, text_string(&answers), options, results, error);
 }
 
 bool remote_check_plan(struct arena *arena, enum launcher_kind launcher_kind,
@@ -73,10 +73,10 @@ bool remote_check_plan(struct arena *arena, enum launcher_kind launcher_kind,
     const bool *reachable = find_reachable(arena, launcher_kind, cluster, error);
     if (!reachable)
         return false;
-    struct check_orders all = check_orders(arena, plan, options), orders = {0};
-    LIST_EACH (order, &all)
-        if (reachable[order->host])
-            LIST_ADD(arena, &orders, *order);
-    return !orders.count ||
-           check_through_launcher(arena, launcher_kind, plan, &orders, options, results, error);
+    struct remote_checks all = remote_checks_of_plan(arena, plan, options), checks = {0};
+    LIST_EACH (check, &all)
+        if (reachable[check->host])
+            LIST_ADD(arena, &checks, *check);
+    return !checks.count ||
+           check_through_launcher(arena, launcher_kind, plan, &checks, options, results, error);
 }

@@ -14,8 +14,7 @@ struct slurm_share {
 
 struct slurm_job {
     bool running;
-    bool gpus_by_host; // it asked for its GPUs, if any, for each host, and not in all or for each
-                       // task
+    bool gpus_by_host; // any GPUs were requested per host, not in total or per task
     int64_t ends_at;   // 0 without a time limit
     LIST(struct slurm_share) shares;
 };

@@ -4,7 +4,7 @@
 #include "cuda/driver.h"
 #include "engine/gpus.h"
 
-struct survey {
+struct gpu_discovery {
     struct arena *arena;
     struct nvml nvml;
     uint32_t count, whole; // the whole GPUs come first, then MIG instances
@@ -13,7 +13,7 @@ struct survey {
     uint32_t indices[MAX_GPUS];
     const char *addresses[MAX_GPUS]; // on the PCI bus
     const char *faults[MAX_GPUS];
-    struct surveyed_nvlinks {
+    struct discovered_nvlinks {
         uint32_t live, to_switches, speed;
         bool switches_are_certain; // the driver calls them that, or they lead to another GPU
     } nvlinks[MAX_GPUS];
@@ -22,6 +22,6 @@ struct survey {
 // "0000:3b:00.0".
 const char *pci_address(struct arena *arena, const nvml_pci *pci);
 // The link matrix. It fills in `nvlinks`, and tells whether NVSwitches join all of the GPUs.
-const uint8_t *survey_links(struct survey *survey, bool *switched);
+const uint8_t *discovery_links(struct gpu_discovery *discovery, bool *switched);
 // The NVLink domain that spans hosts, or NULL.
-const char *survey_fabric(const struct survey *survey);
+const char *discovery_fabric(const struct gpu_discovery *discovery);

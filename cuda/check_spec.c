@@ -1,9 +1,9 @@
-#include "cuda/work.h"
+#include "cuda/check_spec.h"
 
 #include "cuda/message.h"
 
 // Hosts may run different builds, which must not misread each other.
-#define WORK_FORMAT 2
+#define SPEC_FORMAT 2
 
 static json_t *shard_message(const struct shard_view *shard)
 {
@@ -15,34 +15,35 @@ static json_t *shard_message(const struct shard_view *shard)
                      "element_size", (int)shard->element_size);
 }
 
-static json_t *target_message(const struct target *target)
+static json_t *target_message(const struct check_target *target)
 {
     json_t *shards = json_array();
     LIST_EACH (shard, &target->shards)
         json_array_append_new(shards, shard_message(shard));
-    return json_pack(
-        "{si ss* ss* sI si sI sI so sb sb sb si si sb sb}", "physical", target->physical, "uuid",
-        target->uuid, "model", target->model, "size", (json_int_t)target->size, "share",
-        (int)target->share, "claimed", (json_int_t)target->claimed, "asked",
-        (json_int_t)target->asked, "shards", shards, "done", target->done, "passed", target->passed,
-        "has_copied", target->has_copied, "nvml_index", (int)target->nvml_index, "switch_links",
-        (int)target->switch_links, "needs_nvlink", target->needs_nvlink, "in_use", target->in_use);
+    return json_pack("{si ss* ss* sI si sI sI so sb sb sb si si sb sb}", "physical",
+                     target->physical, "uuid", target->uuid, "model", target->model, "size",
+                     (json_int_t)target->size, "share", (int)target->share, "claimed",
+                     (json_int_t)target->held_memory, "asked", (json_int_t)target->needed_memory,
+                     "shards", shards, "done", target->done, "passed", target->passed, "has_copied",
+                     target->has_copied, "nvml_index", (int)target->nvml_index, "switch_links",
+                     (int)target->switch_links, "needs_nvlink", target->needs_nvlink, "in_use",
+                     target->in_use);
 }
 
-const char *work_text(struct arena *arena, const struct host_work *work)
+const char *check_spec_text(struct arena *arena, const struct host_work *spec)
 {
     json_t *targets = json_array(), *pairs = json_array();
-    LIST_EACH (target, &work->targets)
+    LIST_EACH (target, &spec->targets)
         json_array_append_new(targets, target_message(target));
-    LIST_EACH (pair, &work->pairs)
+    LIST_EACH (pair, &spec->pairs)
         json_array_append_new(pairs, json_pack("[iiii]", (int)pair->a, (int)pair->b,
                                                (int)pair->lanes, (int)pair->lane_speed));
     return message_text(
-        arena, json_pack("{si ss sb sb sb sb sb sb sb so so}", "format", WORK_FORMAT, "host",
-                         work->host, "full", work->full, "in_use", work->in_use, "running",
-                         work->running, "processes_are_known", work->processes_are_known,
-                         "pcie_is_staged", work->pcie_is_staged, "spans_hosts", work->spans_hosts,
-                         "lists_ports", work->lists_ports, "targets", targets, "pairs", pairs));
+        arena, json_pack("{si ss sb sb sb sb sb sb sb so so}", "format", SPEC_FORMAT, "host",
+                         spec->host, "full", spec->full, "in_use", spec->in_use, "running",
+                         spec->running, "processes_are_known", spec->processes_are_known,
+                         "pcie_is_staged", spec->pcie_is_staged, "spans_hosts", spec->spans_hosts,
+                         "lists_ports", spec->lists_ports, "targets", targets, "pairs", pairs));
 }
 
 static uint64_t integer_at(const json_t *array, size_t index)
@@ -70,16 +71,16 @@ static bool read_shard(const json_t *message, struct shard_view *shard)
     return shard->elements > 0 && shard->elements <= (uint64_t)(INT64_MAX / size);
 }
 
-static bool read_target(struct arena *arena, const json_t *message, struct target *target)
+static bool read_target(struct arena *arena, const json_t *message, struct check_target *target)
 {
-    *target = (struct target){
+    *target = (struct check_target){
         .physical = message_integer(message, "physical"),
         .uuid = message_string(arena, message, "uuid"),
         .model = message_string(arena, message, "model"),
         .size = message_integer(message, "size"),
         .share = message_integer(message, "share"),
-        .claimed = message_integer(message, "claimed"),
-        .asked = message_integer(message, "asked"),
+        .held_memory = message_integer(message, "claimed"),
+        .needed_memory = message_integer(message, "asked"),
         .done = message_flag(message, "done"),
         .passed = message_flag(message, "passed"),
         .has_copied = message_flag(message, "has_copied"),
@@ -98,9 +99,9 @@ static bool read_target(struct arena *arena, const json_t *message, struct targe
     return target->physical >= NO_GPU && target->physical < MAX_GPUS;
 }
 
-static bool read_work(struct arena *arena, const json_t *message, struct host_work *work)
+static bool read_spec(struct arena *arena, const json_t *message, struct host_work *spec)
 {
-    *work = (struct host_work){
+    *spec = (struct host_work){
         .host = message_string(arena, message, "host"),
         .full = message_flag(message, "full"),
         .in_use = message_flag(message, "in_use"),
@@ -112,31 +113,31 @@ static bool read_work(struct arena *arena, const json_t *message, struct host_wo
     };
     const json_t *targets = json_object_get(message, "targets");
     size_t count = json_array_size(targets);
-    if (message_integer(message, "format") != WORK_FORMAT || !work->host || count < 1 ||
+    if (message_integer(message, "format") != SPEC_FORMAT || !spec->host || count < 1 ||
         count > MAX_GPUS + 1)
         return false;
     for (size_t i = 0; i < count; i++) {
-        struct target target;
+        struct check_target target;
         if (!read_target(arena, json_array_get(targets, i), &target))
             return false;
-        LIST_ADD(arena, &work->targets, target);
+        LIST_ADD(arena, &spec->targets, target);
     }
     const json_t *pairs = json_object_get(message, "pairs");
     for (size_t i = 0; i < json_array_size(pairs); i++) {
         const json_t *ends = json_array_get(pairs, i);
-        struct neighbours pair = {integer_at(ends, 0), integer_at(ends, 1), integer_at(ends, 2),
-                                  integer_at(ends, 3)};
+        struct gpu_pair pair = {integer_at(ends, 0), integer_at(ends, 1), integer_at(ends, 2),
+                                integer_at(ends, 3)};
         if (pair.a >= count || pair.b >= count || pair.a == pair.b)
             return false;
-        LIST_ADD(arena, &work->pairs, pair);
+        LIST_ADD(arena, &spec->pairs, pair);
     }
     return true;
 }
 
-bool work_parse(struct arena *arena, const char *text, struct host_work *work, struct error *error)
+bool work_parse(struct arena *arena, const char *text, struct host_work *spec, struct error *error)
 {
     json_t *message = json_loads(text, 0, NULL);
-    bool understood = read_work(arena, message, work);
+    bool understood = read_spec(arena, message, spec);
     json_decref(message);
     if (understood)
         return true;

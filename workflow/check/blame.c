@@ -9,25 +9,25 @@
 #include "workflow/check/check.h"
 
 // The GPUs of one host whose first failure is in one test.
-struct failures {
+struct failure_group {
     const char *host;
     struct finding first;
     uint32_t count;         // of whole GPUs, whose MIG instances fail together
     bool counted[MAX_GPUS]; // by physical index
-    bool has_witness;       // another GPU of the host has passed that test
+    bool another_passed;    // another GPU of the host has passed that test
 };
 
-struct failures_of_host {
-    LIST_FIELDS(struct failures);
+struct host_failure_groups {
+    LIST_FIELDS(struct failure_group);
 };
 
-struct causes {
+struct failure_index {
     struct arena *arena;
     struct map hosts; // to an index of `of_host`
-    LIST(struct failures_of_host) of_host;
+    LIST(struct host_failure_groups) of_host;
 };
 
-// These count what has happened inside the card.
+// These tests count errors inside the card, which the host cannot cause.
 static bool is_of_the_card(const char *test)
 {
     static const char *const tests[] = {TEST_ECC, TEST_ROW_REMAPPING, TEST_PAGE_RETIREMENT,
@@ -40,14 +40,14 @@ static bool is_of_the_card(const char *test)
 
 // The driver itself says that a reboot is for the host. The fabric is the fabric manager's, unless
 // another GPU has joined it.
-static bool host_is_at_fault(const struct failures *failures)
+static bool host_is_at_fault(const struct failure_group *group)
 {
-    const char *test = failures->first.test;
+    const char *test = group->first.test;
     return text_equal(test, TEST_REBOOT) ||
-           (!failures->has_witness && (failures->count > 1 || text_equal(test, TEST_FABRIC)));
+           (!group->another_passed && (group->count > 1 || text_equal(test, TEST_FABRIC)));
 }
 
-static bool is_witness(const struct device_check *check, const char *test)
+static bool has_passed(const struct device_check *check, const char *test)
 {
     // Some tests have no finding where they pass. NVLink errors come only with copies.
     static const char *const shown_by[][2] = {{"start", "memory"},
@@ -62,8 +62,8 @@ static bool is_witness(const struct device_check *check, const char *test)
            !check_find(check, test, "failed");
 }
 
-// NULL unless it is a GPU that has failed and may have its host to blame.
-static const struct finding *open_failure(const struct device_check *check)
+// NULL unless it is a failed GPU whose host may be the cause.
+static const struct finding *failure_to_attribute(const struct device_check *check)
 {
     if (check->verdict != VERDICT_FAILED || check->device.physical == NO_GPU || check->drained ||
         check_is_of_another_gpu(check))
@@ -74,47 +74,47 @@ static const struct finding *open_failure(const struct device_check *check)
     return check_find(check, NULL, "failed");
 }
 
-static struct failures_of_host *failures_on(const struct causes *causes, const char *host)
+static struct host_failure_groups *groups_on(const struct failure_index *failures, const char *host)
 {
-    uint32_t index = map_find(&causes->hosts, host, strlen(host));
-    return index == MAP_ABSENT ? NULL : &causes->of_host.items[index];
+    uint32_t index = map_find(&failures->hosts, host, strlen(host));
+    return index == MAP_ABSENT ? NULL : &failures->of_host.items[index];
 }
 
-static struct failures *failures_like(struct causes *causes, const char *host,
+static struct failure_group *group_of(struct failure_index *failures, const char *host,
                                       struct finding finding)
 {
-    if (map_add(causes->arena, &causes->hosts, host, strlen(host), causes->of_host.count) ==
-        causes->of_host.count)
-        LIST_ADD(causes->arena, &causes->of_host, (struct failures_of_host){0});
-    struct failures_of_host *all = failures_on(causes, host);
-    LIST_EACH (failures, all)
-        if (text_equal(failures->first.test, finding.test))
-            return failures;
-    LIST_ADD(causes->arena, all, (struct failures){host, .first = finding});
+    if (map_add(failures->arena, &failures->hosts, host, strlen(host), failures->of_host.count) ==
+        failures->of_host.count)
+        LIST_ADD(failures->arena, &failures->of_host, (struct host_failure_groups){0});
+    struct host_failure_groups *all = groups_on(failures, host);
+    LIST_EACH (group, all)
+        if (text_equal(group->first.test, finding.test))
+            return group;
+    LIST_ADD(failures->arena, all, (struct failure_group){host, .first = finding});
     return &all->items[all->count - 1];
 }
 
-static struct causes find_causes(struct arena *arena, const struct cluster *cluster,
-                                 const struct device_checks *checks)
+static struct failure_index group_failures(struct arena *arena, const struct cluster *cluster,
+                                           const struct device_checks *checks)
 {
-    struct causes causes = {.arena = arena};
+    struct failure_index failures = {.arena = arena};
     LIST_EACH (check, checks) {
-        if (!open_failure(check))
+        if (!failure_to_attribute(check))
             continue;
-        struct failures *failures =
-            failures_like(&causes, check->device.host, *open_failure(check));
+        struct failure_group *group =
+            group_of(&failures, check->device.host, *failure_to_attribute(check));
         struct device gpu = cluster_find_device(cluster, check->device);
         int32_t parent = cluster_gpu(cluster, gpu)->mig_parent;
-        bool *counted = &failures->counted[parent == NO_GPU ? gpu.physical : parent];
-        failures->count += !*counted;
+        bool *counted = &group->counted[parent == NO_GPU ? gpu.physical : parent];
+        group->count += !*counted;
         *counted = true;
     }
     LIST_EACH (check, checks) {
-        struct failures_of_host *all = failures_on(&causes, check->device.host);
+        struct host_failure_groups *all = groups_on(&failures, check->device.host);
         for (size_t i = 0; all && i < all->count; i++)
-            all->items[i].has_witness |= is_witness(check, all->items[i].first.test);
+            all->items[i].another_passed |= has_passed(check, all->items[i].first.test);
     }
-    return causes;
+    return failures;
 }
 
 static void move_blame_to_host(struct device_check *check)
@@ -127,26 +127,26 @@ static void move_blame_to_host(struct device_check *check)
     check_blame_host(check);
 }
 
-static struct device_checks host_findings(const struct causes *causes)
+static struct device_checks host_findings(const struct failure_index *failures)
 {
     struct device_checks hosts = {0};
-    LIST_EACH (all, &causes->of_host) {
+    LIST_EACH (all, &failures->of_host) {
         struct device_check host = {{all->items[0].host, NULL, NO_GPU}, .verdict = VERDICT_HOST};
-        LIST_EACH (failures, all) {
-            const struct finding *first = &failures->first;
-            if (!host_is_at_fault(failures))
+        LIST_EACH (group, all) {
+            const struct finding *first = &group->first;
+            if (!host_is_at_fault(group))
                 continue;
             const char *detail = first->detail ? first->detail : first->test;
-            if (failures->count > 1 && !text_equal(first->test, TEST_REBOOT))
+            if (group->count > 1 && !text_equal(first->test, TEST_REBOOT))
                 detail = text_format(
-                    causes->arena,
+                    failures->arena,
                     "%u GPUs fail alike and none passes, so the host is the likely cause: %s",
-                    failures->count, detail);
-            LIST_ADD(causes->arena, &host.findings,
+                    group->count, detail);
+            LIST_ADD(failures->arena, &host.findings,
                      (struct finding){first->test, "failed", .detail = detail});
         }
         if (host.findings.count > 0)
-            LIST_ADD(causes->arena, &hosts, host);
+            LIST_ADD(failures->arena, &hosts, host);
     }
     return hosts;
 }
@@ -154,16 +154,16 @@ static struct device_checks host_findings(const struct causes *causes)
 struct device_checks check_lay_blame(struct arena *arena, const struct cluster *cluster,
                                      struct device_checks *checks, bool is_final)
 {
-    struct causes causes = find_causes(arena, cluster, checks);
+    struct failure_index failures = group_failures(arena, cluster, checks);
     struct device_checks to_drain = {0};
     LIST_EACH (check, checks) {
         if (check->verdict != VERDICT_FAILED || check->drained || check_blames_host(check) ||
             check_is_of_another_gpu(check))
             continue;
-        const struct finding *failure = open_failure(check);
-        const struct failures *alike =
-            failure ? failures_like(&causes, check->device.host, *failure) : NULL;
-        if (!alike || (!host_is_at_fault(alike) && (alike->has_witness || is_final))) {
+        const struct finding *failure = failure_to_attribute(check);
+        const struct failure_group *alike =
+            failure ? group_of(&failures, check->device.host, *failure) : NULL;
+        if (!alike || (!host_is_at_fault(alike) && (alike->another_passed || is_final))) {
             check->drained = true;
             LIST_ADD(arena, &to_drain, *check);
         } else if (is_final) {
@@ -171,7 +171,7 @@ struct device_checks check_lay_blame(struct arena *arena, const struct cluster *
         }
     }
     if (is_final) {
-        struct device_checks hosts = host_findings(&causes);
+        struct device_checks hosts = host_findings(&failures);
         checks_merge(arena, checks, &hosts);
     }
     return to_drain;

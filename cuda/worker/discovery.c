@@ -1,10 +1,11 @@
-#include "cuda/worker/survey.h"
+#include "cuda/worker/discovery.h"
 
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/hostlist.h"
+#include "base/number_list.h"
 #include "cuda/message.h"
 #include "cuda/network.h"
 #include "cuda/sysfs.h"
@@ -12,35 +13,32 @@
 
 enum { MASK_WORDS = 64, WORD_BITS = CHAR_BIT * sizeof(long) };
 
-struct numbers {
-    LIST_FIELDS(uint32_t);
-};
-
-static struct numbers bits_set(struct arena *arena, const unsigned long *mask)
+static struct number_list bits_set(struct arena *arena, const unsigned long *mask)
 {
-    struct numbers numbers = {0};
+    struct number_list numbers = {0};
     for (uint32_t bit = 0; bit < MASK_WORDS * WORD_BITS; bit++)
         if (mask[bit / WORD_BITS] >> bit % WORD_BITS & 1)
             LIST_ADD(arena, &numbers, bit);
     return numbers;
 }
 
-static void find_place(struct survey *survey, uint32_t i)
+static void find_place(struct gpu_discovery *discovery, uint32_t i)
 {
-    const struct nvml *nvml = &survey->nvml;
-    nvml_device device = survey->handles[i];
+    const struct nvml *nvml = &discovery->nvml;
+    nvml_device device = discovery->handles[i];
     unsigned long cpu_mask[MASK_WORDS] = {0}, node_mask[MASK_WORDS] = {0};
     NVML(nvml, near_cpus, device, MASK_WORDS, cpu_mask);
     NVML(nvml, near_memory, device, MASK_WORDS, node_mask, NVML_NUMA_NODES);
-    struct numbers cpus = bits_set(survey->arena, cpu_mask);
-    struct numbers nodes = bits_set(survey->arena, node_mask);
+    struct number_list cpus = bits_set(discovery->arena, cpu_mask);
+    struct number_list nodes = bits_set(discovery->arena, node_mask);
     if (cpus.count > 0)
-        survey->gpus[i].cpu_affinity = hostlist_fold_numbers(survey->arena, cpus.items, cpus.count);
+        discovery->gpus[i].cpu_affinity =
+            hostlist_fold_numbers(discovery->arena, cpus.items, cpus.count);
     if (nodes.count > 0)
-        survey->gpus[i].numa = (int32_t)nodes.items[0];
+        discovery->gpus[i].numa = (int32_t)nodes.items[0];
     nvml_pci pci = {0};
     if (NVML(nvml, pci, device, &pci) == 0)
-        survey->addresses[i] = pci_address(survey->arena, &pci);
+        discovery->addresses[i] = pci_address(discovery->arena, &pci);
 }
 
 // Under WSL2, some releases of NVML give garbage for a name.
@@ -51,15 +49,16 @@ static const char *readable_name(struct arena *arena, const char *name)
 }
 
 // Adds a GPU or a MIG instance. `code` is what came of asking for its handle.
-static uint32_t add_device(struct survey *survey, struct gpu gpu, nvml_device device, unsigned code)
+static uint32_t add_device(struct gpu_discovery *discovery, struct gpu gpu, nvml_device device,
+                           unsigned code)
 {
-    const struct nvml *nvml = &survey->nvml;
+    const struct nvml *nvml = &discovery->nvml;
     char text[NVML_TEXT_SIZE + 1] = "";
-    uint32_t i = survey->count++;
+    uint32_t i = discovery->count++;
     if (code == 0 && (code = NVML(nvml, uuid, device, text, sizeof text - 1)) == 0) {
-        gpu.uuid = gpu_uuid_with_prefix(survey->arena, text_printable(survey->arena, text));
+        gpu.uuid = gpu_uuid_with_prefix(discovery->arena, text_printable(discovery->arena, text));
         if (NVML(nvml, name, device, text, sizeof text - 1) == 0)
-            gpu.model = readable_name(survey->arena, text);
+            gpu.model = readable_name(discovery->arena, text);
         nvml_memory memory = {0};
         unsigned memory_code = NVML(nvml, memory, device, &memory);
         gpu.memory = memory_code == 0 ? memory.total : 0;
@@ -70,66 +69,69 @@ static uint32_t add_device(struct survey *survey, struct gpu gpu, nvml_device de
             code = memory_code;
     }
     if (code != 0)
-        survey->faults[i] =
-            text_format(survey->arena, "the driver cannot reach it: %s", nvml->error_text(code));
-    survey->gpus[i] = gpu;
-    survey->handles[i] = device;
+        discovery->faults[i] =
+            text_format(discovery->arena, "the driver cannot reach it: %s", nvml->error_text(code));
+    discovery->gpus[i] = gpu;
+    discovery->handles[i] = device;
     return i;
 }
 
-static void add_instances(struct survey *survey, uint32_t parent)
+static void add_instances(struct gpu_discovery *discovery, uint32_t parent)
 {
-    const struct nvml *nvml = &survey->nvml;
-    nvml_device device = survey->handles[parent];
+    const struct nvml *nvml = &discovery->nvml;
+    nvml_device device = discovery->handles[parent];
     unsigned enabled = 0, pending = 0, slots = 0;
-    if (survey->faults[parent] || NVML(nvml, mig_mode, device, &enabled, &pending) != 0 || !enabled)
+    if (discovery->faults[parent] || NVML(nvml, mig_mode, device, &enabled, &pending) != 0 ||
+        !enabled)
         return;
 
-    struct gpu instance = survey->gpus[parent];
+    struct gpu instance = discovery->gpus[parent];
     instance.mig_parent = (int32_t)parent;
     instance.uuid = NULL;
-    survey->gpus[parent].partitioned = true;
+    discovery->gpus[parent].partitioned = true;
     NVML(nvml, mig_slots, device, &slots);
-    for (unsigned slot = 0; slot < slots && survey->count < MAX_GPUS; slot++) {
+    for (unsigned slot = 0; slot < slots && discovery->count < MAX_GPUS; slot++) {
         nvml_device handle = NULL;
         if (NVML(nvml, mig_device, device, slot, &handle) == 0)
-            survey->indices[add_device(survey, instance, handle, 0)] = survey->indices[parent];
+            discovery->indices[add_device(discovery, instance, handle, 0)] =
+                discovery->indices[parent];
     }
 }
 
-static bool find_gpus(struct survey *survey, struct error *error)
+static bool find_gpus(struct gpu_discovery *discovery, struct error *error)
 {
-    const struct nvml *nvml = &survey->nvml;
+    const struct nvml *nvml = &discovery->nvml;
     unsigned count = 0, code = NVML(nvml, count, &count);
     if (code != 0)
         return error_fail(error, STATUS_SYSTEM, "NVML cannot count the GPUs: %s",
                           nvml->error_text(code));
-    for (unsigned index = 0; index < count && survey->count < MAX_GPUS; index++) {
-        message_send_step(text_format(survey->arena, "reading GPU %u", index), 0, true);
+    for (unsigned index = 0; index < count && discovery->count < MAX_GPUS; index++) {
+        message_send_step(text_format(discovery->arena, "reading GPU %u", index), 0, true);
         nvml_device device = NULL;
         code = NVML(nvml, device, index, &device);
         // A container or a control group keeps it from us, and nvidia-smi does not number it.
         if (code == NVML_NO_PERMISSION || code == NVML_BLOCKED)
             continue;
-        uint32_t i = add_device(survey, GPU_UNKNOWN, device, code);
-        survey->indices[i] = index;
-        if (!survey->faults[i])
-            find_place(survey, i);
+        uint32_t i = add_device(discovery, GPU_UNKNOWN, device, code);
+        discovery->indices[i] = index;
+        if (!discovery->faults[i])
+            find_place(discovery, i);
     }
-    survey->whole = survey->count;
-    network_find_nics(survey->arena, sysfs_hardware_root(), survey->addresses, survey->gpus,
-                      survey->whole);
-    for (uint32_t i = 0; i < survey->whole; i++)
-        add_instances(survey, i);
+    discovery->whole = discovery->count;
+    network_find_nics(discovery->arena, sysfs_hardware_root(), discovery->addresses,
+                      discovery->gpus, discovery->whole);
+    for (uint32_t i = 0; i < discovery->whole; i++)
+        add_instances(discovery, i);
     return true;
 }
 
-struct processes {
+struct nvml_processes {
     LIST_FIELDS(nvml_process);
 };
 
-static struct processes list_processes(struct arena *arena, nvml_device device,
-                                       unsigned (*list)(nvml_device, unsigned *, nvml_process *))
+static struct nvml_processes list_processes(struct arena *arena, nvml_device device,
+                                            unsigned (*list)(nvml_device, unsigned *,
+                                                             nvml_process *))
 {
     unsigned code = NVML_TOO_SMALL, count = 32;
     nvml_process *items = NULL;
@@ -138,10 +140,10 @@ static struct processes list_processes(struct arena *arena, nvml_device device,
         items = NEW_ARRAY(arena, nvml_process, count);
         code = list(device, &count, items);
     }
-    return (struct processes){.items = items, .count = code == 0 ? count : 0};
+    return (struct nvml_processes){.items = items, .count = code == 0 ? count : 0};
 }
 
-static bool has_process(struct processes processes, unsigned pid)
+static bool has_process(struct nvml_processes processes, unsigned pid)
 {
     LIST_EACH (process, &processes)
         if (process->pid == pid)
@@ -149,17 +151,17 @@ static bool has_process(struct processes processes, unsigned pid)
     return false;
 }
 
-static json_t *processes_message(const struct survey *survey, uint32_t i)
+static json_t *processes_message(const struct gpu_discovery *discovery, uint32_t i)
 {
-    const struct nvml *nvml = &survey->nvml;
-    nvml_device device = survey->handles[i];
+    const struct nvml *nvml = &discovery->nvml;
+    nvml_device device = discovery->handles[i];
     json_t *message = json_array();
-    if (survey->faults[i] || survey->gpus[i].partitioned)
+    if (discovery->faults[i] || discovery->gpus[i].partitioned)
         return message;
 
-    struct processes drawing = list_processes(survey->arena, device, nvml->drawing);
-    struct processes lists[] = {list_processes(survey->arena, device, nvml->computing),
-                                list_processes(survey->arena, device, nvml->mps_clients)};
+    struct nvml_processes drawing = list_processes(discovery->arena, device, nvml->drawing);
+    struct nvml_processes lists[] = {list_processes(discovery->arena, device, nvml->computing),
+                                     list_processes(discovery->arena, device, nvml->mps_clients)};
     for (size_t list = 0; list < COUNT_OF(lists); list++) {
         LIST_EACH (process, &lists[list]) {
             uint64_t memory = process->usedGpuMemory == ULLONG_MAX ? 0 : process->usedGpuMemory;
@@ -185,36 +187,36 @@ static bool has_index(const char *list)
 }
 
 // Whether CUDA's numbering could pick other GPUs from CUDA_VISIBLE_DEVICES than PCI order would.
-static bool order_matters(const struct survey *survey)
+static bool order_matters(const struct gpu_discovery *discovery)
 {
     const char *visible = getenv("CUDA_VISIBLE_DEVICES");
-    if (survey->count < 2 || !has_index(visible))
+    if (discovery->count < 2 || !has_index(visible))
         return false;
-    if (survey->count > survey->whole)
+    if (discovery->count > discovery->whole)
         return true;
     if (text_equal(getenv("CUDA_DEVICE_ORDER"), "PCI_BUS_ID"))
         return false;
 
     // Slurm lists every GPU that it lets a job open. If they are alike, any order is as good.
-    struct text all = {.arena = survey->arena};
-    for (uint32_t i = 0; i < survey->count; i++) {
-        if (!text_equal(survey->gpus[i].model, survey->gpus[0].model))
+    struct text all = {.arena = discovery->arena};
+    for (uint32_t i = 0; i < discovery->count; i++) {
+        if (!text_equal(discovery->gpus[i].model, discovery->gpus[0].model))
             return true;
         text_add_format(&all, "%s%u", i ? "," : "", i);
     }
     return !text_equal(visible, text_string(&all));
 }
 
-static bool lacks_a_name(const struct survey *survey)
+static bool lacks_a_name(const struct gpu_discovery *discovery)
 {
-    for (uint32_t i = 0; i < survey->count; i++)
-        if (!survey->gpus[i].model && !survey->faults[i])
+    for (uint32_t i = 0; i < discovery->count; i++)
+        if (!discovery->gpus[i].model && !discovery->faults[i])
             return true;
     return false;
 }
 
 // For its order of the GPUs, and the names that NVML has not given.
-static bool ask_cuda(struct survey *survey, json_t *order, struct error *error)
+static bool ask_cuda(struct gpu_discovery *discovery, json_t *order, struct error *error)
 {
     message_send_step("asking CUDA about the GPUs", 0, true);
     unsetenv("CUDA_VISIBLE_DEVICES");
@@ -227,85 +229,86 @@ static bool ask_cuda(struct survey *survey, json_t *order, struct error *error)
         code = cuda.device_count(&count);
     if (code != 0 && code != CUDA_NO_DEVICE)
         return error_fail(error, STATUS_SYSTEM, "CUDA does not start: %s",
-                          cuda_describe(survey->arena, &cuda, code));
+                          cuda_describe(discovery->arena, &cuda, code));
 
     for (int number = 0; number < count; number++) {
         int device = 0;
         cuda.device(&device, number);
         uint32_t i = 0;
-        while (i < survey->count &&
-               !cuda_device_is(survey->arena, &cuda, device, survey->gpus[i].uuid))
+        while (i < discovery->count &&
+               !cuda_device_is(discovery->arena, &cuda, device, discovery->gpus[i].uuid))
             i++;
-        if (i == survey->count)
+        if (i == discovery->count)
             return error_fail(error, STATUS_SYSTEM, "CUDA's device %d is none of NVML's", number);
         json_array_append_new(order, json_integer(i));
         char name[NVML_TEXT_SIZE] = "";
-        if (!survey->gpus[i].model && cuda.name(name, sizeof name - 1, device) == 0)
-            survey->gpus[i].model = readable_name(survey->arena, name);
+        if (!discovery->gpus[i].model && cuda.name(name, sizeof name - 1, device) == 0)
+            discovery->gpus[i].model = readable_name(discovery->arena, name);
     }
     return true;
 }
 
-static json_t *gpu_message(const struct survey *survey, uint32_t i)
+static json_t *gpu_message(const struct gpu_discovery *discovery, uint32_t i)
 {
-    const struct gpu *gpu = &survey->gpus[i];
-    const struct surveyed_nvlinks *nvlinks = &survey->nvlinks[i];
+    const struct gpu *gpu = &discovery->gpus[i];
+    const struct discovered_nvlinks *nvlinks = &discovery->nvlinks[i];
     uint32_t whole = gpu->mig_parent == NO_GPU ? i : (uint32_t)gpu->mig_parent;
     return json_pack("{ss* ss* ss* so* sI si si sb so* si ss* sb si si so}", "model", gpu->model,
                      "uuid", gpu->uuid, "cpus", gpu->cpu_affinity, "nic",
                      message_of_string(gpu->nic), "memory", (json_int_t)gpu->memory, "numa",
                      gpu->numa, "parent", gpu->mig_parent, "partitioned", gpu->partitioned, "fault",
-                     message_of_string(survey->faults[i]), "index", (int)survey->indices[i],
-                     "address", survey->addresses[whole], "has_nvlink", nvlinks->live > 0,
+                     message_of_string(discovery->faults[i]), "index", (int)discovery->indices[i],
+                     "address", discovery->addresses[whole], "has_nvlink", nvlinks->live > 0,
                      "switch_links", nvlinks->switches_are_certain ? (int)nvlinks->to_switches : 0,
                      "nvlink_speed", (int)nvlinks->speed, "processes",
-                     processes_message(survey, i));
+                     processes_message(discovery, i));
 }
 
-static bool describe(struct survey *survey, json_t *order, struct error *error)
+static bool describe(struct gpu_discovery *discovery, json_t *order, struct error *error)
 {
     message_send_step("starting NVML", 0, true);
-    if (!nvml_start(&survey->nvml, error)) {
+    if (!nvml_start(&discovery->nvml, error)) {
         // One image often serves all of a cluster's nodes, with or without GPUs.
-        if (!survey->nvml.is_absent || sysfs_has_gpu(survey->arena, sysfs_hardware_root()))
+        if (!discovery->nvml.is_absent || sysfs_has_gpu(discovery->arena, sysfs_hardware_root()))
             return false;
         message_send(json_pack("{s[]}", "gpus"));
         return true;
     }
-    if (!find_gpus(survey, error))
+    if (!find_gpus(discovery, error))
         return false;
-    bool needs_order = order_matters(survey);
-    if ((needs_order || lacks_a_name(survey)) && !ask_cuda(survey, order, error) && needs_order)
+    bool needs_order = order_matters(discovery);
+    if ((needs_order || lacks_a_name(discovery)) && !ask_cuda(discovery, order, error) &&
+        needs_order)
         return false;
     if (!needs_order) {
         json_array_clear(order);
-        for (uint32_t i = 0; i < survey->whole; i++)
+        for (uint32_t i = 0; i < discovery->whole; i++)
             json_array_append_new(order, json_integer(i));
     }
 
     message_send_step("reading the GPUs' links and processes", 0, true);
     char driver[NVML_TEXT_SIZE] = "unknown";
-    NVML(&survey->nvml, driver_version, driver, sizeof driver);
+    NVML(&discovery->nvml, driver_version, driver, sizeof driver);
     bool switched = false;
-    const uint8_t *matrix = survey_links(survey, &switched);
+    const uint8_t *matrix = discovery_links(discovery, &switched);
     json_t *gpus = json_array(), *links = json_array();
-    for (uint32_t i = 0; i < survey->count; i++)
-        json_array_append_new(gpus, gpu_message(survey, i));
-    for (uint32_t i = 0; i < survey->count * survey->count; i++)
+    for (uint32_t i = 0; i < discovery->count; i++)
+        json_array_append_new(gpus, gpu_message(discovery, i));
+    for (uint32_t i = 0; i < discovery->count * discovery->count; i++)
         json_array_append_new(links, json_integer(matrix[i]));
     message_send(json_pack("{so ss* so so sb sO}", "driver", message_of_string(driver), "fabric",
-                           survey_fabric(survey), "gpus", gpus, "links", links, "switched",
+                           discovery_fabric(discovery), "gpus", gpus, "links", links, "switched",
                            switched, "order", order));
     return true;
 }
 
 void worker_discover(struct arena *arena)
 {
-    struct survey *survey = NEW(arena, struct survey);
+    struct gpu_discovery *discovery = NEW(arena, struct gpu_discovery);
     struct error error = {.arena = arena};
     json_t *order = json_array();
-    survey->arena = arena;
-    if (!describe(survey, order, &error))
+    discovery->arena = arena;
+    if (!describe(discovery, order, &error))
         message_send_string("error", error.message);
     json_decref(order);
 }
