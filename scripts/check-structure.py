@@ -114,7 +114,7 @@ EXCEPTIONS = {
     "workflow/agents/channel.c": (DESCRIPTORS, "they name a launcher's streams, which it reads"),
     "workflow/run/agent.c": (DESCRIPTORS, "an agent's standard streams are its wire"),
     "workflow/run/supervisor.c": (DESCRIPTORS, "they name the tasks' streams, which it reads"),
-    "workflow/run/monitor.c": (DESCRIPTORS, "it passes on the tasks' own output as it comes"),
+    "workflow/run/monitor.c": ("STDOUT_FILENO", "it passes on the tasks' own output as it comes"),
     "workflow/run/launch_remote.c": (DESCRIPTORS, "they name the streams of other hosts' tasks"),
 }
 
@@ -287,6 +287,7 @@ FUNCTION = re.compile(r"^(?P<head>[A-Za-z_][^;{}#]*?\))\n\{\n(?P<body>.*?)^\}", 
 PROTOTYPE = re.compile(r"^[A-Za-z_][^;{}#=]*\);", re.M)
 FUNCTION_NAME = re.compile(r"\b(?!__attribute__)([a-z_]\w*)\(")
 IDENTIFIER = re.compile(rf"{NOT_A_MEMBER}[A-Za-z_]\w*")
+VARIABLE = re.compile(r"(?:\*|\b(?!return\b)\w+ +)(\w+)(?= *[=,;)[])")
 
 
 def check_unused(tree: Tree) -> Iterator[str]:
@@ -294,7 +295,8 @@ def check_unused(tree: Tree) -> Iterator[str]:
     places: dict[str, str] = {}
     uses: dict[str, set[str]] = defaultdict(set)
     pending = ["main"]
-    pasted: list[str] = []  # endings that a macro joins to a name, as in name##_body
+    # The endings that each folder's macros join to names, as in name##_body.
+    pasted: dict[str, list[str]] = defaultdict(list)
     for path, source in tree.items():
         functions = [
             (named[1], found)
@@ -308,14 +310,16 @@ def check_unused(tree: Tree) -> Iterator[str]:
             if "static" in found["head"].split() and not path.endswith(".h")
         }
         for name, found in functions:
-            words = IDENTIFIER.findall(found["body"])
+            words = set(IDENTIFIER.findall(found["body"])) - set(VARIABLE.findall(found[0]))
             uses[private.get(name, name)].update(private.get(word, word) for word in words)
             if name not in private:
                 places[name] = source.place(found.start())
-        rest = PROTOTYPE.sub("", FUNCTION.sub("", source.code))
+        rest = VARIABLE.sub("", PROTOTYPE.sub("", FUNCTION.sub("", source.code)))
         pending += [private.get(word, word) for word in IDENTIFIER.findall(rest)]
-        pasted += re.findall(r"##\s*(_\w+)", source.code)
-    pending += [name for name in places if name.endswith(tuple(pasted))]
+        pasted[os.path.dirname(path)] += re.findall(r"##\s*(_\w+)", source.code)
+    for name, place in places.items():
+        if name.endswith(tuple(pasted[os.path.dirname(place)])):
+            pending.append(name)
 
     reached: set[str] = set()
 

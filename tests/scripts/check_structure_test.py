@@ -21,7 +21,7 @@ SOUND = {
     "base/text.h": "#pragma once\nstruct text {\n    int length;\n};\nvoid text_add(void);\n",
     "base/text.c": includes("base/text.h")
     + function("static void grow", '// exit(1);\n    puts_later("time()", a->open(), b.read());')
-    + function("void text_add", "grow();"),
+    + function("void text_add", "int count = 0;\n    grow(count);"),
     "os/process.h": "",
     "os/process.c": includes("base/text.h") + function("void process_end", "kill(1, 0);"),
     "engine/plan.h": includes("base/text.h"),
@@ -94,6 +94,9 @@ FAULTS: dict[str, list[tuple[dict[str, str], str]]] = {
         ({"os/a.h": function("static inline void idle")}, "os/a.h:1: the program never uses idle"),
         ({"os/a.c": function("void f", "g();") + function("void g", "f();")}, "never uses g"),
         ({"os/a.c": function("void open")}, "never uses open"),
+        ({"os/a.c": function("void length")}, "never uses length"),
+        ({"os/a.c": function("void count")}, "never uses count"),
+        ({"os/a.c": function("void other_body")}, "never uses other_body"),
         ({"os/a.c": function("void grow")}, "never uses grow"),
         (
             {"os/a.c": function("void idle"), "tests/os/a.c": function("int main", "idle();")},
