@@ -40,11 +40,11 @@ void child_set_variable(struct arena *arena, struct child *child, const char *na
 
 // What the new process needs, made beforehand: after vfork it must not allocate.
 struct child_setup {
-    char **arguments, **environment;
+    pid_t parent;
     int files[CHILD_STREAMS]; // its ends of the streams; -1 where it shares ours
+    char **arguments, **environment;
     cpu_set_t cpus[MOST_CPUS / CPU_SETSIZE];
     bool binds_cpus;
-    pid_t parent;
 };
 
 // A variable keeps its position, as under setenv.
@@ -88,6 +88,15 @@ static bool choose_cpus(struct arena *arena, const char *list, struct child_setu
         if (CPU_ISSET_S(*cpu, sizeof allowed, allowed))
             CPU_SET_S(*cpu, sizeof setup->cpus, setup->cpus);
     return CPU_COUNT_S(sizeof setup->cpus, setup->cpus) > 0;
+}
+
+static void prepare_program(struct arena *arena, const struct child *child,
+                            struct child_setup *setup)
+{
+    setup->arguments = NEW_ARRAY(arena, char *, child->command.count + 1);
+    memcpy(setup->arguments, child->command.items, child->command.count * sizeof(char *));
+    setup->environment = changed_environment(arena, &child->variables);
+    setup->binds_cpus = child->cpus && choose_cpus(arena, child->cpus, setup);
 }
 
 // Hundreds of tasks on one host need more pipes than the usual soft limit allows.
@@ -155,8 +164,8 @@ static void load_program(const struct child *child, const struct child_setup *se
     execvp(child->program ? child->program : setup->arguments[0], setup->arguments);
 }
 
-// Each of these two returns an errno value, or 0. posix_spawn can neither ask for a parent-death
-// signal nor bind to CPUs.
+// The two ways to start return an errno value, or 0. posix_spawn is not one, since it can neither
+// ask for a parent-death signal nor bind to CPUs.
 
 // vfork costs the same however large this process is, and returns once the program is loaded.
 static int start_by_vfork(struct child *child, const struct child_setup *setup)
@@ -180,26 +189,32 @@ static int start_by_vfork(struct child *child, const struct child_setup *setup)
     return load_error;
 }
 
-// The child leaves its error in shared memory, since a pipe would take one more file for each task.
+// A zeroed int that a forked child can write and this process read; NULL if there is no memory. It
+// is never reused. A pipe or a mapping for each child would slow every later fork.
+static int *new_shared_int(void)
+{
+    enum { BLOCK_INTS = 4096 };
+    static int *next, *end;
+    if (next == end) {
+        int *block = mmap(NULL, BLOCK_INTS * sizeof *block, PROT_READ | PROT_WRITE,
+                          MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+        if (block == MAP_FAILED)
+            return NULL;
+        next = block;
+        end = block + BLOCK_INTS;
+    }
+    return next++;
+}
+
 static int start_by_fork(struct child *child, const struct child_setup *setup)
 {
-    int *load_error =
-        mmap(NULL, sizeof *load_error, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (load_error == MAP_FAILED)
+    if (!(child->load_error = new_shared_int()) || (child->pid = fork()) < 0)
         return errno;
-    child->pid = fork();
     if (child->pid == 0) {
         load_program(child, setup);
-        *load_error = errno;
+        *child->load_error = errno;
         _exit(SHELL_NOT_FOUND);
     }
-    if (child->pid < 0) {
-        int cause = errno;
-        munmap(load_error, sizeof *load_error);
-        return cause;
-    }
-    madvise(load_error, sizeof *load_error, MADV_DONTFORK); // or it would slow every later fork
-    child->load_error = load_error;
     // The child does this too, but may not have yet when its group is first signalled.
     if (child->own_group)
         setpgid(child->pid, child->pid);
@@ -209,12 +224,8 @@ static int start_by_fork(struct child *child, const struct child_setup *setup)
 bool child_start(struct child *child, struct error *error)
 {
     struct arena scratch = {0};
-    struct child_setup setup = {.arguments = NEW_ARRAY(&scratch, char *, child->command.count + 1),
-                                .environment = changed_environment(&scratch, &child->variables),
-                                .parent = getpid()};
-    memcpy(setup.arguments, child->command.items, child->command.count * sizeof(char *));
-    setup.binds_cpus = child->cpus && choose_cpus(&scratch, child->cpus, &setup);
-
+    struct child_setup setup = {.parent = getpid()};
+    prepare_program(&scratch, child, &setup);
     int cause = 0;
     for (int stream = CHILD_STREAMS - 1; stream >= 0; stream--) {
         setup.files[stream] = child->pipes[stream] = -1;
@@ -333,14 +344,9 @@ static bool reap(struct child *child, int options)
 
     child->state = WIFSIGNALED(status) ? CHILD_SIGNALLED : CHILD_EXITED;
     child->code = WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status);
-    if (child->load_error) {
-        // Reading the memory would make the kernel allocate it, for every child.
-        if (child->code == SHELL_NOT_FOUND && *child->load_error) {
-            child->state = CHILD_NOT_STARTED;
-            child->code = *child->load_error;
-        }
-        munmap(child->load_error, sizeof *child->load_error);
-        child->load_error = NULL;
+    if (child->load_error && *child->load_error) {
+        child->state = CHILD_NOT_STARTED;
+        child->code = *child->load_error;
     }
     return true;
 }

@@ -13,5 +13,5 @@ struct import_order {
 };
 
 // The file's text, which the cluster reader has accepted; NULL after an error.
-const char *import_cluster(struct arena *arena, const struct import_order *order,
+const char *import_cluster(struct arena *arena, const struct import_order *arguments,
                            struct strings *notices, struct error *error);

@@ -9,11 +9,11 @@
 struct mismatches {
     uint32_t count;
     uint64_t where;
-    struct cell expected, found;
+    struct memory_cell expected, found;
 };
 
 PORTABLE void count_if_different(struct mismatches *mismatches, uint64_t where,
-                                 struct cell expected, struct cell found)
+                                 struct memory_cell expected, struct memory_cell found)
 {
     if (((expected.low ^ found.low) | (expected.high ^ found.high)) && mismatches->count++ == 0) {
         mismatches->where = where;
@@ -62,7 +62,7 @@ PORTABLE struct block_range block_range_of(const struct kernel_args *args,
     return range;
 }
 
-PORTABLE struct cell *block_range_cell(struct block_range range, uint32_t step)
+PORTABLE struct memory_cell *block_range_cell(struct block_range range, uint32_t step)
 {
     struct cells_iterator start =
         range.downwards ? cells_rbegin(range.cells) : cells_begin(range.cells);
@@ -94,8 +94,8 @@ PORTABLE bool all_cells_match(const struct kernel_args *args, struct block_range
     UNROLLED
     for (uint32_t turn = 0; turn < turns; turn++) {
         uint32_t step = turn * at.threads + at.thread;
-        struct cell found = *in_device_memory(cells_at(cells, step));
-        struct cell expected = fill_pattern_cell(&args->pattern, range.first_cell + step);
+        struct memory_cell found = *in_device_memory(cells_at(cells, step));
+        struct memory_cell expected = fill_pattern_cell(&args->pattern, range.first_cell + step);
         differences |= (found.low ^ expected.low) | (found.high ^ expected.high);
     }
     return differences == 0;
@@ -135,7 +135,7 @@ PORTABLE void verify_shard_body(const struct kernel_args *args, struct thread_po
     struct block_range range = block_range_of(args, at);
     struct mismatches mismatches = no_mismatches();
     for (uint32_t step = at.thread; step < range.cells.size; step += at.threads) {
-        struct cell found = *block_range_cell(range, step);
+        struct memory_cell found = *block_range_cell(range, step);
         uint64_t number = block_range_number(range, step);
         count_if_different(&mismatches, number, shard_cell(args, number), found);
     }
@@ -152,7 +152,8 @@ PORTABLE void arithmetic_body(const struct kernel_args *args, struct thread_posi
     struct mismatches mismatches = no_mismatches();
     UNROLLED
     for (uint32_t unit = 0; unit < ARITHMETIC_UNITS; unit++) {
-        struct cell right = {*const_words_at(expected, unit), 0}, found = {digests.of[unit], 0};
+        struct memory_cell right = {*const_words_at(expected, unit), 0},
+                           found = {digests.of[unit], 0};
         count_if_different(&mismatches, unit, right, found);
     }
     if (at.thread == 0)

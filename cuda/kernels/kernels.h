@@ -22,7 +22,7 @@ enum {
 };
 
 // Memory is read and written in these, since each is one access on a GPU.
-struct __attribute__((aligned(16))) cell {
+struct __attribute__((aligned(16))) memory_cell {
     uint64_t low, high;
 };
 
@@ -33,17 +33,17 @@ struct kernel_report {
     // One of the wrong values.
     uint64_t where; // a cell's number, or an arithmetic unit
     uint64_t multiprocessor;
-    struct cell expected, found;
+    struct memory_cell expected, found;
 };
 
-DEFINE_SPANS(cells, struct cell)
+DEFINE_SPANS(cells, struct memory_cell)
 DEFINE_SPANS(words, uint64_t)
 DEFINE_SPANS(kernel_reports, struct kernel_report)
 
 // Cell n holds base + n x step, in each half. With an odd step no two cells are alike, and with
 // none all are. The complement of such a pattern is another, so one kernel serves for them all.
 struct fill_pattern {
-    struct cell base, step;
+    struct memory_cell base, step;
 };
 
 enum arithmetic_unit {

@@ -10,10 +10,10 @@ PORTABLE uint64_t scramble(uint64_t bits)
     return bits ^ bits >> 32;
 }
 
-PORTABLE struct cell fill_pattern_cell(const struct fill_pattern *pattern, uint64_t number)
+PORTABLE struct memory_cell fill_pattern_cell(const struct fill_pattern *pattern, uint64_t number)
 {
-    struct cell cell = {pattern->base.low + number * pattern->step.low,
-                        pattern->base.high + number * pattern->step.high};
+    struct memory_cell cell = {pattern->base.low + number * pattern->step.low,
+                               pattern->base.high + number * pattern->step.high};
     return cell;
 }
 
@@ -60,10 +60,11 @@ PORTABLE struct shard_row shard_row_from(const struct shard_view *shard, uint64_
 }
 
 // A cell of evenly spaced elements. Where `width` is a constant, it needs no loop and no branch.
-PORTABLE struct cell even_cell(uint64_t seed, uint64_t index, uint64_t stride, uint32_t width)
+PORTABLE struct memory_cell even_cell(uint64_t seed, uint64_t index, uint64_t stride,
+                                      uint32_t width)
 {
     uint64_t mask = UINT64_MAX >> (64 - width), count = 64 / width;
-    struct cell cell = {0, 0};
+    struct memory_cell cell = {0, 0};
     UNROLLED
     for (uint32_t i = 0; i < count; i++) {
         cell.low |= (element_bits(seed, index + i * stride) & mask) << i * width;
@@ -73,7 +74,7 @@ PORTABLE struct cell even_cell(uint64_t seed, uint64_t index, uint64_t stride, u
 }
 
 // A shard's elements lie packed in row-major order, with zeros after the last.
-PORTABLE struct cell shard_cell(const struct kernel_args *args, uint64_t number)
+PORTABLE struct memory_cell shard_cell(const struct kernel_args *args, uint64_t number)
 {
     const struct shard_view *shard = &args->shard;
     uint32_t width = 8 * shard->element_size;
@@ -87,7 +88,7 @@ PORTABLE struct cell shard_cell(const struct kernel_args *args, uint64_t number)
                : width == 16 ? even_cell(args->seed, row.index, stride, 16)
                              : even_cell(args->seed, row.index, stride, 32);
 
-    struct cell cell = {0, 0};
+    struct memory_cell cell = {0, 0};
     for (uint32_t bit = 0; bit < 128 && element < shard->elements; bit += width, element++) {
         if (row.left == 0)
             row = shard_row_from(shard, element);

@@ -1,7 +1,7 @@
 // Bounds-checked spans, the only way in which kernels touch memory. A violation stops the kernel.
 //
-// DEFINE_SPANS(cells, struct cell) defines `struct cells`, its read-only twin `struct const_cells`,
-// an iterator for each, and these, shown for the first:
+// DEFINE_SPANS(cells, struct memory_cell) defines `struct cells`, its read-only twin `struct
+// const_cells`, an iterator for each, and these, shown for the first:
 //
 //     cells_of(data, size)   cells_between(first, end)   cells_const(span)
 //     cells_at(span, index)                               a pointer to one element

@@ -90,9 +90,9 @@ bool test_host_copies(struct device_tester *tester)
     struct executor *executor = &tester->executor, host;
     message_send_step("copying to and from the host", 0.9, false);
     uint64_t cells =
-        MIN((executor->chunks.items[0].size + 3) / 4, MOST_HOST_COPY / sizeof(struct cell));
+        MIN((executor->chunks.items[0].size + 3) / 4, MOST_HOST_COPY / sizeof(struct memory_cell));
     executor_open_cpu(tester->arena, &host);
-    host.bytes = cells * sizeof(struct cell);
+    host.bytes = cells * sizeof(struct memory_cell);
     void *pinned = NULL;
     if (!executor_call(executor, executor->cuda->allocate_pinned(&pinned, host.bytes),
                        "pinning host memory")) {

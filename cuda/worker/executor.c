@@ -163,9 +163,9 @@ bool executor_allocate(struct executor *executor, uint64_t bytes)
 {
     uint64_t most = LARGEST_CHUNK;
     while (executor->bytes < bytes) {
-        uint64_t cells =
-            (MIN(bytes - executor->bytes, most) + sizeof(struct cell) - 1) / sizeof(struct cell);
-        uint64_t size = cells * sizeof(struct cell);
+        uint64_t cells = (MIN(bytes - executor->bytes, most) + sizeof(struct memory_cell) - 1) /
+                         sizeof(struct memory_cell);
+        uint64_t size = cells * sizeof(struct memory_cell);
         void *chunk = NULL;
         unsigned code = allocate_chunk(executor, size, &chunk);
         if (code == CUDA_OUT_OF_MEMORY && size <= SMALLEST_CHUNK)
@@ -215,7 +215,7 @@ bool executor_launch(struct executor *executor, enum kernel kernel, struct kerne
 
 bool executor_sweep(struct executor *executor, enum kernel kernel, struct kernel_args args)
 {
-    uint64_t passed = 0, total = executor->bytes / sizeof(struct cell);
+    uint64_t passed = 0, total = executor->bytes / sizeof(struct memory_cell);
     for (size_t i = 0; i < executor->chunks.count; i++) {
         args.memory = executor->chunks.items[args.downwards ? executor->chunks.count - 1 - i : i];
         args.first_cell = args.downwards ? total - passed - args.memory.size : passed;
@@ -262,7 +262,7 @@ bool executor_memory_was_right(struct executor *executor, const char *what)
     const char *count =
         text_format(executor->arena, "%s wrong 16-byte word%s in %s",
                     units_count(executor->arena, report->wrong), text_plural(report->wrong), what);
-    uint64_t byte = report->where * sizeof(struct cell);
+    uint64_t byte = report->where * sizeof(struct memory_cell);
     if (const_bytes_compare(const_cells_as_bytes(const_cells_of(&report->expected, 1)),
                             const_cells_as_bytes(const_cells_of(&report->found, 1))) == 0)
         return executor_fail(executor, "failed",

@@ -71,7 +71,7 @@ static bool allocate_on_cpu(struct device_tester *tester)
         needed_memory <= SAMPLE_CPU_BYTES ||
         needed_memory <= MIN(MOST_CPU_BYTES, sysfs_available_memory(tester->arena, "") / 2);
     // Each shard starts on a new cell.
-    uint64_t padded = needed_memory + tester->target->shards.count * sizeof(struct cell);
+    uint64_t padded = needed_memory + tester->target->shards.count * sizeof(struct memory_cell);
     uint64_t least = tester->full ? SAMPLE_CPU_BYTES : LEAST_CPU_BYTES;
     executor_allocate(&tester->executor, whole ? MAX(padded, least) : SAMPLE_CPU_BYTES);
     return tester->executor.bytes > 0 ||
@@ -178,7 +178,7 @@ static bool sweep_shards(struct device_tester *tester, enum kernel kernel, uint6
     *bytes = 0;
     LIST_EACH (shard, &tester->target->shards) {
         uint64_t size = shard->elements * shard->element_size;
-        uint64_t cells = (size + sizeof(struct cell) - 1) / sizeof(struct cell);
+        uint64_t cells = (size + sizeof(struct memory_cell) - 1) / sizeof(struct memory_cell);
         struct kernel_args args = {.seed = seed++, .shard = *shard};
         while (args.first_cell < cells &&
                (!cells_empty(room) || next_chunk < executor->chunks.count)) {
@@ -190,7 +190,7 @@ static bool sweep_shards(struct device_tester *tester, enum kernel kernel, uint6
             room = cells_from(room, args.memory.size);
             args.first_cell += args.memory.size;
         }
-        *bytes += MIN(size, args.first_cell * sizeof(struct cell));
+        *bytes += MIN(size, args.first_cell * sizeof(struct memory_cell));
     }
     return true;
 }

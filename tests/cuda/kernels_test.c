@@ -9,7 +9,7 @@
 
 enum { CELLS = 2 * BLOCK_CELLS + 77 };
 
-static struct cell memory[CELLS + 2];
+static struct memory_cell memory[CELLS + 2];
 
 static struct kernel_report launch(enum kernel kernel, struct kernel_args args, uint32_t threads)
 {
@@ -48,8 +48,8 @@ static void a_complement_flips_every_bit(void **state)
         struct fill_pattern pattern = fill_pattern_scrambled(random_next(&random));
         struct fill_pattern complement = fill_pattern_complement(pattern);
         uint64_t number = random_next(&random) >> 28;
-        struct cell a = fill_pattern_cell(&pattern, number),
-                    b = fill_pattern_cell(&complement, number);
+        struct memory_cell a = fill_pattern_cell(&pattern, number),
+                           b = fill_pattern_cell(&complement, number);
         assert_true(a.low == ~b.low && a.high == ~b.high);
         assert_int_not_equal(a.low, fill_pattern_cell(&pattern, number ^ 1ULL << i % 36).low);
     }
@@ -71,9 +71,9 @@ static void verify_finds_any_one_wrong_bit(void **state)
         struct kernel_report report = launch(KERNEL_VERIFY, args, bit % 3 ? BLOCK_THREADS : 1);
         assert_int_equal(report.wrong, 1);
         assert_int_equal(report.where, where);
-        assert_memory_equal(&report.found, &memory[where], sizeof(struct cell));
+        assert_memory_equal(&report.found, &memory[where], sizeof(struct memory_cell));
         *word ^= 1ULL << bit % 64;
-        assert_memory_equal(&report.expected, &memory[where], sizeof(struct cell));
+        assert_memory_equal(&report.expected, &memory[where], sizeof(struct memory_cell));
     }
 }
 

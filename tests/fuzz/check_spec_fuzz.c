@@ -8,7 +8,7 @@
 
 static void fill_and_verify(const struct shard_view *shard)
 {
-    struct cell memory[8];
+    struct memory_cell memory[8];
     struct kernel_report report = {0};
     struct kernel_args args = {kernel_reports_of(&report, 1),
                                .memory = cells_of(memory, COUNT_OF(memory)), .shard = *shard};

@@ -186,7 +186,7 @@ static void plant_faults(struct bench *bench, struct kernel_args args)
 {
     struct executor *executor = &bench->executor;
     uint64_t where = args.memory.size / 3;
-    struct cell spoilt = fill_pattern_cell(&args.pattern, where);
+    struct memory_cell spoilt = fill_pattern_cell(&args.pattern, where);
     spoilt.high ^= 1ULL << 40;
     bool planted =
         executor_run(executor, KERNEL_FILL, args, "memory") &&
