@@ -46,16 +46,22 @@ struct gpu_set {
 struct gpu_set *gpu_set_new(struct arena *arena, uint32_t count);
 void gpu_set_finish(struct gpu_set *set);
 
-static inline uint32_t gpu_set_distance(const struct gpu_set *set, uint32_t a, uint32_t b)
+// An enum link. Without a matrix, an island's GPUs have NVLink and all others have SYS.
+static inline uint32_t gpu_set_link(const struct gpu_set *set, uint32_t a, uint32_t b)
 {
     if (a == b)
-        return 0;
-    if (!set->links)
-        return set->island[a] == set->island[b] ? DISTANCE_NVLINK : DISTANCE_IN_HOST;
-    uint32_t link = set->links[a * set->count + b];
+        return LINK_SELF;
+    if (set->links)
+        return set->links[a * set->count + b];
+    return set->island[a] == set->island[b] ? LINK_NVLINK : LINK_SYS;
+}
+
+static inline uint32_t gpu_set_distance(const struct gpu_set *set, uint32_t a, uint32_t b)
+{
+    uint32_t link = gpu_set_link(set, a, b);
     if (link < LINK_NVLINK)
-        return DISTANCE_PIX + link - LINK_PIX;
-    return link == set->best_link ? DISTANCE_NVLINK : DISTANCE_NARROW_NVLINK;
+        return a == b ? 0 : DISTANCE_PIX + link - LINK_PIX;
+    return link < set->best_link ? DISTANCE_NARROW_NVLINK : DISTANCE_NVLINK;
 }
 
 // "X", "PIX", "NV12" and so on, in any letter case; "SOC" is the old name of "SYS".

@@ -23,6 +23,12 @@ struct axis {
     struct domain_rule within;
 };
 
+// In a group of two, all-to-all is the same as a ring.
+static inline bool axis_talks_to_all(const struct axis *axis)
+{
+    return axis->all_to_all && axis->size > 2;
+}
+
 struct mesh {
     struct axis *axes; // outermost first
     uint32_t axis_count;

@@ -37,7 +37,7 @@ struct gpu_amount plan_gpu_amount(const struct plan *plan, uint32_t job, uint32_
         if (!jobs[*guest].time_shared && __builtin_add_overflow(together, memory, &together))
             together = UINT64_MAX;
     }
-    return (struct gpu_amount){owner->share ? owner->share : WHOLE_GPU, MAX(together, largest)};
+    return (struct gpu_amount){job_share(owner), MAX(together, largest)};
 }
 
 struct host_amount plan_host_amount(const struct plan *plan, uint32_t job)

@@ -28,9 +28,15 @@ struct plan {
     struct strings notices; // what the user should know, though nothing was given up
 };
 
-// With room for every device, and none chosen.
+// With an entry for every rank, and no device chosen.
 struct plan plan_new(struct arena *arena, const struct request *request,
                      const struct cluster *cluster);
+
+// The share of a GPU that each rank of the job holds.
+static inline uint32_t job_share(const struct job *job)
+{
+    return job->share ? job->share : WHOLE_GPU;
+}
 
 // What one rank holds of a GPU. A job's ranks hold for the jobs colocated with it too, whose own
 // ranks hold nothing.

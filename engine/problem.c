@@ -4,6 +4,7 @@
 
 #include "base/units.h"
 #include "engine/rules.h"
+#include "engine/score/cost.h"
 #include "engine/visibility.h"
 
 struct problem_builder {
@@ -49,14 +50,10 @@ static bool check_rules_and_cost(const struct request *request, const struct clu
             !check_rule(cluster, job->near_within, error))
             return false;
         LIST_EACH (mesh, &job->meshes) {
-            for (uint32_t a = 0; a < mesh->axis_count; a++) {
+            for (uint32_t a = 0; a < mesh->axis_count; a++)
                 if (!check_rule(cluster, mesh->axes[a].within, error))
                     return false;
-                if (mesh->axes[a].size > 1)
-                    dearest += (unsigned __int128)mesh->axes[a].traffic * mesh->size *
-                                   job->replicas * DISTANCE_SWITCH
-                               << cluster->levels.count;
-            }
+            dearest += cost_limit_of_mesh(cluster, job, mesh);
             if (dearest > INT64_MAX) {
                 error_at(error, mesh->place, "this mesh's traffic could make the cost overflow");
                 return error_help(error, "only the ratios matter: give smaller `traffic` values");

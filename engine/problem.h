@@ -14,6 +14,18 @@ struct task_class {
     struct host_set hosts; // narrowed by `labels` too
 };
 
+// Whether the device has the class's type and id. Its host is not looked at.
+static inline bool task_class_takes(const struct task_class *class, struct device device)
+{
+    return class->on_cpu == (device.physical == NO_GPU) &&
+           (class->pinned_id == ANY_GPU || class->pinned_id == device.logical);
+}
+
+static inline struct task_class task_class_unpinned(const struct task_class *class)
+{
+    return (struct task_class){class->on_cpu, ANY_GPU, class->hosts};
+}
+
 struct problem_job {
     LIST(struct task_class) classes;
     uint32_t *class_of_task; // at replica x tasks + task; NULL if all have the first class
@@ -45,6 +57,11 @@ const char *problem_describe_tasks(struct arena *arena, const struct job *job, u
 
 // Whether the GPU's model, and its memory being stated, suit a job and those colocated with it.
 bool problem_gpu_suits(const struct plan *plan, uint32_t job, uint32_t rank, const struct gpu *gpu);
+
+static inline struct gpu_list problem_usable(const struct problem *problem, uint32_t host)
+{
+    return problem->usable[problem->cluster->hosts.items[host].kind];
+}
 
 static inline const struct task_class *problem_class(const struct problem *problem, uint32_t job,
                                                      uint32_t replica, uint32_t rank)

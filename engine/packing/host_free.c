@@ -2,10 +2,7 @@
 
 #include <string.h>
 
-static uint32_t nearness(uint32_t distance)
-{
-    return 1U << (DISTANCE_IN_HOST - distance);
-}
+#include "engine/score/distance.h"
 
 // What a GPU adds to the `others` that are whole.
 struct gpu_links {
@@ -20,15 +17,15 @@ static struct gpu_links links_with(const struct host_config *config, const uint8
     if (!others)
         return links;
     if (config->plain && config->islands == 1)
-        return (struct gpu_links){others * nearness(DISTANCE_NVLINK), true};
+        return (struct gpu_links){others * distance_nearness(DISTANCE_NVLINK), true};
     if (config->plain && config->islands == config->visible.count)
-        return (struct gpu_links){others * nearness(config->apart), false};
+        return (struct gpu_links){others * distance_nearness(config->apart), false};
 
     const struct gpu_set *set = config->gpus;
     for (uint32_t other = 0; other < set->count; other++) {
         if (free_shares[other] == WHOLE && other != physical) {
-            links.cohesion +=
-                nearness(gpu_set_distance(set, MAX(physical, other), MIN(physical, other)));
+            links.cohesion += distance_nearness(
+                gpu_set_distance(set, MAX(physical, other), MIN(physical, other)));
             links.linked |= set->island[other] == set->island[physical];
         }
     }

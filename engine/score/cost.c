@@ -1,31 +1,26 @@
 #include "engine/score/cost.h"
 
 #include "base/sort.h"
-#include "engine/score/distance.h"
 
-struct traffic {
+struct hop_totals {
     uint64_t hops[MAX_TIERS];
     uint64_t cost;
 };
 
 // Returns the distance that the hops cover together.
-static uint64_t count_hops(struct traffic *traffic, uint64_t distance, uint64_t hops)
+static unsigned __int128 count_hops(struct hop_totals *totals, struct hop hop, uint64_t hops)
 {
-    int tier = distance >= DISTANCE_SWITCH
-                   ? TIER_SWITCH + __builtin_ctzll(distance / DISTANCE_SWITCH)
-               : distance == DISTANCE_NVLINK || distance == DISTANCE_NARROW_NVLINK ? TIER_NVLINK
-                                                                                   : TIER_HOST;
-    traffic->hops[tier] += hops;
-    return distance * hops;
+    totals->hops[hop.tier] += hops;
+    return (unsigned __int128)hop.distance * hops;
 }
 
 static uint64_t ring_distance(const struct cluster *cluster, const struct device *members,
-                              uint32_t count, struct traffic *traffic)
+                              uint32_t count, struct hop_totals *totals)
 {
     uint64_t sum = 0;
     for (uint32_t i = count > 2 ? 0 : 1; i < count; i++)
-        sum += count_hops(traffic,
-                          cluster_distance(cluster, members[i ? i - 1 : count - 1], members[i]), 1);
+        sum += (uint64_t)count_hops(
+            totals, hop_between(cluster, members[i ? i - 1 : count - 1], members[i]), 1);
     return sum;
 }
 
@@ -60,7 +55,7 @@ static uint64_t pairs_together(const struct cluster *cluster, const struct devic
 }
 
 static uint64_t in_host_distance(const struct cluster *cluster, const struct device *members,
-                                 uint32_t count, uint64_t *keys, struct traffic *traffic)
+                                 uint32_t count, uint64_t *keys, struct hop_totals *totals)
 {
     for (uint32_t i = 0; i < count; i++)
         keys[i] = (uint64_t)members[i].host << 16 | (uint16_t)members[i].physical;
@@ -68,12 +63,11 @@ static uint64_t in_host_distance(const struct cluster *cluster, const struct dev
     uint64_t sum = 0;
     for (size_t i = 0, run; i < count; i += run) {
         run = run_length(keys, count, i, 0);
-        count_hops(traffic, 0, pairs_among(run));
         struct device a = {(uint32_t)(keys[i] >> 16), (int16_t)keys[i], 0};
+        count_hops(totals, hop_between(cluster, a, a), pairs_among(run));
         for (size_t j = i + run; j < count && keys[j] >> 16 == a.host; j++)
-            sum += count_hops(
-                traffic, cluster_distance(cluster, a, (struct device){a.host, (int16_t)keys[j], 0}),
-                run);
+            sum += (uint64_t)count_hops(
+                totals, hop_between(cluster, a, (struct device){a.host, (int16_t)keys[j], 0}), run);
     }
     return sum;
 }
@@ -81,9 +75,9 @@ static uint64_t in_host_distance(const struct cluster *cluster, const struct dev
 // Counts the pairs that part at each level, since a large group has too many to visit.
 static unsigned __int128 all_pairs_distance(const struct cluster *cluster,
                                             const struct device *members, uint32_t count,
-                                            uint64_t *keys, struct traffic *traffic)
+                                            uint64_t *keys, struct hop_totals *totals)
 {
-    unsigned __int128 sum = in_host_distance(cluster, members, count, keys, traffic);
+    unsigned __int128 sum = in_host_distance(cluster, members, count, keys, totals);
     uint32_t levels = (uint32_t)cluster->levels.count;
     uint64_t inner = 0, inner_fabric = 0;
     for (uint32_t depth = levels + 1; depth != UINT32_MAX && inner < pairs_among(count); depth--) {
@@ -92,11 +86,9 @@ static unsigned __int128 all_pairs_distance(const struct cluster *cluster,
         if (cluster->nvlink_depth && depth >= cluster->nvlink_depth)
             fabric = pairs_together(cluster, members, count, depth, true, keys);
         if (depth <= levels) {
-            uint64_t distance = (uint64_t)DISTANCE_SWITCH << (levels - depth);
-            uint64_t switched = pairs - inner - (fabric - inner_fabric);
-            count_hops(traffic, distance, switched);
-            sum += (unsigned __int128)distance * switched +
-                   count_hops(traffic, DISTANCE_NVLINK, fabric - inner_fabric);
+            uint64_t linked = fabric - inner_fabric;
+            sum += count_hops(totals, hop_under(cluster, depth, true), linked) +
+                   count_hops(totals, hop_under(cluster, depth, false), pairs - inner - linked);
         }
         inner = pairs;
         inner_fabric = fabric;
@@ -105,7 +97,7 @@ static unsigned __int128 all_pairs_distance(const struct cluster *cluster,
 }
 
 static void add_axis(const struct cluster *cluster, const struct mesh *mesh, uint32_t index,
-                     const struct device *devices, struct traffic *traffic)
+                     const struct device *devices, struct hop_totals *totals)
 {
     enum { FEW = 64 };
     const struct axis *axis = &mesh->axes[index];
@@ -120,13 +112,12 @@ static void add_axis(const struct cluster *cluster, const struct mesh *mesh, uin
     for (uint32_t group = 0; group < groups.count && groups.length > 1; group++) {
         for (uint32_t i = 0; i < groups.length; i++)
             members[i] = devices[mesh_group_rank(&groups, group, i)];
-        if (axis->all_to_all && groups.length > 2)
-            traffic->cost +=
-                (uint64_t)(all_pairs_distance(cluster, members, groups.length, keys, traffic) * 2 *
+        if (axis_talks_to_all(axis))
+            totals->cost +=
+                (uint64_t)(all_pairs_distance(cluster, members, groups.length, keys, totals) * 2 *
                            axis->traffic / (groups.length - 1));
         else
-            traffic->cost +=
-                axis->traffic * ring_distance(cluster, members, groups.length, traffic);
+            totals->cost += axis->traffic * ring_distance(cluster, members, groups.length, totals);
     }
     arena_free(&scratch);
 }
@@ -134,11 +125,11 @@ static void add_axis(const struct cluster *cluster, const struct mesh *mesh, uin
 uint64_t cost_of_replica(const struct cluster *cluster, const struct job *job,
                          const struct device *devices)
 {
-    struct traffic traffic = {0};
+    struct hop_totals totals = {0};
     LIST_EACH (mesh, &job->meshes)
         for (uint32_t axis = 0; axis < mesh->axis_count; axis++)
-            add_axis(cluster, mesh, axis, devices, &traffic);
-    return traffic.cost;
+            add_axis(cluster, mesh, axis, devices, &totals);
+    return totals.cost;
 }
 
 uint64_t cost_of_plan(const struct plan *plan)
@@ -151,6 +142,15 @@ uint64_t cost_of_plan(const struct plan *plan)
                 cost_of_replica(plan->cluster, job, plan->jobs[j].devices + replica * job->ranks);
     }
     return cost;
+}
+
+unsigned __int128 cost_limit_of_mesh(const struct cluster *cluster, const struct job *job,
+                                     const struct mesh *mesh)
+{
+    unsigned __int128 traffic = 0;
+    for (uint32_t a = 0; a < mesh->axis_count; a++)
+        traffic += mesh->axes[a].size > 1 ? mesh->axes[a].traffic : 0;
+    return traffic * mesh->size * job->replicas * hop_under(cluster, 0, false).distance;
 }
 
 // Each replica's devices in host and logical id order; `devices` itself if they already are.
@@ -176,14 +176,14 @@ static const struct device *in_host_order(struct arena *arena, const struct job 
     return sorted ? sorted : devices;
 }
 
-static struct traffic over_replicas(const struct cluster *cluster, const struct job *job,
-                                    const struct mesh *mesh, uint32_t axis,
-                                    const struct device *devices)
+static struct hop_totals over_replicas(const struct cluster *cluster, const struct job *job,
+                                       const struct mesh *mesh, uint32_t axis,
+                                       const struct device *devices)
 {
-    struct traffic traffic = {0};
+    struct hop_totals totals = {0};
     for (size_t replica = 0; replica < job->replicas; replica++)
-        add_axis(cluster, mesh, axis, devices + replica * job->ranks, &traffic);
-    return traffic;
+        add_axis(cluster, mesh, axis, devices + replica * job->ranks, &totals);
+    return totals;
 }
 
 struct plan_hops cost_hops(struct arena *arena, const struct plan *plan)
@@ -199,11 +199,11 @@ struct plan_hops cost_hops(struct arena *arena, const struct plan *plan)
             for (uint32_t a = 0; a < mesh->axis_count; a++) {
                 if (mesh->axes[a].size == 1)
                     continue;
-                struct traffic traffic = over_replicas(plan->cluster, job, mesh, a, devices);
-                struct axis_hops hops = {job, &mesh->axes[a], .cost = traffic.cost,
-                                         .host_order_cost = traffic.cost};
+                struct hop_totals totals = over_replicas(plan->cluster, job, mesh, a, devices);
+                struct axis_hops hops = {job, &mesh->axes[a], .cost = totals.cost,
+                                         .host_order_cost = totals.cost};
                 for (int tier = 0; tier < MAX_TIERS; tier++)
-                    hops.hops[tier] = traffic.hops[tier];
+                    hops.hops[tier] = totals.hops[tier];
                 if (plain != devices)
                     hops.host_order_cost = over_replicas(plan->cluster, job, mesh, a, plain).cost;
                 LIST_ADD(arena, &all, hops);

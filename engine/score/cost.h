@@ -2,14 +2,14 @@
 #pragma once
 
 #include "engine/plan.h"
+#include "engine/score/distance.h"
 
 uint64_t cost_of_replica(const struct cluster *cluster, const struct job *job,
                          const struct device *devices);
 uint64_t cost_of_plan(const struct plan *plan);
-
-// How far a hop goes. TIER_SWITCH is under the innermost switch, and each tier after it climbs one
-// more level, so a cluster has TIER_SWITCH + levels + 1 of them.
-enum tier { TIER_NVLINK, TIER_HOST, TIER_SWITCH, MAX_TIERS = TIER_SWITCH + MAX_LEVELS + 1 };
+// The most that a mesh of a job can cost, over all the job's replicas.
+unsigned __int128 cost_limit_of_mesh(const struct cluster *cluster, const struct job *job,
+                                     const struct mesh *mesh);
 
 // One axis of one job, over all its replicas. A hop is a pair that talks: ring neighbours, or any
 // two members on an all-to-all axis.

@@ -1,66 +1,67 @@
+// The solver has four steps, each in the folder of its name. Each may use those before it, and all
+// use model/, which has the plan in the making.
+//
+//   find     finds a plan that keeps every rule, or proves that there is none
+//   improve  makes that plan better
+//   relax    gives up soft rules if there was no plan, and then finds and improves again
+//   explain  says why there is still none, and what would fit
+//
+// Whichever way a plan was made, it is validated before it is returned.
 #include "engine/solver/solve.h"
 
-#include "engine/packing/packer.h"
 #include "engine/score/cost.h"
-#include "engine/solver/concession.h"
-#include "engine/solver/refusal/explain.h"
-#include "engine/solver/soften.h"
+#include "engine/solver/explain/explain.h"
+#include "engine/solver/improve/improve.h"
+#include "engine/solver/relax/relax.h"
+#include "engine/solver/validate.h"
 
-static enum packer_answer ask_room(struct arena *arena, const struct solve_input *input,
-                                   struct plan *plan)
+// `*kept` starts as the input's problem, and loses the rules that are given up.
+static bool make_plan(struct arena *arena, struct arena *scratch, const struct solve_input *input,
+                      struct plan *plan, const struct problem **kept, struct error *error)
 {
-    const struct request *request = input->problem->request;
-    if (!input->room || input->previous || request->jobs.count > 1 ||
-        request->jobs.items->replicas * request->jobs.items->tasks > 1)
-        return PACKER_DOES_NOT_APPLY;
-    *plan = plan_new(arena, request, input->problem->cluster);
-    enum packer_answer answer = packer_place_task(input->room, input->problem, plan);
-    if (answer == PACKER_PLACED)
-        plan->cost = cost_of_plan(plan);
-    return answer;
+    unsigned soft = input->problem->request->soft;
+    enum find_outcome one_task = find_one_task(arena, input, plan);
+    if (one_task == OUTCOME_PLACED)
+        return true;
+    if (one_task == OUTCOME_IMPOSSIBLE && !soft && !input->explain)
+        return error_fail(error, STATUS_NO_PLAN, "no host has room for the task");
+
+    struct find_result found = find_plan(arena, scratch, input, input->problem, true);
+    if (found.outcome == OUTCOME_PLACED) {
+        *plan = improve_plan(arena, input, &found);
+        return true;
+    }
+    if (soft && relax_plan(arena, scratch, input, plan, kept))
+        return true;
+    return explain_refusal(input, *kept, &found, error);
 }
 
-// Puts what merging gave up before what placing did.
-static bool finish(struct arena *arena, const struct problem *problem, struct plan *plan)
+// Adds the cost, and what merging the request's rules gave up or noticed before the solver began.
+static void complete_plan(struct arena *arena, const struct problem *problem, struct plan *plan)
 {
-    struct relaxations in_placing = plan->relaxed;
+    struct relaxations by_solver = plan->relaxed;
+    plan->cost = cost_of_plan(plan);
     plan->relaxed = (struct relaxations){0};
     LIST_EACH (relaxation, &problem->relaxed)
         LIST_ADD(arena, &plan->relaxed, *relaxation);
-    LIST_EACH (relaxation, &in_placing)
+    LIST_EACH (relaxation, &by_solver)
         LIST_ADD(arena, &plan->relaxed, *relaxation);
     LIST_EACH (notice, &problem->notices)
         LIST_ADD(arena, &plan->notices, *notice);
-    return true;
 }
 
 bool solve(struct arena *arena, const struct solve_input *input, struct plan *plan,
            struct error *error)
 {
-    const struct problem *problem = input->problem;
-    enum packer_answer answer = ask_room(arena, input, plan);
-    if (answer == PACKER_PLACED)
-        return finish(arena, problem, plan);
-    if (answer == PACKER_FULL && !input->explain && !problem->request->soft)
-        return error_fail(error, STATUS_NO_PLAN, "no host has room for the task");
-
-    struct attempt attempt = attempt_problem(arena, input, problem, true);
-    *plan = attempt.plan;
-    if (attempt.outcome == OUTCOME_PLACED ||
-        (problem->request->soft && soften_solve(arena, input, plan)))
-        return finish(arena, problem, plan);
-    if (!input->explain || !problem->request->soft)
-        return explain_refusal(input, &attempt, error);
-
-    // What binds is what remains once all that may be given up has been.
     struct arena scratch = {0};
-    struct concessions all = concessions_list(&scratch, input, problem->request->soft);
-    LIST_EACH (concession, &all)
-        concession->given = true;
-    struct solve_input eased = *input;
-    eased.problem = concessions_apply(&scratch, problem, &all);
-    attempt = all.count ? attempt_problem(NULL, &eased, eased.problem, false) : attempt;
-    explain_refusal(&eased, &attempt, error);
+    const struct problem *kept = input->problem;
+    struct plan made;
+    bool solved = make_plan(arena, &scratch, input, &made, &kept, error) &&
+                  plan_validate(&made, kept, input->usage, error);
     arena_free(&scratch);
-    return false;
+    if (!solved)
+        return false;
+    complete_plan(arena, input->problem, &made);
+    *plan = made;
+    return true;
 }

@@ -232,7 +232,7 @@ static uint64_t ring_cost(const struct oracle *oracle, uint32_t index)
         if (oracle->ranks[index].ring_traffic[other])
             cost +=
                 oracle->ranks[index].ring_traffic[other] *
-                cluster_distance(oracle->cluster, oracle->devices[index], oracle->devices[other]);
+                distance_between(oracle->cluster, oracle->devices[index], oracle->devices[other]);
     return cost;
 }
 
@@ -247,7 +247,7 @@ static uint64_t group_cost(const struct oracle *oracle, const struct device *dev
         for (uint32_t a = 0; a < groups.length; a++)
             for (uint32_t b = 0; b < a; b++)
                 sum +=
-                    cluster_distance(oracle->cluster, devices[mesh_group_rank(&groups, group, a)],
+                    distance_between(oracle->cluster, devices[mesh_group_rank(&groups, group, a)],
                                      devices[mesh_group_rank(&groups, group, b)]);
         cost += mesh->axes[axis].traffic * 2 * sum / (groups.length - 1);
     }

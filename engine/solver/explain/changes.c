@@ -1,0 +1,253 @@
+#include "engine/solver/explain/changes.h"
+
+#include "base/numbers.h"
+#include "base/units.h"
+
+enum { MOST_JOBS = 6, MEBIBYTE = 1 << 20, GIBIBYTE = 1 << 30 };
+
+enum request_key {
+    KEY_AXIS,
+    KEY_TASKS,
+    KEY_REPLICAS,
+    KEY_DEVICES,
+    KEY_MEMORY,
+    KEY_SHARE,
+    KEY_CPUS,
+    KEY_HOST_MEMORY,
+    KEY_MODEL,
+    KEY_HOSTS,
+    KEY_LABELS,
+    KEY_MAX_TASKS,
+    KEY_RULE
+};
+
+static const char *const key_names[] = {NULL,     "tasks", "replicas", "devices_per_task",
+                                        "memory", "share", "cpus",     "host_memory",
+                                        "model",  "hosts", "labels",   "max_tasks_per_host"};
+
+// A key whose value is `asked`, and may be lowered in steps.
+struct lowered_key {
+    uint32_t job;
+    enum request_key name;
+    uint32_t axis; // or the rule
+    uint64_t asked, step;
+};
+
+struct change_finder {
+    struct arena *arena;
+    const struct solve_input *input;
+    const struct find_result *found;
+    uint64_t budget;
+    struct request_changes changes;
+};
+
+static void resize(struct job *job, const struct lowered_key *key, uint32_t value)
+{
+    struct mesh *mesh = job->meshes.items;
+    if (key->name == KEY_DEVICES)
+        job->devices_per_task = value;
+    uint32_t size = key->name == KEY_AXIS    ? value
+                    : key->name == KEY_TASKS ? value * job->devices_per_task
+                                             : value * job->tasks;
+    job->ranks = mesh->size = mesh->size / mesh->axes[key->axis].size * size;
+    mesh->axes[key->axis].size = size;
+    job->tasks = job->ranks / job->devices_per_task;
+    job->shard_memory = 0;
+    LIST_EACH (tensor, &job->tensors)
+        job->shard_memory += tensor_shard(tensor, mesh, 0).bytes;
+}
+
+// Jobs that are colocated with this one, or near it, cannot have more replicas.
+static void limit_replicas(struct request *request, uint32_t index, uint32_t replicas)
+{
+    if (request->jobs.items[index].replicas <= replicas)
+        return;
+    request->jobs.items[index].replicas = replicas;
+    for (uint32_t j = 0; j < request->jobs.count; j++)
+        if (request->jobs.items[j].near == index || request->jobs.items[j].colocate_with == index)
+            limit_replicas(request, j, replicas);
+}
+
+static void set_key(struct arena *arena, struct request *request, const struct lowered_key *key,
+                    uint64_t value)
+{
+    struct job *job = &request->jobs.items[key->job];
+    switch (key->name) {
+    case KEY_REPLICAS:
+        limit_replicas(request, key->job, (uint32_t)value);
+        break;
+    case KEY_MEMORY:
+        job->memory = value;
+        break;
+    case KEY_SHARE:
+        job->share = (uint32_t)value;
+        break;
+    case KEY_CPUS:
+        job->cpus = value;
+        break;
+    case KEY_HOST_MEMORY:
+        job->host_memory = value;
+        break;
+    case KEY_MODEL:
+        job->models.count = 0;
+        break;
+    case KEY_HOSTS:
+        job->constraint.hosts.count = 0;
+        break;
+    case KEY_LABELS:
+        job->labels.count = 0;
+        break;
+    case KEY_RULE:
+        request->rules.items = COPY_ARRAY(arena, request->rules.items, request->rules.count);
+        request->rules.items[key->axis] = request->rules.items[--request->rules.count];
+        break;
+    case KEY_MAX_TASKS:
+        job->max_tasks_per_host = 0;
+        break;
+    default:
+        resize(job, key, (uint32_t)value);
+    }
+}
+
+static bool fits_with(struct change_finder *finder, const struct lowered_key *key, uint64_t value)
+{
+    if (!finder->budget)
+        return false;
+    struct arena scratch = {0};
+    struct request *request = request_copy(&scratch, finder->input->problem->request);
+    set_key(&scratch, request, key, value);
+    struct error ignored = {.arena = &scratch};
+    const struct problem *problem =
+        problem_new(&scratch, request, finder->input->problem->cluster, &ignored);
+    struct solve_input afresh = {.usage = finder->input->usage};
+    bool fits =
+        problem && find_any_plan(&afresh, problem, &finder->budget).outcome == OUTCOME_PLACED;
+    arena_free(&scratch);
+    return fits;
+}
+
+// The most steps that fit; 0 if none does. The shortage's own ratio is the first guess.
+static uint64_t most_steps(struct change_finder *finder, const struct lowered_key *key)
+{
+    const struct shortage *shortage = &finder->found->shortage;
+    uint64_t fitting = 0, too_many = (key->asked + key->step - 1) / key->step;
+    uint64_t guess =
+        finder->found->counted
+            ? (uint64_t)((unsigned __int128)too_many * shortage->free / shortage->needed)
+            : 0;
+    uint64_t guesses[] = {guess, guess + 1, 1};
+    for (size_t i = 0; fitting + 1 < too_many; i++) {
+        uint64_t steps = i < COUNT_OF(guesses) ? guesses[i] : (fitting + too_many) / 2;
+        if (steps > fitting && steps < too_many)
+            *(fits_with(finder, key, steps * key->step) ? &fitting : &too_many) = steps;
+    }
+    return fitting;
+}
+
+static void add_change(struct change_finder *finder, struct request_change change)
+{
+    LIST_ADD(finder->arena, &finder->changes, change);
+    struct request_change *changes = finder->changes.items;
+    size_t at = finder->changes.count - 1;
+    for (; at > 0 && changes[at - 1].kept < change.kept; at--)
+        changes[at] = changes[at - 1];
+    changes[at] = change;
+}
+
+static void try_lowering(struct change_finder *finder, struct lowered_key key)
+{
+    struct arena *arena = finder->arena;
+    uint64_t value = most_steps(finder, &key) * key.step;
+    if (!value)
+        return;
+    const struct job *job = &finder->input->problem->request->jobs.items[key.job];
+    const char *name =
+        key.name == KEY_AXIS ? job->meshes.items->axes[key.axis].name : key_names[key.name];
+    const char *amount = key.name == KEY_MEMORY || key.name == KEY_HOST_MEMORY
+                             ? units_exact_size(arena, value)
+                         : key.name == KEY_SHARE || key.name == KEY_CPUS
+                             ? units_thousandths(arena, value)
+                             : text_format(arena, "%llu", (unsigned long long)value);
+    add_change(finder, (struct request_change){text_format(arena, "%s: %s", name, amount), key.job,
+                                               (double)value / (double)key.asked});
+}
+
+static bool can_resize(const struct request *request, uint32_t index)
+{
+    const struct job *job = &request->jobs.items[index];
+    LIST_EACH (other, &request->jobs)
+        if (other->colocate_with == index)
+            return false;
+    return job->meshes.count == 1 && !job->meshes.items->ids;
+}
+
+static void try_resizing(struct change_finder *finder, uint32_t index)
+{
+    const struct job *job = &finder->input->problem->request->jobs.items[index];
+    const struct mesh *mesh = job->meshes.items;
+    if (mesh->axis_count == 1 && text_equal(mesh->axes->name, "d0") &&
+        mesh->place.line == job->place.line && mesh->place.column == job->place.column) {
+        try_lowering(finder, (struct lowered_key){index, KEY_TASKS, 0, job->tasks, 1});
+        try_lowering(finder, (struct lowered_key){index, KEY_DEVICES, 0, job->devices_per_task, 1});
+        return;
+    }
+    // Among equal changes the first wins, and a long axis is the likeliest to be data parallel.
+    uint32_t longest = 0;
+    for (uint32_t a = 0; a < mesh->axis_count; a++)
+        longest = mesh->axes[a].size > mesh->axes[longest].size ? a : longest;
+    for (uint32_t i = 0; i < mesh->axis_count; i++) {
+        uint32_t a = (longest + i) % mesh->axis_count, size = mesh->axes[a].size;
+        try_lowering(finder, (struct lowered_key){index, KEY_AXIS, a, size,
+                                                  job->devices_per_task /
+                                                      greatest_common_divisor(job->devices_per_task,
+                                                                              mesh->size / size)});
+    }
+}
+
+static uint64_t size_step(uint64_t size)
+{
+    return size > 4ULL * GIBIBYTE ? GIBIBYTE : MEBIBYTE;
+}
+
+static void try_job(struct change_finder *finder, uint32_t index)
+{
+    const struct request *request = finder->input->problem->request;
+    const struct job *job = &request->jobs.items[index];
+    if (job->colocate_with == NO_JOB) {
+        try_lowering(finder, (struct lowered_key){index, KEY_REPLICAS, 0, job->replicas, 1});
+        if (can_resize(request, index))
+            try_resizing(finder, index);
+        try_lowering(finder, (struct lowered_key){index, KEY_SHARE, 0, job->share, 1});
+    }
+    try_lowering(finder,
+                 (struct lowered_key){index, KEY_MEMORY, 0, job->memory, size_step(job->memory)});
+    try_lowering(
+        finder, (struct lowered_key){index, KEY_CPUS, 0, job->cpus, job->cpus > 2000 ? 1000 : 100});
+    try_lowering(finder, (struct lowered_key){index, KEY_HOST_MEMORY, 0, job->host_memory,
+                                              size_step(job->host_memory)});
+    size_t given[] = {job->models.count, job->constraint.hosts.count, job->labels.count,
+                      job->max_tasks_per_host};
+    for (enum request_key key = KEY_MODEL; key <= KEY_MAX_TASKS; key++)
+        if (given[key - KEY_MODEL] &&
+            fits_with(finder, &(struct lowered_key){.job = index, .name = key}, 0))
+            add_change(finder, (struct request_change){
+                                   text_format(finder->arena, "leaving out `%s`", key_names[key]),
+                                   index, 0});
+}
+
+struct request_changes changes_find(struct arena *arena, const struct solve_input *input,
+                                    const struct find_result *found)
+{
+    const struct request *request = input->problem->request;
+    struct change_finder finder = {arena, input, found, find_budget(input->problem), {0}};
+    uint32_t first = found->counted ? found->shortage.job : 0;
+    for (size_t i = 0; i < MIN(request->jobs.count, MOST_JOBS); i++)
+        try_job(&finder, (uint32_t)((first + i) % request->jobs.count));
+    for (uint32_t i = 0; i < MIN(request->rules.count, MOST_JOBS); i++)
+        if (fits_with(&finder, &(struct lowered_key){.name = KEY_RULE, .axis = i}, 0))
+            add_change(&finder, (struct request_change){
+                                    text_format(arena, "leaving out the rule on line %u",
+                                                request->rules.items[i].match_place.line),
+                                    NO_JOB, 0.5});
+    return finder.changes;
+}

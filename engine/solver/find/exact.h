@@ -1,0 +1,27 @@
+// Branch and bound over a few ranks and devices: the optimum, given enough steps.
+#pragma once
+
+#include "engine/solver/model/state.h"
+
+enum { EXACT_RANKS = EXACT_GROUP_SIZE, EXACT_DEVICES = 64 };
+
+struct exact {
+    struct rank_refs refs;        // unplaced, in the plan's order
+    const struct device *devices; // in host and logical id order
+    uint32_t device_count;
+    bool whole_request; // otherwise they are of one replica, and its other ranks are ignored
+    bool break_ties;    // of the answers with the best score, take that of least packing loss
+    uint64_t steps;     // the budget; one is about one rank tried on one device
+
+    // If given, as few ranks as possible leave these devices, whatever the score. A new rank has
+    // NO_DEVICE.
+    const struct device *previous;
+
+    // The answer. For a whole request, one that is already here is improved on.
+    bool found;
+    struct device best[EXACT_RANKS];
+    bool proven; // that nothing is better or, if none was found, that nothing fits
+};
+
+// Leaves the ranks unplaced.
+void exact_solve(struct state *state, struct exact *exact);

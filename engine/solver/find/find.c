@@ -1,0 +1,161 @@
+#include "engine/solver/find/find.h"
+
+#include "engine/packing/packer.h"
+#include "engine/solver/find/place_jobs.h"
+#include "engine/solver/find/repair.h"
+#include "engine/solver/find/solve_small.h"
+
+enum { MOST_JOB_ORDERS = 4, THOROUGH_STEPS = 20000000, QUICK_STEPS = 300000 };
+enum { LEAST_BUDGET = 30000000, BUDGET_PER_RANK = 160, SETUP_PER_RANK = 6 };
+
+// A replica that spans hosts and kept no device is better tiled afresh than filled in rank by rank.
+static void unplace_if_all_moved(struct state *state, const struct previous_devices *previous)
+{
+    const struct device *devices = state_device(state, previous->replica);
+    uint32_t ranks = previous->replica.group->ranks;
+    bool any_kept = ranks <= state->largest_host;
+    for (uint32_t rank = 0; rank < ranks && !any_kept; rank++)
+        any_kept = devices[rank].host == previous->devices[rank].host &&
+                   devices[rank].physical == previous->devices[rank].physical;
+    if (!any_kept)
+        state_unplace_replica(state, previous->replica);
+}
+
+static enum find_outcome by_repair(struct find_result *result, bool thorough)
+{
+    struct state *state = result->state;
+    for (enum repair_style style = REPAIR_KEEP_FIRST; style <= REPAIR_PARTLY; style++) {
+        if (!repair_place(state, &result->previous, state->tree.regions[ROOT_DOMAIN], style))
+            continue;
+        LIST_EACH (previous, &result->previous)
+            unplace_if_all_moved(state, previous);
+        if (place_jobs(state, thorough, &(const struct job_group *){NULL}))
+            return OUTCOME_PLACED;
+        state_clear(state);
+    }
+    return OUTCOME_GAVE_UP;
+}
+
+// A job that did not fit goes first the next time, unless counting shows that nothing can help.
+static enum find_outcome job_by_job(struct find_result *result, bool thorough)
+{
+    const struct job_group *stuck = NULL;
+    for (size_t tries = 0; tries < MIN(result->state->groups.count, MOST_JOB_ORDERS); tries++) {
+        if (place_jobs(result->state, thorough, &stuck))
+            return OUTCOME_PLACED;
+        result->counted = shortage_find(result->state, stuck, &result->shortage);
+        if (result->counted)
+            return OUTCOME_IMPOSSIBLE;
+    }
+    return OUTCOME_GAVE_UP;
+}
+
+static enum find_outcome by_exact_search(struct find_result *result, bool thorough)
+{
+    (void)thorough;
+    return solve_small(result->state, &result->previous);
+}
+
+static enum find_outcome by_backtracking(struct find_result *result, bool thorough)
+{
+    struct state *state = result->state;
+    struct rank_refs refs = {0};
+    LIST_EACH (group, &state->groups)
+        for (struct rank_ref replica = {group, 0, 0}; replica.replica < group->replicas;
+             replica.replica++)
+            state_select(state->arena, state, replica, job_group_ranks(group), false, &refs);
+    return backtrack_place(state, refs, state->tree.regions[ROOT_DOMAIN], NO_HOST,
+                           thorough ? THOROUGH_STEPS : QUICK_STEPS);
+}
+
+static const struct {
+    const char *name;
+    enum find_outcome (*run)(struct find_result *result, bool thorough);
+} strategies[] = {
+    [STRATEGY_REPAIR] = {"repair", by_repair},
+    [STRATEGY_JOB_BY_JOB] = {"job by job", job_by_job},
+    [STRATEGY_EXACT] = {"exact search", by_exact_search},
+    [STRATEGY_BACKTRACKING] = {"backtracking", by_backtracking},
+};
+
+const char *strategy_name(enum strategy strategy)
+{
+    return strategies[strategy].name;
+}
+
+void trace_plan(const struct state *state, const char *step, const char *what)
+{
+    TRACE(state->trace_arena, state->trace, "%s: %s, %s", step, what,
+          score_text(state->arena, state_score(state)));
+}
+
+struct find_result find_plan(struct arena *arena, struct arena *scratch,
+                             const struct solve_input *input, const struct problem *problem,
+                             bool thorough)
+{
+    struct state *state = state_new(scratch, problem, input->usage);
+    state->packer = thorough ? input->room : NULL;
+    state->trace = input->trace;
+    state->trace_arena = arena;
+    struct find_result result = {OUTCOME_GAVE_UP, state,
+                                 .previous = previous_plan_read(state, input->previous)};
+    for (enum strategy i = 0; i < COUNT_OF(strategies) && result.outcome == OUTCOME_GAVE_UP; i++) {
+        if ((i == STRATEGY_REPAIR && !result.previous.count) ||
+            (i == STRATEGY_EXACT && !solve_small_applies(state)))
+            continue;
+        result.strategy = i;
+        result.outcome = strategies[i].run(&result, thorough);
+        if (result.outcome == OUTCOME_PLACED)
+            trace_plan(state, "find", strategies[i].name);
+        else
+            TRACE(arena, input->trace, "find: %s, %s", strategies[i].name,
+                  result.counted                         ? "and counting proves that no plan exists"
+                  : result.outcome == OUTCOME_IMPOSSIBLE ? "which proves that no plan exists"
+                                                         : "no plan");
+    }
+    return result;
+}
+
+enum find_outcome find_one_task(struct arena *arena, const struct solve_input *input,
+                                struct plan *plan)
+{
+    const struct request *request = input->problem->request;
+    if (!input->room || input->previous || request->jobs.count > 1 ||
+        request->jobs.items->replicas * request->jobs.items->tasks > 1)
+        return OUTCOME_GAVE_UP;
+    *plan = plan_new(arena, request, input->problem->cluster);
+    enum packer_answer answer = packer_place_task(input->room, input->problem, plan);
+    if (answer != PACKER_PLACED)
+        return answer == PACKER_FULL ? OUTCOME_IMPOSSIBLE : OUTCOME_GAVE_UP;
+    TRACE(arena, input->trace, "result: the packer won, %s",
+          score_text(arena, score_of_plan(plan)));
+    return OUTCOME_PLACED;
+}
+
+static uint64_t size_of(const struct problem *problem)
+{
+    uint64_t size = problem->cluster->hosts.count;
+    LIST_EACH (job, &problem->request->jobs)
+        size += (uint64_t)job->replicas * job->ranks;
+    return size;
+}
+
+uint64_t find_budget(const struct problem *problem)
+{
+    return MAX(LEAST_BUDGET, BUDGET_PER_RANK * size_of(problem));
+}
+
+struct find_result find_any_plan(const struct solve_input *input, const struct problem *problem,
+                                 uint64_t *budget)
+{
+    if (!*budget)
+        return (struct find_result){.outcome = OUTCOME_GAVE_UP};
+    struct arena scratch = {0};
+    struct solve_input untraced = {.usage = input->usage, .previous = input->previous};
+    struct find_result result = find_plan(NULL, &scratch, &untraced, problem, false);
+    state_clear(result.state);
+    *budget -= MIN(*budget, result.state->work + SETUP_PER_RANK * size_of(problem));
+    arena_free(&scratch);
+    return (struct find_result){result.outcome, .counted = result.counted,
+                                .shortage = result.shortage};
+}

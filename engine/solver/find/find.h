@@ -1,0 +1,41 @@
+// Step 1: finds a plan for a problem, with every rule in it hard. The strategies run from the
+// quickest to the surest, until one finds a plan or proves that there is none.
+#pragma once
+
+#include "engine/solver/find/backtrack.h"
+#include "engine/solver/find/shortage.h"
+#include "engine/solver/model/previous_devices.h"
+
+enum strategy { STRATEGY_REPAIR, STRATEGY_JOB_BY_JOB, STRATEGY_EXACT, STRATEGY_BACKTRACKING };
+
+struct find_result {
+    enum find_outcome outcome;
+    // If a plan was found, it is placed in the state, and so taken in the usage, until
+    // improve_plan.
+    struct state *state;
+    struct previous_plan previous;
+    enum strategy strategy;
+    // If the plan is impossible, whether counting proved that. The shortage then says why.
+    bool counted;
+    struct shortage shortage;
+};
+
+// `problem` replaces that of the input. Unless `thorough`, it only matters that a plan is found.
+// The state lives in `scratch`, and the trace's lines in `arena`.
+struct find_result find_plan(struct arena *arena, struct arena *scratch,
+                             const struct solve_input *input, const struct problem *problem,
+                             bool thorough);
+// The quick way for a new request of one task, which the packer places by itself.
+enum find_outcome find_one_task(struct arena *arena, const struct solve_input *input,
+                                struct plan *plan);
+
+// The work that a series of searches, such as one for a change that fits, may take.
+uint64_t find_budget(const struct problem *problem);
+// Finds out only whether a plan exists, so the result has no state. The work is taken off
+// `*budget`, and with none left it gives up at once.
+struct find_result find_any_plan(const struct solve_input *input, const struct problem *problem,
+                                 uint64_t *budget);
+
+const char *strategy_name(enum strategy strategy);
+// Adds "STEP: WHAT, cost 1,024" to the trace, with the score of the whole plan in the state.
+void trace_plan(const struct state *state, const char *step, const char *what);

@@ -1,0 +1,326 @@
+#include "engine/solver/find/shortage.h"
+
+enum { MOST_LOOKS = 2000000, FEW_GROUPS = 16 };
+
+// The ranks that fit in each domain, in whole blocks of the scopes from `widest` inwards.
+static uint64_t *count_by_domain(struct arena *arena, struct state *state, struct job_group *group,
+                                 uint32_t widest, uint32_t *usable_hosts)
+{
+    const struct cluster *cluster = state->cluster;
+    // The count must never be too low. So it asks about the last rank, which has the fewest guests,
+    // and where tasks differ it assumes that each may go anywhere.
+    struct task_class anywhere = {group->any_cpu, ANY_GPU, {.all = true}};
+    struct capacity_query query =
+        state_query(state, (struct rank_ref){group, 0, group->ranks - 1}, &group->blocks);
+    query.replicas = group->replicas;
+    query.class = group->alike ? NULL : &anywhere;
+    if (widest == SCOPE_NONE)
+        query.per_island = 1;
+    if (widest == SCOPE_NONE || widest == SCOPE_NVLINK)
+        query.per_host = query.per_island;
+    uint64_t *ranks = NEW_ARRAY(arena, uint64_t, cluster->domains.count);
+    for (uint32_t host = 0; host < cluster->hosts.count; host++) {
+        uint32_t capacity = state_capacity(state, &query, host).ranks;
+        ranks[cluster->hosts.items[host].domain] += capacity;
+        *usable_hosts += capacity > 0;
+    }
+    for (size_t index = cluster->domains.count - 1; index > ROOT_DOMAIN; index--) {
+        const struct domain *domain = &cluster->domains.items[index];
+        uint32_t size =
+            widest && domain->depth >= widest ? blocks_size_at(&group->blocks, domain->depth) : 1;
+        ranks[index] -= ranks[index] % size;
+        ranks[domain->parent] += ranks[index];
+    }
+    return ranks;
+}
+
+static uint64_t count_for_group(struct state *state, const struct shortage *shortage)
+{
+    struct arena scratch = {0};
+    struct job_group *group = state_group(state, shortage->job);
+    uint32_t hosts = 0;
+    bool groups = shortage->kind == SHORT_OF_GROUPS;
+    const uint64_t *ranks =
+        count_by_domain(&scratch, state, group,
+                        groups ? shortage->scope : MIN(shortage->scope, SCOPE_HOST), &hosts);
+    uint64_t free = groups                          ? ranks[ROOT_DOMAIN] / shortage->size
+                    : shortage->scope == SCOPE_HOST ? hosts
+                                                    : 0;
+    for (size_t domain = 0; !groups && domain < state->cluster->domains.count; domain++)
+        free += state->cluster->domains.items[domain].depth == shortage->scope && ranks[domain];
+    arena_free(&scratch);
+    return free;
+}
+
+static uint64_t count_for_class(struct state *state, const struct shortage *shortage)
+{
+    struct job_group *group = state_group(state, shortage->job);
+    const struct task_class *class =
+        state_class(state, (struct rank_ref){group, shortage->replica, shortage->rank});
+    struct task_class unpinned = task_class_unpinned(class);
+    struct capacity_query query = {
+        {group, 0, group->ranks - 1},
+        .per_host =
+            shortage->size ? shortage->size : state_job(state, group->owner)->devices_per_task,
+        .per_island = 1,
+        .replicas = group->replicas,
+        .class = shortage->size ? &unpinned : class};
+    uint64_t ranks = 0;
+    for (uint32_t i = 0; i < host_set_size(&class->hosts, state->cluster); i++)
+        ranks += state_capacity(state, &query, host_set_at(&class->hosts, i)).ranks;
+    return ranks / query.per_host;
+}
+
+static uint64_t free_on_host(const struct state *state, enum shortage_kind kind, uint32_t host)
+{
+    const struct host_use *use = &state->usage->hosts[host];
+    if (kind == SHORT_OF_OPEN_GPUS)
+        return state->open_in_host[host];
+    if (kind != SHORT_OF_SHARES) {
+        const struct host_kind *limits = cluster_kind(state->cluster, host);
+        uint64_t limit = kind == SHORT_OF_CPUS ? limits->cpus : limits->memory,
+                 taken = kind == SHORT_OF_CPUS ? use->taken.cpus : use->taken.memory;
+        return use->block ? 0 : limit == NO_LIMIT ? limit : limit - MIN(limit, taken);
+    }
+    uint64_t shares = 0;
+    for (uint32_t i = 0; state->open_in_host[host] && i < state_usable(state, host).count; i++) {
+        struct gpu_use gpu = usage_gpu(state->usage, host, state_usable(state, host).physical[i]);
+        shares += gpu.block ? 0 : WHOLE_GPU - MIN(gpu.share, WHOLE_GPU);
+    }
+    return shares;
+}
+
+// The most that any one domain of the scope has.
+static uint64_t count_for_request(const struct state *state, const struct shortage *shortage)
+{
+    uint32_t scope = tree_scope(state->cluster, shortage->scope);
+    uint64_t most = 0;
+    for (uint32_t at = 0; at < state->cluster->hosts.count;) {
+        uint64_t sum = 0;
+        for (uint32_t end = tree_region(&state->tree, scope, cpu_of(state->tree.host_at[at])).end;
+             at < end; at++)
+            if (__builtin_add_overflow(
+                    sum, free_on_host(state, shortage->kind, state->tree.host_at[at]), &sum))
+                sum = UINT64_MAX;
+        most = MAX(most, sum);
+    }
+    // NVLink that stays in a host joins no more than the largest island.
+    if (shortage->scope == SCOPE_NVLINK && scope == SCOPE_HOST &&
+        (shortage->kind == SHORT_OF_OPEN_GPUS || shortage->kind == SHORT_OF_SHARES))
+        return MIN(most, (uint64_t)state->largest_island *
+                             (shortage->kind == SHORT_OF_SHARES ? WHOLE_GPU : 1));
+    return most;
+}
+
+static uint64_t count_blocks(const struct state *state, const struct shortage *shortage)
+{
+    uint64_t blocks = 0;
+    for (uint32_t domain = 0; domain < state->cluster->domains.count; domain++)
+        if (state->cluster->domains.items[domain].depth == shortage->scope)
+            blocks += state->open_in_domain[domain] / shortage->size;
+    for (uint32_t host = 0; shortage->scope >= SCOPE_HOST && host < state->cluster->hosts.count;
+         host++) {
+        uint16_t whole[MAX_GPUS] = {0}; // by island
+        for (uint32_t i = 0; i < state_usable(state, host).count; i++) {
+            struct device gpu = state_gpu(state, host, i);
+            uint32_t island = shortage->scope == SCOPE_NVLINK
+                                  ? cluster_kind(state->cluster, host)->gpus->island[gpu.physical]
+                                  : 0;
+            if (usage_gpu_fits(state->usage, gpu, (struct gpu_amount){WHOLE_GPU, 0}))
+                blocks += ++whole[island] % shortage->size == 0;
+        }
+    }
+    return blocks;
+}
+
+uint64_t shortage_recount(struct state *state, const struct shortage *shortage)
+{
+    if (shortage->kind == SHORT_OF_BLOCKS || shortage->kind == SHORT_OF_PAIRS)
+        return count_blocks(state, shortage);
+    if (shortage->kind == SHORT_OF_GROUPS || shortage->kind == SHORT_OF_DOMAINS)
+        return count_for_group(state, shortage);
+    return shortage->kind == SHORT_OF_SPECIAL ? count_for_class(state, shortage)
+                                              : count_for_request(state, shortage);
+}
+
+static bool is_short(struct state *state, struct shortage candidate, struct shortage *shortage)
+{
+    if (!candidate.needed)
+        return false;
+    *shortage = candidate;
+    shortage->free = shortage_recount(state, shortage);
+    return shortage->free < shortage->needed;
+}
+
+static bool is_short_for_class(struct state *state, struct job_group *group,
+                               struct shortage *shortage)
+{
+    struct arena scratch = {0};
+    const struct job *job = state_job(state, group->owner);
+    const struct problem_job *own = &state->problem->jobs[group->owner];
+    struct shortage *classes = NEW_ARRAY(&scratch, struct shortage, own->classes.count);
+    for (uint32_t task = job->replicas * job->tasks; task-- > 0;) {
+        struct shortage *class = &classes[own->class_of_task[task]];
+        *class = (struct shortage){SHORT_OF_SPECIAL, group->owner, .replica = task / job->tasks,
+                                   .rank = task % job->tasks * job->devices_per_task,
+                                   .needed = class->needed + 1};
+    }
+    bool found = false;
+    for (size_t i = 0, looks = 0; i < own->classes.count && looks < MOST_LOOKS && !found; i++) {
+        found = is_short(state, classes[i], shortage);
+        struct shortage block = classes[i];
+        block.scope = SCOPE_HOST;
+        block.size = blocks_size_at(&group->blocks, SCOPE_HOST);
+        block.needed = block.size > job->devices_per_task && !own->classes.items[i].hosts.all;
+        found = found || is_short(state, block, shortage);
+        looks += host_set_size(&own->classes.items[i].hosts, state->cluster);
+    }
+    arena_free(&scratch);
+    return found;
+}
+
+static bool is_short_for_group(struct state *state, struct job_group *group,
+                               struct shortage *shortage)
+{
+    uint32_t index = group->owner;
+    uint64_t ranks = (uint64_t)group->replicas * group->ranks;
+    if (state->problem->jobs[group->owner].class_of_task &&
+        is_short_for_class(state, group, shortage))
+        return true;
+    if (group->any_cpu && group->any_gpu)
+        return false;
+    // From the narrowest scope out, so that the rule named is the first that cannot be kept.
+    for (size_t level = group->blocks.count; level-- > 0;) {
+        const struct partition *partition = &group->blocks.items[level];
+        bool countable = partition->size &&
+                         (partition->scope != SCOPE_NVLINK || group->nvlink == NVLINK_IN_HOST);
+        if (countable &&
+            is_short(state,
+                     (struct shortage){SHORT_OF_GROUPS, index, partition->scope, partition->size,
+                                       .needed = ranks / partition->size},
+                     shortage))
+            return true;
+    }
+    if (is_short(state, (struct shortage){SHORT_OF_GROUPS, index, SCOPE_NONE, 1, .needed = ranks},
+                 shortage))
+        return true;
+    uint32_t spread = scope_of(state->cluster, state_job(state, group->owner)->spread),
+             limit = state->problem->jobs[group->owner].spread_limit;
+    if (spread && spread != SCOPE_NVLINK &&
+        is_short(state,
+                 (struct shortage){SHORT_OF_DOMAINS, index, spread,
+                                   .needed = (group->replicas + limit - 1) / limit},
+                 shortage))
+        return true;
+    LIST_EACH (rule, &group->rules) {
+        if (!rule->sets_per_replica || !rule->least_gpus)
+            continue;
+        if (is_short(state,
+                     (struct shortage){SHORT_OF_OPEN_GPUS, index, rule->scope,
+                                       .needed = rule->least_gpus},
+                     shortage))
+            return true;
+        uint32_t scope = rule->scope == SCOPE_NVLINK && group->nvlink == NVLINK_AS_LEVEL
+                             ? state->cluster->nvlink_depth
+                             : rule->scope;
+        if (rule->exclusive && (scope != SCOPE_NVLINK || group->nvlink == NVLINK_IN_HOST) &&
+            is_short(state,
+                     (struct shortage){SHORT_OF_PAIRS, index, scope, (uint32_t)rule->least_gpus,
+                                       .needed = rule->replicas},
+                     shortage))
+            return true;
+    }
+    return false;
+}
+
+static bool is_short_for_request(struct state *state, struct shortage *shortage)
+{
+    const struct request *request = state->problem->request;
+    unsigned __int128 needed[] = {
+        [SHORT_OF_SHARES] = 0, [SHORT_OF_CPUS] = 0, [SHORT_OF_MEMORY] = 0};
+    for (uint32_t j = 0; j < request->jobs.count; j++) {
+        const struct job *job = &request->jobs.items[j];
+        if (job->colocate_with == NO_JOB && !state_group(state, j)->any_cpu)
+            needed[SHORT_OF_SHARES] += (uint64_t)job->replicas * job->ranks * job_share(job);
+        needed[SHORT_OF_CPUS] += (unsigned __int128)job->cpus * job->replicas * job->tasks;
+        needed[SHORT_OF_MEMORY] += (unsigned __int128)job->host_memory * job->replicas * job->tasks;
+    }
+    for (enum shortage_kind kind = SHORT_OF_SHARES; kind <= SHORT_OF_MEMORY; kind++)
+        if (is_short(state,
+                     (struct shortage){kind, .scope = scope_of(state->cluster, request->within),
+                                       .needed = (uint64_t)MIN(needed[kind], UINT64_MAX)},
+                     shortage))
+            return true;
+    return false;
+}
+
+static bool counts_in_blocks(const struct job_group *group, const struct partition *partition)
+{
+    return !group->any_cpu && !group->shares_gpus && partition->size &&
+           (partition->scope != SCOPE_NVLINK || group->nvlink == NVLINK_IN_HOST);
+}
+
+// How many blocks like `own` lose their place to one block of `size`. A block of 5 on a host of 8
+// displaces two blocks of 4, since the 3 GPUs that it leaves are too few. That holds only if no
+// domain can take two such blocks.
+static uint64_t blocks_displaced(const struct state *state, const struct partition *own,
+                                 uint32_t size)
+{
+    const struct cluster *cluster = state->cluster;
+    uint32_t least = UINT32_MAX, plain = size / own->size;
+    size_t count = own->scope == SCOPE_NVLINK || size <= own->size ? 0
+                   : own->scope == SCOPE_HOST                      ? cluster->hosts.count
+                                                                   : cluster->domains.count;
+    for (size_t i = 0; i < count; i++) {
+        uint32_t open = own->scope == SCOPE_HOST                        ? state->open_in_host[i]
+                        : cluster->domains.items[i].depth == own->scope ? state->open_in_domain[i]
+                                                                        : 0;
+        if (open >= 2 * size)
+            return plain;
+        if (open >= size)
+            least = MIN(least, open / own->size - (open - size) / own->size);
+    }
+    return least == UINT32_MAX ? plain : least;
+}
+
+static bool is_short_of_blocks(struct state *state, const struct job_group *suspect,
+                               struct shortage *shortage)
+{
+    LIST_EACH (own, &suspect->blocks) {
+        if (!counts_in_blocks(suspect, own))
+            continue;
+        uint64_t needed = 0;
+        LIST_EACH (group, &state->groups) {
+            uint64_t most = 0;
+            LIST_EACH (partition, &group->blocks)
+                if (partition->scope >= own->scope && counts_in_blocks(group, partition)) {
+                    uint64_t each = state->groups.count > FEW_GROUPS
+                                        ? partition->size / own->size
+                                        : blocks_displaced(state, own, partition->size);
+                    most = MAX(most, partition->count * each);
+                }
+            needed += most * group->replicas;
+        }
+        if (is_short(state,
+                     (struct shortage){SHORT_OF_BLOCKS, suspect->owner, own->scope, own->size,
+                                       .needed = needed},
+                     shortage))
+            return true;
+    }
+    return false;
+}
+
+bool shortage_find(struct state *state, const struct job_group *suspect, struct shortage *shortage)
+{
+    size_t first = suspect ? (size_t)(suspect - state->groups.items) : 0;
+    size_t count = MIN(state->groups.count, MOST_LOOKS / 8 / (state->cluster->hosts.count + 1) + 1);
+    for (size_t i = 0; i < count; i++)
+        if (is_short_for_group(state, &state->groups.items[(first + i) % state->groups.count],
+                               shortage))
+            return true;
+    bool found = is_short_for_request(state, shortage);
+    for (size_t i = 0; i < MIN(count, FEW_GROUPS) && !found; i++)
+        found = is_short_of_blocks(state, &state->groups.items[(first + i) % state->groups.count],
+                                   shortage);
+    return found;
+}

@@ -1,0 +1,115 @@
+#include "engine/solver/find/solve_small.h"
+
+#include "engine/solver/find/exact.h"
+#include "engine/solver/model/list_sort.h"
+
+// Up to this many ranks and GPUs, the search has no budget.
+enum { SURE_RANKS = 8, SURE_GPUS = 16 };
+enum { STEPS = 150000, STEPS_IN_ONE_HOST = 20000000, NEARBY_DEVICES = 32 };
+
+// The devices that the search may use.
+struct small_devices {
+    struct device items[EXACT_DEVICES];
+    uint32_t count, hosts, gpus;
+};
+
+bool solve_small_applies(const struct state *state)
+{
+    return job_groups_rank_count(&state->groups) <= EXACT_RANKS;
+}
+
+static bool fits_some_rank(struct state *state, struct rank_refs refs, struct device device)
+{
+    LIST_EACH (ref, &refs)
+        if (state_fits(state, *ref, device))
+            return true;
+    return false;
+}
+
+// Adds a host's useful devices, unless it has been added. Fails if that would make more than
+// `most`.
+static bool add_host(struct state *state, struct rank_refs refs, uint32_t host, uint32_t most,
+                     struct small_devices *devices)
+{
+    LIST_EACH (device, devices)
+        if (device->host == host)
+            return true;
+    uint32_t count = devices->count, gpus = 0,
+             usable = state->open_in_host[host] ? state_usable(state, host).count : 0;
+    for (uint32_t i = 0; i <= usable; i++) {
+        struct device device = i < usable ? state_gpu(state, host, i) : cpu_of(host);
+        if (!fits_some_rank(state, refs, device))
+            continue;
+        if (count >= most)
+            return false;
+        devices->items[count++] = device;
+        gpus += i < usable;
+    }
+    devices->hosts += count > devices->count;
+    devices->gpus += gpus;
+    devices->count = count;
+    return true;
+}
+
+// Takes every host if they have few enough devices, and returns true. Otherwise it takes the hosts
+// of the plan and of the previous one, and some more from the first rank's rack.
+static bool choose_devices(struct state *state, const struct exact *exact,
+                           struct small_devices *devices)
+{
+    bool all = true;
+    for (uint32_t host = 0; host < state->cluster->hosts.count && all; host++)
+        all = add_host(state, exact->refs, host, EXACT_DEVICES, devices);
+    if (all)
+        return true;
+    *devices = (struct small_devices){0};
+    for (size_t i = 0; i < exact->refs.count && exact->found; i++)
+        add_host(state, exact->refs, exact->best[i].host, EXACT_DEVICES, devices);
+    for (size_t i = 0; i < exact->refs.count && exact->previous; i++)
+        if (exact->previous[i].host != NO_HOST)
+            add_host(state, exact->refs, exact->previous[i].host, EXACT_DEVICES, devices);
+    struct region rack =
+        exact->found ? state->tree.regions[state->cluster->hosts.items[exact->best[0].host].domain]
+                     : (struct region){0};
+    while (rack.begin < rack.end &&
+           add_host(state, exact->refs, state->tree.host_at[rack.begin], NEARBY_DEVICES, devices))
+        rack.begin++;
+    LIST_SORT(state->arena, devices, device, device->host);
+    return false;
+}
+
+enum find_outcome solve_small(struct state *state, const struct previous_plan *previous)
+{
+    struct device were[EXACT_RANKS];
+    struct exact exact = {.whole_request = true, .previous = previous->count ? were : NULL};
+    LIST_EACH (group, &state->groups) {
+        for (uint32_t i = 0; i < group->replicas * group->ranks; i++) {
+            struct rank_ref ref = {group, i / group->ranks, i % group->ranks};
+            were[exact.refs.count] = NO_DEVICE;
+            LIST_EACH (own, previous)
+                if (same_replica(own->replica, ref))
+                    were[exact.refs.count] = own->devices[ref.rank];
+            exact.best[exact.refs.count] = *state_device(state, ref);
+            exact.found = state_is_placed(state, ref);
+            LIST_ADD(state->arena, &exact.refs, ref);
+        }
+    }
+    state_clear(state);
+
+    struct small_devices devices = {0};
+    bool all_hosts = choose_devices(state, &exact, &devices);
+    bool few_gpus = all_hosts && devices.gpus <= SURE_GPUS;
+    exact.devices = devices.items;
+    exact.device_count = devices.count;
+    exact.steps = few_gpus && exact.refs.count <= SURE_RANKS ? UINT64_MAX
+                  : few_gpus && devices.hosts == 1           ? STEPS_IN_ONE_HOST
+                                                             : STEPS;
+    // The packer would crowd replicas together whose `spread` has been relaxed.
+    exact.break_ties = all_hosts || !exact.found;
+    for (size_t j = 0; j < state->problem->request->jobs.count; j++)
+        exact.break_ties &= state->problem->jobs[j].spread_limit == 1;
+    exact_solve(state, &exact);
+
+    if (exact.found && state_place_all(state, exact.refs, exact.best))
+        return OUTCOME_PLACED;
+    return all_hosts && exact.proven ? OUTCOME_IMPOSSIBLE : OUTCOME_GAVE_UP;
+}

@@ -1,0 +1,127 @@
+#include "engine/solver/validate.h"
+
+#include "engine/solver/model/counts.h"
+#include "engine/solver/model/soft_rules.h"
+
+struct validator {
+    const struct plan *plan;
+    const struct problem *problem;
+    struct arena arena;
+    struct counts tasks_on_host, ranks_on_gpu;
+    const struct gpu *suited; // the last GPU that was found to suit the job; matching is slow
+};
+
+static bool suits(struct validator *validator, uint32_t job, uint32_t rank, const struct gpu *gpu)
+{
+    const struct gpu *known = validator->suited;
+    validator->suited = gpu;
+    return (known && known->model == gpu->model && !known->memory == !gpu->memory) ||
+           problem_gpu_suits(validator->plan, job, rank, gpu);
+}
+
+// These two say what is wrong with one rank, or return NULL.
+static const char *device_fault(struct validator *validator, uint32_t job, uint32_t replica,
+                                uint32_t rank, struct device device)
+{
+    const struct problem *problem = validator->problem;
+    const struct task_class *class = problem_class(problem, job, replica, rank);
+    if (device.host >= problem->cluster->hosts.count)
+        return "has no host";
+    if (!class->hosts.all && !host_set_has(&class->hosts, device.host))
+        return "is on a host that its `hosts` or `labels` rule out";
+    if (!task_class_takes(class, device))
+        return "is not on the device that it asked for";
+    if (device.physical == NO_GPU)
+        return NULL;
+    struct gpu_list usable = problem_usable(problem, device.host);
+    if (device.logical >= usable.count || usable.physical[device.logical] != device.physical)
+        return "is on a GPU that is not visible under that id";
+    if (!suits(validator, job, rank, cluster_gpu(problem->cluster, device)))
+        return "is on a GPU of the wrong model, or of unstated memory";
+    return NULL;
+}
+
+static const char *sharing_fault(struct validator *validator, uint32_t index, uint32_t replica,
+                                 uint32_t rank, const struct device *device)
+{
+    const struct job *jobs = validator->plan->request->jobs.items, *job = &jobs[index];
+    bool starts_task = job->devices_per_task == 1 || rank % job->devices_per_task == 0;
+    if (!starts_task && device->host != device[-1].host)
+        return "is not on the host of its task";
+    struct counts_key host = {.job = index, .where = device->host};
+    if (starts_task && job->max_tasks_per_host &&
+        counts_add(&validator->arena, &validator->tasks_on_host, host, 1) > job->max_tasks_per_host)
+        return "is on a host that already has `max_tasks_per_host`";
+
+    if (job->colocate_with != NO_JOB) {
+        const struct device *owners = validator->plan->jobs[job->colocate_with].devices;
+        struct device owner = owners[(size_t)replica * jobs[job->colocate_with].ranks + rank];
+        return owner.host == device->host && owner.physical == device->physical
+                   ? NULL
+                   : "is not with the rank that it is colocated with";
+    }
+    // Two ranks on one GPU need no test here if their shares would not fit it.
+    struct counts_key gpu = {(uint32_t)device->physical, index, replica, device->host};
+    if (device->physical != NO_GPU && job->ranks > 1 && 2 * job_share(job) <= WHOLE_GPU &&
+        counts_add(&validator->arena, &validator->ranks_on_gpu, gpu, 1) > 1)
+        return "shares a GPU with another rank of its replica";
+    return NULL;
+}
+
+// These two describe the first fault that they find, or return NULL.
+static const char *check_ranks(struct validator *validator, uint32_t index)
+{
+    const struct job *job = &validator->plan->request->jobs.items[index];
+    const struct device *device = validator->plan->jobs[index].devices;
+    validator->suited = NULL;
+    for (uint32_t replica = 0; replica < job->replicas; replica++) {
+        for (uint32_t rank = 0; rank < job->ranks; rank++, device++) {
+            const char *fault = device_fault(validator, index, replica, rank, *device);
+            fault = fault ? fault : sharing_fault(validator, index, replica, rank, device);
+            if (fault)
+                return text_format(&validator->arena, "rank %u of /job:%s/replica:%u %s", rank,
+                                   job->name, replica, fault);
+        }
+    }
+    return NULL;
+}
+
+static const char *check_domains(struct validator *validator)
+{
+    const struct problem *problem = validator->problem;
+    struct soft_rules rules =
+        soft_rules_list(&validator->arena, problem, SOFT_SPREAD | SOFT_WITHIN);
+    LIST_EACH (rule, &rules) {
+        const struct problem_job *job = &problem->jobs[rule->job];
+        uint32_t scope = scope_of(problem->cluster, soft_rule_domain(problem->request, rule));
+        bool is_own = rule->kind == RULE_AXIS || rule->kind == RULE_JOB_WITHIN;
+        if (scope == SCOPE_NVLINK && is_own && job->all_on_cpu)
+            continue;
+        if (rule->kind == RULE_SPREAD
+                ? plan_most_replicas_in_domain(validator->plan, rule->job) > job->spread_limit
+                : !plan_keeps_within(validator->plan, rule, scope))
+            return text_format(&validator->arena, "it breaks `%s`",
+                               soft_rule_text(&validator->arena, problem, rule));
+    }
+    return NULL;
+}
+
+bool plan_validate(const struct plan *plan, const struct problem *problem, struct usage *usage,
+                   struct error *error)
+{
+    struct validator validator = {.plan = plan, .problem = problem};
+    const char *fault = NULL;
+    for (uint32_t job = 0; job < plan->request->jobs.count && !fault; job++)
+        fault = check_ranks(&validator, job);
+    fault = fault ? fault : check_domains(&validator);
+    if (!fault && !plan_fits(plan, usage))
+        fault = "it takes a device that is drained or busy, or more of one than is free";
+    if (fault) {
+        error_fail(error, STATUS_SYSTEM, "the solver made a plan that is not valid: %s", fault);
+        error_help(
+            error,
+            "this is a defect in dpengine; please report it with the request and the cluster");
+    }
+    arena_free(&validator.arena);
+    return !fault;
+}

@@ -1,0 +1,11 @@
+// The last word on whether a plan is valid. It reads only the finished plan, and relies on nothing
+// that the strategies kept track of while they made it.
+#pragma once
+
+#include "engine/problem.h"
+
+// Checks every rank's device (it exists, is visible, and has the right host, type, id and model),
+// every rule of the problem, and that all the plan takes fits beside the usage, which is left as it
+// was. The problem is the plan's, less any rules that were given up. Fails with STATUS_SYSTEM.
+bool plan_validate(const struct plan *plan, const struct problem *problem, struct usage *usage,
+                   struct error *error);
