@@ -64,7 +64,11 @@ static bool place(struct filler *filler, int step, struct error *error)
         return false;
     struct placement placement = {.plan = plan_new(arena, &file->request, filler->cluster)};
     scatter(filler, placement.plan.jobs[0].devices, ranks);
-    struct recording recording = {.origin = {.request = yaml.bytes, filler->cluster_text->text}};
+    placement.results = plan_results(arena, &placement.plan);
+    struct recording recording = {.origin = {.request = yaml.bytes,
+                                             .cluster = filler->cluster_text->text,
+                                             .resolved_request = &file->request},
+                                  .run_identity = "run"};
     if (!store_record(filler->store, &placement, &recording, error))
         return false;
     uint32_t stay = random_below(&filler->random, 1 + random_below(&filler->random, LONGEST_STAY));

@@ -18,8 +18,15 @@ struct request_file {
 struct request_file *request_read(struct arena *arena, const struct source *source,
                                   struct error *error);
 
-// The text to store, which reads back as the same request but with every `env` value NULL. A file
-// that nowhere mentions `env:` is kept as typed. Any other is written afresh, without its comments
-// and `x-` keys, since those may hold secrets too.
-const char *request_stored_text(struct arena *arena, const struct request_file *file,
-                                struct error *error);
+// A request without its secrets: every value under `env` is NULL, and a word of a command that is
+// an alias of one is "<withheld>".
+struct stored_request {
+    const struct request *request;
+    // It reads as `request`. A file that nowhere mentions `env:` is kept as typed. Any other is
+    // written afresh, without its comments and `x-` keys, since those may hold secrets too.
+    const char *text;
+    size_t cluster_at, cluster_size; // the bytes of `text` that are its inline cluster, if any
+};
+
+bool request_for_store(struct arena *arena, const struct request_file *file,
+                       struct stored_request *stored, struct error *error);

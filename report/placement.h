@@ -1,20 +1,8 @@
 // A placement as a one-screen summary, JSON, CSV or a web page.
 #pragma once
 
-#include "engine/placement.h"
 #include "report/cell.h"
-
-struct placement_view {
-    const struct placement *placement;
-    // The holds and drains in the plan's cluster, without this placement's own; NULL if unknown.
-    // Only the summary and the page show them.
-    const struct usage *others;
-    int64_t now; // lets the summary say how long a hold has left; 0 if unknown
-    // For the commands that the summary suggests: the words to repeat after `dpengine plan` to
-    // record a dry run, and the value of --db. Both are as typed, and empty or NULL if not given.
-    struct strings plan_arguments;
-    const char *db;
-};
+#include "report/placement_view.h"
 
 // JSON and CSV depend on `placement` alone, so a placement that is read back prints the same.
 void report_placement(const struct terminal *terminal, enum form form,

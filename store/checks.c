@@ -1,4 +1,4 @@
-#include "store/private/checks.h"
+#include "store/checks.h"
 
 #include "store/private/sql.h"
 
@@ -50,15 +50,17 @@ static struct device_check check_at(struct store *store, sqlite3_stmt *row)
     return check;
 }
 
-void checks_load(struct store *store, int64_t placement, struct device_checks *checks)
+bool store_read_checks(struct store *store, int64_t id, struct device_checks *checks,
+                       struct error *error)
 {
     sqlite3_stmt *query = SQL_QUERY(store,
                                     SELECT_CHECKS " WHERE id IN (SELECT max(id) FROM device_check"
                                                   " WHERE placement = ? GROUP BY host, physical,"
                                                   " verdict = 'host')",
-                                    sql_integer(placement));
+                                    sql_integer(id));
     while (sql_next(store, query))
         LIST_ADD(store->arena, checks, check_at(store, query));
+    return sql_succeeded(store, error);
 }
 
 static void add_measurements(struct store *store, sqlite3_stmt *row, const char *test,

@@ -9,6 +9,10 @@
 bool store_add_checks(struct store *store, int64_t id, const struct device_checks *checks,
                       struct error *error);
 
+// Appends the latest check of each device that was checked for placement `id`.
+bool store_read_checks(struct store *store, int64_t id, struct device_checks *checks,
+                       struct error *error);
+
 // A row of the `checks` view.
 struct measurement {
     int64_t placement_id, checked_at;

@@ -29,8 +29,9 @@ bool store_drain(struct store *store, struct device_ref device, const char *reas
     SQL_RUN(store, "REPLACE INTO drain VALUES(?, ?, coalesce(?, ''), ?, ?, ?)",
             sql_text(device.host), sql_integer(device.physical), sql_text(device.uuid),
             sql_integer(store->now), sql_text(store->setup.user), sql_text(reason));
-    return store_add_event(
-        store, (struct event){.kind = "drained", .device = device, .detail = reason}, error);
+    events_add(store, store->now,
+               (struct event){.kind = "drained", .device = device, .detail = reason});
+    return sql_succeeded(store, error);
 }
 
 bool store_resume(struct store *store, struct device_ref device, struct drains *lifted,

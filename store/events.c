@@ -1,16 +1,6 @@
+#include "store/events.h"
+
 #include "store/private/events.h"
-
-#include "store/private/sql.h"
-
-void events_add(struct store *store, int64_t at, struct event event)
-{
-    struct device_ref device = event.device;
-    SQL_RUN(store, "INSERT INTO event VALUES(NULL,?,?,?,?,?,?,?,?,?)", sql_integer(at),
-            sql_text(event.user ? event.user : store->setup.user), sql_text(event.kind),
-            sql_optional(event.placement_id), sql_text(event.name), sql_text(device.host),
-            device.host && device.physical >= 0 ? sql_integer(device.physical) : sql_null(),
-            sql_text(device.uuid), sql_text(event.detail));
-}
 
 bool store_add_event(struct store *store, struct event event, struct error *error)
 {
@@ -44,7 +34,7 @@ bool store_list_events(struct store *store, const struct filter *filter, struct 
                   sql_text(filter->user));
     while (!filter_is_met(filter, events->count) && sql_next(store, query)) {
         struct device_ref device = sql_peek_device(store, query, 0);
-        // What befalls a host befalls its GPUs.
+        // A host's events are its GPUs' too.
         bool on_host = device.host && device.physical == NO_GPU && !device.uuid;
         if (!device_filter_admits(&filter->devices, device) &&
             !(on_host && device_filter_admits_host(&filter->devices, device.host)))

@@ -3,16 +3,6 @@
 
 #include "store/filter.h"
 
-struct event {
-    const char *kind;         // one word, such as "refused" or "forced"
-    int64_t placement_id;     // or 0
-    const char *name;         // of the request, or NULL
-    const char *detail;       // or NULL
-    struct device_ref device; // all zeros unless it is about a host or GPU
-    int64_t at;               // filled in by the store
-    const char *user;         // by default, this one
-};
-
 struct events {
     LIST_FIELDS(struct event);
 };

@@ -1,5 +1,7 @@
 #include "store/holds.h"
 
+#include <string.h>
+
 #include "store/drains.h"
 #include "store/private/file.h"
 #include "store/private/held_devices.h"
@@ -8,20 +10,65 @@
 // Between allocations it is Slurm that keeps order. ?1 is this one.
 #define IN_SCOPE "(?1 IS NULL OR allocation IS NULL OR allocation = ?1)"
 
+static void unpack_hosts(struct store *store, struct sql_value packed, struct hold *hold)
+{
+    struct arena *arena = store->arena;
+    struct byte_reader in = bytes_open(packed);
+    for (struct packed_host host; held_devices_next(&in, &host);) {
+        struct held_gpu *gpus = NEW_ARRAY(arena, struct held_gpu, host.gpu_count);
+        for (uint32_t i = 0; i < host.gpu_count; i++) {
+            const struct packed_gpu *gpu = &host.gpus[i];
+            const char *uuid = gpu->uuid ? text_copy(arena, gpu->uuid, strlen(gpu->uuid)) : NULL;
+            gpus[i] = (struct held_gpu){uuid, gpu->physical, gpu->amount};
+        }
+        const char *name = text_copy(arena, host.name, strlen(host.name));
+        LIST_ADD(arena, &hold->hosts, (struct held_host){name, host.amount, gpus, host.gpu_count});
+    }
+    if (in.broken)
+        sql_damaged(store, "a hold");
+}
+
+bool store_list_holds(struct store *store, struct holds *holds, struct error *error)
+{
+    *holds = (struct holds){0};
+    sqlite3_stmt *query = sql_query(
+        store,
+        "SELECT id, state, name, user, allocation, since, expires_at, coalesce(reserved_for,"
+        " (SELECT identity FROM run WHERE run.id = hold.run)), devices FROM hold ORDER BY id",
+        NULL, 0);
+    while (sql_next(store, query)) {
+        int64_t id = sql_integer_at(query, 0);
+        if (hold_has_ended(store, id))
+            continue;
+        struct hold hold = {.id = MAX(id, 0),
+                            .state = hold_state_at(store, id, query, 1),
+                            .name = sql_text_at(store, query, 2),
+                            .user = sql_text_at(store, query, 3),
+                            .allocation = sql_text_at(store, query, 4),
+                            .since = sql_integer_at(query, 5) / SECOND,
+                            .expires_at = sql_integer_at(query, 6) / SECOND};
+        if (hold.state != HOLD_IDLE)
+            hold.run_identity = sql_text_at(store, query, 7);
+        hold.running = hold.run_identity != NULL;
+        unpack_hosts(store, sql_peek_blob(store, query, 8), &hold);
+        LIST_ADD(store->arena, holds, hold);
+    }
+    return sql_succeeded(store, error);
+}
+
 bool store_find_standing(struct store *store, const char *name, struct standing *standing,
                          struct error *error)
 {
     sqlite3_stmt *query =
         SQL_QUERY(store,
-                  "SELECT id, run_token NOT NULL FROM hold"
-                  " WHERE stands AND name = ? AND user = ? AND allocation IS ?",
+                  "SELECT id, state FROM hold"
+                  " WHERE held_plan AND name = ? AND user = ? AND allocation IS ?",
                   sql_text(name), sql_text(store->setup.user), sql_text(store->setup.allocation));
     *standing = (struct standing){0};
     while (sql_next(store, query)) {
         int64_t id = sql_integer_at(query, 0);
-        struct lapse lapse = lapse_of(store, id);
-        if (!lapse.end_reason)
-            *standing = (struct standing){id, sql_integer_at(query, 1) && !lapse.run_is_over};
+        if (!hold_has_ended(store, id))
+            *standing = (struct standing){id, hold_state_at(store, id, query, 1) == HOLD_RUNNING};
     }
     return sql_succeeded(store, error);
 }
@@ -56,9 +103,9 @@ bool store_read_usage(struct store *store, struct usage *usage, int64_t except, 
         sql_text(store->setup.allocation), sql_integer(except), sql_integer(store->reservation));
     while (sql_next(store, query)) {
         int64_t id = sql_integer_at(query, 0);
-        if (lapse_of(store, id).end_reason)
+        if (hold_has_ended(store, id))
             continue;
-        struct byte_reader in = bytes_of(sql_peek_blob(store, query, 1));
+        struct byte_reader in = bytes_open(sql_peek_blob(store, query, 1));
         held_devices_add_to_usage(&in, usage, &host_finder, MAX(id, 0));
         if (in.broken)
             sql_damaged(store, "a hold");
@@ -90,8 +137,8 @@ bool store_reserve(struct store *store, const struct plan *plan, const char *run
         store->reservation = id;
     }
     SQL_RUN(store,
-            "REPLACE INTO hold(id, name, user, allocation, since, run_token, devices)"
-            " VALUES(?,?,?,?,?,?,?)",
+            "REPLACE INTO hold(id, state, name, user, allocation, since, reserved_for, devices)"
+            " VALUES(?,'reserved',?,?,?,?,?,?)",
             sql_integer(store->reservation), sql_text(plan->request->name),
             sql_text(store->setup.user), sql_text(store->setup.allocation), sql_integer(store->now),
             sql_text(run_identity), held_devices_of_plan(store->arena, plan).packed);
@@ -108,6 +155,8 @@ bool store_unreserve(struct store *store, struct error *error)
 bool store_answers_for_run(struct store *store, const char *run_identity)
 {
     return sql_first_integer(
-        store, SQL_QUERY(store, "SELECT 1 FROM hold WHERE " IN_SCOPE " AND run_token = ?2",
+        store, SQL_QUERY(store,
+                         "SELECT 1 FROM run WHERE " IN_SCOPE " AND identity = ?2"
+                         " UNION ALL SELECT 1 FROM hold WHERE " IN_SCOPE " AND reserved_for = ?2",
                          sql_text(store->setup.allocation), sql_text(run_identity)));
 }

@@ -7,12 +7,41 @@
 //     write:  store_add_checks, store_drain, and solve and store_reserve again;
 //             or store_record; or store_unreserve and store_add_event
 //
-// The placement that is being replaced stands until store_record. A quick solve may as well run
+// The placement that is being replaced stays held until store_record. A quick solve may as well run
 // inside the writing transaction.
 #pragma once
 
-#include "engine/packing/packer.h"
-#include "store/store.h"
+#include "store/demands.h"
+
+struct held_gpu {
+    const char *uuid;
+    int32_t physical;
+    struct gpu_amount amount;
+};
+
+struct held_host {
+    const char *name;
+    struct host_amount amount;
+    struct held_gpu *gpus;
+    uint32_t gpu_count;
+};
+
+struct hold {
+    int64_t id; // of its placement; 0 for a reservation
+    enum hold_state state;
+    const char *run_identity; // of the run that is on it, or that it is reserved for; else NULL
+    const char *name, *user, *allocation;
+    int64_t since, expires_at;
+    bool running;
+    LIST(struct held_host) hosts;
+};
+
+struct holds {
+    LIST_FIELDS(struct hold);
+};
+
+// All that is held now, in every allocation: the reservations, then the oldest first.
+bool store_list_holds(struct store *store, struct holds *holds, struct error *error);
 
 // This user's held `plan` of some name, in this allocation or outside any.
 struct standing {
@@ -27,7 +56,7 @@ bool store_find_standing(struct store *store, const char *name, struct standing 
 // Inside an allocation, other allocations' holds do not count.
 bool store_read_usage(struct store *store, struct usage *usage, int64_t except,
                       struct error *error);
-// Whether anyone else may have written, or a hold has lapsed, since store_read_usage.
+// Whether anyone else may have written, or a hold has changed state, since store_read_usage.
 bool store_changed(const struct store *store);
 
 // Keeps the plan's devices from others, in place of this store's earlier reservation. It lasts
@@ -37,19 +66,6 @@ bool store_reserve(struct store *store, const struct plan *plan, const char *run
                    struct error *error);
 bool store_unreserve(struct store *store, struct error *error);
 
-// Whether store_read_usage counts the devices of the run with this token, or would but for a
+// Whether store_read_usage counts the devices of the run with this identity, or would but for a
 // release by force. A failure gives false, and is reported by store_commit.
 bool store_answers_for_run(struct store *store, const char *run_identity);
-
-// A size of task that has been placed, and how often. Replacements are not counted again.
-struct seen_demand {
-    struct demand demand;
-    uint32_t jobs;
-};
-
-struct demand_mix {
-    LIST_FIELDS(struct seen_demand);
-};
-
-// The 512 sizes seen most recently, in an order that depends on the sizes alone.
-bool store_read_mix(struct store *store, struct demand_mix *mix, struct error *error);

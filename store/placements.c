@@ -5,59 +5,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "store/checks.h"
 #include "store/private/caveats.h"
-#include "store/private/checks.h"
-#include "store/private/hold_state.h"
+#include "store/private/documents.h"
 #include "store/private/placement_row.h"
 #include "store/private/rank_rows.h"
-
-struct entry entry_at(struct store *store, sqlite3_stmt *query)
-{
-    struct entry entry = {
-        .id = sql_integer_at(query, 0),
-        .replaced_id = sql_integer_at(query, 1),
-        .name = sql_text_at(store, query, 2),
-        .user = sql_text_at(store, query, 3),
-        .allocation = sql_text_at(store, query, 4),
-        .created_ms = sql_integer_at(query, 5),
-        .expires_at = sql_integer_at(query, 6) / SECOND,
-        .ended_ms = sql_integer_at(query, 7),
-        .end_reason = sql_text_at(store, query, 8),
-        .cost = (uint64_t)sql_integer_at(query, 9),
-        .ranks = (uint32_t)sql_integer_at(query, 10),
-        .hosts = (uint32_t)sql_integer_at(query, 11),
-        .gpu_shares = (uint64_t)sql_integer_at(query, 12),
-        .stands = sql_integer_at(query, 13),
-        .running = sql_integer_at(query, 14),
-        .command = sql_text_at(store, query, 15),
-        .first_failed_task = sql_text_at(store, query, 16),
-        .exit_status = (int)sql_integer_or(query, 17, NO_EXIT_STATUS),
-        .request_id = sql_integer_at(query, 18),
-        .cluster_id = sql_integer_at(query, 19),
-        .machine = sql_text_at(store, query, 20),
-        .visibility = sql_text_at(store, query, 21),
-        .version = sql_text_at(store, query, 22),
-    };
-    struct lapse lapse = lapse_of(store, entry.id);
-    entry.running &= !lapse.run_is_over;
-    if (lapse.end_reason && !entry.ended_ms) {
-        entry.ended_ms = lapse.ended_at;
-        entry.end_reason = lapse.end_reason;
-    }
-    entry.created_at = entry.created_ms / SECOND;
-    entry.ended_at = entry.ended_ms / SECOND;
-    return entry;
-}
-
-static bool read_entry(struct store *store, int64_t id, struct entry *entry)
-{
-    sqlite3_stmt *query = SQL_QUERY(store, SELECT_ENTRIES " WHERE p.id = ?", sql_integer(id));
-    if (!sql_next(store, query))
-        return false;
-    *entry = entry_at(store, query);
-    sqlite3_reset(query);
-    return true;
-}
+#include "store/private/resolved.h"
 
 static bool is_id(const char *ref)
 {
@@ -105,8 +58,8 @@ static bool explain_unknown(struct store *store, const char *ref, struct error *
 
 bool store_find(struct store *store, const char *ref, struct entry *entry, struct error *error)
 {
-    bool found = (is_id(ref) && read_entry(store, strtoll(ref, NULL, 10), entry)) ||
-                 read_entry(store, find_name(store, ref), entry);
+    bool found = (is_id(ref) && placement_row_read(store, strtoll(ref, NULL, 10), entry)) ||
+                 placement_row_read(store, find_name(store, ref), entry);
     return sql_succeeded(store, error) && (found || explain_unknown(store, ref, error));
 }
 
@@ -130,15 +83,7 @@ bool store_read_text(struct store *store, int64_t id, const char **text, struct 
         *text = store->texts.items[known];
         return true;
     }
-    sqlite3_stmt *query =
-        SQL_QUERY(store,
-                  "SELECT d.text || coalesce(m.text || d.tail, '') FROM document d"
-                  " LEFT JOIN document m ON m.id = d.middle WHERE d.id = ?",
-                  sql_integer(id));
-    *text = sql_next(store, query) ? sql_text_at(store, query, 0) : NULL;
-    sqlite3_reset(query); // so that SQLite does not keep copies of a large text while it is parsed
-    if (!*text)
-        sql_damaged(store, "a placement's request or cluster");
+    *text = documents_read(store, store->arena, id);
     if (!sql_succeeded(store, error))
         return false;
     map_add(store->arena, &store->text_ids, COPY_ARRAY(store->arena, &id, 1), sizeof id,
@@ -147,49 +92,93 @@ bool store_read_text(struct store *store, int64_t id, const char **text, struct 
     return true;
 }
 
-bool store_read_origin(struct store *store, int64_t id, struct origin *origin, struct error *error)
+// The ids of a placement's snapshots. All are 0 where it has only format 1's texts.
+struct snapshot_ids {
+    int64_t request, cluster, results;
+};
+
+static struct snapshot_ids read_snapshot_ids(struct store *store, int64_t id)
 {
-    struct entry entry = {0};
-    read_entry(store, id, &entry);
-    *origin = (struct origin){
-        .machine = entry.machine, .visibility = entry.visibility, .version = entry.version};
-    return store_read_text(store, entry.request_id, &origin->request, error) &&
-           (!entry.cluster_id || store_read_text(store, entry.cluster_id, &origin->cluster, error));
+    sqlite3_stmt *query = SQL_QUERY(
+        store, "SELECT resolved_request, resolved_cluster, results FROM placement WHERE id = ?",
+        sql_integer(id));
+    if (!sql_next(store, query))
+        return (struct snapshot_ids){0};
+    return (struct snapshot_ids){sql_integer_at(query, 0), sql_integer_at(query, 1),
+                                 sql_integer_at(query, 2)};
 }
 
-bool store_load(struct store *store, int64_t id, const struct request *request,
-                const struct cluster *cluster, struct placement *placement, struct error *error)
+// With a NULL `cluster`, only the request is read.
+static bool read_inputs(struct store *store, struct arena *arena, const struct entry *entry,
+                        struct snapshot_ids ids, const struct request **request,
+                        const struct cluster **cluster, struct error *error)
 {
-    struct entry entry = {0};
-    read_entry(store, id, &entry);
-    *placement = (struct placement){.id = id,
-                                    .user = entry.user,
-                                    .created_at = entry.created_at,
-                                    .expires_at = entry.expires_at,
-                                    .ended_at = entry.ended_at,
-                                    .end_reason = entry.end_reason,
-                                    .plan = plan_new(store->arena, request, cluster),
-                                    .replaced_id = entry.replaced_id};
-    struct plan *plan = &placement->plan;
-    plan->cost = entry.cost;
-    rank_rows_read_plan(store, id, plan);
+    if (ids.request) {
+        *request = resolved_read_request(store, arena, ids.request, entry->name);
+        if (cluster)
+            *cluster = resolved_read_cluster(store, ids.cluster, entry->machine);
+        return sql_succeeded(store, error);
+    }
+    struct origin origin = {.request = documents_read(store, arena, entry->request_id),
+                            .machine = entry->machine};
+    if (cluster && entry->cluster_id)
+        origin.cluster = documents_read(store, arena, entry->cluster_id);
+    return sql_succeeded(store, error) &&
+           store->setup.parse_origin(arena, entry->id, &origin, request, cluster, error);
+}
+
+bool store_read_request(struct store *store, struct arena *arena, const struct entry *entry,
+                        const struct request **request, struct error *error)
+{
+    return read_inputs(store, arena, entry, read_snapshot_ids(store, entry->id), request, NULL,
+                       error);
+}
+
+static void read_caveats(struct store *store, int64_t id, struct plan *plan)
+{
     sqlite3_stmt *query =
-        SQL_QUERY(store, "SELECT remarks FROM placement WHERE id = ?", sql_integer(id));
+        SQL_QUERY(store, "SELECT caveats FROM placement WHERE id = ?", sql_integer(id));
     if (sql_next(store, query) &&
         !caveats_unpack(store->arena, sql_peek_blob(store, query, 0), plan))
         sql_damaged(store, "a placement's relaxations");
-    checks_load(store, id, &placement->checks);
+}
 
-    struct rank_map before = {0};
-    if (entry.replaced_id)
-        rank_rows_read_rank_map(store, store->arena, entry.replaced_id, &before);
-    if (!sql_succeeded(store, error))
+static void read_moves(struct store *store, struct placement *placement)
+{
+    struct rank_map before;
+    rank_rows_read_rank_map(store, store->arena, placement->replaced_id, &before);
+    if (store->failure)
+        return;
+    rank_map_respell(store->arena, &before, placement->plan.cluster);
+    struct rank_map after = rank_map_of_plan(store->arena, &placement->plan);
+    placement->moves = rank_map_moves(store->arena, &before, &after);
+}
+
+bool store_load(struct store *store, const struct entry *entry, struct placement *placement,
+                struct error *error)
+{
+    struct snapshot_ids ids = read_snapshot_ids(store, entry->id);
+    const struct request *request;
+    const struct cluster *cluster;
+    if (!read_inputs(store, store->arena, entry, ids, &request, &cluster, error))
         return false;
-    placement->results = plan_results(store->arena, plan);
-    if (entry.replaced_id) {
-        rank_map_respell(store->arena, &before, cluster);
-        struct rank_map after = rank_map_of_plan(store->arena, plan);
-        placement->moves = rank_map_moves(store->arena, &before, &after);
-    }
-    return true;
+    *placement = (struct placement){.id = entry->id,
+                                    .user = entry->user,
+                                    .created_at = entry->created_at,
+                                    .expires_at = entry->expires_at,
+                                    .ended_at = entry->ended_at,
+                                    .end_reason = entry->end_reason,
+                                    .plan = plan_new(store->arena, request, cluster),
+                                    .replaced_id = entry->replaced_id};
+    struct plan *plan = &placement->plan;
+    plan->cost = entry->cost;
+    rank_rows_read_plan(store, entry->id, plan);
+    if (ids.results)
+        resolved_read_results(store, ids.results, request, &placement->results);
+    else if (!store->failure)
+        placement->results = plan_results(store->arena, plan);
+    read_caveats(store, entry->id, plan);
+    if (entry->replaced_id)
+        read_moves(store, placement);
+    return store_read_checks(store, entry->id, &placement->checks, error);
 }

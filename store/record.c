@@ -2,15 +2,18 @@
 #include <inttypes.h>
 
 #include "store/checks.h"
+#include "store/demands.h"
 #include "store/filter.h"
+#include "store/holds.h"
 #include "store/placements.h"
 #include "store/private/caveats.h"
-#include "store/private/demands.h"
 #include "store/private/documents.h"
 #include "store/private/events.h"
 #include "store/private/held_devices.h"
 #include "store/private/hold_state.h"
 #include "store/private/rank_rows.h"
+#include "store/private/resolved.h"
+#include "store/private/runs.h"
 
 static int64_t expiry_of(const struct store *store, const struct request *request)
 {
@@ -21,38 +24,53 @@ static int64_t expiry_of(const struct store *store, const struct request *reques
     return asked && limit ? MIN(asked, limit) : MAX(asked, limit);
 }
 
-static int64_t insert_placement(struct store *store, const struct plan *plan,
-                                const struct recording *recording, int64_t replaced)
+static void insert_placement(struct store *store, int64_t id, const struct placement *placement,
+                             const struct recording *recording, const struct held_devices *held,
+                             int64_t replaced)
 {
+    const struct plan *plan = &placement->plan;
     const struct request *request = plan->request;
     const struct origin *origin = &recording->origin;
-    int64_t request_text = documents_add_request(store, origin->request);
+    int64_t request_text = documents_add_request(store, origin);
     int64_t cluster_text = origin->cluster ? documents_add_cluster(store, origin->cluster) : 0;
-    int64_t host_list = hosts_find_site(store, plan->cluster);
-    struct held_devices held = held_devices_of_plan(store->arena, plan);
+    int64_t host_list = resolved_add_host_list(store, plan->cluster);
+    int64_t resolved_cluster = resolved_add_cluster(store, plan->cluster, host_list);
+    int64_t resolved_request = resolved_add_request(store, origin->resolved_request);
+    int64_t results = resolved_add_results(store, request, &placement->results);
     int64_t ranks = 0;
-    for (size_t j = 0; j < request->jobs.count; j++)
-        ranks += (int64_t)request->jobs.items[j].replicas * request->jobs.items[j].ranks;
+    LIST_EACH (job, &request->jobs)
+        ranks += (int64_t)job->replicas * job->ranks;
 
-    struct sql_value name = sql_text(request->name), user = sql_text(store->setup.user);
-    struct sql_value allocation = sql_text(store->setup.allocation), now = sql_integer(store->now);
-    struct sql_value expires_at = sql_optional(expiry_of(store, request));
+    bool has_run = recording->run_identity;
     SQL_RUN(store,
-            "INSERT INTO placement(name, user, allocation, created_at, expires_at, replaced, cost,"
-            " ranks, hosts, gpu_shares, request, cluster, site, machine, visibility, version,"
-            " command, remarks) VALUES(?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
-            name, user, allocation, now, expires_at, sql_optional(replaced),
-            sql_integer((int64_t)plan->cost), sql_integer(ranks), sql_integer(held.hosts),
-            sql_integer((int64_t)held.gpu_shares), sql_integer(request_text),
+            "INSERT INTO placement(id, name, user, allocation, created_at, expires_at, replaced,"
+            " cost, ranks, hosts, gpu_shares, request, cluster, host_list, machine, visibility,"
+            " version, run, attempt, resolved_request, resolved_cluster, results, caveats)"
+            " VALUES(?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
+            sql_integer(id), sql_text(request->name), sql_text(store->setup.user),
+            sql_text(store->setup.allocation), sql_integer(store->now),
+            sql_optional(expiry_of(store, request)), sql_optional(replaced),
+            sql_integer((int64_t)plan->cost), sql_integer(ranks), sql_integer(held->hosts),
+            sql_integer((int64_t)held->gpu_shares), sql_integer(request_text),
             sql_optional(cluster_text), sql_integer(host_list), sql_text(store->setup.machine),
-            sql_text(origin->visibility), sql_text(DPENGINE_VERSION), sql_text(recording->command),
+            sql_text(origin->visibility), sql_text(DPENGINE_VERSION),
+            has_run ? sql_integer(id) : sql_null(), has_run ? sql_integer(0) : sql_null(),
+            sql_integer(resolved_request), sql_integer(resolved_cluster), sql_integer(results),
             caveats_pack(store->arena, plan));
-    int64_t id = sqlite3_last_insert_rowid(store->db);
-    SQL_RUN(store, "INSERT INTO hold VALUES(?,?,?,?,?,?,?,?,?)", sql_integer(id), name, user,
-            allocation, now, expires_at, sql_integer(recording->stands),
-            sql_text(recording->run_identity), held.packed);
     rank_rows_write(store, id, host_list, plan);
-    return id;
+}
+
+static void insert_hold(struct store *store, int64_t id, const struct request *request,
+                        const struct recording *recording, const struct held_devices *held)
+{
+    bool has_run = recording->run_identity;
+    SQL_RUN(store,
+            "INSERT INTO hold(id, state, name, user, allocation, since, expires_at, held_plan, run,"
+            " devices) VALUES(?,?,?,?,?,?,?,?,?,?)",
+            sql_integer(id), sql_text(has_run ? "running" : "idle"), sql_text(request->name),
+            sql_text(store->setup.user), sql_text(store->setup.allocation), sql_integer(store->now),
+            sql_optional(expiry_of(store, request)), sql_integer(recording->stands),
+            has_run ? sql_integer(id) : sql_null(), held->packed);
 }
 
 bool store_record(struct store *store, struct placement *placement,
@@ -72,10 +90,15 @@ bool store_record(struct store *store, struct placement *placement,
     if (!store_unreserve(store, error))
         return false;
 
-    int64_t id = insert_placement(store, plan, recording, old.id);
+    int64_t id = runs_next_id(store);
+    struct held_devices held = held_devices_of_plan(store->arena, plan);
+    insert_placement(store, id, placement, recording, &held, old.id);
+    insert_hold(store, id, plan->request, recording, &held);
+    if (recording->run_identity)
+        runs_start(store, id, name, recording->run_identity, recording->command);
     if (old.id)
-        lapse_end(store, old.id, store->now, "replaced",
-                  text_format(store->arena, "by placement %" PRId64, id));
+        hold_end(store, old.id, store->now, "replaced",
+                 text_format(store->arena, "by placement %" PRId64, id));
     else
         demands_count(store, plan, id);
     events_add(store, store->now,
@@ -93,17 +116,16 @@ bool store_record(struct store *store, struct placement *placement,
 bool store_finish_run(struct store *store, int64_t id, int exit_status,
                       const char *first_failed_task, struct error *error)
 {
-    SQL_RUN(store, "UPDATE placement SET exit_status = ?, first_failed_task = ? WHERE id = ?",
-            sql_integer(exit_status), sql_text(first_failed_task), sql_integer(id));
+    runs_finish(store, id, exit_status, first_failed_task);
     const char *detail =
         text_format(store->arena, "exit status %d%s%s", exit_status,
                     first_failed_task ? " from " : "", first_failed_task ? first_failed_task : "");
-    lapse_forget_run(store, id);
 
-    sqlite3_stmt *query = SQL_QUERY(store,
-                                    "SELECT p.name, ended_at IS NULL AND NOT stands, h.expires_at"
-                                    " FROM placement p LEFT JOIN hold h USING(id) WHERE p.id = ?",
-                                    sql_integer(id));
+    sqlite3_stmt *query =
+        SQL_QUERY(store,
+                  "SELECT p.name, ended_at IS NULL AND NOT held_plan, h.expires_at"
+                  " FROM placement p LEFT JOIN hold h USING(id) WHERE p.id = ?",
+                  sql_integer(id));
     if (!sql_next(store, query))
         return sql_succeeded(store, error);
     const char *name = sql_text_at(store, query, 0);
@@ -111,21 +133,21 @@ bool store_finish_run(struct store *store, int64_t id, int exit_status,
     int64_t expires_at = sql_integer_at(query, 2);
     sqlite3_reset(query);
     if (ends_with_run) {
-        lapse_end(store, id, store->now, "finished", detail);
+        hold_end(store, id, store->now, "finished", detail);
         return sql_succeeded(store, error);
     }
     events_add(
         store, store->now,
         (struct event){.kind = "finished", .placement_id = id, .name = name, .detail = detail});
-    SQL_RUN(store, "DELETE FROM hold WHERE id = ? AND NOT stands", sql_integer(id));
+    hold_make_idle(store, id);
     if (expires_at && expires_at <= store->now)
-        lapse_end(store, id, store->now, "expired", NULL);
+        hold_end(store, id, store->now, "expired", NULL);
     return sql_succeeded(store, error);
 }
 
 bool store_end(struct store *store, int64_t id, const char *reason, const char *detail,
                struct error *error)
 {
-    lapse_end(store, id, store->now, reason, detail);
+    hold_end(store, id, store->now, reason, detail);
     return sql_succeeded(store, error);
 }

@@ -8,6 +8,7 @@
 #include "store/private/hold_state.h"
 #include "store/private/schema.h"
 #include "store/private/sql.h"
+#include "store/private/upgrade.h"
 
 // In microseconds.
 enum { LONGEST_DELAY = 20000, LONG_WAIT = 5000000, LONGEST_WAIT = 600000000 };
@@ -48,7 +49,7 @@ void store_close(struct store *store)
     detach(store);
 }
 
-// Naps grow, and are uneven so that a crowd of planners does not wake in step.
+// Delays grow, and are uneven so that many waiting planners do not wake together.
 static int wait_for_lock(void *context, int attempts)
 {
     struct store *store = context;
@@ -119,7 +120,7 @@ static bool lock_and_refresh(struct store *store, bool writing, struct strings *
         return false;
     if (!store->db) {
         store->now = store->setup.clock();
-        store->lapses.count = 0;
+        store->changed_holds.count = store->dead_runs.count = 0;
         return true;
     }
     sql_script(store, writing ? "BEGIN IMMEDIATE" : "BEGIN");
@@ -131,9 +132,9 @@ static bool lock_and_refresh(struct store *store, bool writing, struct strings *
     if (version < SCHEMA_VERSION && !writing)
         switch_to_copy(store);
     if (version < SCHEMA_VERSION)
-        schema_upgrade(store, version);
+        upgrade_store(store, version);
     store->now = store->setup.clock();
-    lapses_find(store, allocations);
+    hold_states_refresh(store, allocations);
     return sql_succeeded(store, error);
 }
 
@@ -143,11 +144,11 @@ static bool begin(struct store *store, bool writing, struct error *error)
     bool begun = lock_and_refresh(store, writing, &allocations, error);
     if (begun && allocations.count) {
         store_rollback(store);
-        lapses_ask_slurm(store, &allocations);
+        hold_states_ask_slurm(store, &allocations);
         begun = lock_and_refresh(store, writing, &allocations, error);
     }
     if (begun && writing)
-        lapses_record(store);
+        hold_states_record(store);
     if (begun && sql_succeeded(store, error))
         return true;
     store_rollback(store);
@@ -169,7 +170,8 @@ bool store_begin_auditing(struct store *store, struct error *error)
     store->is_audit = true;
     if (!store_begin_reading(store, error))
         return false;
-    if (!store->lapses.count || store->is_copy || sqlite3_db_readonly(store->db, "main"))
+    if (!hold_states_need_recording(store) || store->is_copy ||
+        sqlite3_db_readonly(store->db, "main"))
         return true;
     store_rollback(store);
     struct error unwritable = {.arena = store->arena};

@@ -1,31 +1,11 @@
-// The ledger: one SQLite file that any number of processes and users share, with no daemon.
+// The store: one SQLite file that any number of processes and users share, with no daemon.
 //
 // Every other function in store/ is called inside a transaction, a writing one if it changes
 // anything. After a failure, roll back or close. Others wait while a transaction is open, so copy
 // out what is needed and end it before printing, checking or launching.
 #pragma once
 
-#include "base/error.h"
-
-// Whose store it is, and what the store cannot find out for itself.
-struct store_setup {
-    const char *path;
-    bool for_everyone; // in the folder that an administrator made for this machine's users
-    bool personal;     // in the user's own folders, so private whatever their permissions
-    const char *user, *machine;
-    const char *allocation;     // the Slurm job that this process is in, or NULL
-    int64_t allocation_ends_at; // the latest that it can end, in seconds; 0 where unknown
-    int64_t (*clock)(void);     // milliseconds since 1970
-
-    // Whether any process of a recorded run may still live; true where that cannot be told from
-    // this machine. If NULL, every run lives.
-    bool (*run_lives)(const char *token);
-    // Sets `ended[i]` for each Slurm job that is known to have ended. It is called with no lock
-    // held. May be NULL.
-    void (*find_ended_allocations)(const struct strings *ids, bool *ended);
-    // Told once when another program has kept the file locked for some seconds. May be NULL.
-    void (*on_notice)(const char *notice);
-};
+#include "store/types.h"
 
 struct store;
 
@@ -36,7 +16,7 @@ void store_close(struct store *store);
 
 // Creates and changes nothing: a store that does not exist reads as an empty one.
 bool store_begin_reading(struct store *store, struct error *error);
-// Waits its turn. Creates the folder and the file if need be, and ends the placements that have
+// Waits its turn. Creates or upgrades the file if need be, and ends the placements that have
 // expired or whose run or allocation is over.
 bool store_begin_writing(struct store *store, struct error *error);
 // Begins reading, but first records those ends too if the store may be written.

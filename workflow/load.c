@@ -1,60 +1,21 @@
 #include "workflow/load.h"
 
-#include <inttypes.h>
-#include <string.h>
-
-#include "config/cluster.h"
 #include "config/cluster_write.h"
-#include "config/request.h"
 #include "engine/host_name.h"
 #include "store/holds.h"
 #include "store/placements.h"
 
-static const struct source *stored_source(struct arena *arena, int64_t id, const char *part,
-                                          const char *text)
-{
-    struct source *source = NEW(arena, struct source);
-    *source = (struct source){text_format(arena, "<%s of placement %" PRId64 ">", part, id), text,
-                              strlen(text)};
-    return source;
-}
-
-static bool find_origin(struct store *store, const char *ref, int64_t *id, struct origin *origin,
-                        struct error *error)
-{
-    struct entry entry;
-    if (!store_find(store, ref, &entry, error))
-        return false;
-    *id = entry.id;
-    return store_read_origin(store, entry.id, origin, error);
-}
-
 bool placement_load(const struct context *context, struct store *store, const char *ref,
                     struct placement *placement, struct error *error)
 {
-    struct arena *arena = context->arena;
-    int64_t id;
-    struct origin origin;
-    if (!find_origin(store, ref, &id, &origin, error))
+    struct entry entry;
+    if (!store_find(store, ref, &entry, error) || !store_load(store, &entry, placement, error))
         return false;
-    const struct request_file *file =
-        request_read(arena, stored_source(arena, id, "request", origin.request), error);
-    if (!file)
-        return false;
-    if (!origin.cluster && !file->inline_cluster)
-        return error_fail(error, STATUS_SYSTEM,
-                          "the store has lost placement %" PRId64 "'s cluster", id);
-
-    // `localhost` is the machine that planned, wherever the placement is looked at.
-    struct cluster *cluster =
-        origin.cluster ? cluster_read(arena, stored_source(arena, id, "cluster", origin.cluster),
-                                      origin.machine, error)
-                       : cluster_read_node(arena, file->inline_cluster, origin.machine, error);
-    if (!cluster)
-        return false;
-    cluster->local_host =
-        host_finder_find(&(struct host_finder){.arena = arena, .cluster = cluster}, context->host);
-    return store_load(store, id, &file->request, cluster, placement, error);
+    struct cluster *cluster = COPY_ARRAY(context->arena, placement->plan.cluster, 1);
+    struct host_finder finder = {.arena = context->arena, .cluster = cluster};
+    cluster->local_host = host_finder_find(&finder, context->host);
+    placement->plan.cluster = cluster;
+    return true;
 }
 
 static bool read_others(struct arena *arena, struct store *store, const struct placement *placement,
@@ -87,11 +48,12 @@ const char *placement_open_request(const struct context *context, const char *re
                                    struct error *error)
 {
     struct store *store = context_store(context);
-    int64_t id;
-    struct origin origin;
-    bool found = store_begin_reading(store, error) && find_origin(store, ref, &id, &origin, error);
+    struct entry entry;
+    const char *text;
+    bool found = store_begin_reading(store, error) && store_find(store, ref, &entry, error) &&
+                 store_read_text(store, entry.request_id, &text, error);
     store_close(store);
-    return found ? origin.request : NULL;
+    return found ? text : NULL;
 }
 
 const char *placement_open_cluster(const struct context *context, const char *ref,

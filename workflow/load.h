@@ -6,8 +6,8 @@
 
 struct store;
 
-// `ref` is an id, or a name for the user's newest placement of that name. The plan's request and
-// cluster are read from what the store kept, so the request has no `env` values. `local_host` is
+// `ref` is an id, or a name for the user's newest placement of that name. The request has no
+// values under `env`, and no places in a file. `local_host` is
 // set if this machine is in the cluster. Call it inside a transaction.
 bool placement_load(const struct context *context, struct store *store, const char *ref,
                     struct placement *placement, struct error *error);

@@ -3,33 +3,38 @@
 #include "config/request.h"
 
 #include <string.h>
-#include <yaml.h>
 
+#include "base/utf8.h"
+#include "base/yaml_writer.h"
 #include "config/field.h"
 #include "config/source.h"
 
 enum { LONGEST_REPEATED_SCALAR = 64, NO_ANCHOR = 0, NEEDS_ANCHOR = -1 };
 
-// What a node is to the request. One node can have several roles, through aliases.
-enum role { ROLE_TOP, ROLE_JOBS, ROLE_JOB, ROLE_ENV, ROLE_SECRET, ROLE_COMMAND, ROLE_OTHER };
+#define WITHHELD_WORD "<withheld>"
 
-struct use {
+// What a node is to the request. One node can have several roles, through aliases.
+enum node_role { ROLE_TOP, ROLE_JOBS, ROLE_JOB, ROLE_ENV, ROLE_SECRET, ROLE_COMMAND, ROLE_OTHER };
+
+struct node_use {
     const struct yaml_node *node;
     uintptr_t role; // as wide as the pointer, so that no padding is hashed
 };
 
-struct writer {
+struct request_writer {
     struct arena scratch;
     struct map uses;
     LIST(int32_t) anchors; // for each use: NO_ANCHOR, NEEDS_ANCHOR, or once written its number
     int32_t anchor_count;
     size_t nodes;
-    yaml_emitter_t emitter;
+    uint32_t open_brackets;
+    struct map secrets; // the addresses of the values under `env`
+    struct yaml_writer *yaml;
     struct text text;
 };
 
 // Returns false for a key that is left out.
-static bool role_under(enum role role, const struct yaml_node *key, enum role *inner)
+static bool role_under(enum node_role role, const struct yaml_node *key, enum node_role *inner)
 {
     *inner = role == ROLE_ENV ? ROLE_SECRET : ROLE_OTHER;
     if (role == ROLE_TOP && node_is(key, "jobs"))
@@ -43,135 +48,143 @@ static bool role_under(enum role role, const struct yaml_node *key, enum role *i
     return role != ROLE_TOP || !key_is_extension(key->text);
 }
 
-static enum role role_of_items(enum role role)
+static enum node_role role_of_items(enum node_role role)
 {
     return role == ROLE_JOBS ? ROLE_JOB : role == ROLE_COMMAND ? role : ROLE_OTHER;
 }
 
-static int32_t *find_use(const struct writer *writer, const struct yaml_node *node, enum role role)
+static int32_t *find_use(const struct request_writer *writer, const struct yaml_node *node,
+                         enum node_role role)
 {
-    uint32_t index = map_find(&writer->uses, &(struct use){node, role}, sizeof(struct use));
+    uint32_t index =
+        map_find(&writer->uses, &(struct node_use){node, role}, sizeof(struct node_use));
     return index == MAP_ABSENT ? NULL : &writer->anchors.items[index];
 }
 
-// Notes the secrets, and which large values are used twice, so are to be written once.
-static void survey(struct writer *writer, const struct yaml_node *node, enum role role)
+// Finds the large values that are used twice, so that each is written once, under an anchor.
+static void find_repeats(struct request_writer *writer, const struct yaml_node *node,
+                         enum node_role role)
 {
     bool collection = node->kind == NODE_LIST || node->kind == NODE_MAPPING;
-    if (!collection && role != ROLE_SECRET && node->count <= LONGEST_REPEATED_SCALAR)
+    if (role == ROLE_SECRET || (!collection && node->count <= LONGEST_REPEATED_SCALAR))
         return;
     int32_t *anchor = find_use(writer, node, role);
     if (anchor) {
         *anchor = NEEDS_ANCHOR;
         return;
     }
-    struct use *use = NEW(&writer->scratch, struct use);
-    *use = (struct use){node, role};
+    struct node_use *use = NEW(&writer->scratch, struct node_use);
+    *use = (struct node_use){node, role};
     map_add(&writer->scratch, &writer->uses, use, sizeof *use, (uint32_t)writer->anchors.count);
     LIST_ADD(&writer->scratch, &writer->anchors, NO_ANCHOR);
 
     for (uint32_t i = 0; collection && i < node->count; i++) {
-        enum role inner = role_of_items(role);
+        enum node_role inner = role_of_items(role);
         if (node->kind == NODE_LIST)
-            survey(writer, node->items[i], inner);
+            find_repeats(writer, node->items[i], inner);
         else if (role_under(role, node->pairs[i].key, &inner))
-            survey(writer, node->pairs[i].value, inner);
+            find_repeats(writer, node->pairs[i].value, inner);
     }
 }
 
-static bool emit(struct writer *writer, yaml_event_t *event, int initialized)
+// A YAML alias of a value is the very same string.
+static struct map find_secrets(struct arena *arena, const struct request *request)
 {
-    return initialized && yaml_emitter_emit(&writer->emitter, event);
+    struct map secrets = {0};
+    LIST_EACH (job, &request->jobs)
+        LIST_EACH (variable, &job->env)
+            map_add(arena, &secrets, &variable->value, sizeof variable->value, 0);
+    return secrets;
 }
 
-static bool emit_scalar(struct writer *writer, yaml_char_t *anchor, const char *text, bool plain)
+static bool is_secret(const struct request_writer *writer, const char *text)
 {
-    yaml_event_t event;
-    yaml_scalar_style_t style = plain ? YAML_PLAIN_SCALAR_STYLE : YAML_DOUBLE_QUOTED_SCALAR_STYLE;
-    return emit(writer, &event,
-                yaml_scalar_event_initialize(&event, anchor, NULL, (const yaml_char_t *)text,
-                                             (int)strlen(text), plain, true, style));
+    return map_find(&writer->secrets, &text, sizeof text) != MAP_ABSENT;
 }
 
-static bool emit_node(struct writer *writer, const struct yaml_node *node, enum role role);
-
-static bool emit_list(struct writer *writer, yaml_char_t *anchor, const struct yaml_node *node,
-                      enum role role)
+static const struct request *without_secrets(struct arena *arena,
+                                             const struct request_writer *writer,
+                                             const struct request *request)
 {
-    yaml_event_t event;
-    yaml_sequence_style_t style = node->plain ? YAML_FLOW_SEQUENCE_STYLE : YAML_ANY_SEQUENCE_STYLE;
-    if (!emit(writer, &event,
-              yaml_sequence_start_event_initialize(&event, anchor, NULL, true, style)))
-        return false;
-    for (uint32_t i = 0; i < node->count; i++)
-        if (!emit_node(writer, node->items[i], role_of_items(role)))
-            return false;
-    return emit(writer, &event, yaml_sequence_end_event_initialize(&event));
-}
-
-static bool emit_mapping(struct writer *writer, yaml_char_t *anchor, const struct yaml_node *node,
-                         enum role role)
-{
-    yaml_event_t event;
-    yaml_mapping_style_t style = node->plain ? YAML_FLOW_MAPPING_STYLE : YAML_ANY_MAPPING_STYLE;
-    if (!emit(writer, &event,
-              yaml_mapping_start_event_initialize(&event, anchor, NULL, true, style)))
-        return false;
-    for (const struct yaml_pair *pair = node->pairs; pair < node->pairs + node->count; pair++) {
-        enum role inner;
-        if (role_under(role, pair->key, &inner) &&
-            !(emit_node(writer, pair->key, ROLE_OTHER) && emit_node(writer, pair->value, inner)))
-            return false;
+    struct request *copy = request_copy(arena, request);
+    LIST_EACH (job, &copy->jobs) {
+        job->env.items = COPY_ARRAY(arena, job->env.items, job->env.capacity = job->env.count);
+        LIST_EACH (variable, &job->env)
+            variable->value = NULL;
+        job->command.items =
+            COPY_ARRAY(arena, job->command.items, job->command.capacity = job->command.count);
+        LIST_EACH (word, &job->command)
+            if (is_secret(writer, *word))
+                *word = WITHHELD_WORD;
     }
-    return emit(writer, &event, yaml_mapping_end_event_initialize(&event));
+    return copy;
 }
 
-static bool emit_node(struct writer *writer, const struct yaml_node *node, enum role role)
+// Writes an alias and returns true if the node has been written. Otherwise gives it any anchor that
+// it needs.
+static bool write_alias(struct request_writer *writer, const struct yaml_node *node,
+                        enum node_role role)
 {
-    if (++writer->nodes > YAML_MAX_NODES)
+    int32_t *number = find_use(writer, node, role);
+    if (!number || *number == NO_ANCHOR)
+        return false;
+    bool written = *number != NEEDS_ANCHOR;
+    if (!written)
+        *number = ++writer->anchor_count;
+    const char *name = text_format(&writer->scratch, "a%d", *number);
+    if (written)
+        yaml_writer_alias(writer->yaml, name);
+    else
+        yaml_writer_anchor(writer->yaml, name);
+    return written;
+}
+
+static bool write_node(struct request_writer *writer, const struct yaml_node *node,
+                       enum node_role role);
+
+static bool write_collection(struct request_writer *writer, const struct yaml_node *node,
+                             enum node_role role)
+{
+    enum yaml_layout layout = node->plain ? LAYOUT_FLOW : LAYOUT_BLOCK;
+    if (node->kind == NODE_LIST)
+        yaml_writer_list(writer->yaml, layout);
+    else
+        yaml_writer_mapping(writer->yaml, layout);
+    writer->open_brackets += node->plain;
+    bool fits = true;
+    for (uint32_t i = 0; fits && i < node->count; i++) {
+        enum node_role inner = role_of_items(role);
+        if (node->kind == NODE_LIST)
+            fits = write_node(writer, node->items[i], inner);
+        else if (role_under(role, node->pairs[i].key, &inner))
+            fits = write_node(writer, node->pairs[i].key, ROLE_OTHER) &&
+                   write_node(writer, node->pairs[i].value, inner);
+    }
+    writer->open_brackets -= node->plain;
+    if (fits)
+        yaml_writer_end(writer->yaml);
+    return fits;
+}
+
+// False once the text is past the limits on a file.
+static bool write_node(struct request_writer *writer, const struct yaml_node *node,
+                       enum node_role role)
+{
+    if (++writer->nodes > YAML_MAX_NODES || writer->text.length > MAX_FILE_SIZE)
         return false;
     if (role == ROLE_SECRET)
-        return emit_scalar(writer, NULL, "null", true);
-    if (role == ROLE_COMMAND && node->kind == NODE_SCALAR && find_use(writer, node, ROLE_SECRET))
-        return emit_scalar(writer, NULL, "<withheld>", false);
-
-    int32_t *number = find_use(writer, node, role);
-    yaml_char_t *anchor = NULL;
-    if (number && *number != NO_ANCHOR) {
-        bool written = *number != NEEDS_ANCHOR;
-        if (!written)
-            *number = ++writer->anchor_count;
-        anchor = (yaml_char_t *)text_format(&writer->scratch, "a%d", *number);
-        yaml_event_t event;
-        if (written)
-            return emit(writer, &event, yaml_alias_event_initialize(&event, anchor));
-    }
-    if (node->kind == NODE_LIST)
-        return emit_list(writer, anchor, node, role);
-    if (node->kind == NODE_MAPPING)
-        return emit_mapping(writer, anchor, node, role);
-    return emit_scalar(writer, anchor, node->text, node->plain);
-}
-
-static int add_output(void *data, unsigned char *bytes, size_t size)
-{
-    struct text *text = data;
-    text_add(text, (const char *)bytes, size);
-    return text->length <= MAX_FILE_SIZE;
-}
-
-static bool emit_document(struct writer *writer, const struct yaml_node *root)
-{
-    yaml_event_t event;
-    yaml_emitter_set_output(&writer->emitter, add_output, &writer->text);
-    yaml_emitter_set_unicode(&writer->emitter, true);
-    yaml_emitter_set_width(&writer->emitter, -1);
-    return emit(writer, &event, yaml_stream_start_event_initialize(&event, YAML_UTF8_ENCODING)) &&
-           emit(writer, &event,
-                yaml_document_start_event_initialize(&event, NULL, NULL, NULL, true)) &&
-           emit_node(writer, root, ROLE_TOP) &&
-           emit(writer, &event, yaml_document_end_event_initialize(&event, true)) &&
-           emit(writer, &event, yaml_stream_end_event_initialize(&event));
+        yaml_writer_plain(writer->yaml, "null");
+    else if (role == ROLE_COMMAND && node->kind == NODE_SCALAR && is_secret(writer, node->text))
+        yaml_writer_quoted(writer->yaml, WITHHELD_WORD);
+    else if (write_alias(writer, node, role))
+        return true;
+    else if (node->kind == NODE_LIST || node->kind == NODE_MAPPING)
+        return write_collection(writer, node, role);
+    else if (node->plain && (node->count || !writer->open_brackets)) // `visible:` is not null
+        yaml_writer_plain(writer->yaml, node->text);
+    else
+        yaml_writer_quoted(writer->yaml, node->text);
+    return true;
 }
 
 // The text is searched as well as the request, for an `env:` that is commented out or overridden.
@@ -186,25 +199,82 @@ static bool mentions_env(const struct request_file *file)
     return false;
 }
 
-const char *request_stored_text(struct arena *arena, const struct request_file *file,
-                                struct error *error)
+static bool rewrite(struct arena *arena, const struct request_file *file,
+                    struct stored_request *stored, struct error *error)
 {
-    const struct source *source = file->root->place.source;
-    if (!mentions_env(file))
-        return source->text;
-
-    struct writer writer = {.text.arena = arena};
-    if (!yaml_emitter_initialize(&writer.emitter))
-        out_of_memory();
-    survey(&writer, file->root, ROLE_TOP);
-    bool written = emit_document(&writer, file->root);
-    yaml_emitter_delete(&writer.emitter);
+    struct request_writer writer = {.text.arena = arena};
+    writer.secrets = find_secrets(&writer.scratch, &file->request);
+    stored->request = without_secrets(arena, &writer, &file->request);
+    find_repeats(&writer, file->root, ROLE_TOP);
+    writer.yaml = yaml_writer_open(&writer.text);
+    bool fits = write_node(&writer, file->root, ROLE_TOP);
+    yaml_writer_close(writer.yaml);
     arena_free(&writer.scratch);
-    if (written)
-        return text_string(&writer.text);
-    error_at(error, (struct place){.source = source},
+    stored->text = text_string(&writer.text);
+    if (fits && writer.text.length <= MAX_FILE_SIZE)
+        return true;
+    error_at(error, (struct place){.source = file->root->place.source},
              "with its merges written out, the request is past the limit of 64 MiB or 2 million "
              "YAML nodes, so cannot be stored");
-    error_help(error, "use `replicas` for jobs that are alike");
-    return NULL;
+    return error_help(error, "use `replicas` for jobs that are alike");
+}
+
+static bool comes_before(struct place a, struct place b)
+{
+    return a.line < b.line || (a.line == b.line && a.column < b.column);
+}
+
+static size_t offset_of(struct place place)
+{
+    const char *text = place.source->text, *at = text;
+    for (uint32_t line = 1; line < place.line && *at; line++) {
+        at = strchrnul(at, '\n');
+        at += *at == '\n';
+    }
+    for (uint32_t column = 1; column < place.column && *at; column++)
+        at += utf8_first(at).length;
+    return (size_t)(at - text);
+}
+
+// It lasts from where it starts until the next top-level key. That is so under an `x-` key too,
+// where `cluster:` is an alias.
+static void locate_cluster(const struct yaml_node *root, struct stored_request *stored)
+{
+    const struct yaml_node *cluster = NULL, *next = NULL;
+    for (uint32_t i = 0; i < root->count; i++)
+        if (node_is(root->pairs[i].key, "cluster"))
+            cluster = root->pairs[i].value;
+    if (!cluster)
+        return;
+    for (uint32_t i = 0; i < root->count; i++) {
+        const struct yaml_node *key = root->pairs[i].key;
+        if (comes_before(cluster->place, key->place) &&
+            (!next || comes_before(key->place, next->place)))
+            next = key;
+    }
+    size_t end = next ? offset_of(next->place) : root->place.source->size;
+    stored->cluster_at = MIN(offset_of(cluster->place), end);
+    stored->cluster_size = end - stored->cluster_at;
+}
+
+bool request_for_store(struct arena *arena, const struct request_file *file,
+                       struct stored_request *stored, struct error *error)
+{
+    const struct source *source = file->root->place.source;
+    *stored = (struct stored_request){.request = &file->request, .text = source->text};
+    bool has_env = mentions_env(file);
+    if (has_env && !rewrite(arena, file, stored, error))
+        return false;
+    if (!file->inline_cluster)
+        return true;
+
+    // The cluster is somewhere else in a text that was written afresh.
+    struct arena scratch = {0};
+    struct source rewritten = {source->path, stored->text, strlen(stored->text)};
+    const struct yaml_node *root =
+        has_env ? yaml_read(&scratch, &rewritten, &(struct error){.arena = &scratch}) : file->root;
+    if (root)
+        locate_cluster(root, stored);
+    arena_free(&scratch);
+    return true;
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "report/device_slots.h"
-#include "report/placement.h"
+#include "report/placement_view.h"
 #include "report/rows.h"
 
 enum { LABEL_WIDTH = 9 };

@@ -1,7 +1,8 @@
 // A placement on one screen, whatever its size.
 #pragma once
 
-#include "report/placement.h"
+#include "report/placement_view.h"
+#include "report/terminal.h"
 
 void summary_print(struct arena *arena, const struct terminal *terminal,
                    const struct placement_view *view);

@@ -27,7 +27,7 @@ static const char *take_text(struct arena *arena, struct byte_reader *in)
 
 bool caveats_unpack(struct arena *arena, struct sql_value packed, struct plan *plan)
 {
-    struct byte_reader in = bytes_of(packed);
+    struct byte_reader in = bytes_open(packed);
     for (uint64_t count = bytes_number(&in); count && !in.broken; count--) {
         struct relaxation relaxation;
         relaxation.job = take_text(arena, &in);

@@ -4,7 +4,7 @@
 
 #include "store/private/rank_rows.h"
 
-// The hosts of one site that have a wanted device. Of each, bit physical + 1 says which.
+// The hosts of one host list that have a wanted device. Of each, bit physical + 1 says which.
 struct wanted_host {
     uint32_t index;
     uint8_t devices[MAX_GPUS / 8 + 1];

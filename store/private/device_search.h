@@ -2,7 +2,8 @@
 // would then write to thousands of its pages; a search reads the packed ranks instead.
 #pragma once
 
-#include "store/filter.h"
+#include "store/device_filter.h"
+#include "store/private/state.h"
 
 struct device_search;
 

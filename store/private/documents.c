@@ -2,21 +2,20 @@
 
 #include <string.h>
 
+#include "store/private/digest.h"
+
 enum { SHORTEST_SHARED = 128 };
 
-static struct sql_value text_between(const char *start, const char *end)
+int64_t document_digest(struct sql_value text, int64_t middle, struct sql_value tail)
 {
-    return (struct sql_value){SQLITE_TEXT, .bytes = start, .length = (size_t)(end - start)};
+    return digest_of(text) ^ middle ^ digest_of(tail);
 }
 
 static int64_t find_or_add(struct store *store, struct sql_value text, int64_t middle,
                            const char *tail)
 {
-    uint64_t hash = hash_bytes(text.bytes, text.length);
-    if (tail)
-        hash += (uint64_t)middle + hash_bytes(tail, strlen(tail));
-    struct sql_value values[] = {sql_integer((int64_t)hash), text, sql_optional(middle),
-                                 sql_text(tail)};
+    struct sql_value values[] = {sql_integer(document_digest(text, middle, sql_text(tail))), text,
+                                 sql_optional(middle), sql_text(tail)};
     const char *find =
         "SELECT id FROM document WHERE digest = ? AND text = ? AND middle IS ? AND tail IS ?";
     int64_t id = sql_first_integer(store, sql_query(store, find, values, COUNT_OF(values)));
@@ -32,33 +31,33 @@ int64_t documents_add_cluster(struct store *store, const char *text)
     return find_or_add(store, sql_text(text), 0, NULL);
 }
 
-// The end of a value in braces, or else of the indented lines that follow.
-static const char *end_of_value(const char *at)
+static struct sql_value text_between(const char *start, const char *end)
 {
-    if (*at == '{') {
-        for (size_t depth = 0; *at; at++)
-            if (!(depth += (size_t)(*at == '{') - (*at == '}')))
-                break;
-        return at;
-    }
-    while (*(at = strchrnul(at, '\n')) && at[1] && strchr(" #\n", at[1]))
-        at++;
-    return at;
+    return (struct sql_value){SQLITE_TEXT, .bytes = start, .length = (size_t)(end - start)};
 }
 
-// The parts are joined again when read, so a wrong guess at the cluster costs only room.
-int64_t documents_add_request(struct store *store, const char *text)
+int64_t documents_add_request(struct store *store, const struct origin *origin)
 {
-    for (const char *at = text; (at = strstr(at, "cluster"));) {
-        at += strlen("cluster");
-        at += *at == '"';
-        if (*at != ':')
-            continue;
-        const char *start = at + 1 + strspn(at + 1, " "), *end = end_of_value(start);
-        if (end - start >= SHORTEST_SHARED)
-            return find_or_add(store, text_between(text, start),
-                               find_or_add(store, text_between(start, end), 0, NULL), end);
-        at = end;
-    }
-    return find_or_add(store, sql_text(text), 0, NULL);
+    const char *text = origin->request, *start = text + origin->inline_cluster_at,
+               *end = start + origin->inline_cluster_size;
+    if (origin->inline_cluster_size < SHORTEST_SHARED)
+        return find_or_add(store, sql_text(text), 0, NULL);
+    int64_t cluster = find_or_add(store, text_between(start, end), 0, NULL);
+    return find_or_add(store, text_between(text, start), cluster, end);
+}
+
+const char *documents_read(struct store *store, struct arena *arena, int64_t id)
+{
+    sqlite3_stmt *query =
+        SQL_QUERY(store,
+                  "SELECT d.text || coalesce(m.text || d.tail, '') FROM document d"
+                  " LEFT JOIN document m ON m.id = d.middle WHERE d.id = ?",
+                  sql_integer(id));
+    const char *text = sql_next(store, query) ? sql_peek_text(store, query, 0) : NULL;
+    if (text)
+        text = text_copy(arena, text, strlen(text));
+    else
+        sql_damaged(store, "a placement's request or cluster");
+    sqlite3_reset(query); // so that SQLite lets go of its copies of a large text
+    return text;
 }

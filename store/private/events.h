@@ -1,6 +1,7 @@
+// Writes to the `event` table.
 #pragma once
 
-#include "store/events.h"
+#include "store/private/sql.h"
 
-// store_add_event, for something that happened at a given time.
+// `at` is in milliseconds.
 void events_add(struct store *store, int64_t at, struct event event);

@@ -38,7 +38,7 @@ static void put_range(struct text *out, const struct gpu_set *set, struct gpu_ra
     bytes_put_number(out, use.memory);
     bytes_put_number(out, range.key);
     for (uint32_t i = 0; range.key != BY_INDEX && i < range.count; i++)
-        bytes_put_text(out, set->gpus[range.first + i].uuid);
+        bytes_put_uuid(out, set->gpus[range.first + i].uuid);
     if (range.key == MIG_INSTANCE) {
         int32_t parent = set->gpus[range.first].mig_parent;
         bytes_put_number(out, (uint64_t)parent);
@@ -46,7 +46,7 @@ static void put_range(struct text *out, const struct gpu_set *set, struct gpu_ra
     }
 }
 
-// As plan_hold does, but without asking whether each claim fits or working it out afresh, which
+// As plan_hold does, but without asking whether each amount fits or working it out afresh, which
 // would be most of the time that recording takes.
 static void add_up_job(const struct plan *plan, uint32_t index, struct usage *usage, bool *used)
 {
@@ -120,7 +120,7 @@ static void read_range(struct byte_reader *in, struct packed_host *host)
                                    .parent = NO_GPU,
                                    .amount = {(uint32_t)share, memory}};
         if (key != BY_INDEX)
-            gpu->uuid = bytes_text(in);
+            gpu->uuid = bytes_uuid(in, host->uuids[host->gpu_count - 1]);
         if (key == MIG_INSTANCE) {
             gpu->parent = (int32_t)(bytes_number(in) % MAX_GPUS);
             gpu->parent_uuid = bytes_text(in);
@@ -142,7 +142,7 @@ bool held_devices_next(struct byte_reader *in, struct packed_host *host)
     return !in->broken;
 }
 
-// A reservation overlaps the placement that it will replace, so claims may sum past the GPU.
+// A reservation overlaps the placement that it will replace, so amounts may sum past the GPU.
 static void take(struct usage *usage, struct device device, struct gpu_amount amount,
                  int64_t holder)
 {

@@ -1,7 +1,7 @@
 // What one hold takes, packed so that it can be set against any cluster with nothing else read.
 //
-// For each host: its name, CPUs, memory and number of runs. A run is GPUs in a row that are held
-// alike: the first's index, their count, share and memory, and one of enum gpu_key. After that
+// For each host: its name, CPUs, memory and number of ranges. A range is GPUs in a row that are
+// held alike: the first's index, their count, share and memory, and one of enum gpu_key. After that
 // come their UUIDs; or for a MIG instance its UUID, and its parent's index and UUID.
 #pragma once
 
@@ -23,12 +23,13 @@ struct packed_gpu {
     struct gpu_amount amount;
 };
 
-// Its texts point into the packed bytes.
+// Its texts point into the packed bytes, or into `uuids`.
 struct packed_host {
     const char *name;
     struct host_amount amount;
     uint32_t gpu_count;
     struct packed_gpu gpus[MAX_GPUS];
+    char uuids[MAX_GPUS][UUID_ROOM];
 };
 
 // False at the end, or where `in` turns out broken.

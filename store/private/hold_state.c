@@ -5,14 +5,15 @@
 
 #include "store/private/events.h"
 #include "store/private/file.h"
-#include "store/private/sql.h"
+#include "store/private/runs.h"
 
 enum { SLURM_ANSWER_LASTS = 10 * SECOND };
 
-struct hold_terms {
-    int64_t id, expires_at;
-    const char *allocation, *run_identity;
-    bool stands;
+struct hold_row {
+    int64_t id, expires_at, run;
+    enum hold_state state;
+    const char *allocation;
+    bool is_held_plan;
 };
 
 static bool allocation_ended(struct store *store, const char *id, struct strings *unknown)
@@ -31,61 +32,82 @@ static bool allocation_ended(struct store *store, const char *id, struct strings
     return false;
 }
 
-static struct lapse judge(struct store *store, const struct hold_terms *hold,
-                          struct strings *unknown)
+static void find_dead_runs(struct store *store, struct strings *unknown)
 {
-    struct lapse lapse = {.id = hold->id, .ended_at = store->now};
-    if (hold->id < 0) {
-        if (hold->id != store->reservation && !file_reservation_is_locked(store, hold->id))
-            lapse = (struct lapse){hold->id, true, "abandoned", store->now};
-        return lapse;
-    }
-    if (allocation_ended(store, hold->allocation, unknown)) {
-        lapse.run_is_over = hold->run_identity != NULL;
-        lapse.end_reason = "allocation_ended";
-        if (hold->expires_at && hold->expires_at < store->now && !hold->run_identity)
-            lapse = (struct lapse){hold->id, false, "expired", hold->expires_at};
-        return lapse;
-    }
-    if (hold->run_identity) {
-        if (!store->setup.run_lives || store->setup.run_lives(hold->run_identity))
-            return lapse;
-        lapse.run_is_over = true;
-    }
-    if (hold->run_identity && !hold->stands) {
-        lapse.end_reason = "abandoned";
-    } else if (hold->expires_at && hold->expires_at <= store->now) {
-        lapse.end_reason = "expired";
-        lapse.ended_at = hold->run_identity ? store->now : hold->expires_at;
-    }
-    return lapse;
+    store->dead_runs.count = 0;
+    sqlite3_stmt *query = sql_query(
+        store, "SELECT id, allocation, identity FROM run WHERE identity NOT NULL ORDER BY id", NULL,
+        0);
+    while (sql_next(store, query))
+        if (allocation_ended(store, sql_peek_text(store, query, 1), unknown) ||
+            (store->setup.run_lives && !store->setup.run_lives(sql_peek_text(store, query, 2))))
+            LIST_ADD(store->arena, &store->dead_runs, sql_integer_at(query, 0));
 }
 
-void lapses_find(struct store *store, struct strings *unknown)
+// The one place that decides what has become of a hold.
+static struct hold_status hold_status_now(struct store *store, const struct hold_row *row,
+                                          struct strings *unknown)
+{
+    struct hold_status status = {.id = row->id, .state = row->state, .ended_at = store->now};
+    if (row->state == HOLD_RESERVED) {
+        if (row->id != store->reservation && !file_reservation_is_locked(store, row->id))
+            status.end_reason = "abandoned";
+        return status;
+    }
+    if (row->state == HOLD_RUNNING && !run_has_died(store, row->run))
+        return status;
+
+    // When a run died is not known, so a hold that had one ends at this moment.
+    bool had_run = row->state == HOLD_RUNNING;
+    bool is_overdue = row->expires_at && row->expires_at <= store->now;
+    status.state = HOLD_IDLE;
+    if (is_overdue && !had_run) {
+        status.end_reason = "expired";
+        status.ended_at = row->expires_at;
+    } else if (allocation_ended(store, row->allocation, unknown)) {
+        status.end_reason = "allocation_ended";
+    } else if (had_run && !row->is_held_plan) {
+        status.end_reason = "abandoned";
+    } else if (is_overdue) {
+        status.end_reason = "expired";
+    }
+    return status;
+}
+
+static enum hold_state state_named(const char *name)
+{
+    return text_equal(name, "reserved")  ? HOLD_RESERVED
+           : text_equal(name, "running") ? HOLD_RUNNING
+                                         : HOLD_IDLE;
+}
+
+void hold_states_refresh(struct store *store, struct strings *unknown)
 {
     if (store->now - store->allocations_asked_at > SLURM_ANSWER_LASTS) {
         store->allocations = (struct map){0};
         store->allocations_asked_at = store->now;
     }
-    store->lapses.count = 0;
+    find_dead_runs(store, unknown);
+    store->changed_holds.count = 0;
     sqlite3_stmt *query =
         SQL_QUERY(store,
-                  "SELECT id, expires_at, allocation, run_token, stands FROM hold WHERE +id < 0"
-                  " OR expires_at <= ? OR allocation NOT NULL OR run_token NOT NULL ORDER BY id",
+                  "SELECT id, expires_at, run, state, allocation, held_plan FROM hold"
+                  " WHERE state <> 'idle' OR expires_at <= ? OR allocation NOT NULL ORDER BY id",
                   sql_integer(store->now));
     while (sql_next(store, query)) {
-        struct hold_terms hold = {.id = sql_integer_at(query, 0),
-                                  .expires_at = sql_integer_at(query, 1),
-                                  .allocation = sql_peek_text(store, query, 2),
-                                  .run_identity = sql_peek_text(store, query, 3),
-                                  .stands = sql_integer_at(query, 4)};
-        struct lapse lapse = judge(store, &hold, unknown);
-        if (lapse.run_is_over || lapse.end_reason)
-            LIST_ADD(store->arena, &store->lapses, lapse);
+        struct hold_row row = {.id = sql_integer_at(query, 0),
+                               .expires_at = sql_integer_at(query, 1),
+                               .run = sql_integer_at(query, 2),
+                               .state = state_named(sql_peek_text(store, query, 3)),
+                               .allocation = sql_peek_text(store, query, 4),
+                               .is_held_plan = sql_integer_at(query, 5)};
+        struct hold_status status = hold_status_now(store, &row, unknown);
+        if (status.state != row.state || status.end_reason)
+            LIST_ADD(store->arena, &store->changed_holds, status);
     }
 }
 
-void lapses_ask_slurm(struct store *store, const struct strings *allocations)
+void hold_states_ask_slurm(struct store *store, const struct strings *allocations)
 {
     bool *ended = NEW_ARRAY(store->arena, bool, allocations->count);
     store->setup.find_ended_allocations(allocations, ended);
@@ -96,39 +118,62 @@ void lapses_ask_slurm(struct store *store, const struct strings *allocations)
                 strlen(allocations->items[i]), ended[i]);
 }
 
-void lapses_record(struct store *store)
+bool hold_states_need_recording(const struct store *store)
 {
-    LIST_EACH (lapse, &store->lapses) {
-        if (lapse->run_is_over)
-            lapse_forget_run(store, lapse->id);
-        if (lapse->end_reason)
-            lapse_end(store, lapse->id, lapse->ended_at, lapse->end_reason, NULL);
+    return store->dead_runs.count || store->changed_holds.count;
+}
+
+void hold_states_record(struct store *store)
+{
+    if (hold_states_need_recording(store))
         store->usage_is_current = false;
+    LIST_EACH (run, &store->dead_runs)
+        runs_abandon(store, *run);
+    LIST_EACH (status, &store->changed_holds) {
+        if (status->end_reason)
+            hold_end(store, status->id, status->ended_at, status->end_reason, NULL);
+        else
+            hold_make_idle(store, status->id);
     }
-    store->lapses.count = 0;
+    store->dead_runs.count = store->changed_holds.count = 0;
 }
 
-static int compare_with_lapse(const void *id, const void *lapse)
+// Each item starts with its id.
+static int compare_ids(const void *a, const void *b)
 {
-    int64_t a = *(const int64_t *)id, b = ((const struct lapse *)lapse)->id;
-    return (a > b) - (a < b);
+    int64_t first = *(const int64_t *)a, second = *(const int64_t *)b;
+    return (first > second) - (first < second);
 }
 
-struct lapse lapse_of(const struct store *store, int64_t id)
+const struct hold_status *hold_changed(const struct store *store, int64_t id)
 {
-    const struct lapse *found = NULL;
-    if (store->lapses.count)
-        found = bsearch(&id, store->lapses.items, store->lapses.count, sizeof *found,
-                        compare_with_lapse);
-    return found ? *found : (struct lapse){0};
+    size_t count = store->changed_holds.count;
+    return count ? bsearch(&id, store->changed_holds.items, count, sizeof(struct hold_status),
+                           compare_ids)
+                 : NULL;
 }
 
-void lapse_end(struct store *store, int64_t id, int64_t at, const char *reason, const char *detail)
+bool hold_has_ended(const struct store *store, int64_t id)
 {
-    SQL_RUN(store, "DELETE FROM hold WHERE id = ? AND run_token IS NULL", sql_integer(id));
-    if (!sqlite3_changes(store->db))
-        SQL_RUN(store, "UPDATE hold SET devices = NULL, stands = 0 WHERE id = ?", sql_integer(id));
+    const struct hold_status *status = hold_changed(store, id);
+    return status && status->end_reason;
+}
 
+enum hold_state hold_state_at(struct store *store, int64_t id, sqlite3_stmt *query, int column)
+{
+    const struct hold_status *status = hold_changed(store, id);
+    return status ? status->state : state_named(sql_peek_text(store, query, column));
+}
+
+bool run_has_died(const struct store *store, int64_t run)
+{
+    size_t count = store->dead_runs.count;
+    return count && bsearch(&run, store->dead_runs.items, count, sizeof run, compare_ids);
+}
+
+void hold_end(struct store *store, int64_t id, int64_t at, const char *reason, const char *detail)
+{
+    SQL_RUN(store, "DELETE FROM hold WHERE id = ?", sql_integer(id));
     sqlite3_stmt *query = SQL_QUERY(
         store, "SELECT created_at, name, user FROM placement WHERE id = ? AND ended_at IS NULL",
         sql_integer(id));
@@ -138,8 +183,8 @@ void lapse_end(struct store *store, int64_t id, int64_t at, const char *reason, 
     int64_t created_at = sql_integer_at(query, 0), duration = MAX(at - created_at, 0);
     struct event event = {.kind = reason, .placement_id = id, .detail = detail};
     event.name = sql_text_at(store, query, 1);
-    // What ends by itself is its owner's event, not that of whoever came by.
-    if (lapse_of(store, id).end_reason)
+    // A hold that ended by itself is its owner's event, whoever records it.
+    if (hold_has_ended(store, id))
         event.user = sql_text_at(store, query, 2);
     sqlite3_reset(query);
     SQL_RUN(store, "UPDATE placement SET ended_at = ?, end_reason = ?, span = ? WHERE id = ?",
@@ -148,7 +193,7 @@ void lapse_end(struct store *store, int64_t id, int64_t at, const char *reason, 
     events_add(store, at, event);
 }
 
-void lapse_forget_run(struct store *store, int64_t id)
+void hold_make_idle(struct store *store, int64_t id)
 {
-    SQL_RUN(store, "UPDATE hold SET run_token = NULL WHERE id = ?", sql_integer(id));
+    SQL_RUN(store, "UPDATE hold SET state = 'idle', run = NULL WHERE id = ?", sql_integer(id));
 }

@@ -1,19 +1,26 @@
-// Holds end by themselves, with nobody there to write it down. So each transaction starts by
-// finding those that have: a writer records their ends, and a reader keeps the list to see past
-// them.
+// The state of each hold at this moment. A hold can expire, or its run can die, while no process is
+// there to write that down. So every transaction starts by comparing the tables with the clock, the
+// locks, the live processes and Slurm. A writer records the differences. A reader keeps them in
+// memory, and its queries apply them to the rows that they read.
 #pragma once
 
-#include "store/private/state.h"
+#include "store/private/sql.h"
 
-// Fills `store->lapses`, and lists in `unknown` the allocations that Slurm should be asked about.
-void lapses_find(struct store *store, struct strings *unknown);
-// With no lock held, since Slurm may be slow.
-void lapses_ask_slurm(struct store *store, const struct strings *allocations);
-void lapses_record(struct store *store);
+// Finds the differences. Lists in `unknown` the allocations that Slurm has to be asked about.
+void hold_states_refresh(struct store *store, struct strings *unknown);
+// Call it with no lock held, since Slurm may be slow, and then refresh again.
+void hold_states_ask_slurm(struct store *store, const struct strings *allocations);
+bool hold_states_need_recording(const struct store *store);
+void hold_states_record(struct store *store);
 
-// All zeros if nothing has happened to the hold.
-struct lapse lapse_of(const struct store *store, int64_t id);
-// Records a placement's end, and frees its devices.
-void lapse_end(struct store *store, int64_t id, int64_t at, const char *reason, const char *detail);
-// Leaves a hold with no run on it.
-void lapse_forget_run(struct store *store, int64_t id);
+// NULL if the hold is as its row says.
+const struct hold_status *hold_changed(const struct store *store, int64_t id);
+bool hold_has_ended(const struct store *store, int64_t id);
+// Of a hold that has not ended. `column` is its row's `state`.
+enum hold_state hold_state_at(struct store *store, int64_t id, sqlite3_stmt *query, int column);
+// Whether a run that its row calls live has been found to be over.
+bool run_has_died(const struct store *store, int64_t run);
+
+// Frees a hold's devices, and records the end of its placement. A run that is on it stays live.
+void hold_end(struct store *store, int64_t id, int64_t at, const char *reason, const char *detail);
+void hold_make_idle(struct store *store, int64_t id);

@@ -2,33 +2,6 @@
 
 #include <string.h>
 
-#include "base/random.h"
-
-static uint64_t digest_on(uint64_t digest, uint32_t position, const char *text)
-{
-    return mix_bits(mix_bits(digest + position) ^ hash_bytes(text, strlen(text)));
-}
-
-int64_t hosts_find_site(struct store *store, const struct cluster *cluster)
-{
-    uint64_t digest = 0;
-    for (uint32_t host = 0; host < cluster->hosts.count; host++) {
-        digest = digest_on(digest, MAX_GPUS, cluster->hosts.items[host].name);
-        const struct gpu_set *set = cluster_kind(cluster, host)->gpus;
-        for (uint32_t i = 0; i < set->count; i++)
-            if (set->gpus[i].uuid)
-                digest = digest_on(digest, i, set->gpus[i].uuid);
-    }
-    struct sql_value key = sql_integer((int64_t)digest),
-                     hosts = sql_integer((int64_t)cluster->hosts.count);
-    int64_t host_list = sql_first_integer(
-        store, SQL_QUERY(store, "SELECT id FROM site WHERE digest = ? AND hosts = ?", key, hosts));
-    if (host_list)
-        return host_list;
-    SQL_RUN(store, "INSERT INTO site VALUES(NULL, ?, ?)", key, hosts);
-    return sqlite3_last_insert_rowid(store->db);
-}
-
 static void write_host(struct store *store, int64_t id, const char *name, const struct gpu_set *set)
 {
     size_t width = 0;

@@ -1,4 +1,5 @@
-// The names and UUIDs that ranks' numbers stand for: the `site` and `host` tables.
+// The names and UUIDs that ranks' numbers stand for: the `host` table. A host's id is made
+// from the id of its cluster's host list and its index there.
 #pragma once
 
 #include "store/private/sql.h"
@@ -10,8 +11,6 @@ static inline int64_t host_id(int64_t host_list, uint32_t index)
     return (int64_t)((uint64_t)host_list << HOST_BITS | index);
 }
 
-// Finds or makes it. Clusters with the same names and UUIDs, in the same order, share one.
-int64_t hosts_find_site(struct store *store, const struct cluster *cluster);
 // Lists each block of HOSTS_AT_ONCE that is used, unless it is listed already.
 void hosts_write(struct store *store, int64_t host_list, const struct cluster *cluster,
                  const bool *block_is_used);

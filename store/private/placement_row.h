@@ -1,14 +1,19 @@
+// Reads rows of the `placement` table.
 #pragma once
 
-#include "store/placements.h"
 #include "store/private/sql.h"
 
-// A query of `placement p` whose rows entry_at reads. Its last column is the site.
-#define SELECT_ENTRIES                                                                         \
-    "SELECT p.id, replaced, p.name, p.user, p.allocation, created_at, p.expires_at, ended_at," \
-    " end_reason, cost, ranks, hosts, gpu_shares, stands, run_token NOT NULL, command,"        \
-    " first_failed_task, exit_status, request, cluster, machine, visibility, version, site"    \
-    " FROM placement p LEFT JOIN hold h ON h.id = p.id"
-enum { ENTRY_HOST_LIST = 23 };
+// Queries of `placement p` whose rows placement_row_at reads.
+#define SELECT_PLACEMENT_COLUMNS(of_run)                                                         \
+    "SELECT p.id, replaced, p.name, p.user, p.allocation, created_at, p.expires_at, p.ended_at," \
+    " end_reason, cost, ranks, hosts, gpu_shares, held_plan, " of_run ", request, cluster,"      \
+    " machine, visibility, version, p.run FROM placement p LEFT JOIN hold h ON h.id = p.id"
+#define SELECT_PLACEMENTS                                                                   \
+    SELECT_PLACEMENT_COLUMNS("identity NOT NULL, command, first_failed_task, exit_status")  \
+    " LEFT JOIN run r ON r.id = p.run LEFT JOIN attempt a ON a.run = p.run AND a.number = " \
+    "p.attempt"
+#define SELECT_PLACEMENTS_WITHOUT_RUNS SELECT_PLACEMENT_COLUMNS("0, NULL, NULL, NULL")
 
-struct entry entry_at(struct store *store, sqlite3_stmt *query);
+struct entry placement_row_at(struct store *store, sqlite3_stmt *query);
+// False if there is no such placement.
+bool placement_row_read(struct store *store, int64_t id, struct entry *entry);

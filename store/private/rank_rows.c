@@ -14,7 +14,7 @@ enum { MOST_DIGITS = 7 + 3 + 3 };
 
 #define SELECT_ROWS                                                                 \
     "SELECT job, replicas, ranks, start, count, first_host, host_width, gpu_width," \
-    " logical_width, digits FROM seats WHERE placement = ?1"
+    " logical_width, digits FROM rank_row WHERE placement = ?1"
 
 struct digit_widths {
     int host, gpu, logical;
@@ -57,7 +57,7 @@ static void write_row(struct store *store, int64_t placement, int64_t host_list,
         next = put_digits(next, (uint32_t)(device->physical + 1), widths.gpu);
         next = put_digits(next, device->logical, widths.logical);
     }
-    SQL_RUN(store, "INSERT INTO seats VALUES(NULL,?,?,?,?,?,?,?,?,?,?,?,?,?)",
+    SQL_RUN(store, "INSERT INTO rank_row VALUES(NULL,?,?,?,?,?,?,?,?,?,?,?,?,?)",
             sql_integer(placement), sql_text(job->name), sql_integer(job->replicas),
             sql_integer(job->ranks), sql_integer(job->devices_per_task), sql_integer(start),
             sql_integer(count), sql_integer(host_id(host_list, first_host)),

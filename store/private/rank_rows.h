@@ -1,4 +1,4 @@
-// Which device each rank had: the `seats` table.
+// Which device each rank had: the `rank_row` table.
 #pragma once
 
 #include "engine/rank_map.h"
@@ -15,7 +15,7 @@ void rank_rows_read_rank_map(struct store *store, struct arena *arena, int64_t p
 // Fills in the devices of a plan of the placement's own request and cluster.
 void rank_rows_read_plan(struct store *store, int64_t placement, struct plan *plan);
 
-// A row of `seats`, unpacked. Its devices' hosts are indices in its site.
+// A row, unpacked. Its devices' hosts are indices in its host list.
 struct rank_row {
     const char *job; // valid until the next row
     uint32_t replicas, ranks, start, count;

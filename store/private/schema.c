@@ -1,88 +1,112 @@
-// A released step is never edited. To change the format, add a step and a fixture in
-// tests/store/fixtures/. Every process parses these statements when it opens the store, so their
-// comments stay outside the SQL.
+// The newest format. docs/store.md says how to change it. Every process parses these statements
+// when it opens the store, so their comments stay outside the SQL.
 #include "store/private/schema.h"
 
 #include "store/private/sql.h"
 
+#define TABLE "CREATE TABLE IF NOT EXISTS "
+#define INDEX "CREATE INDEX IF NOT EXISTS "
+#define VIEW "CREATE VIEW IF NOT EXISTS "
 #define ISO_TIME(column) "strftime('%Y-%m-%dT%H:%M:%SZ'," column "/1000,'unixepoch')"
+#define OF_ATTEMPT(column) \
+    "(SELECT " column " FROM attempt a WHERE a.run = p.run AND number = p.attempt) AS " column
 
-static const char *const version_1[] = {
-    // Requests and clusters, once for each distinct text. A request with a cluster inside is
-    // `text`,
-    // the document `middle`, and `tail`.
-    "CREATE TABLE document(id INTEGER PRIMARY KEY, digest INT NOT NULL, text TEXT NOT NULL,"
-    " middle INT, tail TEXT)",
-    "CREATE INDEX document_digest ON document(digest)",
+static const char *const statements[] = {
+    // Requests and clusters as their users wrote them, once for each distinct text. A request with
+    // a cluster inside is `text`, the document `middle`, and `tail`.
+    TABLE "document(id INTEGER PRIMARY KEY, digest INT NOT NULL, text TEXT NOT NULL,"
+          " middle INT, tail TEXT)",
+    INDEX "document_digest ON document(digest)",
 
-    // A cluster's host names and UUIDs, known by their digest. Its hosts have the ids
-    // (site << 20) + index, and are listed 32 at a time as they come into use. `uuids` has each
-    // GPU's, padded with spaces to `uuid_width`.
-    "CREATE TABLE site(id INTEGER PRIMARY KEY, digest INT NOT NULL, hosts INT NOT NULL,"
-    " UNIQUE(digest, hosts))",
-    "CREATE TABLE host(id INTEGER PRIMARY KEY, name TEXT NOT NULL, uuid_width INT, uuids BLOB)",
+    // Resolved requests, host lists, clusters and results, once for each distinct content. `bytes`
+    // is null for a host list of format 1 whose cluster could not be read.
+    TABLE "snapshot(id INTEGER PRIMARY KEY, digest INT, bytes BLOB)",
+    INDEX "snapshot_digest ON snapshot(digest)",
+
+    // The hosts of a host list, for SQL to read. They have the ids (host list << 20) + index, and
+    // are
+    // added 32 at a time as they come into use. `uuids` has each GPU's, padded with spaces to
+    // `uuid_width`.
+    TABLE "host(id INTEGER PRIMARY KEY, name TEXT NOT NULL, uuid_width INT, uuids BLOB)",
 
     // `span` is the number of bits in its duration, so that those held at a given time are found
-    // with one short range for each span. `remarks` packs its relaxations and notices.
-    "CREATE TABLE placement(id INTEGER PRIMARY KEY, name TEXT NOT NULL, user TEXT NOT NULL,"
+    // with one short range for each span. `request` and `cluster` are documents; `host_list`,
+    // `resolved_request`, `resolved_cluster` and `results` are snapshots. `run` and `attempt` name
+    // the
+    // latest attempt on it. `caveats` packs its relaxations and notices.
+    TABLE
+    "placement(id INTEGER PRIMARY KEY, name TEXT NOT NULL, user TEXT NOT NULL,"
     " allocation TEXT, created_at INT NOT NULL, expires_at INT, ended_at INT, end_reason TEXT,"
     " span INT, replaced INT, cost INT, ranks INT, hosts INT, gpu_shares INT, request INT,"
-    " cluster INT, site INT, machine TEXT, visibility TEXT, version TEXT, exit_status INT,"
-    " first_failed_task TEXT, command TEXT, remarks BLOB)",
-    "CREATE INDEX placement_name ON placement(name, user)",
-    "CREATE INDEX placement_time ON placement(span, created_at) WHERE span NOT NULL",
+    " cluster INT, host_list INT, machine TEXT, visibility TEXT, version TEXT, run INT,"
+    " attempt INT, resolved_request INT, resolved_cluster INT, results INT, caveats BLOB)",
+    INDEX "placement_name ON placement(name, user)",
+    INDEX "placement_time ON placement(span, created_at) WHERE span NOT NULL",
+
+    // One `dpengine run`. Its id is from the same sequence as placements', and its first placement
+    // has the same one. It has an `identity` only while it is live.
+    TABLE "run(id INTEGER PRIMARY KEY, name TEXT NOT NULL, user TEXT NOT NULL,"
+          " allocation TEXT, accepted_at INT NOT NULL, ended_at INT, identity TEXT, command TEXT)",
+    INDEX "run_live ON run(id) WHERE identity NOT NULL",
+    // One start of a run's tasks, numbered from 0. `outcome` is null until it ends.
+    TABLE "attempt(run INT, number INT, placement INT NOT NULL, started_at INT NOT NULL,"
+          " ended_at INT, outcome TEXT, exit_status INT, first_failed_task TEXT,"
+          " PRIMARY KEY(run, number)) WITHOUT ROWID",
 
     // Up to 256 consecutive ranks of one job, as store/private/rank_rows.c describes.
-    "CREATE TABLE seats(id INTEGER PRIMARY KEY, placement INT NOT NULL, job TEXT NOT NULL,"
-    " replicas INT, ranks INT, devices_per_task INT, start INT, count INT, first_host INT,"
-    " last_host INT, host_width INT, gpu_width INT, logical_width INT, digits BLOB)",
-    "CREATE INDEX seats_placement ON seats(placement)",
-    "CREATE TABLE number(n INTEGER PRIMARY KEY)",
+    TABLE "rank_row(id INTEGER PRIMARY KEY, placement INT NOT NULL, job TEXT NOT NULL,"
+          " replicas INT, ranks INT, devices_per_task INT, start INT, count INT, first_host INT,"
+          " last_host INT, host_width INT, gpu_width INT, logical_width INT, digits BLOB)",
+    INDEX "rank_row_placement ON rank_row(placement)", TABLE "number(n INTEGER PRIMARY KEY)",
     "WITH RECURSIVE up(n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM up WHERE n < 255)"
-    " INSERT INTO number SELECT n FROM up",
+    " INSERT OR IGNORE INTO number SELECT n FROM up",
 
-    // The present, which is all that planning reads. The id is the placement's, or negative for a
-    // reservation. `devices` is null where a placement was released by force and its run goes on.
-    "CREATE TABLE hold(id INTEGER PRIMARY KEY, name TEXT NOT NULL, user TEXT NOT NULL,"
-    " allocation TEXT, since INT, expires_at INT, stands INT, run_token TEXT, devices BLOB)",
+    // What is taken now. The id is the placement's, or negative for a reservation. A `held_plan`
+    // stays when its run ends. `reserved_for` is the identity of a run that is not recorded yet.
+    TABLE
+    "hold(id INTEGER PRIMARY KEY, state TEXT NOT NULL, name TEXT NOT NULL,"
+    " user TEXT NOT NULL, allocation TEXT, since INT, expires_at INT, held_plan INT, run INT,"
+    " reserved_for TEXT, devices BLOB NOT NULL,"
+    " CHECK(state = CASE WHEN id < 0 THEN 'reserved' WHEN run THEN 'running' ELSE 'idle' END))",
     // `physical` is -1 for the whole host, and -2 where only the UUID is known. `uuid` may be
     // empty.
-    "CREATE TABLE drain(host TEXT COLLATE NOCASE, physical INT, uuid TEXT, since INT, user TEXT, "
-    "reason TEXT,"
-    " PRIMARY KEY(host, physical, uuid)) WITHOUT ROWID",
-    "CREATE TABLE demand(shape BLOB PRIMARY KEY, jobs INT, last_placement INT) WITHOUT ROWID",
+    TABLE "drain(host TEXT COLLATE NOCASE, physical INT, uuid TEXT, since INT, user TEXT,"
+          " reason TEXT, PRIMARY KEY(host, physical, uuid)) WITHOUT ROWID",
+    TABLE "demand(shape BLOB PRIMARY KEY, jobs INT, last_placement INT) WITHOUT ROWID",
 
-    "CREATE TABLE device_check(id INTEGER PRIMARY KEY, placement INT, at INT, host TEXT NOT NULL,"
-    " physical INT, uuid TEXT, verdict TEXT, reason TEXT)",
-    "CREATE INDEX device_check_placement ON device_check(placement)",
-    "CREATE INDEX device_check_host ON device_check(host, physical)",
-    "CREATE INDEX device_check_uuid ON device_check(uuid) WHERE uuid NOT NULL",
-    "CREATE TABLE finding(device_check INT, number INT, test TEXT, result TEXT, value REAL,"
-    " unit TEXT, detail TEXT, PRIMARY KEY(device_check, number)) WITHOUT ROWID",
+    TABLE "device_check(id INTEGER PRIMARY KEY, placement INT, at INT, host TEXT NOT NULL,"
+          " physical INT, uuid TEXT, verdict TEXT, reason TEXT)",
+    INDEX "device_check_placement ON device_check(placement)",
+    INDEX "device_check_host ON device_check(host, physical)",
+    INDEX "device_check_uuid ON device_check(uuid) WHERE uuid NOT NULL",
+    TABLE "finding(device_check INT, number INT, test TEXT, result TEXT, value REAL,"
+          " unit TEXT, detail TEXT, PRIMARY KEY(device_check, number)) WITHOUT ROWID",
 
-    "CREATE TABLE event(id INTEGER PRIMARY KEY, at INT, user TEXT, kind TEXT NOT NULL,"
-    " placement INT, name TEXT, host TEXT, physical INT, uuid TEXT, detail TEXT)",
+    TABLE "event(id INTEGER PRIMARY KEY, at INT, user TEXT, kind TEXT NOT NULL,"
+          " placement INT, name TEXT, host TEXT, physical INT, uuid TEXT, detail TEXT)",
 
-    // A hold shows as expired even before a writer has come by to end it.
+    // A hold shows as expired even before a writer has recorded its end.
     // clang-format off
-    "CREATE VIEW placements AS SELECT id, name, user,"
+    VIEW "placements AS SELECT id, name, user,"
     " " ISO_TIME("created_at") " AS created_at,"
-    " " ISO_TIME("coalesce(ended_at, lapsed_at)") " AS ended_at,"
-    " CASE WHEN lapsed_at THEN 'expired' ELSE end_reason END AS end_reason, cost,"
+    " " ISO_TIME("coalesce(ended_at, expired_at)") " AS ended_at,"
+    " CASE WHEN expired_at THEN 'expired' ELSE end_reason END AS end_reason, cost,"
     " (SELECT d.text || coalesce(m.text || d.tail, '') FROM document d"
     " LEFT JOIN document m ON m.id = d.middle WHERE d.id = request) AS request,"
-    " exit_status, first_failed_task, allocation AS slurm_job_id,"
+    " " OF_ATTEMPT("exit_status") ", " OF_ATTEMPT("first_failed_task") ","
+    " allocation AS slurm_job_id,"
     " " ISO_TIME("expires_at") " AS expires_at,"
-    " replaced AS replaced_id, ranks, hosts, gpu_shares / 1000.0 AS gpus, command, machine,"
+    " replaced AS replaced_id, ranks, hosts, gpu_shares / 1000.0 AS gpus,"
+    " (SELECT command FROM run WHERE run.id = p.run) AS command, machine,"
     " visibility, version, cluster AS cluster_id"
-    " FROM (SELECT *, (SELECT h.expires_at FROM hold h WHERE h.id = p.id AND run_token IS NULL"
-    " AND h.expires_at <= (julianday('now') - 2440587.5) * 86400000) AS lapsed_at"
-    " FROM placement p)",
+    " FROM (SELECT *, (SELECT h.expires_at FROM hold h WHERE h.id = p.id AND state = 'idle'"
+    " AND h.expires_at <= (julianday('now') - 2440587.5) * 86400000) AS expired_at"
+    " FROM placement p) p",
 
-    "CREATE VIEW clusters AS SELECT id, text FROM document"
+    VIEW "clusters AS SELECT id, text FROM document"
     " WHERE id IN (SELECT cluster FROM placement)",
 
-    "CREATE VIEW assignments AS SELECT placement AS placement_id, job, replica,"
+    VIEW "assignments AS SELECT placement AS placement_id, job, replica,"
     " rank / devices_per_task AS task, rank, name AS host,"
     " printf('/job:%s/replica:%d/task:%d/device:%s:%d', job, replica, rank / devices_per_task,"
     " CASE WHEN gpu THEN 'GPU' ELSE 'CPU' END,"
@@ -93,28 +117,25 @@ static const char *const version_1[] = {
     " FROM (SELECT *, CAST(substr(digits, at + host_width, gpu_width) AS INT) AS gpu,"
     " CAST(substr(digits, at + host_width + gpu_width, logical_width) AS INT) AS logical"
     " FROM (SELECT *, (start + n) / ranks AS replica, (start + n) % ranks AS rank,"
-    " n * (host_width + gpu_width + logical_width) + 1 AS at FROM seats JOIN number ON n < count))"
+    " n * (host_width + gpu_width + logical_width) + 1 AS at FROM rank_row"
+    " JOIN number ON n < count))"
     " JOIN host ON host.id = first_host + CAST(substr(digits, at, host_width) AS INT)",
 
-    "CREATE VIEW checks AS SELECT placement AS placement_id, host,"
+    VIEW "checks AS SELECT placement AS placement_id, host,"
     " nullif(physical, -1) AS physical, uuid, coalesce(test, 'device') AS test,"
     " coalesce(result, verdict) AS result, value, unit, " ISO_TIME("at") " AS checked_at,"
     " CASE WHEN test IS NULL THEN reason ELSE detail END AS detail"
     " FROM device_check LEFT JOIN finding ON device_check = id",
 
-    "CREATE VIEW events AS SELECT " ISO_TIME("at") " AS at, user, kind,"
+    VIEW "events AS SELECT " ISO_TIME("at") " AS at, user, kind,"
     " placement AS placement_id, detail, name, host, physical, uuid, id FROM event",
     // clang-format on
-    NULL,
 };
 
-static const char *const *const steps[SCHEMA_VERSION] = {version_1};
-
-void schema_upgrade(struct store *store, int64_t version)
+void schema_create(struct store *store)
 {
-    for (; version < SCHEMA_VERSION; version++)
-        for (const char *const *statement = steps[version]; *statement; statement++)
-            sql_script(store, *statement);
+    for (size_t i = 0; i < COUNT_OF(statements); i++)
+        sql_script(store, statements[i]);
     sql_script(store, text_format(store->arena, "PRAGMA application_id=%d; PRAGMA user_version=%d",
                                   SCHEMA_APPLICATION_ID, SCHEMA_VERSION));
 }

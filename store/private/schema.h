@@ -1,13 +1,12 @@
-// The store's format, and how an older one becomes the newest.
+// The store's format.
 #pragma once
 
 #include "store/private/state.h"
 
 #define SCHEMA_APPLICATION_ID 0x6470656e // "dpen"
-#define SCHEMA_VERSION 1
+#define SCHEMA_VERSION 2
 
-// Brings a store of an older `version` up to date, inside a transaction. An empty file is version
-// 0.
-void schema_upgrade(struct store *store, int64_t version);
+// Creates those of the newest format's tables, indexes and views that the store lacks.
+void schema_create(struct store *store);
 // Fails if a newer dpengine wrote the store.
 bool schema_is_known(const struct store *store, int64_t version, struct error *error);

@@ -48,12 +48,21 @@ void sql_check(struct store *store, int result)
     store->failure_text = text_copy(store->arena, text, strlen(text));
 }
 
+// An extended code that SQLite does not use: the file is sound, but a value in it is not.
+enum { MALFORMED_VALUE = SQLITE_CORRUPT | 0xff << 8 };
+
 void sql_damaged(struct store *store, const char *what)
 {
     if (store->failure)
         return;
-    store->failure = SQLITE_CORRUPT;
+    store->failure = MALFORMED_VALUE;
     store->failure_text = text_format(store->arena, "%s cannot be read", what);
+}
+
+void sql_forget_damage(struct store *store)
+{
+    if (store->failure == MALFORMED_VALUE)
+        store->failure = SQLITE_OK;
 }
 
 static int bind_value(sqlite3_stmt *query, int number, const struct sql_value *value)

@@ -53,6 +53,8 @@ struct sql_value sql_peek_blob(struct store *store, sqlite3_stmt *query, int col
 void sql_check(struct store *store, int result);
 // Notes that what was read makes no sense.
 void sql_damaged(struct store *store, const char *what);
+// Undoes sql_damaged, for a caller that can do without that row. Other failures stay.
+void sql_forget_damage(struct store *store);
 // Turns any failure into an error that says what to do about it.
 bool sql_succeeded(const struct store *store, struct error *error);
 

@@ -4,14 +4,14 @@
 #include <sqlite3.h>
 
 #include "base/map.h"
-#include "store/store.h"
+#include "store/types.h"
 
 enum { SECOND = 1000 };
 
-// A hold that has changed by itself, which no writer has recorded yet.
-struct lapse {
+// What has become of a hold by this moment.
+struct hold_status {
     int64_t id;
-    bool run_is_over;
+    enum hold_state state;
     const char *end_reason; // NULL if the devices stay held
     int64_t ended_at;
 };
@@ -32,15 +32,18 @@ struct store {
 
     int64_t now;
     bool is_audit, told_of_wait;
-    int64_t waited;            // in microseconds, for the lock now wanted
-    LIST(struct lapse) lapses; // by id
-    struct map allocations;    // whether each has ended, as Slurm said at `allocations_asked_at`
+    int64_t waited; // in microseconds, for the lock now wanted
+
+    // What has changed by itself and is not recorded yet. Both are sorted by id.
+    LIST(struct hold_status) changed_holds;
+    LIST(int64_t) dead_runs;
+    struct map allocations; // whether each has ended, as Slurm said at `allocations_asked_at`
     int64_t allocations_asked_at;
 
     struct strings texts; // those that store_read_text has read
     struct map text_ids;
 
     int64_t reservation;    // this store's id in `hold`, once it has its lock; else 0
-    bool usage_is_current;  // no lapse or reopening since store_read_usage
+    bool usage_is_current;  // no change of state or reopening since store_read_usage
     unsigned usage_version; // of the file, at store_read_usage
 };

@@ -12,11 +12,16 @@ static const struct request_file *parse(struct error *error, const char *text)
     return file;
 }
 
+static struct stored_request for_store(struct error *error, const char *text)
+{
+    struct stored_request result;
+    assert_true(request_for_store(error->arena, parse(error, text), &result, error));
+    return result;
+}
+
 static const char *stored(struct error *error, const char *text)
 {
-    const char *result = request_stored_text(error->arena, parse(error, text), error);
-    assert_non_null(result);
-    return result;
+    return for_store(error, text).text;
 }
 
 static void a_request_without_env_is_kept_as_typed(void **state)
@@ -43,7 +48,12 @@ static void no_secret_survives(void **state)
     };
     struct error *error = *state;
     for (size_t i = 0; i < COUNT_OF(requests); i++) {
-        const char *text = stored(error, text_format(error->arena, "name: r\n%s", requests[i]));
+        struct stored_request result =
+            for_store(error, text_format(error->arena, "name: r\n%s", requests[i]));
+        const struct job *job = result.request->jobs.items;
+        assert_null(job->env.items[0].value);
+        assert_null(strstr(text_join(error->arena, &job->command, " "), "hunter"));
+        const char *text = result.text;
         if (strstr(text, "hunter") || strstr(text, "other"))
             fail_msg("%s", text);
         const struct pairs *env = &parse(error, text)->request.jobs.items[0].env;
@@ -92,6 +102,28 @@ static void what_aliases_share_is_stored_once(void **state)
     assert_int_equal(parse(error, result)->request.jobs.items[99].command.count, 1000);
 }
 
+static void the_inline_cluster_is_found_however_it_is_written(void **state)
+{
+    static const struct {
+        const char *request, *cluster;
+    } cases[] = {
+        {"name: r\ncluster: c.yaml\njobs: [{name: a}]", ""},
+        {"# cluster: {no}\nname: 'cluster: é'\ncluster:\n  hosts: []\njobs: [{name: a}]",
+         "hosts: []\n"},
+        {"{name: é, \"Cluster\": {hosts: '}'}, jobs: [{name: a}]}", "{hosts: '}'}, "},
+        {"name: r\njobs: [{name: a, labels: {cluster: x}}]\ncluster: {hosts: []}", "{hosts: []}"},
+        {"x-c: &c {hosts: []}\nname: r\ncluster: *c\njobs: [{name: a}]", "&c {hosts: []}\n"},
+        {"# gone\nname: r\ncluster: {hosts: [ ]}\njobs: [{name: a, env: {A: b}}]", "{hosts: []}\n"},
+    };
+    struct error *error = *state;
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct stored_request result = for_store(error, cases[i].request);
+        assert_string_equal(
+            text_copy(error->arena, result.text + result.cluster_at, result.cluster_size),
+            cases[i].cluster);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -99,6 +131,7 @@ int main(void)
         READING_TEST(no_secret_survives),
         READING_TEST(all_else_reads_back_the_same),
         READING_TEST(what_aliases_share_is_stored_once),
+        READING_TEST(the_inline_cluster_is_found_however_it_is_written),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

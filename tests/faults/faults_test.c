@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "tests/support/ledger.h"
+#include "tests/support/store_fixture.h"
 
 // The sanitized program is slow to start, so it meets only some of the faults.
 #ifdef __SANITIZE_ADDRESS__
@@ -60,31 +61,32 @@ static const char *summary(struct scratch *scratch)
     return text_string(&text);
 }
 
-struct snapshot {
+struct saved_file {
     void *bytes;
     size_t size;
 };
 
-static struct snapshot take_snapshot(struct scratch *scratch)
+static struct saved_file save_store(struct scratch *scratch)
 {
     struct stat status;
     if (stat(scratch->store, &status))
-        return (struct snapshot){0};
-    return (struct snapshot){(void *)scratch_read(scratch, scratch->store), (size_t)status.st_size};
+        return (struct saved_file){0};
+    return (struct saved_file){(void *)scratch_read(scratch, scratch->store),
+                               (size_t)status.st_size};
 }
 
-static void restore(struct scratch *scratch, struct snapshot snapshot)
+static void restore(struct scratch *scratch, struct saved_file saved)
 {
     unlink(scratch_path(scratch, "placements.db-journal"));
     unlink(scratch->store);
-    if (snapshot.bytes)
-        scratch_write_bytes(scratch, scratch->store, snapshot.bytes, snapshot.size);
+    if (saved.bytes)
+        scratch_write_bytes(scratch, scratch->store, saved.bytes, saved.size);
 }
 
-static bool is_untouched(struct scratch *scratch, struct snapshot snapshot)
+static bool is_untouched(struct scratch *scratch, struct saved_file saved)
 {
-    struct snapshot now = take_snapshot(scratch);
-    return now.size == snapshot.size && !memcmp(now.bytes, snapshot.bytes, now.size);
+    struct saved_file now = save_store(scratch);
+    return now.size == saved.size && !memcmp(now.bytes, saved.bytes, now.size);
 }
 
 static struct outcome plan(struct scratch *scratch, const char *request)
@@ -110,10 +112,10 @@ static struct outcome plan_with_fault(struct scratch *scratch, const char *reque
 static void inject_each(struct scratch *scratch, const char *kind, const char *request,
                         const char *before, const char *after)
 {
-    struct snapshot snapshot = take_snapshot(scratch);
+    struct saved_file saved = save_store(scratch);
     int failures = 0;
     for (int n = 1;; n += STEP) {
-        restore(scratch, snapshot);
+        restore(scratch, saved);
         struct outcome outcome = plan_with_fault(scratch, request, kind, n);
         const char *found = summary(scratch);
         bool recorded = !strcmp(found, after), killed = outcome.status == 128 + 9;
@@ -166,24 +168,24 @@ static void a_full_disk_is_named_and_changes_nothing(void **state)
 {
     struct scratch *scratch = *state;
     assert_status(plan(scratch, ON_A), 0);
-    struct snapshot snapshot = take_snapshot(scratch);
+    struct saved_file saved = save_store(scratch);
     struct outcome full = plan_with_fault(scratch, ON_B, "full", 5);
     assert_status(full, 1);
     assert_contains(full.err, "the disk is full");
     struct outcome quota = plan_with_fault(scratch, ON_B, "quota", 5);
     assert_status(quota, 1);
     assert_contains(quota.err, "quota");
-    assert_true(is_untouched(scratch, snapshot));
+    assert_true(is_untouched(scratch, saved));
 }
 
 static void a_commit_that_could_not_be_made_durable_says_so(void **state)
 {
     struct scratch *scratch = *state;
     assert_status(plan(scratch, ON_A), 0);
-    struct snapshot snapshot = take_snapshot(scratch);
+    struct saved_file saved = save_store(scratch);
     int told = 0;
     for (int n = 1; n == 1 || scratch_read(scratch, "fired"); n++) {
-        restore(scratch, snapshot);
+        restore(scratch, saved);
         struct outcome outcome = plan_with_fault(scratch, ON_B, "sync", n);
         if (outcome.status && !strcmp(summary(scratch), SECOND)) {
             assert_contains(outcome.err, "the change was made");
@@ -198,6 +200,41 @@ static void a_file_system_that_cannot_sync_folders_works(void **state)
     assert_status(plan_with_fault(*state, ON_A, "nosync", 1), 0);
     assert_non_null(scratch_read(*state, "fired"));
     assert_string_equal(summary(*state), FIRST);
+}
+
+// The format, the placements with results, and whether the plan is there.
+static const char *upgrade_summary(struct scratch *scratch)
+{
+    assert_string_equal(scratch_sql(scratch, "PRAGMA integrity_check"), "ok\n");
+    if (text_equal(scratch_sql(scratch, "PRAGMA user_version"), "1\n"))
+        return "format 1";
+    return scratch_sql(scratch, "SELECT count(*), count(results) FROM placement");
+}
+
+static void inject_into_upgrade(struct scratch *scratch, const char *kind)
+{
+    store_fixture_restore(scratch, 1);
+    struct saved_file saved = save_store(scratch);
+    int failures = 0;
+    for (int n = 1; n == 1 || scratch_read(scratch, "fired"); n += STEP) {
+        restore(scratch, saved);
+        struct outcome outcome = plan_with_fault(scratch, ON_A, kind, n);
+        const char *found = upgrade_summary(scratch);
+        if (!text_equal(found, "8|8\n") && !(outcome.status && is_untouched(scratch, saved)))
+            fail_msg("%s %d: exit %d, and the store has %s", kind, n, outcome.status, found);
+        failures += outcome.status != 0;
+    }
+    assert_true(failures > 0);
+}
+
+static void death_at_any_step_of_an_upgrade(void **state)
+{
+    inject_into_upgrade(*state, "kill");
+}
+
+static void failure_of_any_write_of_an_upgrade(void **state)
+{
+    inject_into_upgrade(*state, "write");
 }
 
 // SQLite allocates too often to start a process for each, so its allocator is replaced here.
@@ -241,7 +278,7 @@ static void failure_of_any_allocation_of_sqlites(void **state)
     struct store *store = store_new(scratch->arena, &setup);
     ledger_record(store, &first);
     store_close(store);
-    struct snapshot snapshot = take_snapshot(scratch);
+    struct saved_file saved = save_store(scratch);
 
     int n = 1;
     for (bool fired = true; fired; n += STEP) {
@@ -254,15 +291,41 @@ static void failure_of_any_allocation_of_sqlites(void **state)
         store_close(store);
         fired = allocations_left <= 0;
         allocations_left = 0;
-        if (recorded || !is_untouched(&brief, snapshot)) {
+        if (recorded || !is_untouched(&brief, saved)) {
             assert_string_equal(summary(&brief), recorded ? SECOND : FIRST);
-            restore(&brief, snapshot);
+            restore(&brief, saved);
         }
         if (!recorded)
             assert_contains(error.message, "memory");
         arena_free(brief.arena);
     }
     assert_true(n > 100);
+}
+
+static void failure_of_an_allocation_of_sqlites_in_an_upgrade(void **state)
+{
+    struct scratch *scratch = *state;
+    store_fixture_restore(scratch, 1);
+    struct saved_file saved = save_store(scratch);
+    struct store_setup setup = ledger_setup_for(scratch, "ann");
+    int failures = 0;
+    for (int n = 1, fired = true; fired; n += 37 * STEP) {
+        struct arena arena = {0};
+        struct error error = {.arena = &arena};
+        struct store *store = store_new(&arena, &setup);
+        allocations_left = n;
+        bool upgraded = store_begin_writing(store, &error) && store_commit(store, &error);
+        store_close(store);
+        fired = allocations_left <= 0;
+        allocations_left = 0;
+        if (upgraded || !is_untouched(scratch, saved)) {
+            assert_string_equal(upgrade_summary(scratch), upgraded ? "7|7\n" : "format 1");
+            restore(scratch, saved);
+        }
+        failures += !upgraded;
+        arena_free(&arena);
+    }
+    assert_true(failures > 10);
 }
 
 static void racing_planners_get_exactly_what_there_is(void **state)
@@ -315,6 +378,9 @@ int main(void)
         LEDGER_TEST(a_commit_that_could_not_be_made_durable_says_so),
         LEDGER_TEST(a_file_system_that_cannot_sync_folders_works),
         LEDGER_TEST(failure_of_any_allocation_of_sqlites),
+        LEDGER_TEST(death_at_any_step_of_an_upgrade),
+        LEDGER_TEST(failure_of_any_write_of_an_upgrade),
+        LEDGER_TEST(failure_of_an_allocation_of_sqlites_in_an_upgrade),
         LEDGER_TEST(racing_planners_get_exactly_what_there_is),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -44,12 +44,15 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct error error = {.arena = &arena};
     const struct request_file *file = parse(data, size, &error);
     if (file) {
-        const char *text = request_stored_text(&arena, file, &error);
-        const struct request_file *stored = text ? parse(text, strlen(text), &error) : NULL;
+        struct stored_request kept;
+        FUZZ_CHECK(request_for_store(&arena, file, &kept, &error));
+        FUZZ_CHECK(kept.cluster_at + kept.cluster_size <= strlen(kept.text));
+        const struct request_file *stored = parse(kept.text, strlen(kept.text), &error);
         FUZZ_CHECK(stored && stored->request.jobs.count == file->request.jobs.count);
         for (size_t i = 0; i < file->request.jobs.count; i++) {
             check_job(&file->request, &file->request.jobs.items[i]);
             check_stored_job(&file->request.jobs.items[i], &stored->request.jobs.items[i]);
+            check_stored_job(&stored->request.jobs.items[i], &kept.request->jobs.items[i]);
         }
     } else {
         fuzz_check_refusal(&error);

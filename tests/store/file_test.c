@@ -10,6 +10,7 @@
 
 #include "store/drains.h"
 #include "tests/support/ledger.h"
+#include "tests/support/store_fixture.h"
 
 enum { ANN = 61001, BOB = 61002, EVE = 61003, LAB = 61000 };
 
@@ -100,7 +101,7 @@ static void an_older_format_is_read_from_a_copy_and_upgraded_by_a_writer(void **
     SUCCEED(read_drains, ledger_open(scratch, "ann", NULL));
     assert_string_equal(digest(scratch), before);
     SUCCEED(drain, ledger_open(scratch, "ann", NULL));
-    assert_string_equal(scratch_sql(scratch, "PRAGMA user_version"), "1\n");
+    assert_string_equal(scratch_sql(scratch, "PRAGMA user_version"), "2\n");
 }
 
 static void names_that_sqlite_gives_a_meaning_are_plain_files(void **state)
@@ -222,6 +223,30 @@ static void a_read_only_store_answers_and_is_left_alone(void **state)
     }
 }
 
+static bool load_first(struct store *store, struct error *error)
+{
+    struct entry entry;
+    struct placement placement;
+    bool done = store_begin_auditing(store, error) && store_find(store, "1", &entry, error) &&
+                store_load(store, &entry, &placement, error);
+    store_close(store);
+    return done;
+}
+
+static void a_read_only_store_of_format_1_answers(void **state)
+{
+    struct scratch *scratch = *state;
+    give_folder_to_lab(scratch, 0755);
+    store_fixture_restore(scratch, 1);
+    const char *before = digest(scratch);
+    for (mode_t mode = 0644; mode <= 0666; mode += 022) {
+        assert_int_equal(chmod(scratch->store, mode), 0);
+        assert_string_equal(as_user(scratch, EVE, load_first), "");
+        assert_contains(as_user(scratch, EVE, drain), "is read-only");
+        assert_string_equal(digest(scratch), before);
+    }
+}
+
 static void a_writer_waits_for_another_programs_lock(void **state)
 {
     struct scratch *scratch = *state;
@@ -250,6 +275,7 @@ int main(void)
         LEDGER_TEST(a_groups_store_works_for_every_member),
         LEDGER_TEST(a_store_in_a_place_like_tmp_is_private),
         LEDGER_TEST(a_read_only_store_answers_and_is_left_alone),
+        LEDGER_TEST(a_read_only_store_of_format_1_answers),
         LEDGER_TEST(a_writer_waits_for_another_programs_lock),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

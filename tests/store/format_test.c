@@ -1,112 +1,143 @@
-// A store of each released format opens whole.
+// A store of each format opens whole, and shows what it showed when it was written.
 #include <unistd.h>
 
+#include "store/private/digest.h"
 #include "store/private/schema.h"
 #include "tests/support/ledger.h"
+#include "tests/support/store_fixture.h"
 
-#define SCHEMA "SELECT sql FROM sqlite_master ORDER BY name"
+// SQLite quotes the name of a table that it has renamed.
+#define SCHEMA "SELECT replace(sql, '\"', '') FROM sqlite_master ORDER BY name"
 
-// Every column that format 1 promised.
-#define VIEWS_1                                                                                \
-    "SELECT id, name, user, created_at, ended_at, end_reason, cost, request, exit_status,"     \
-    " first_failed_task, slurm_job_id, expires_at, replaced_id, ranks, hosts, gpus, command,"  \
-    " machine, visibility, version, cluster_id FROM placements ORDER BY id;"                   \
-    "SELECT placement_id, job, replica, task, rank, host, device, type, physical, uuid"        \
-    " FROM assignments ORDER BY 1, 2, 3, 5;"                                                   \
-    "SELECT placement_id, host, physical, uuid, test, result, value, unit, checked_at, detail" \
-    " FROM checks ORDER BY 1, 5;"                                                              \
-    "SELECT at, user, kind, placement_id, detail, name, host, physical, uuid, id FROM events"  \
-    " ORDER BY id;"                                                                            \
-    "SELECT id, text FROM clusters ORDER BY id"
-
-static const char *fixture(struct scratch *scratch, int format, const char *ending)
+static const char *expected(struct scratch *scratch, int format, const char *ending)
 {
-    const char *name =
-        text_format(scratch->arena, "tests/store/fixtures/format-%d.%s", format, ending);
-    const char *text = scratch_read(scratch, source_path(scratch, name));
-    assert_non_null(text);
-    return text;
+    return store_fixture_file(scratch, text_format(scratch->arena, "format-%d.%s", format, ending));
 }
 
-static void restore(struct scratch *scratch, int format)
+static void upgrade(struct scratch *scratch)
 {
-    struct start shell = {.program = "sqlite3",
-                          .arguments = ARGUMENTS("-bail", scratch->store),
-                          .input = fixture(scratch, format, "sql")};
-    assert_status(program_run(scratch, shell), 0);
-}
-
-static void a_new_store_has_the_newest_fixtures_schema(void **state)
-{
-    struct scratch *scratch = *state;
-    restore(scratch, SCHEMA_VERSION);
-    const char *released = scratch_sql(scratch, SCHEMA);
-    unlink(scratch->store);
-    assert_status(DPENGINE(scratch, "drain", "a", "--reason", "x"), 0);
-    assert_string_equal(scratch_sql(scratch, SCHEMA), released);
-}
-
-static void format_1_keeps_its_views_once_written(void **state)
-{
-    struct scratch *scratch = *state;
-    restore(scratch, 1);
     struct store *store = ledger_open(scratch, "root", NULL);
     SUCCEED(store_begin_writing, store);
     SUCCEED(store_commit, store);
     store_close(store);
-    assert_string_equal(scratch_sql(scratch, VIEWS_1), fixture(scratch, 1, "views"));
 }
 
-static void format_1_shows_each_placement(void **state)
+static void assert_shows_as_it_did(struct scratch *scratch, int format)
+{
+    struct text shown = {.arena = scratch->arena};
+    size_t count = json_array_size(DPENGINE_JSON(scratch, "history", "-o", "json"));
+    for (size_t id = 1; id <= count; id++) {
+        struct outcome outcome =
+            DPENGINE(scratch, "show", text_format(scratch->arena, "%zu", id), "-o", "json");
+        assert_status(outcome, 0);
+        text_add_string(&shown, outcome.out);
+    }
+    assert_string_equal(text_string(&shown), expected(scratch, format, "shown"));
+}
+
+static void new_and_upgraded_stores_have_the_newest_fixtures_schema(void **state)
 {
     struct scratch *scratch = *state;
-    restore(scratch, 1);
-    assert_int_equal(json_array_size(DPENGINE_JSON(scratch, "history", "-o", "json")), 7);
-    json_t *shown[8];
-    for (int id = 1; id <= 7; id++)
-        shown[id] =
-            DPENGINE_JSON(scratch, "show", text_format(scratch->arena, "%d", id), "-o", "json");
-    assert_string_equal(json_text_at(shown[2], "assignments.1.device"),
-                        "/job:worker/replica:0/task:0/device:GPU:1");
-    assert_int_equal(json_integer_at(shown[2], "assignments.0.physical"), 2);
-    assert_string_equal(json_text_at(shown[3], "assignments.1.uuid"), "MIG-c");
-    assert_string_equal(json_text_at(shown[3], "relaxed.0.asked"), "/device:GPU:7");
-    assert_string_equal(json_text_at(shown[6], "assignments.0.check"), "passed");
-    // Its request and cluster have every key, so a reader that grows stricter fails here.
-    assert_string_equal(json_text_at(shown[7], "assignments.16.host"), "t05.example.com");
-    assert_int_equal(json_integer_at(shown[7], "tensors.0.bytes"), 5 * 4 * 2);
+    store_fixture_restore(scratch, SCHEMA_VERSION);
+    const char *newest = scratch_sql(scratch, SCHEMA);
+    for (int format = 0; format < SCHEMA_VERSION; format++) {
+        unlink(scratch->store);
+        if (format)
+            store_fixture_restore(scratch, format);
+        upgrade(scratch);
+        assert_string_equal(scratch_sql(scratch, SCHEMA), newest);
+    }
+}
+
+static void every_format_keeps_its_views_once_written(void **state)
+{
+    struct scratch *scratch = *state;
+    for (int format = 1; format <= SCHEMA_VERSION; format++) {
+        unlink(scratch->store);
+        store_fixture_restore(scratch, format);
+        upgrade(scratch);
+        assert_string_equal(store_fixture_views(scratch), expected(scratch, format, "views"));
+    }
+}
+
+// Its results are worked out from its texts. So if this fails after a change to a default, a
+// distance or a reader, the upgrade has to keep the old behaviour. Never edit the fixture.
+static void format_1_shows_what_it_showed(void **state)
+{
+    struct scratch *scratch = *state;
+    store_fixture_restore(scratch, 1);
+    assert_shows_as_it_did(scratch, 1);
+    upgrade(scratch);
+    scratch_sql(scratch, "UPDATE document SET text = '['");
+    assert_shows_as_it_did(scratch, 1);
     assert_string_equal(
         json_text_at(DPENGINE_JSON(scratch, "diff", "2", "-o", "json"), "1.to.host"), "n2");
+}
+
+static void format_2_shows_what_it_showed_without_reading_its_texts(void **state)
+{
+    struct scratch *scratch = *state;
+    store_fixture_restore(scratch, 2);
+    scratch_sql(scratch, "UPDATE document SET text = '['");
+    assert_shows_as_it_did(scratch, 2);
 }
 
 static void format_1_still_holds_and_drains(void **state)
 {
     struct scratch *scratch = *state;
-    restore(scratch, 1);
+    store_fixture_restore(scratch, 1);
+    for (int upgraded = 0; upgraded <= 1; upgraded++) {
+        struct store *store = ledger_open(scratch, "root", NULL);
+        assert_string_equal(
+            ledger_taken(scratch, store,
+                         "hosts: [{names: 'n[1-3]', gpus: {count: 2}},"
+                         " {names: lab, gpus: {count: 3, uuids: [GPU-b, GPU-a, GPU-spare]}}]"),
+            "n1:0=drained n1:1=drained n2:1=1000 n3:0=drained n3:1=1000"
+            " lab:0=1000 lab:1=250 lab:2=drained");
+        struct standing standing;
+        struct demand_mix mix;
+        READ(store_find_standing, store, "train", &standing);
+        READ(store_read_mix, store, &mix);
+        assert_int_equal(standing.id, 2);
+        assert_int_equal(mix.count, 6);
+        assert_int_equal(mix.items[4].demand.cpus, 2000);
+        store_close(store);
+        upgrade(scratch);
+    }
+}
+
+static void format_2_still_holds_and_drains(void **state)
+{
+    struct scratch *scratch = *state;
+    store_fixture_restore(scratch, 2);
     struct store *store = ledger_open(scratch, "root", NULL);
-    assert_string_equal(
-        ledger_taken(scratch, store,
-                     "hosts: [{names: 'n[1-3]', gpus: {count: 2}},"
-                     " {names: lab, gpus: {count: 3, uuids: [GPU-b, GPU-a, GPU-spare]}}]"),
-        "n1:0=drained n1:1=drained n2:1=1000 n3:0=drained n3:1=1000"
-        " lab:0=1000 lab:1=250 lab:2=drained");
-    struct standing standing;
-    struct demand_mix mix;
-    READ(store_find_standing, store, "train", &standing);
-    READ(store_read_mix, store, &mix);
-    assert_int_equal(standing.id, 2);
-    assert_int_equal(mix.count, 6);
-    assert_int_equal(mix.items[4].demand.cpus, 2000);
+    assert_string_equal(ledger_taken(scratch, store,
+                                     "hosts: [{names: 'n[08-09]', gpus: {count: 1}},"
+                                     " {names: moved, gpus: {count: 1,"
+                                     " uuids: [GPU-0123abcd-4567-89ef-0123-456789abcdef]}}]"),
+                        "n08:0=drained n09:0=1000 moved:0=1000");
     store_close(store);
+}
+
+// The values were worked out in Python, from the description in store/private/digest.h.
+static void the_digest_is_as_the_format_says(void **state)
+{
+    (void)state;
+    assert_int_equal(digest_of(sql_text("")), 0);
+    assert_int_equal(digest_of(sql_text("8 bytes.")), 1768789934);
+    assert_int_equal(digest_of(sql_text("hosts: [{names: \xc3\xa9}]")), 1006612692);
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        LEDGER_TEST(a_new_store_has_the_newest_fixtures_schema),
-        LEDGER_TEST(format_1_keeps_its_views_once_written),
-        LEDGER_TEST(format_1_shows_each_placement),
+        LEDGER_TEST(new_and_upgraded_stores_have_the_newest_fixtures_schema),
+        LEDGER_TEST(every_format_keeps_its_views_once_written),
+        LEDGER_TEST(format_1_shows_what_it_showed),
+        LEDGER_TEST(format_2_shows_what_it_showed_without_reading_its_texts),
         LEDGER_TEST(format_1_still_holds_and_drains),
+        LEDGER_TEST(format_2_still_holds_and_drains),
+        cmocka_unit_test(the_digest_is_as_the_format_says),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

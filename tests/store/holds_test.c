@@ -23,10 +23,10 @@ static int64_t hold(struct scratch *scratch, struct store *store, const char *re
 }
 
 static int64_t start_run(struct scratch *scratch, struct store *store, const char *request,
-                         bool stands)
+                         bool is_held_plan)
 {
     struct draft draft = ledger_draft(scratch, request, PAIR, "a:0");
-    draft.recording.stands = stands;
+    draft.recording.stands = is_held_plan;
     draft.recording.run_identity = "token";
     return ledger_record(store, &draft);
 }
@@ -177,7 +177,7 @@ static void live_processes_keep_a_hold(void **state)
     store_close(store);
 }
 
-static void a_run_ends_its_placement_unless_that_stands(void **state)
+static void a_run_ends_its_placement_unless_that_is_a_held_plan(void **state)
 {
     struct store *store = ledger_open(*state, "ann", NULL);
     int64_t id = start_run(*state, store, ONE, false);
@@ -193,7 +193,7 @@ static void a_run_ends_its_placement_unless_that_stands(void **state)
     store_close(store);
 }
 
-static void a_run_that_died_holds_nothing_unless_it_stands(void **state)
+static void a_run_that_died_holds_nothing_but_a_held_plan(void **state)
 {
     struct store *store = ledger_open(*state, "ann", NULL);
     start_run(*state, store, ONE, false);
@@ -205,6 +205,76 @@ static void a_run_that_died_holds_nothing_unless_it_stands(void **state)
     hold(*state, store, ONE, PAIR, "b:0");
     assert_string_equal(scratch_sql(*state, "SELECT end_reason FROM placements"),
                         "abandoned\nreplaced\n\n");
+    store_close(store);
+}
+
+static struct hold only_hold(struct store *store)
+{
+    struct holds holds;
+    READ(store_list_holds, store, &holds);
+    assert_int_equal(holds.count, 1);
+    return holds.items[0];
+}
+
+static void a_hold_is_reserved_then_running_then_idle(void **state)
+{
+    struct store *store = ledger_open(*state, "ann", NULL);
+    struct draft draft = ledger_draft(*state, ONE, PAIR, "a:0");
+    WRITE(store_reserve, store, &draft.placement.plan, "token");
+    assert_int_equal(only_hold(store).state, HOLD_RESERVED);
+    assert_string_equal(only_hold(store).run_identity, "token");
+    start_run(*state, store, ONE, true);
+    assert_int_equal(only_hold(store).state, HOLD_RUNNING);
+    assert_string_equal(only_hold(store).run_identity, "token");
+
+    ledger_world.dead_run = "token";
+    assert_int_equal(only_hold(store).state, HOLD_IDLE);
+    assert_null(only_hold(store).run_identity);
+    assert_string_equal(scratch_sql(*state, "SELECT state FROM hold"), "running\n");
+    SUCCEED(store_begin_auditing, store);
+    store_close(store);
+    assert_string_equal(scratch_sql(*state, "SELECT state FROM hold"), "idle\n");
+
+    const char *store_path = ((struct scratch *)*state)->store;
+    struct start shell = {.program = "sqlite3",
+                          .arguments = ARGUMENTS(store_path, "UPDATE hold SET state = 'running'")};
+    assert_contains(program_run(*state, shell).err, "CHECK constraint failed");
+}
+
+static void each_run_has_an_attempt_with_its_outcome(void **state)
+{
+    struct store *store = ledger_open(*state, "ann", NULL);
+    for (int exit_status = 0; exit_status <= 1; exit_status++) {
+        int64_t id = start_run(*state, store, ONE, false);
+        ledger_world.milliseconds += 5;
+        WRITE(store_finish_run, store, id, exit_status, NULL);
+    }
+    hold(*state, store, TWO, PAIR, "b:0 b:1");
+    int64_t forced = start_run(*state, store, ONE, false);
+    WRITE(store_end, store, forced, "released", NULL);
+    const char *query =
+        "SELECT id, number, placement, a.ended_at - started_at, outcome, exit_status,"
+        " identity FROM run JOIN attempt a ON run = id";
+    assert_string_equal(scratch_sql(*state, query),
+                        "1|0|1|5|finished|0|\n2|0|2|5|failed|1|\n4|0|4||||token\n");
+    ledger_world.dead_run = "token";
+    SUCCEED(store_begin_auditing, store);
+    assert_contains(scratch_sql(*state, query), "4|0|4|0|abandoned||\n");
+
+    struct filter filter = FILTER_ALL;
+    struct entries entries;
+    filter.only_good_runs = filter.without_runs = true;
+    SUCCEED(store_list_placements, store, &filter, &entries);
+    assert_true(entries.count == 1 && entries.items->id == 1 && entries.items->gpu_shares == 1000);
+    store_close(store);
+}
+
+static void a_placement_never_takes_a_runs_id(void **state)
+{
+    struct store *store = ledger_open(*state, "ann", NULL);
+    hold(*state, store, ONE, PAIR, "a:0");
+    scratch_sql(*state, "INSERT INTO run(id, name, user, accepted_at) VALUES(2, 'r', 'bob', 1)");
+    assert_int_equal(hold(*state, store, ONE, PAIR, "a:0"), 3);
     store_close(store);
 }
 
@@ -284,7 +354,7 @@ static void a_hold_ends_with_its_allocations_time_limit(void **state)
     store_close(store);
 }
 
-static void a_reservation_keeps_others_off_while_the_old_placement_stands(void **state)
+static void a_reservation_keeps_others_off_while_the_old_placement_is_held(void **state)
 {
     struct store *ann = ledger_open(*state, "ann", NULL), *bob = ledger_open(*state, "bob", NULL);
     hold(*state, ann, TWO, PAIR, "a:0 a:1");
@@ -395,6 +465,10 @@ static void the_mix_counts_new_jobs_and_stays_bounded(void **state)
     assert_int_equal(mix.items[0].demand.cpus, 2000);
     assert_string_equal(mix.items[0].demand.models.items[1], "H100");
 
+    hold(scratch, store, "name: r\njobs: [{name: j, cpus: 700}, {name: k, cpus: 700}]", PAIR, NULL);
+    READ(store_read_mix, store, &mix);
+    assert_true(mix.count == 2 && mix.items[0].jobs == 2 && mix.items[1].jobs == 2);
+
     struct text many = {.arena = scratch->arena};
     text_add_string(&many, "name: many\njobs:\n");
     for (int i = 1; i <= 600; i++)
@@ -419,13 +493,16 @@ int main(void)
         LEDGER_TEST(a_hold_expires_for_readers_and_then_for_good),
         LEDGER_TEST(the_view_shows_an_expiry_that_nobody_has_recorded),
         LEDGER_TEST(live_processes_keep_a_hold),
-        LEDGER_TEST(a_run_ends_its_placement_unless_that_stands),
-        LEDGER_TEST(a_run_that_died_holds_nothing_unless_it_stands),
+        LEDGER_TEST(a_run_ends_its_placement_unless_that_is_a_held_plan),
+        LEDGER_TEST(a_run_that_died_holds_nothing_but_a_held_plan),
+        LEDGER_TEST(a_hold_is_reserved_then_running_then_idle),
+        LEDGER_TEST(each_run_has_an_attempt_with_its_outcome),
+        LEDGER_TEST(a_placement_never_takes_a_runs_id),
         LEDGER_TEST(a_run_that_was_released_by_force_is_remembered_until_it_ends),
         LEDGER_TEST(names_and_holds_belong_to_their_allocation),
         LEDGER_TEST(an_audit_inside_one_allocation_sees_the_end_of_another),
         LEDGER_TEST(a_hold_ends_with_its_allocations_time_limit),
-        LEDGER_TEST(a_reservation_keeps_others_off_while_the_old_placement_stands),
+        LEDGER_TEST(a_reservation_keeps_others_off_while_the_old_placement_is_held),
         LEDGER_TEST(a_reservation_dies_with_its_process),
         LEDGER_TEST(a_planner_learns_of_writes_since_it_read),
         LEDGER_TEST(drains_follow_the_gpu),

@@ -72,7 +72,8 @@ static void assert_reads_back(struct scratch *scratch, struct store *store,
     const struct plan *plan = &recorded->plan;
     struct placement loaded;
     struct rank_map rank_map, wanted = rank_map_of_plan(scratch->arena, plan);
-    READ(store_load, store, recorded->id, plan->request, plan->cluster, &loaded);
+    struct entry entry = ledger_entry(store, text_format(scratch->arena, "%" PRId64, recorded->id));
+    READ(store_load, store, &entry, &loaded);
     READ(store_read_rank_map, store, recorded->id, &rank_map);
     assert_int_equal(rank_map.count, wanted.count);
     for (size_t j = 0; j < rank_map.count; j++) {
@@ -150,7 +151,8 @@ static void all_that_was_said_of_a_placement_reads_back(void **state)
     WRITE(store_add_checks, store, 2, &later);
 
     struct placement loaded;
-    READ(store_load, store, 2, plan->request, plan->cluster, &loaded);
+    struct entry entry = ledger_entry(store, "2");
+    READ(store_load, store, &entry, &loaded);
     assert_int_equal(loaded.plan.cost, plan->cost);
     assert_string_equal(loaded.plan.relaxed.items[0].why, "it's taken");
     assert_int_equal(loaded.plan.notices.count, 2);
@@ -165,13 +167,14 @@ static void all_that_was_said_of_a_placement_reads_back(void **state)
                         "2|b|1||memory|passed|2900.5|GB/s|2027-01-02T03:00:00Z|\n"
                         "2|b|1||ecc|passed|||2027-01-02T03:00:00Z|none\n");
 
-    struct origin origin;
-    READ(store_read_origin, store, 2, &origin);
-    assert_string_equal(origin.request, ONE);
-    assert_string_equal(origin.cluster, PAIR);
-    assert_string_equal(origin.machine, "login");
-    assert_string_equal(origin.visibility, "1,0");
-    assert_string_equal(origin.version, DPENGINE_VERSION);
+    const char *request, *cluster;
+    READ(store_read_text, store, entry.request_id, &request);
+    READ(store_read_text, store, entry.cluster_id, &cluster);
+    assert_string_equal(request, ONE);
+    assert_string_equal(cluster, PAIR);
+    assert_string_equal(entry.machine, "login");
+    assert_string_equal(entry.visibility, "1,0");
+    assert_string_equal(entry.version, DPENGINE_VERSION);
     store_close(store);
 }
 
@@ -194,16 +197,17 @@ static void measurements_follow_the_gpu(void **state)
     store_close(store);
 }
 
-struct lived {
+struct held_period {
     int64_t start, end; // in milliseconds; no end is 0
     struct device device;
 };
 
-static bool oracle_admits(const struct lived *lived, const struct filter *filter, uint32_t host)
+static bool oracle_admits(const struct held_period *period, const struct filter *filter,
+                          uint32_t host)
 {
     int32_t gpu = filter->devices.gpu.physical;
-    return lived->start <= filter->until && (!lived->end || lived->end >= filter->since) &&
-           lived->device.host == host && (gpu == NO_GPU || gpu == lived->device.physical);
+    return period->start <= filter->until && (!period->end || period->end >= filter->since) &&
+           period->device.host == host && (gpu == NO_GPU || gpu == period->device.physical);
 }
 
 static void who_held_it_then_agrees_with_a_plain_search(void **state)
@@ -212,19 +216,20 @@ static void who_held_it_then_agrees_with_a_plain_search(void **state)
     struct scratch *scratch = *state;
     struct store *store = ledger_open(scratch, "ann", NULL);
     struct random random = {7};
-    struct lived lives[COUNT];
+    struct held_period periods[COUNT];
     struct draft draft = ledger_draft(scratch, ONE, PAIR, NULL);
     draft.recording.stands = false;
     for (int i = 0; i < COUNT; i++) {
         uint32_t device = random_below(&random, 4);
-        lives[i] = (struct lived){.start = LEDGER_EPOCH * 1000 + random_below(&random, 100000),
-                                  .device = {device / 2, (int16_t)(device % 2), 0}};
-        *draft.placement.plan.jobs[0].devices = lives[i].device;
-        ledger_world.milliseconds = lives[i].start;
+        periods[i] =
+            (struct held_period){.start = LEDGER_EPOCH * 1000 + random_below(&random, 100000),
+                                 .device = {device / 2, (int16_t)(device % 2), 0}};
+        *draft.placement.plan.jobs[0].devices = periods[i].device;
+        ledger_world.milliseconds = periods[i].start;
         int64_t id = ledger_record(store, &draft);
         if (i % 10 == 0)
             continue;
-        lives[i].end = ledger_world.milliseconds +=
+        periods[i].end = ledger_world.milliseconds +=
             random_below(&random, 1u << random_below(&random, 18));
         WRITE(store_end, store, id, "released", NULL);
     }
@@ -233,7 +238,7 @@ static void who_held_it_then_agrees_with_a_plain_search(void **state)
         struct filter filter = FILTER_ALL;
         uint32_t host = random_below(&random, 2);
         filter.since = question % 5 ? LEDGER_EPOCH * 1000 + random_below(&random, 130000)
-                                    : lives[question / 2].end;
+                                    : periods[question / 2].end;
         filter.until = filter.since + (question % 2 ? 0 : random_below(&random, 20000));
         filter.devices.gpu.physical = (int32_t)random_below(&random, 3) - 1;
         device_filter_add_host(scratch->arena, &filter.devices, host ? "b" : "A");
@@ -241,7 +246,7 @@ static void who_held_it_then_agrees_with_a_plain_search(void **state)
         READ(store_list_placements, store, &filter, &entries);
         size_t found = 0;
         for (int i = COUNT - 1; i >= 0; i--)
-            if (oracle_admits(&lives[i], &filter, host))
+            if (oracle_admits(&periods[i], &filter, host))
                 assert_true(found < entries.count && entries.items[found++].id == i + 1);
         assert_int_equal(found, entries.count);
     }
@@ -269,12 +274,19 @@ static void a_large_placement_takes_under_20_bytes_a_rank(void **state)
 static void damage_is_reported_and_not_believed(void **state)
 {
     static const char *const harms[] = {
-        "UPDATE seats SET digits = x'39'",
-        "UPDATE seats SET count = 300",
-        "UPDATE seats SET first_host = first_host + 40",
-        "UPDATE seats SET digits = CAST('9' AS BLOB), gpu_width = 1",
-        "DELETE FROM seats",
-        "UPDATE placement SET remarks = x'05ff'",
+        "UPDATE rank_row SET digits = x'39'",
+        "UPDATE rank_row SET count = 300",
+        "UPDATE rank_row SET first_host = first_host + 40",
+        "UPDATE rank_row SET digits = CAST('9' AS BLOB), gpu_width = 1",
+        "DELETE FROM rank_row",
+        "UPDATE placement SET caveats = x'05ff'",
+        "UPDATE placement SET resolved_request = results",
+        "UPDATE placement SET resolved_cluster = resolved_request",
+        "UPDATE placement SET results = 99",
+        "DELETE FROM snapshot WHERE id = (SELECT host_list FROM placement)",
+        "UPDATE snapshot SET bytes = substr(bytes, 1, length(bytes) - 1)",
+        // The hosts "a" and ";".
+        "UPDATE snapshot SET bytes = x'0261000000023b000000' WHERE bytes = x'02610000000262000000'",
         "UPDATE hold SET devices = x'0261'",
         "UPDATE hold SET devices = x'0261000000018002010100'",
     };
@@ -288,8 +300,9 @@ static void damage_is_reported_and_not_believed(void **state)
         scratch_sql(scratch, harms[i]);
         struct error error = {.arena = scratch->arena};
         struct placement loaded;
+        struct entry entry = ledger_entry(store, "1");
         SUCCEED(store_begin_reading, store);
-        assert_false(store_load(store, 1, plan->request, plan->cluster, &loaded, &error) &&
+        assert_false(store_load(store, &entry, &loaded, &error) &&
                      store_read_usage(store, usage_new(scratch->arena, plan->cluster), 0, &error));
         assert_contains(error.message, "is damaged");
         store_close(store);

@@ -4,6 +4,7 @@
 
 #include "config/cluster.h"
 #include "config/request.h"
+#include "workflow/origin.h"
 
 struct ledger_world ledger_world;
 
@@ -18,9 +19,9 @@ static int64_t read_clock(void)
     return ledger_world.milliseconds;
 }
 
-static bool run_lives(const char *token)
+static bool run_lives(const char *run_identity)
 {
-    return !text_equal(token, ledger_world.dead_run);
+    return !text_equal(run_identity, ledger_world.dead_run);
 }
 
 static void find_ended_allocations(const struct strings *ids, bool *ended)
@@ -37,7 +38,8 @@ struct store_setup ledger_setup_for(struct scratch *scratch, const char *user)
                                 .machine = "login",
                                 .clock = read_clock,
                                 .run_lives = run_lives,
-                                .find_ended_allocations = find_ended_allocations};
+                                .find_ended_allocations = find_ended_allocations,
+                                .parse_origin = origin_parse};
 }
 
 struct store *ledger_open(struct scratch *scratch, const char *user, const char *allocation)
@@ -95,12 +97,16 @@ struct draft ledger_draft(struct scratch *scratch, const char *request, const ch
         for (uint32_t i = 0; i < job->replicas * job->ranks; i++)
             plan.jobs[j].devices[i] = parse_device(scratch, plan.cluster, &devices);
     }
-    return (struct draft){{.plan = plan},
-                          {.origin = {.request = request, cluster}, .stands = true}};
+    return (struct draft){
+        {.plan = plan, .results = plan_results(scratch->arena, &plan)},
+        {.origin = {.request = request, .cluster = cluster, .resolved_request = plan.request},
+         .stands = true}};
 }
 
 int64_t ledger_record(struct store *store, struct draft *draft)
 {
+    if (!draft->recording.stands && !draft->recording.run_identity)
+        draft->recording.run_identity = "a run";
     WRITE(store_record, store, &draft->placement, &draft->recording);
     return draft->placement.id;
 }

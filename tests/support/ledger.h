@@ -27,11 +27,11 @@ struct draft {
 };
 
 const struct cluster *ledger_cluster(struct scratch *scratch, const char *yaml);
-// `seats` has a device for each rank in turn, as in "a:0 a:1 b:cpu". With NULL they are left to the
-// caller.
+// `devices` has a device for each rank in turn, as in "a:0 a:1 b:cpu". With NULL they are left to
+// the caller.
 struct draft ledger_draft(struct scratch *scratch, const char *request, const char *cluster,
                           const char *devices);
-// In a transaction of its own. Returns the id.
+// In a transaction of its own. What is not a held plan gets a run. Returns the id.
 int64_t ledger_record(struct store *store, struct draft *draft);
 // The share that is taken of each GPU, as in "a:0=1000 a:1=drained"; "" if all is free.
 const char *ledger_taken(struct scratch *scratch, struct store *store, const char *yaml);

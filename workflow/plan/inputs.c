@@ -122,7 +122,14 @@ bool inputs_read(struct context *context, const struct plan_options *options, st
     inputs->cluster = found.cluster;
     if (options->dry_run)
         return true;
-    inputs->origin.cluster = found.unwritten ? cluster_write(arena, found.cluster) : found.text;
-    inputs->origin.request = request_stored_text(arena, file, error);
-    return inputs->origin.request;
+    struct stored_request stored;
+    if (!request_for_store(arena, file, &stored, error))
+        return false;
+    struct origin *origin = &inputs->origin;
+    origin->request = stored.text;
+    origin->resolved_request = stored.request;
+    origin->inline_cluster_at = stored.cluster_at;
+    origin->inline_cluster_size = stored.cluster_size;
+    origin->cluster = found.unwritten ? cluster_write(arena, found.cluster) : found.text;
+    return true;
 }

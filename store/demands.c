@@ -1,4 +1,4 @@
-#include "store/private/demands.h"
+#include "store/demands.h"
 
 #include "store/private/bytes.h"
 
@@ -34,19 +34,35 @@ static struct demand unpack_shape(struct arena *arena, struct byte_reader *in)
     return demand;
 }
 
+struct shape_count {
+    struct sql_value shape;
+    int64_t jobs;
+};
+
 void demands_count(struct store *store, const struct plan *plan, int64_t placement)
 {
-    struct demands demands = demands_of_plan(store->arena, plan);
-    bool grew = false;
+    struct arena scratch = {0};
+    struct demands demands = demands_of_plan(&scratch, plan);
+    LIST(struct shape_count) counts = {0};
+    struct map shapes = {0};
     LIST_EACH (demand, &demands) {
-        struct sql_value shape = pack_shape(store->arena, demand);
-        SQL_RUN(store, "UPDATE demand SET jobs = jobs + 1, last_placement = ? WHERE shape = ?",
-                sql_integer(placement), shape);
+        struct sql_value shape = pack_shape(&scratch, demand);
+        uint32_t at = map_add(&scratch, &shapes, shape.bytes, shape.length, (uint32_t)counts.count);
+        if (at == counts.count)
+            LIST_ADD(&scratch, &counts, (struct shape_count){.shape = shape});
+        counts.items[at].jobs++;
+    }
+    bool grew = false;
+    LIST_EACH (count, &counts) {
+        struct sql_value jobs = sql_integer(count->jobs), id = sql_integer(placement);
+        SQL_RUN(store, "UPDATE demand SET jobs = jobs + ?, last_placement = ? WHERE shape = ?",
+                jobs, id, count->shape);
         if (sqlite3_changes(store->db))
             continue;
-        SQL_RUN(store, "INSERT INTO demand VALUES(?, 1, ?)", shape, sql_integer(placement));
+        SQL_RUN(store, "INSERT INTO demand VALUES(?,?,?)", count->shape, jobs, id);
         grew = true;
     }
+    arena_free(&scratch);
     if (grew)
         SQL_RUN(store,
                 "DELETE FROM demand WHERE shape IN (SELECT shape FROM demand"
@@ -59,7 +75,7 @@ bool store_read_mix(struct store *store, struct demand_mix *mix, struct error *e
     *mix = (struct demand_mix){0};
     sqlite3_stmt *query = sql_query(store, "SELECT shape, jobs FROM demand ORDER BY 1", NULL, 0);
     while (sql_next(store, query)) {
-        struct byte_reader in = bytes_of(sql_peek_blob(store, query, 0));
+        struct byte_reader in = bytes_open(sql_peek_blob(store, query, 0));
         struct demand demand = unpack_shape(store->arena, &in);
         if (in.broken)
             sql_damaged(store, "the mix of jobs");

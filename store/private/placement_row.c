@@ -1,0 +1,50 @@
+#include "store/private/placement_row.h"
+
+#include "store/private/hold_state.h"
+
+struct entry placement_row_at(struct store *store, sqlite3_stmt *query)
+{
+    struct entry entry = {
+        .id = sql_integer_at(query, 0),
+        .replaced_id = sql_integer_at(query, 1),
+        .name = sql_text_at(store, query, 2),
+        .user = sql_text_at(store, query, 3),
+        .allocation = sql_text_at(store, query, 4),
+        .created_ms = sql_integer_at(query, 5),
+        .expires_at = sql_integer_at(query, 6) / SECOND,
+        .ended_ms = sql_integer_at(query, 7),
+        .end_reason = sql_text_at(store, query, 8),
+        .cost = (uint64_t)sql_integer_at(query, 9),
+        .ranks = (uint32_t)sql_integer_at(query, 10),
+        .hosts = (uint32_t)sql_integer_at(query, 11),
+        .gpu_shares = (uint64_t)sql_integer_at(query, 12),
+        .stands = sql_integer_at(query, 13),
+        .running = sql_integer_at(query, 14) && !run_has_died(store, sql_integer_at(query, 23)),
+        .command = sql_text_at(store, query, 15),
+        .first_failed_task = sql_text_at(store, query, 16),
+        .exit_status = (int)sql_integer_or(query, 17, NO_EXIT_STATUS),
+        .request_id = sql_integer_at(query, 18),
+        .cluster_id = sql_integer_at(query, 19),
+        .machine = sql_text_at(store, query, 20),
+        .visibility = sql_text_at(store, query, 21),
+        .version = sql_text_at(store, query, 22),
+    };
+    const struct hold_status *status = hold_changed(store, entry.id);
+    if (status && status->end_reason) {
+        entry.ended_ms = status->ended_at;
+        entry.end_reason = status->end_reason;
+    }
+    entry.created_at = entry.created_ms / SECOND;
+    entry.ended_at = entry.ended_ms / SECOND;
+    return entry;
+}
+
+bool placement_row_read(struct store *store, int64_t id, struct entry *entry)
+{
+    sqlite3_stmt *query = SQL_QUERY(store, SELECT_PLACEMENTS " WHERE p.id = ?", sql_integer(id));
+    if (!sql_next(store, query))
+        return false;
+    *entry = placement_row_at(store, query);
+    sqlite3_reset(query);
+    return true;
+}

@@ -1,0 +1,11 @@
+// A plan's results as a snapshot. It names jobs, axes and tensors by their indices in the request.
+#pragma once
+
+#include "engine/results.h"
+#include "store/private/sql.h"
+
+struct sql_value results_pack(struct arena *arena, const struct request *request,
+                              const struct plan_results *results);
+// False if the snapshot is malformed, or is not of this request.
+bool results_unpack(struct arena *arena, struct sql_value snapshot, const struct request *request,
+                    struct plan_results *results);

@@ -1,0 +1,77 @@
+// The plain data that both the store's callers and store/private/ use.
+#pragma once
+
+#include "engine/request.h"
+
+// What a placement was planned from. The texts are for people: `show --request` and the views give
+// them back. Equal texts are stored once.
+struct origin {
+    const char *request;    // YAML, without its secrets
+    const char *cluster;    // YAML; NULL if it is inside the request
+    const char *machine;    // the planning machine; store_record takes it from the setup
+    const char *visibility; // CUDA_VISIBLE_DEVICES there; NULL if it was not set
+    // The bytes of `request` that are a cluster, which are stored once for all requests that have
+    // them.
+    size_t inline_cluster_at, inline_cluster_size;
+    const struct request *resolved_request; // what `request` reads as
+};
+
+// Whose store it is, and what the store cannot find out for itself.
+struct store_setup {
+    const char *path;
+    bool for_everyone; // in the folder that an administrator made for this machine's users
+    bool personal;     // in the user's own folders, so private whatever their permissions
+    const char *user, *machine;
+    const char *allocation;     // the Slurm job that this process is in, or NULL
+    int64_t allocation_ends_at; // the latest that it can end, in seconds; 0 where unknown
+    int64_t (*clock)(void);     // milliseconds since 1970
+
+    // Whether any process of a recorded run may still live; true where that cannot be told from
+    // this machine. If NULL, every run lives.
+    bool (*run_lives)(const char *run_identity);
+    // Sets `ended[i]` for each Slurm job that is known to have ended. It is called with no lock
+    // held. May be NULL.
+    void (*find_ended_allocations)(const struct strings *ids, bool *ended);
+    // Reads the texts of placement `id`, which is all that format 1 kept of its request and
+    // cluster. With a NULL `cluster`, only the request is wanted. On failure it sets neither.
+    bool (*parse_origin)(struct arena *arena, int64_t id, const struct origin *origin,
+                         const struct request **request, const struct cluster **cluster,
+                         struct error *error);
+    // Told once when another program has kept the file locked for some seconds. May be NULL.
+    void (*on_notice)(const char *notice);
+};
+
+enum hold_state {
+    HOLD_RESERVED, // its plan is being checked
+    HOLD_IDLE,     // recorded, and nothing runs on it
+    HOLD_RUNNING,
+};
+
+// A row of the `placements` view. Times are in seconds; what is absent is 0 or NULL.
+struct entry {
+    int64_t id, replaced_id;
+    const char *name, *user, *allocation;
+    int64_t created_at, expires_at, ended_at;
+    int64_t created_ms, ended_ms; // the same, to the millisecond
+    const char *end_reason;
+    uint64_t cost;
+    uint32_t ranks, hosts;
+    uint64_t gpu_shares; // the GPUs that it holds, in thousandths
+    bool stands, running;
+    const char *command, *first_failed_task;
+    int exit_status;                // NO_EXIT_STATUS unless a run has finished
+    int64_t request_id, cluster_id; // for store_read_text; equal where the texts are
+    const char *machine, *visibility, *version;
+};
+
+#define NO_EXIT_STATUS (-1)
+
+struct event {
+    const char *kind;         // one word, such as "refused" or "forced"
+    int64_t placement_id;     // or 0
+    const char *name;         // of the request, or NULL
+    const char *detail;       // or NULL
+    struct device_ref device; // all zeros unless it is about a host or GPU
+    int64_t at;               // filled in by the store
+    const char *user;         // by default, this one
+};

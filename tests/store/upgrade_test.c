@@ -1,0 +1,206 @@
+// From format 1 to format 2. tests/faults/ interrupts the upgrade at every step.
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "store/history.h"
+#include "tests/support/ledger.h"
+#include "tests/support/store_fixture.h"
+
+#define N2 "hosts: [{names: n2, gpus: {count: 4}}]"
+#define UNRESOLVED "SELECT id FROM placement WHERE results IS NULL"
+
+static int setup(void **state)
+{
+    int result = ledger_setup(state);
+    ledger_world.milliseconds = 1798890000000; // after all that the fixture has
+    store_fixture_restore(*state, 1);
+    return result;
+}
+#define UPGRADE_TEST(test) cmocka_unit_test_setup_teardown(test, setup, scratch_teardown)
+
+static void upgrade(struct scratch *scratch)
+{
+    struct store *store = ledger_open(scratch, "root", NULL);
+    SUCCEED(store_begin_writing, store);
+    SUCCEED(store_commit, store);
+    store_close(store);
+    assert_string_equal(scratch_sql(scratch, "PRAGMA user_version"), "2\n");
+}
+
+static const char *checksum(struct scratch *scratch)
+{
+    struct start start = {.program = "sh", .arguments = ARGUMENTS("-c", "cksum placements.db*")};
+    return program_run(scratch, start).out;
+}
+
+// Placement 2's own files.
+static void write_inputs(struct scratch *scratch)
+{
+    scratch_write(scratch, "job.yaml", DPENGINE(scratch, "show", "2", "--request").out);
+    const char *cluster =
+        scratch_sql(scratch, "SELECT rtrim(text, char(10)) FROM clusters LIMIT 1");
+    scratch_write(scratch, "cluster.yaml", cluster);
+}
+
+static void questions_and_dry_runs_leave_the_file_alone(void **state)
+{
+    struct scratch *scratch = *state;
+    scratch_sql(scratch, "UPDATE hold SET expires_at = 1 WHERE id = 3"); // an end to record
+    const char *before = checksum(scratch);
+    write_inputs(scratch);
+    assert_null(strstr(DPENGINE(scratch, "status").out, "notebook"));
+    assert_status(DPENGINE(scratch, "show", "7"), 0);
+    assert_status(DPENGINE(scratch, "export", "2", "--to", "env"), 0);
+    assert_status(DPENGINE(scratch, "history", "--trace"), 0);
+    scratch_write(scratch, "job.yaml", "name: p\ncluster: cluster.yaml\njobs: [{name: j}]");
+    json_t *plan = DPENGINE_JSON(scratch, "plan", "job.yaml", "--dry-run", "-o", "json");
+    assert_string_not_equal(json_text_at(plan, "assignments.0.host"), "n1"); // which is drained
+    assert_string_equal(checksum(scratch), before);
+}
+
+static void a_write_that_is_rolled_back_leaves_format_1(void **state)
+{
+    const char *before = checksum(*state);
+    struct store *store = ledger_open(*state, "root", NULL);
+    SUCCEED(store_begin_writing, store);
+    store_close(store);
+    assert_string_equal(checksum(*state), before);
+}
+
+static void later_placements_share_what_was_upgraded(void **state)
+{
+    struct scratch *scratch = *state;
+    write_inputs(scratch);
+    scratch_sql(scratch, "DELETE FROM hold");
+    assert_int_equal(
+        json_integer_at(DPENGINE_JSON(scratch, "plan", "job.yaml", "-o", "json"), "id"), 8);
+    assert_string_equal(scratch_sql(scratch, UNRESOLVED), "");
+    assert_string_equal(scratch_sql(scratch,
+                                    "SELECT count(*) FROM (SELECT DISTINCT request, cluster,"
+                                    " host_list, resolved_request, resolved_cluster"
+                                    " FROM placement WHERE id IN (1, 2, 8))"),
+                        "1\n");
+}
+
+static void a_placement_that_cannot_be_read_spoils_no_other(void **state)
+{
+    struct scratch *scratch = *state;
+    const char *shown = DPENGINE(scratch, "show", "5", "-o", "json").out;
+    scratch_sql(scratch, "UPDATE document SET text = text || 'colour: red' WHERE id IN (3, 6);"
+                         "UPDATE seats SET digits = x'39' WHERE placement = 1;"
+                         "UPDATE placement SET request = 99 WHERE id = 4");
+    const char *views = store_fixture_views(scratch);
+    upgrade(scratch);
+    assert_string_equal(scratch_sql(scratch, UNRESOLVED), "1\n3\n4\n6\n");
+    assert_string_equal(store_fixture_views(scratch), views);
+    assert_string_equal(DPENGINE(scratch, "show", "5", "-o", "json").out, shown);
+
+    struct outcome refused = DPENGINE(scratch, "show", "3");
+    assert_status(refused, 2);
+    assert_contains(refused.err, "<request of placement 3>");
+    assert_contains(DPENGINE(scratch, "show", "6").err, "<cluster of placement 6>");
+    assert_contains(DPENGINE(scratch, "show", "1").err, "is damaged");
+    assert_contains(DPENGINE(scratch, "show", "3", "--request").out, "colour: red");
+    assert_contains(DPENGINE(scratch, "status").out, "notebook");
+    assert_status(DPENGINE(scratch, "release", "3", "--force"), 0);
+}
+
+static void a_users_own_view_survives(void **state)
+{
+    scratch_sql(*state, "CREATE VIEW mine AS SELECT count(*) FROM placements, assignments"
+                        " WHERE id = placement_id AND name = 'train'");
+    upgrade(*state);
+    assert_string_equal(scratch_sql(*state, "SELECT * FROM mine"), "10\n");
+}
+
+static void a_finished_run_becomes_a_run_with_one_attempt(void **state)
+{
+    upgrade(*state);
+    assert_string_equal(scratch_sql(*state, "SELECT * FROM run; SELECT * FROM attempt"),
+                        "6|probe|root||1798881622368|1798881622399||sh -c 'exit 3'\n"
+                        "6|0|6|1798881622368|1798881622399|failed|3|/job:main/replica:0/task:0\n");
+}
+
+static void a_live_run_keeps_its_gpus_until_its_processes_end(void **state)
+{
+    struct scratch *scratch = *state;
+    scratch_sql(scratch, "UPDATE hold SET stands = 0, run_token = 'old' WHERE id = 2;"
+                         "UPDATE placement SET command = 'train' WHERE id = 2");
+    upgrade(scratch);
+    struct store *store = ledger_open(scratch, "root", NULL);
+    assert_string_equal(ledger_taken(scratch, store, N2), "n2:1=1000 n2:2=1000");
+    assert_true(ledger_entry(store, "2").running);
+    ledger_world.dead_run = "old";
+    assert_string_equal(ledger_taken(scratch, store, N2), "");
+    store_close(store);
+    upgrade(scratch);
+    assert_string_equal(scratch_sql(scratch, "SELECT end_reason FROM placements WHERE id = 2;"
+                                             "SELECT outcome FROM attempt WHERE run = 2"),
+                        "abandoned\nabandoned\n");
+}
+
+static void a_run_that_was_released_by_force_is_still_known(void **state)
+{
+    struct scratch *scratch = *state;
+    scratch_sql(scratch, "INSERT INTO hold VALUES(7, 'x', 'root', NULL, 1, NULL, 0, 'old', NULL)");
+    upgrade(scratch);
+    struct store *store = ledger_open(scratch, "root", NULL);
+    SUCCEED(store_begin_reading, store);
+    assert_true(store_answers_for_run(store, "old"));
+    store_close(store);
+}
+
+static void a_reservation_lasts_as_long_as_its_lock(void **state)
+{
+    struct scratch *scratch = *state;
+    scratch_sql(scratch, "UPDATE hold SET id = -5, stands = NULL, run_token = 'old' WHERE id = 2");
+    int file = open(scratch->store, O_RDONLY | O_CLOEXEC);
+    struct flock lock = {.l_type = F_RDLCK, .l_start = ((off_t)1 << 32) + 5, .l_len = 1};
+    assert_int_equal(fcntl(file, F_OFD_SETLK, &lock), 0);
+    upgrade(scratch);
+    struct store *store = ledger_open(scratch, "root", NULL);
+    struct holds holds;
+    READ(store_list_holds, store, &holds);
+    assert_int_equal(holds.items[0].state, HOLD_RESERVED);
+    assert_string_equal(holds.items[0].run_identity, "old");
+    close(file);
+    assert_string_equal(ledger_taken(scratch, store, N2), "");
+    store_close(store);
+}
+
+static void many_processes_may_upgrade_at_once(void **state)
+{
+    enum { WRITERS = 12 };
+    struct scratch *scratch = *state;
+    const char *shown = DPENGINE(scratch, "show", "7", "-o", "json").out;
+    struct process writers[WRITERS], readers[WRITERS];
+    for (int i = 0; i < WRITERS; i++) {
+        writers[i] = DPENGINE_START(scratch, "drain", text_format(scratch->arena, "x%d", i),
+                                    "--reason", "race");
+        readers[i] = DPENGINE_START(scratch, "show", "7", "-o", "json");
+    }
+    for (int i = 0; i < WRITERS; i++) {
+        assert_status(program_wait(scratch, writers[i]), 0);
+        assert_string_equal(program_wait(scratch, readers[i]).out, shown);
+    }
+    assert_string_equal(scratch_sql(scratch, "SELECT count(*) FROM drain WHERE reason = 'race';"
+                                             "SELECT count(*) FROM placement WHERE results"),
+                        "12\n7\n");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        UPGRADE_TEST(questions_and_dry_runs_leave_the_file_alone),
+        UPGRADE_TEST(a_write_that_is_rolled_back_leaves_format_1),
+        UPGRADE_TEST(later_placements_share_what_was_upgraded),
+        UPGRADE_TEST(a_placement_that_cannot_be_read_spoils_no_other),
+        UPGRADE_TEST(a_users_own_view_survives),
+        UPGRADE_TEST(a_finished_run_becomes_a_run_with_one_attempt),
+        UPGRADE_TEST(a_live_run_keeps_its_gpus_until_its_processes_end),
+        UPGRADE_TEST(a_run_that_was_released_by_force_is_still_known),
+        UPGRADE_TEST(a_reservation_lasts_as_long_as_its_lock),
+        UPGRADE_TEST(many_processes_may_upgrade_at_once),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
