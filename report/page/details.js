@@ -23,7 +23,7 @@ function describeSlot(model, slot, ...groups) {
 
 function describeCheck(check) {
   if (!check) return [];
-  const remark = check.reason ?? (isTroubled(check) ? "but see below" : "");
+  const reason = check.reason ?? (isTroubled(check) ? "but see below" : "");
   const row = (test) =>
     element(
       test.result === "passed" ? "tr.muted" : "tr",
@@ -31,23 +31,23 @@ function describeCheck(check) {
       element("td", [test.result, evidence(test)].filter(Boolean).join(": ")),
     );
   return [
-    element(isTroubled(check) ? "p.bad" : "p", `check: ${check.result}${remark && `, ${remark}`}`),
+    element(isTroubled(check) ? "p.bad" : "p", `check: ${check.result}${reason && `, ${reason}`}`),
     element("table.tests", ...check.tests.map(row)),
   ];
 }
 
-function seatTitle(model, seat) {
-  const { job, replica, rank } = model.seat(seat);
+function assignmentTitle(model, assignment) {
+  const { job, replica, rank } = model.assignment(assignment);
   return `${job.name}${job.replicas > 1 ? ` replica ${replica}` : ""} rank ${rank}`;
 }
 
-function describeSeat(model, seat, groups) {
-  const { job, replica, task } = model.seat(seat);
-  const slot = model.slotOfSeat[seat];
+function describeAssignment(model, assignment, groups) {
+  const { job, replica, task } = model.assignment(assignment);
+  const slot = model.slotOfAssignment[assignment];
   const type = model.slot(slot).physical === null ? "CPU" : "GPU";
-  const sharers = [...model.seatsIn(slot)].filter((other) => other !== seat);
+  const sharers = [...model.assignmentsIn(slot)].filter((other) => other !== assignment);
   const shared = element("p.sharers", "Also here: ");
-  listInBatches(shared, sharers, (other) => link(seatTitle(model, other)));
+  listInBatches(shared, sharers, (other) => link(assignmentTitle(model, other)));
   const groupRow = ({ axis, coordinate, slots, colour }) =>
     element(
       "tr",
@@ -55,12 +55,12 @@ function describeSeat(model, seat, groups) {
       element("td", `${counted(axis.size, "rank")} on ${model.extent(slots)}`),
     );
   return [
-    element("h2", seatTitle(model, seat)),
+    element("h2", assignmentTitle(model, assignment)),
     element(
       "p.muted",
       element(
         "code",
-        `/job:${job.name}/replica:${replica}/task:${task}/device:${type}:${model.logicalOfSeat[seat]}`,
+        `/job:${job.name}/replica:${replica}/task:${task}/device:${type}:${model.logicalOfAssignment[assignment]}`,
       ),
     ),
     ...describeSlot(model, slot, element("table.groups", ...groups.map(groupRow))),

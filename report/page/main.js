@@ -4,14 +4,14 @@
 const model = new Model(JSON.parse(byId("data").textContent));
 const map = new ClusterMap(model, byId("map"));
 
-// Each way to colour has `count` values, and gives a seat's, or NONE.
+// Each way to colour has `count` values, and gives an assignment's, or NONE.
 function colourings() {
   const all = new Map([
     [
       "job",
       {
         count: model.jobs.length,
-        of: (seat) => model.jobOfSeat[seat],
+        of: (assignment) => model.jobOfAssignment[assignment],
         name: (i) => model.jobs[i].name,
       },
     ],
@@ -20,14 +20,14 @@ function colourings() {
   if (mostReplicas > 1)
     all.set("replica", {
       count: mostReplicas,
-      of: (seat) => model.seat(seat).replica,
+      of: (assignment) => model.assignment(assignment).replica,
       name: (i) => `replica ${i}`,
     });
   for (const { name, size } of model.jobs
     .flatMap((job) => job.axes)
     .filter((axis) => axis.size > 1)) {
-    const of = (seat) => {
-      const { job, rank } = model.seat(seat);
+    const of = (assignment) => {
+      const { job, rank } = model.assignment(assignment);
       return job.axes.find((axis) => axis.name === name)?.coordinate(rank) ?? NONE;
     };
     const count = Math.max(size, all.get(`axis ${name}`)?.count ?? 0);
@@ -39,12 +39,12 @@ function colourings() {
 function colourBy({ count, of, name }) {
   map.coloursOfSlot = (slot, most) => {
     const values = [];
-    for (const seat of model.seatsIn(slot)) {
-      const value = of(seat);
+    for (const assignment of model.assignmentsIn(slot)) {
+      const value = of(assignment);
       if (value !== NONE && !values.includes(value) && values.push(value) === most) break;
     }
     if (values.length) return values.map((value) => seriesColour(value, count));
-    return model.firstSeatOfSlot[slot] === NONE ? [] : [NEUTRAL_COLOUR];
+    return model.firstAssignmentOfSlot[slot] === NONE ? [] : [NEUTRAL_COLOUR];
   };
   map.paint();
 
@@ -59,7 +59,7 @@ function colourBy({ count, of, name }) {
       ? steps.map((i) => key(seriesColour(i, count), name(i)))
       : [element("span", name(0), element("span.ramp", ...ramp()), name(count - 1))];
   const states = model.statesPresent().map((state) => key(STATE_COLOURS[state], STATES[state]));
-  const sharing = model.nextSeatInSlot.some((seat) => seat !== NONE)
+  const sharing = model.nextAssignmentInSlot.some((assignment) => assignment !== NONE)
     ? [element("span", "+ shared by several ranks")]
     : [];
   byId("legend").replaceChildren(...series, ...states, ...sharing);
@@ -69,22 +69,23 @@ function showDetails(...lines) {
   byId("details").replaceChildren(...lines.filter(Boolean));
 }
 
-function showSeat(seat, alike) {
-  const slot = model.slotOfSeat[seat];
+function showAssignment(assignment, alike) {
+  const slot = model.slotOfAssignment[assignment];
   const groups = model
-    .groupsOf(seat)
+    .groupsOf(assignment)
     .map((group, i) => ({ ...group, colour: PALETTE[i % PALETTE.length] }));
   const largestFirst = [...groups].sort((a, b) => b.slots.length - a.slots.length);
   map.light([...largestFirst, { slots: [slot], colour: NEUTRAL_COLOUR }], slot);
   showDetails(
-    ...describeSeat(model, seat, groups),
+    ...describeAssignment(model, assignment, groups),
     alike > 0 &&
       element("p.muted", `${number(alike)} more match; add a job's name or “replica 1”.`),
   );
 }
 
 function showSlot(slot) {
-  if (model.firstSeatOfSlot[slot] !== NONE) return showSeat(model.firstSeatOfSlot[slot]);
+  if (model.firstAssignmentOfSlot[slot] !== NONE)
+    return showAssignment(model.firstAssignmentOfSlot[slot]);
   map.light([], slot);
   showDetails(
     element(
@@ -103,7 +104,7 @@ let found = null; // what the search box holds; the page returns to it when the 
 
 function showFound() {
   const typed = byId("search").value.trim();
-  if (found?.seat !== undefined) return showSeat(found.seat, found.alike);
+  if (found?.assignment !== undefined) return showAssignment(found.assignment, found.alike);
   map.light(found ? [{ slots: found.slots, colour: PALETTE[0] }] : []);
   if (found?.slots.length === 1)
     showDetails(element("h2", found.title), ...describeSlot(model, found.slots[0]));
@@ -131,7 +132,7 @@ function find(query, unfold = false) {
   found = query.trim() ? search(model, query) : null;
   if (!found) map.unfold(null);
   else if (found.slots) map.reveal(found.slots[0], unfold || found.slots.length <= MOST_CHILDREN);
-  else map.reveal(model.slotOfSeat[found.seat], unfold);
+  else map.reveal(model.slotOfAssignment[found.assignment], unfold);
   showFound();
   keepInAddress();
 }
@@ -154,8 +155,12 @@ function listen(ways) {
     const slot = map.slotAt(event);
     if (slot === NONE) return;
     const { host, physical } = model.slot(slot);
-    const seat = model.firstSeatOfSlot[slot];
-    find(seat === NONE ? deviceText({ host: host.name, physical }) : seatTitle(model, seat), true);
+    const assignment = model.firstAssignmentOfSlot[slot];
+    const query =
+      assignment === NONE
+        ? deviceText({ host: host.name, physical })
+        : assignmentTitle(model, assignment);
+    find(query, true);
   });
   document.addEventListener(
     "click",

@@ -107,7 +107,7 @@ class ClusterMap {
     }
     for (const { cpuSlot, gpus } of node.hosts ?? []) {
       for (let i = 1; i <= gpus.length; i++)
-        total.planned += this.model.firstSeatOfSlot[cpuSlot + i] !== NONE;
+        total.planned += this.model.firstAssignmentOfSlot[cpuSlot + i] !== NONE;
       total.all += gpus.length;
     }
     return total;
@@ -116,7 +116,7 @@ class ClusterMap {
   // Its GPUs, then its CPU if that has ranks or is all there is.
   slotsShown(host) {
     const slots = host.gpus.map((_, i) => host.cpuSlot + 1 + i);
-    return slots.length && this.model.firstSeatOfSlot[host.cpuSlot] === NONE
+    return slots.length && this.model.firstAssignmentOfSlot[host.cpuSlot] === NONE
       ? slots
       : [...slots, host.cpuSlot];
   }
@@ -166,12 +166,12 @@ class ClusterMap {
   buildHosts(tile) {
     const { model } = this;
     const buildCell = (slot, host) => {
-      const seat = model.firstSeatOfSlot[slot];
+      const assignment = model.firstAssignmentOfSlot[slot];
       const text =
-        seat === NONE
+        assignment === NONE
           ? ""
-          : `${model.seat(seat).rank}${model.nextSeatInSlot[seat] === NONE ? "" : "+"}`;
-      const state = seat === NONE ? STATES[model.states[slot]] : "planned";
+          : `${model.assignment(assignment).rank}${model.nextAssignmentInSlot[assignment] === NONE ? "" : "+"}`;
+      const state = assignment === NONE ? STATES[model.states[slot]] : "planned";
       const cell = element(`span.device.${state}`, text);
       cell.classList.toggle("cpu", slot === host.cpuSlot);
       cell.classList.toggle("troubled", isTroubled(model.checks.get(slot)));
@@ -209,7 +209,7 @@ class ClusterMap {
     if (this.lit?.[slot]) return this.litColours[this.lit[slot] - 1];
     const colour = this.coloursOfSlot(slot, 1)[0] ?? STATE_COLOURS[this.model.states[slot]];
     if (!this.lit) return colour;
-    return this.model.firstSeatOfSlot[slot] === NONE
+    return this.model.firstAssignmentOfSlot[slot] === NONE
       ? [...colour.slice(0, 3), colour[3] * 0.4]
       : [128, 138, 155, 72];
   }

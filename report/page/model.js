@@ -1,5 +1,5 @@
 // The plan, indexed for drawing. A slot is a device: each host has one for its CPU, then one for
-// each GPU. A seat is a rank of a replica of a job, numbered through all the jobs.
+// each GPU. An assignment is one rank of one replica, numbered through all the jobs.
 
 const NONE = -1;
 const STATES = ["free", "hidden", "held", "busy", "drained"];
@@ -13,7 +13,7 @@ class Model {
     this.data = data;
     this.indexCluster();
     this.indexOthers();
-    this.indexSeats();
+    this.indexAssignments();
     this.checks = new Map(
       data.checks
         .filter((check) => check.result !== "host")
@@ -69,28 +69,29 @@ class Model {
     }
   }
 
-  indexSeats() {
+  indexAssignments() {
     this.jobs = this.data.jobs;
-    this.seatCount = this.jobs.reduce((sum, job) => sum + job.replicas * job.ranks, 0);
-    this.slotOfSeat = new Uint32Array(this.seatCount);
-    this.jobOfSeat = new Uint32Array(this.seatCount);
-    this.logicalOfSeat = new Uint16Array(this.seatCount);
-    let seat = 0;
+    this.assignmentCount = this.jobs.reduce((sum, job) => sum + job.replicas * job.ranks, 0);
+    this.slotOfAssignment = new Uint32Array(this.assignmentCount);
+    this.jobOfAssignment = new Uint32Array(this.assignmentCount);
+    this.logicalOfAssignment = new Uint16Array(this.assignmentCount);
+    let assignment = 0;
     this.jobs.forEach((job, index) => {
-      Object.assign(job, { index, firstSeat: seat, axes: job.meshes.flatMap(axesOf) });
+      Object.assign(job, { index, firstAssignment: assignment, axes: job.meshes.flatMap(axesOf) });
       for (const [host, physical, logical, count] of job.devices) {
-        for (let i = 0; i < count; i++, seat++) {
-          this.slotOfSeat[seat] = this.hosts[host].cpuSlot + 1 + physical + i;
-          this.logicalOfSeat[seat] = logical + i;
-          this.jobOfSeat[seat] = index;
+        for (let i = 0; i < count; i++, assignment++) {
+          this.slotOfAssignment[assignment] = this.hosts[host].cpuSlot + 1 + physical + i;
+          this.logicalOfAssignment[assignment] = logical + i;
+          this.jobOfAssignment[assignment] = index;
         }
       }
     });
-    this.firstSeatOfSlot = new Int32Array(this.slotCount).fill(NONE);
-    this.nextSeatInSlot = new Int32Array(this.seatCount);
-    while (seat-- > 0) {
-      this.nextSeatInSlot[seat] = this.firstSeatOfSlot[this.slotOfSeat[seat]];
-      this.firstSeatOfSlot[this.slotOfSeat[seat]] = seat;
+    this.firstAssignmentOfSlot = new Int32Array(this.slotCount).fill(NONE);
+    this.nextAssignmentInSlot = new Int32Array(this.assignmentCount);
+    while (assignment-- > 0) {
+      const slot = this.slotOfAssignment[assignment];
+      this.nextAssignmentInSlot[assignment] = this.firstAssignmentOfSlot[slot];
+      this.firstAssignmentOfSlot[slot] = assignment;
     }
   }
 
@@ -108,38 +109,40 @@ class Model {
     return { host, physical, model, uuid };
   }
 
-  seat(seat) {
-    const job = this.jobs[this.jobOfSeat[seat]];
-    const rank = (seat - job.firstSeat) % job.ranks;
-    const replica = (seat - job.firstSeat - rank) / job.ranks;
+  assignment(assignment) {
+    const job = this.jobs[this.jobOfAssignment[assignment]];
+    const rank = (assignment - job.firstAssignment) % job.ranks;
+    const replica = (assignment - job.firstAssignment - rank) / job.ranks;
     return { job, replica, rank, task: Math.floor(rank / job.devices_per_task) };
   }
 
-  *seatsIn(slot) {
-    for (let seat = this.firstSeatOfSlot[slot]; seat !== NONE; seat = this.nextSeatInSlot[seat])
-      yield seat;
+  *assignmentsIn(slot) {
+    for (let at = this.firstAssignmentOfSlot[slot]; at !== NONE; at = this.nextAssignmentInSlot[at])
+      yield at;
   }
 
   // Of the GPUs that are not in the plan.
   statesPresent() {
     const isOtherGpu = (slot) =>
-      this.firstSeatOfSlot[slot] === NONE && slot !== this.hosts[this.hostOfSlot[slot]].cpuSlot;
+      this.firstAssignmentOfSlot[slot] === NONE &&
+      slot !== this.hosts[this.hostOfSlot[slot]].cpuSlot;
     return [...new Set(this.states.filter((_, slot) => isOtherGpu(slot)))].sort();
   }
 
   slotsOf(job) {
-    return this.slotOfSeat.subarray(job.firstSeat, job.firstSeat + job.replicas * job.ranks);
+    const first = job.firstAssignment;
+    return this.slotOfAssignment.subarray(first, first + job.replicas * job.ranks);
   }
 
-  // The seat's group along each axis that it is on, as slots.
-  groupsOf(seat) {
-    const { job, rank } = this.seat(seat);
+  // The assignment's group along each axis that it is on, as slots.
+  groupsOf(assignment) {
+    const { job, rank } = this.assignment(assignment);
     return job.axes
       .filter((axis) => axis.size > 1 && axis.coordinate(rank) !== NONE)
       .map((axis) => ({
         axis,
         coordinate: axis.coordinate(rank),
-        slots: axis.group(rank).map((member) => this.slotOfSeat[seat - rank + member]),
+        slots: axis.group(rank).map((member) => this.slotOfAssignment[assignment - rank + member]),
       }));
   }
 

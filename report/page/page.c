@@ -191,7 +191,7 @@ static void write_data(struct arena *arena, FILE *file, const struct placement_v
     struct json_writer json = {open_filter(file, write_inside_script), .pending.arena = arena};
     json_open_object(&json, NULL, JSON_LINES);
     placement_put_identity(&json, placement);
-    json_put(&json, "standing", cell_text(summary_state(arena, view)));
+    json_put(&json, "state", cell_text(summary_state(arena, view)));
     put_cluster(&json, placement->plan.cluster);
     put_jobs(&json, &placement->plan);
     put_others(&json, view->others);

@@ -29,13 +29,13 @@ function panel(title, items, cellsOf, ...intro) {
 }
 
 function fillHeader(model) {
-  const { name, standing, cost, hops, relaxed, notices } = model.data;
+  const { name, state, cost, hops, relaxed, notices } = model.data;
   byId("name").textContent = name;
-  byId("standing").textContent = standing;
-  const slots = [...new Set(model.slotOfSeat)];
+  byId("state").textContent = state;
+  const slots = [...new Set(model.slotOfAssignment)];
   const hostOrder = hops.reduce((sum, axis) => sum + axis.host_order_cost, 0);
   const figures = [
-    ["Ranks", model.seatCount],
+    ["Ranks", model.assignmentCount],
     ["GPUs", slots.filter((slot) => model.slot(slot).physical !== null).length],
     ["Hosts", new Set(slots.map((slot) => model.hostOfSlot[slot])).size],
     ["Cost", cost],
@@ -116,7 +116,7 @@ function evidence({ value, unit, detail }) {
 }
 
 function checksPanel(model) {
-  const planned = new Set(model.slotOfSeat);
+  const planned = new Set(model.slotOfAssignment);
   const totals = { passed: 0, failed: 0, unchecked: 0 };
   for (const slot of planned) {
     const result = model.checks.get(slot)?.result;

@@ -1,4 +1,4 @@
-// What a query means: { seat } for one rank, { slots, title } for several devices, or null.
+// What a query means: { assignment } for one rank, { slots, title } for several devices, or null.
 
 function slotsOfHosts(hosts) {
   return hosts.flatMap((host) =>
@@ -27,7 +27,7 @@ function findRanks(model, query) {
     else return null;
   }
 
-  const seats = [];
+  const assignments = [];
   for (const job of jobs) {
     const readers = new Map([
       ...job.axes.map((axis) => [axis.name.toLowerCase(), (i) => axis.coordinate(i % job.ranks)]),
@@ -38,18 +38,22 @@ function findRanks(model, query) {
     const tests = Array.from(wanted, ([key, value]) => [readers.get(key), value]);
     if (tests.some(([read]) => !read)) continue;
     for (let i = 0; i < job.replicas * job.ranks; i++)
-      if (tests.every(([read, value]) => read(i) === value)) seats.push(job.firstSeat + i);
+      if (tests.every(([read, value]) => read(i) === value))
+        assignments.push(job.firstAssignment + i);
   }
-  if (seats.length === 1 || (seats.length && wanted.has("rank")))
-    return { seat: seats[0], alike: seats.length - 1 };
-  return seats.length
-    ? { slots: seats.map((seat) => model.slotOfSeat[seat]), title: counted(seats.length, "rank") }
+  if (assignments.length === 1 || (assignments.length && wanted.has("rank")))
+    return { assignment: assignments[0], alike: assignments.length - 1 };
+  return assignments.length
+    ? {
+        slots: assignments.map((assignment) => model.slotOfAssignment[assignment]),
+        title: counted(assignments.length, "rank"),
+      }
     : null;
 }
 
 function findInSlot(model, slot, title) {
-  const seat = model.firstSeatOfSlot[slot];
-  return seat === NONE ? { slots: [slot], title } : { seat };
+  const assignment = model.firstAssignmentOfSlot[slot];
+  return assignment === NONE ? { slots: [slot], title } : { assignment };
 }
 
 // "gpu001", "gpu001:3", "p0/r3", or the start of a UUID.
@@ -82,7 +86,7 @@ function findOthers(model, query) {
   const state = STATES.indexOf(query);
   const matches = holder
     ? (slot) => model.holders[slot] === holder
-    : (slot) => model.states[slot] === state && model.firstSeatOfSlot[slot] === NONE;
+    : (slot) => model.states[slot] === state && model.firstAssignmentOfSlot[slot] === NONE;
   const slots = holder || state !== NONE ? Array.from(model.states.keys()).filter(matches) : [];
   return slots.length ? { slots, title: query } : null;
 }
