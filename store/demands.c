@@ -43,17 +43,15 @@ void demands_count(struct store *store, const struct plan *plan, int64_t placeme
 {
     struct arena scratch = {0};
     struct demands demands = demands_of_plan(&scratch, plan);
-    LIST(struct shape_count) counts = {0};
+    struct shape_count *counts = NEW_ARRAY(&scratch, struct shape_count, demands.count);
     struct map shapes = {0};
     LIST_EACH (demand, &demands) {
         struct sql_value shape = pack_shape(&scratch, demand);
-        uint32_t at = map_add(&scratch, &shapes, shape.bytes, shape.length, (uint32_t)counts.count);
-        if (at == counts.count)
-            LIST_ADD(&scratch, &counts, (struct shape_count){.shape = shape});
-        counts.items[at].jobs++;
+        uint32_t at = map_add(&scratch, &shapes, shape.bytes, shape.length, (uint32_t)shapes.count);
+        counts[at] = (struct shape_count){shape, counts[at].jobs + 1};
     }
     bool grew = false;
-    LIST_EACH (count, &counts) {
+    for (const struct shape_count *count = counts; count < counts + shapes.count; count++) {
         struct sql_value jobs = sql_integer(count->jobs), id = sql_integer(placement);
         SQL_RUN(store, "UPDATE demand SET jobs = jobs + ?, last_placement = ? WHERE shape = ?",
                 jobs, id, count->shape);

@@ -85,6 +85,7 @@ struct parsed_texts {
     const struct cluster *cluster; // NULL if it cannot be read
     const struct request *request; // likewise
     int64_t resolved_cluster, resolved_request;
+    bool cluster_is_refused; // so it is not read again for each placement on it
 };
 
 static int64_t add_cluster(struct store *store, const struct cluster *cluster, int64_t host_list)
@@ -101,10 +102,11 @@ static void parse_texts(struct store *store, const struct old_placement *old,
                         struct parsed_texts *parsed)
 {
     bool same_request = old->request == parsed->of.request;
-    bool same_cluster = parsed->cluster && old->cluster == parsed->of.cluster &&
-                        (old->cluster || same_request) && old->host_list == parsed->of.host_list &&
+    bool same_cluster = (parsed->cluster || parsed->cluster_is_refused) &&
+                        old->cluster == parsed->of.cluster && (old->cluster || same_request) &&
+                        old->host_list == parsed->of.host_list &&
                         text_equal(old->machine, parsed->of.machine);
-    if (same_request && same_cluster)
+    if (same_cluster && (same_request || parsed->cluster_is_refused))
         return;
     arena_free(&parsed->request_arena);
     parsed->request = NULL;
@@ -113,6 +115,7 @@ static void parse_texts(struct store *store, const struct old_placement *old,
     if (!same_cluster) {
         arena_free(arena);
         parsed->cluster = NULL;
+        parsed->cluster_is_refused = false;
         parsed->of = *old;
         parsed->of.machine = old->machine ? text_format(arena, "%s", old->machine) : NULL;
     }
@@ -121,10 +124,16 @@ static void parse_texts(struct store *store, const struct old_placement *old,
                             .machine = parsed->of.machine};
     if (old->cluster && !same_cluster)
         origin.cluster = documents_read(store, arena, old->cluster);
-    if (store->failure || !store->setup.parse_origin(arena, old->id, &origin, &parsed->request,
-                                                     same_cluster ? NULL : &parsed->cluster,
-                                                     &(struct error){.arena = arena}))
+    if (store->failure)
         return;
+    struct error ignored = {.arena = arena};
+    if (!store->setup.parse_origin(arena, old->id, &origin, &parsed->request,
+                                   same_cluster ? NULL : &parsed->cluster, &ignored)) {
+        const struct request *alone;
+        parsed->cluster_is_refused =
+            store->setup.parse_origin(arena, old->id, &origin, &alone, NULL, &ignored);
+        return;
+    }
     parsed->resolved_request = resolved_add_request(store, parsed->request);
     if (!same_cluster)
         parsed->resolved_cluster = add_cluster(store, parsed->cluster, old->host_list);

@@ -5,6 +5,7 @@
 #include "store/history.h"
 #include "tests/support/ledger.h"
 #include "tests/support/store_fixture.h"
+#include "workflow/origin.h"
 
 #define N2 "hosts: [{names: n2, gpus: {count: 4}}]"
 #define UNRESOLVED "SELECT id FROM placement WHERE results IS NULL"
@@ -105,6 +106,34 @@ static void a_placement_that_cannot_be_read_spoils_no_other(void **state)
     assert_status(DPENGINE(scratch, "release", "3", "--force"), 0);
 }
 
+static int clusters_read;
+
+static bool parse_and_count(struct arena *arena, int64_t id, const struct origin *origin,
+                            const struct request **request, const struct cluster **cluster,
+                            struct error *error)
+{
+    clusters_read += cluster != NULL;
+    return origin_parse(arena, id, origin, request, cluster, error);
+}
+
+static void each_cluster_is_read_once_even_if_it_is_refused(void **state)
+{
+    struct scratch *scratch = *state;
+    struct store_setup counting = ledger_setup_for(scratch, "root");
+    counting.parse_origin = parse_and_count;
+    for (int refused = 0; refused <= 1; refused++) {
+        if (refused)
+            scratch_sql(scratch, "UPDATE document SET text = '[' WHERE id = 2");
+        clusters_read = 0;
+        struct store *store = store_new(scratch->arena, &counting);
+        SUCCEED(store_begin_writing, store);
+        store_close(store);
+        assert_int_equal(clusters_read, 3);
+    }
+    upgrade(scratch);
+    assert_string_equal(scratch_sql(scratch, UNRESOLVED), "1\n2\n3\n4\n5\n");
+}
+
 static void a_users_own_view_survives(void **state)
 {
     scratch_sql(*state, "CREATE VIEW mine AS SELECT count(*) FROM placements, assignments"
@@ -195,6 +224,7 @@ int main(void)
         UPGRADE_TEST(a_write_that_is_rolled_back_leaves_format_1),
         UPGRADE_TEST(later_placements_share_what_was_upgraded),
         UPGRADE_TEST(a_placement_that_cannot_be_read_spoils_no_other),
+        UPGRADE_TEST(each_cluster_is_read_once_even_if_it_is_refused),
         UPGRADE_TEST(a_users_own_view_survives),
         UPGRADE_TEST(a_finished_run_becomes_a_run_with_one_attempt),
         UPGRADE_TEST(a_live_run_keeps_its_gpus_until_its_processes_end),
