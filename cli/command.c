@@ -53,12 +53,20 @@ void print_notices(const struct strings *notices)
         print_notice(*notice);
 }
 
+static void print_warning(const struct error *warning)
+{
+    struct terminal terminal = terminal_open(stderr);
+    report_warning(&terminal, warning);
+}
+
 struct context *invocation_context(const struct invocation *invocation, const char *db,
                                    struct error *error)
 {
     struct context *context = context_new(invocation->arena, db, error);
-    if (context)
-        context->on_notice = print_notice;
+    if (!context)
+        return NULL;
+    context->on_notice = print_notice;
+    context->on_warning = print_warning;
     return context;
 }
 

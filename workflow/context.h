@@ -12,9 +12,12 @@ struct context {
     const char *store_path;     // the file and its folder need not exist
     bool store_is_for_everyone; // it is in the folder that an administrator made
     bool store_is_personal;     // it is in the user's own folders
-    // Receives what the user should be told at once. It must be set before any workflow is called.
+    int64_t now;                // times are seconds since 1970
+
+    // Workflows print nothing. These get what the user should be told at once, and the caller sets
+    // them. A warning is a failure that the command goes on after.
     void (*on_notice)(const char *notice);
-    int64_t now; // times are seconds since 1970
+    void (*on_warning)(const struct error *warning);
 };
 
 // `store_option` is the value of --db, or NULL.

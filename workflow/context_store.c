@@ -8,7 +8,8 @@
 static bool run_may_live(const char *run_identity)
 {
     struct arena arena = {0};
-    enum liveness liveness = run_liveness(&arena, run_identity);
+    enum liveness liveness =
+        run_liveness(&(struct liveness_probe){.arena = &arena}, run_identity, -1);
     arena_free(&arena);
     return liveness != LIVENESS_OVER;
 }

@@ -68,7 +68,7 @@ static bool run(struct invocation *invocation, struct error *error)
         return false;
 
     struct placement placement;
-    bool done = planner_place(planner, &(struct plan_attempt){0}, &placement, error);
+    bool done = planner_place(planner, &(struct plan_run){0}, &placement, error);
     if (done) {
         context_update_time(context);
         struct placement_view view = {

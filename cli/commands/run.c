@@ -1,10 +1,14 @@
+#include <errno.h>
+#include <poll.h>
 #include <signal.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/units.h"
 #include "cli/plan_options.h"
 #include "report/placement.h"
 #include "workflow/run/monitor.h"
+#include "workflow/run/quick_request.h"
 #include "workflow/run/run.h"
 
 static struct {
@@ -90,6 +94,21 @@ static bool show_placement(void *context, const struct placement *placement,
     return output_flush(error);
 }
 
+// Another program may have left the stream non-blocking.
+static bool write_output(int stream, const char *bytes, size_t length)
+{
+    for (size_t done = 0; done < length;) {
+        ssize_t written = write(stream, bytes + done, length - done);
+        if (written >= 0)
+            done += written;
+        else if (errno == EAGAIN || errno == EINTR)
+            poll(&(struct pollfd){.fd = stream, .events = POLLOUT}, 1, -1);
+        else
+            return false;
+    }
+    return true;
+}
+
 // With --gpus there is no request file, so an error must not point into one or suggest its keys.
 static void reword_for_options(struct error *error, const struct source *request)
 {
@@ -109,8 +128,7 @@ static void reword_for_options(struct error *error, const struct source *request
 static bool run(struct invocation *invocation, struct error *error)
 {
     options.run.command = invocation->trailing;
-    options.run.on_placed = show_placement;
-    options.run.context = invocation;
+    options.run.listener = (struct run_listener){invocation, show_placement, write_output};
     struct context *context = invocation_context(invocation, options.db, error);
     if (!context || !check_wait(invocation, error) ||
         !choose_request(invocation, &options.run, error))

@@ -1,6 +1,5 @@
 #include "report/audit/status.h"
 #include "cli/command.h"
-#include "report/error.h"
 #include "workflow/audit/status.h"
 
 static struct {
@@ -14,17 +13,11 @@ static const struct option_spec option_table[] = {
     {0},
 };
 
-static void print_warning(const struct error *warning)
-{
-    struct terminal terminal = terminal_open(stderr);
-    report_warning(&terminal, warning);
-}
-
 static bool run(struct invocation *invocation, struct error *error)
 {
     const struct context *context = invocation_context(invocation, options.db, error);
     struct status_listing status;
-    if (!context || !status_read(context, print_warning, &status, error))
+    if (!context || !status_read(context, &status, error))
         return false;
     struct terminal terminal = terminal_open(stdout);
     report_status(invocation->arena, &terminal, options.form, &status, context->now);

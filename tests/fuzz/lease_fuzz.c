@@ -1,5 +1,5 @@
 #include "tests/fuzz/fuzz.h"
-#include "workflow/holds/lease_file.h"
+#include "workflow/holds/lease.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -1,4 +1,4 @@
-// Runs that share a machine: claims across stores, liveness and the queue.
+// Runs that share a machine: leases across stores, liveness and the queue.
 #include <netinet/in.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -106,15 +106,16 @@ static void after_kill_9_a_hidden_process_keeps_the_gpus(void **state)
                         "abandoned\nfinished\n");
 }
 
-static void a_mark_is_judged_by_where_it_was_made(void **state)
+static void a_run_is_judged_by_where_it_began(void **state)
 {
     struct arena *arena = ((struct scratch *)*state)->arena;
     struct error error = {.arena = arena};
-    const char *mark = run_mark_new(arena, &error), *host = strrchr(mark, ' ') + 1;
-    char *rest = text_format(arena, "%s", mark);
-    const char *token = strsep(&rest, " "), *pids = strsep(&rest, " "), *boot = strsep(&rest, " ");
-    assert_int_equal(run_liveness(arena, mark), LIVENESS_OVER);
-    run_mark_wear(mark);
+    const char *identity = run_identity_new(arena, &error), *host = strrchr(identity, ' ') + 1;
+    char *rest = text_format(arena, "%s", identity);
+    const char *number = strsep(&rest, " "), *pids = strsep(&rest, " "), *boot = strsep(&rest, " ");
+    assert_int_equal(run_liveness(&(struct liveness_probe){.arena = arena}, identity, -1),
+                     LIVENESS_OVER);
+    run_identity_adopt(identity);
     setenv("SLURM_JOB_ID", "41", 1);
     setenv("SLURM_RESTART_COUNT", "1", 1);
     const struct {
@@ -128,10 +129,11 @@ static void a_mark_is_judged_by_where_it_was_made(void **state)
         {"its-boot", "41 0", "elsewhere", LIVENESS_OVER},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++)
-        assert_int_equal(
-            run_liveness(arena, text_format(arena, "%s %s %s %s %s", token, pids, cases[i].boot,
-                                            cases[i].job, cases[i].host)),
-            cases[i].liveness);
+        assert_int_equal(run_liveness(&(struct liveness_probe){.arena = arena},
+                                      text_format(arena, "%s %s %s %s %s", number, pids,
+                                                  cases[i].boot, cases[i].job, cases[i].host),
+                                      -1),
+                         cases[i].liveness);
 }
 
 static void other_files_in_the_folder_are_left_alone(void **state)
@@ -153,7 +155,7 @@ static void other_files_in_the_folder_are_left_alone(void **state)
         "kept dpengine-folder dpengine-huge dpengine-link dpengine-pipe dpengine-text\n");
 }
 
-static void a_claim_is_readable_whatever_the_umask(void **state)
+static void a_lease_is_readable_whatever_the_umask(void **state)
 {
     struct scratch *scratch = *state;
     const char *script = text_format(
@@ -343,9 +345,9 @@ int main(void)
         BOX_TEST(shares_add_up_across_stores_and_count_once_in_their_own),
         BOX_TEST(a_port_in_use_is_not_given_out),
         BOX_TEST(after_kill_9_a_hidden_process_keeps_the_gpus),
-        BOX_TEST(a_mark_is_judged_by_where_it_was_made),
+        BOX_TEST(a_run_is_judged_by_where_it_began),
         BOX_TEST(other_files_in_the_folder_are_left_alone),
-        BOX_TEST(a_claim_is_readable_whatever_the_umask),
+        BOX_TEST(a_lease_is_readable_whatever_the_umask),
         BOX_TEST(waiting_is_first_come_first_served),
         BOX_TEST(a_waiter_that_dies_gives_up_its_place),
         BOX_TEST(a_suspended_waiter_is_passed_and_then_has_its_place_again),

@@ -161,7 +161,7 @@ static void a_task_never_starts_on_what_a_launcher_left_of_its_orders(void **sta
     assert_null(scratch_read(scratch, "ran"));
 }
 
-static void a_gpu_claimed_on_another_host_is_passed_over(void **state)
+static void a_gpu_leased_on_another_host_is_passed_over(void **state)
 {
     struct scratch *scratch = *state;
     scratch_write(scratch, "n0.env", "export DPENGINE_CLAIMS_DIR=$PWD/n0\n");
@@ -172,7 +172,7 @@ static void a_gpu_claimed_on_another_host_is_passed_over(void **state)
     struct process second =
         DPENGINE_START(scratch, "run", "job.yaml", "--no-check", "--db", "b.db");
     scratch_await(scratch, second.out_path, "got 1.");
-    assert_contains(scratch_read(scratch, second.err_path), "GPU 0 is claimed by");
+    assert_contains(scratch_read(scratch, second.err_path), "GPU 0 is leased by");
     scratch_write(scratch, "end", "");
     assert_status(program_wait(scratch, first), 0);
     assert_status(program_wait(scratch, second), 0);
@@ -324,7 +324,7 @@ int main(void)
         BOX_TEST(failures_and_signals_cross_hosts),
         BOX_TEST(a_task_does_not_outlive_its_agent),
         BOX_TEST(a_task_never_starts_on_what_a_launcher_left_of_its_orders),
-        BOX_TEST(a_gpu_claimed_on_another_host_is_passed_over),
+        BOX_TEST(a_gpu_leased_on_another_host_is_passed_over),
         BOX_TEST(an_allocation_is_the_cluster),
         BOX_TEST(hosts_with_unlike_numbers_of_gpus_get_steps_of_their_own),
         BOX_TEST(plan_checks_an_allocation_and_its_holds_end_with_it),

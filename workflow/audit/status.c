@@ -2,17 +2,14 @@
 
 #include "base/hostlist.h"
 #include "base/units.h"
-#include "cuda/discover.h"
 #include "store/history.h"
-#include "store/holds.h"
 #include "workflow/audit/drain_groups.h"
 #include "workflow/audit/query.h"
-#include "workflow/holds/lease_file.h"
+#include "workflow/holds/lease_folder.h"
+#include "workflow/holds/occupancy.h"
 
 struct status_reader {
     const struct context *context;
-    const struct machine *machine; // NULL if its driver failed
-    struct usage *local;           // of a cluster that is this machine alone
     struct status_listing rows;
 };
 
@@ -73,9 +70,6 @@ static void add_lease(struct status_reader *reader, const struct lease *lease)
         const struct leased_gpu *gpu = &lease->gpus.items[i];
         host.gpus[host.gpu_count++] =
             (struct held_gpu){.physical = gpu->device.physical, gpu->amount};
-        struct device device = cluster_find_device(reader->local->cluster, gpu->device);
-        if (device.host != NO_HOST && device.physical != NO_GPU)
-            usage_take_gpu(reader->local, device, gpu->amount, 0);
     }
     struct hold hold = {
         .name = lease->name, .user = lease->user, .since = lease->since / 1000000000};
@@ -83,7 +77,7 @@ static void add_lease(struct status_reader *reader, const struct lease *lease)
         LIST_ADD(arena, &hold.hosts, host);
     if (lease->waiting)
         add_hold(reader, &hold, ROW_WAITING, NULL);
-    else if (host.gpu_count)
+    else
         add_hold(reader, &hold, ROW_RUNNING, "in another store");
 }
 
@@ -96,88 +90,68 @@ static void add_drains(struct status_reader *reader, const struct drains *drains
                                      .detail = group->reason, .since = group->since});
 }
 
-// A process counts as foreign on a GPU of which no hold or lease has any share.
-static void add_faulty_and_busy_gpus(struct status_reader *reader)
+static void add_obstacle(struct status_reader *reader, const struct obstacle *obstacle)
 {
     struct arena *arena = reader->context->arena;
-    for (uint32_t gpu = 0; reader->machine && gpu < reader->machine->kind.gpus->count; gpu++) {
-        const struct gpu_state *state = &reader->machine->states[gpu];
-        const char *device = text_format(arena, "%s:%u", reader->context->host, gpu);
-        if (state->fault)
-            LIST_ADD(arena, &reader->rows.unavailable,
-                     (struct status_row){ROW_FAULTY, .devices = device, .detail = state->fault});
-        if (usage_gpu(reader->local, 0, gpu).share)
-            continue;
-        LIST_EACH (process, &state->processes) {
-            const char *memory =
-                process->memory ? text_format(arena, ", %s", units_size(arena, process->memory))
-                                : "";
-            LIST_ADD(arena, &reader->rows.unavailable,
-                     (struct status_row){
-                         ROW_BUSY, .name = process->name, .user = process->user, .devices = device,
-                         .detail = text_format(arena, "process %d%s", process->pid, memory)});
-        }
+    const struct gpu_process *process = obstacle->process;
+    struct status_row row = {
+        ROW_FAULTY,
+        .devices = text_format(arena, "%s:%d", reader->context->host, obstacle->gpu.physical),
+        .detail = obstacle->reason};
+    if (process) {
+        const char *memory =
+            process->memory ? text_format(arena, ", %s", units_size(arena, process->memory)) : "";
+        row = (struct status_row){
+            ROW_BUSY, .name = process->name, .user = process->user, .devices = row.devices,
+            .detail = text_format(arena, "process %d%s", process->pid, memory)};
     }
+    LIST_ADD(arena, &reader->rows.unavailable, row);
 }
 
-// Adds a row for each hold, and for each lease that no hold covers. What they take of this machine
-// goes into `local`.
-static bool add_holds_and_leases(struct status_reader *reader, struct store *store,
-                                 const struct leases *leases, struct error *error)
+// What this machine cannot tell is no reason to keep back what the store can.
+static struct occupancy_query query_this_machine(const struct context *context)
+{
+    struct arena *arena = context->arena;
+    struct error warning = {.arena = arena};
+    const struct machine *machine = machine_discover(arena, &warning);
+    if (!machine) {
+        context->on_warning(&warning);
+        struct machine without_gpus = {.kind = host_kind_plain(arena, gpu_set_new(arena, 0))};
+        machine = COPY_ARRAY(arena, &without_gpus, 1);
+    }
+    struct leases *leases = NEW(arena, struct leases);
+    if (!lease_folder_read(arena, leases, &warning))
+        context->on_warning(&warning);
+    return (struct occupancy_query){context_store(context),
+                                    machine_cluster(arena, machine, context->host), machine,
+                                    .leases = leases};
+}
+
+bool status_read(const struct context *context, struct status_listing *status, struct error *error)
 {
     static const enum status_row_state row_states[] = {
         [HOLD_RESERVED] = ROW_CHECKING, [HOLD_IDLE] = ROW_HELD, [HOLD_RUNNING] = ROW_RUNNING};
+    struct occupancy_query query = query_this_machine(context);
+    struct occupancy occupancy;
     struct holds holds;
-    bool has_gpus = cluster_kind(reader->local->cluster, 0)->gpus->count;
-    if (!store_list_holds(store, &holds, error) ||
-        (has_gpus && !store_read_usage(store, reader->local, 0, error)))
-        return false;
-    LIST_EACH (hold, &holds)
-        add_hold(reader, hold, row_states[hold->state], NULL);
-    LIST_EACH (lease, leases)
-        if (!store_answers_for_run(store, lease->mark))
-            add_lease(reader, lease);
-    return true;
-}
-
-static void read_machine(struct status_reader *reader, struct leases *leases,
-                         void (*on_warning)(const struct error *warning))
-{
-    struct arena *arena = reader->context->arena;
-    struct error warning = {.arena = arena};
-    reader->machine = machine_discover(arena, &warning);
-    if (!reader->machine)
-        on_warning(&warning);
-    if (!leases_read(arena, leases, &warning)) {
-        *leases = (struct leases){0};
-        on_warning(&warning);
-    }
-
-    struct cluster *cluster = cluster_new(arena);
-    struct host_kind kind =
-        reader->machine ? reader->machine->kind : host_kind_plain(arena, gpu_set_new(arena, 0));
-    cluster_add_host(
-        arena, cluster,
-        (struct host){reader->context->host, cluster_add_kind(arena, cluster, kind), ROOT_DOMAIN});
-    reader->local = usage_new(arena, cluster);
-}
-
-bool status_read(const struct context *context, void (*on_warning)(const struct error *warning),
-                 struct status_listing *status, struct error *error)
-{
-    struct status_reader reader = {.context = context};
-    struct leases leases;
-    read_machine(&reader, &leases, on_warning);
-    struct store *store = context_store(context);
     struct drains drains;
-    bool read = audit_begin(context, store, error) &&
-                add_holds_and_leases(&reader, store, &leases, error) &&
-                store_read_drains(store, &drains, error) && store_commit(store, error);
-    store_close(store);
+    // The store's holds and drains are listed whole, since they may be in any cluster.
+    bool read = audit_begin(context, query.store, error) &&
+                occupancy_read(context->arena, &query, &occupancy, error) &&
+                store_list_holds(query.store, &holds, error) &&
+                store_read_drains(query.store, &drains, error) && store_commit(query.store, error);
+    store_close(query.store);
     if (!read)
         return false;
+
+    struct status_reader reader = {.context = context};
+    LIST_EACH (hold, &holds)
+        add_hold(&reader, hold, row_states[hold->state], NULL);
+    LIST_EACH (lease, &occupancy.leases)
+        add_lease(&reader, lease);
     add_drains(&reader, &drains);
-    add_faulty_and_busy_gpus(&reader);
+    LIST_EACH (obstacle, &occupancy.obstacles)
+        add_obstacle(&reader, obstacle);
     *status = reader.rows;
     return true;
 }

@@ -12,7 +12,7 @@
 #include "workflow/check/parts.h"
 #include "workflow/check/remote.h"
 #include "workflow/check/verdicts.h"
-#include "workflow/holds/lease.h"
+#include "workflow/holds/occupancy.h"
 #include "workflow/load.h"
 
 struct on_demand {
@@ -45,26 +45,36 @@ static void skip_taken(struct on_demand *on_demand, const struct usage *usage, s
                     : "another dpengine has it, or is waiting for it");
 }
 
-// What is taken, in this store and by runs of others. No run can claim more until leases_end.
-static struct usage *read_usage(struct on_demand *on_demand, const struct request *request,
-                                const struct cluster *cluster, const struct rank_map *own,
-                                struct error *error)
+// No run can change its lease until reserve().
+static bool read_occupancy(struct on_demand *on_demand, const struct request *request,
+                           const struct cluster *cluster, const struct rank_map *kept,
+                           struct occupancy *occupancy, struct error *error)
 {
     struct arena *arena = on_demand->context->arena;
-    struct usage *usage = usage_new(arena, cluster);
     const struct problem *problem = problem_new(arena, request, cluster, error);
-    bool read =
-        problem && store_read_usage(on_demand->store, usage, on_demand->id, error) &&
-        leases_begin(arena, on_demand->own_lease, on_demand->store, problem, own, usage, error);
-    return read ? usage : NULL;
+    if (!problem)
+        return false;
+    struct lease queue_entry = queue_entry_of(arena, problem, on_demand->context->store_path);
+    struct occupancy_query query = {.store = on_demand->store,
+                                    .cluster = cluster,
+                                    .machine = on_demand->check.machine,
+                                    .own_placement = on_demand->id,
+                                    .own_lease = on_demand->own_lease,
+                                    .queue_entry = &queue_entry,
+                                    .kept = kept};
+    return occupancy_read(arena, &query, occupancy, error);
 }
 
 static bool reserve(struct on_demand *on_demand, struct error *error)
 {
-    const struct plan *plan = on_demand->plan.request ? &on_demand->plan : NULL;
-    return leases_end(on_demand->own_lease, plan, error) &&
-           (!plan ||
-            store_reserve(on_demand->store, plan, own_lease_mark(on_demand->own_lease), error));
+    struct own_lease *own = on_demand->own_lease;
+    const struct plan *plan = &on_demand->plan;
+    if (!plan->request) {
+        own_lease_drop(own);
+        return true;
+    }
+    return own_lease_hold(own, plan, error) &&
+           store_reserve(on_demand->store, plan, own_lease_current(own)->run_identity, error);
 }
 
 static struct request *plain_request(struct arena *arena, uint32_t tasks)
@@ -76,8 +86,9 @@ static struct request *plain_request(struct arena *arena, uint32_t tasks)
 }
 
 // A plan with a task on each free GPU, or on the CPU of a host that shows none.
-static void choose_free(struct on_demand *on_demand, const struct usage *usage)
+static void choose_free(struct on_demand *on_demand, const struct occupancy *occupancy)
 {
+    const struct usage *usage = occupancy->usage;
     struct arena *arena = on_demand->context->arena;
     const struct cluster *cluster = usage->cluster;
     struct gpu_list visible = cluster_kind(cluster, 0)->visible;
@@ -87,11 +98,12 @@ static void choose_free(struct on_demand *on_demand, const struct usage *usage)
     for (uint32_t id = 0; id < visible.count; id++) {
         struct device gpu = {0, visible.physical[id], (uint16_t)id};
         struct gpu_use use = usage_gpu(usage, 0, gpu.physical);
-        const struct gpu_state *state = &on_demand->check.machine->states[gpu.physical];
-        if (use.share > 0 || use.block == BLOCK_BUSY)
+        // A GPU that the driver cannot reach is tested, so that it fails and is drained.
+        const struct obstacle *obstacle = occupancy_obstacle(occupancy, gpu);
+        if (use.share > 0 || (use.block == BLOCK_BUSY && !obstacle))
             skip_taken(on_demand, usage, gpu);
-        else if (state->processes.count > 0)
-            skip(on_demand, cluster, gpu, "busy", gpu_process_text(arena, state->processes.items));
+        else if (obstacle && obstacle->kind == OBSTACLE_PROCESS)
+            skip(on_demand, cluster, gpu, "busy", obstacle->reason);
         else if (use.block == BLOCK_DRAINED && !on_demand->options->drained_too)
             skip(on_demand, cluster, gpu, "unchecked", "it is drained; --drained tests it too");
         else
@@ -114,15 +126,14 @@ static bool take_free(struct on_demand *on_demand, struct error *error)
                                  &machine->cuda_order, error) ||
         !store_begin_writing(on_demand->store, error))
         return false;
-    const struct usage *usage =
-        read_usage(on_demand, plain_request(arena, 1), cluster, NULL, error);
-    if (!usage)
+    struct occupancy occupancy;
+    if (!read_occupancy(on_demand, plain_request(arena, 1), cluster, NULL, &occupancy, error))
         return false;
-    choose_free(on_demand, usage);
+    choose_free(on_demand, &occupancy);
     return reserve(on_demand, error);
 }
 
-// A placement that has ended may have lost GPUs to others, and one that stands to another check.
+// A placement that has ended may have lost GPUs to others, and one that is held to another check.
 static void skip_lost(struct on_demand *on_demand, const struct usage *others)
 {
     const struct cluster *cluster = others->cluster;
@@ -161,11 +172,11 @@ static bool take_placement(struct on_demand *on_demand, struct error *error)
     if (on_demand->check.running)
         return true;
     struct rank_map rank_map = rank_map_of_plan(context->arena, &placement.plan);
-    const struct usage *others =
-        read_usage(on_demand, placement.plan.request, placement.plan.cluster, &rank_map, error);
-    if (!others)
+    struct occupancy occupancy;
+    if (!read_occupancy(on_demand, placement.plan.request, placement.plan.cluster, &rank_map,
+                        &occupancy, error))
         return false;
-    skip_lost(on_demand, others);
+    skip_lost(on_demand, occupancy.usage);
     return reserve(on_demand, error);
 }
 
@@ -239,12 +250,12 @@ bool check_on_demand(struct context *context, const struct on_demand_options *op
                                              .lists_ports = true,
                                              .progress = options->progress,
                                              .context = options->context};
-    on_demand.own_lease = own_lease_new(context, false, error);
+    on_demand.own_lease = own_lease_new(context->arena, error);
     if (!on_demand.own_lease)
         return false;
     bool done = take_and_check(&on_demand, results, error);
     store_close(on_demand.store);
-    own_lease_close(on_demand.own_lease);
+    own_lease_drop(on_demand.own_lease);
     LIST_EACH (check, &on_demand.skipped)
         LIST_ADD(context->arena, results, *check);
     return done;

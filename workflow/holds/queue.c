@@ -1,86 +1,94 @@
 #include "workflow/holds/queue.h"
 
-#include <poll.h>
-#include <stdalign.h>
+#include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
-#include <sys/inotify.h>
-#include <unistd.h>
 
-#include "os/clock.h"
-#include "workflow/holds/liveness.h"
-
-// A claim file is closed a moment before its process is gone, so the next look comes soon after any
-// change, and then less and less often.
-#define SHORTEST_PAUSE 0.1
-#define LONGEST_PAUSE 4.0
-
-// Time enough for every run to write its claim again, after a cleaner has removed it.
-#define RENEWAL_PAUSE 3.0
-
-// A claim is removed by its run's last process as it ends, or else by a cleaner.
-static void await_end_or_renewal(const char *file, double deadline)
+static bool needs_more_than_local_gpus(const struct problem *problem)
 {
-    uint64_t token = run_identity(file + strlen(RUN_FILE_PREFIX));
-    for (int pause = 5; clock_seconds() < deadline; pause *= 2) {
-        struct arena scratch = {0};
-        struct run_processes processes = run_processes_find(&scratch);
-        bool lives = run_processes_have(&processes, token);
-        arena_free(&scratch);
-        if (!lives)
-            return;
-        poll(NULL, 0, MIN(pause, (int)(MAX(deadline - clock_seconds(), 0) * 1000) + 1));
-    }
+    LIST_EACH (job, &problem->request->jobs)
+        if (job->cpus || job->host_memory)
+            return true;
+    return problem->cluster->hosts.count > 1 || problem->cluster->local_host == NO_HOST;
 }
 
-static bool any_event_matters(int events, const char *own_file)
+static const char *queue_name(struct arena *arena, const char *store_path)
 {
-    double deadline = clock_seconds() + RENEWAL_PAUSE;
-    alignas(struct inotify_event) char buffer[4096];
-    bool matters = false;
-    for (ssize_t length; (length = read(events, buffer, sizeof buffer)) > 0;)
-        for (const char *at = buffer; at < buffer + length;) {
-            const struct inotify_event *event = (const void *)at;
-            bool of_lease = event->len &&
-                            strncmp(event->name, RUN_FILE_PREFIX, strlen(RUN_FILE_PREFIX)) == 0 &&
-                            !text_equal(event->name, own_file);
-            if (of_lease && (event->mask & IN_DELETE))
-                await_end_or_renewal(event->name, deadline);
-            matters |= of_lease || !event->len;
-            at += sizeof *event + event->len;
-        }
-    return matters;
+    char *real = realpath(store_path, NULL);
+    const char *path = real ? real : store_path;
+    const char *name = text_format(arena, "%" PRIx64, hash_bytes(path, strlen(path)));
+    free(real);
+    return name;
 }
 
-bool vigil_sleep(struct vigil *vigil, const struct context *context, const char *own_mark,
-                 double deadline)
+static bool could_use(const struct problem *problem, const struct plan *blank, struct device gpu)
 {
-    double now = clock_seconds();
-    if (now >= deadline)
-        return false;
-    if (!vigil->begun) {
-        *vigil = (struct vigil){true, inotify_init1(IN_NONBLOCK | IN_CLOEXEC), SHORTEST_PAUSE};
-        inotify_add_watch(vigil->events, run_folder(), IN_DELETE | IN_MODIFY | IN_CLOSE_WRITE);
-        inotify_add_watch(vigil->events, context->store_path, IN_MODIFY);
-        return true;
-    }
-
-    struct arena scratch = {0};
-    const char *own_file = run_file_name(&scratch, own_mark);
-    bool changed = false;
-    for (double until = MIN(now + vigil->pause, deadline); !changed && now < until;) {
-        struct pollfd events = {.fd = vigil->events, .events = POLLIN};
-        changed = poll(&events, 1, (int)((until - now) * 1000) + 1) > 0 &&
-                  any_event_matters(vigil->events, own_file);
-        now = clock_seconds();
-    }
-    arena_free(&scratch);
-    vigil->pause = changed ? SHORTEST_PAUSE : MIN(2 * vigil->pause, LONGEST_PAUSE);
-    return true;
+    for (uint32_t job = 0; job < problem->request->jobs.count; job++)
+        LIST_EACH (class, &problem->jobs[job].classes)
+            if (!class->on_cpu && host_set_has(&class->hosts, gpu.host) &&
+                (class->pinned_id == ANY_GPU || class->pinned_id == gpu.logical) &&
+                problem_gpu_suits(blank, job, 0, cluster_gpu(problem->cluster, gpu)))
+                return true;
+    return false;
 }
 
-void vigil_end(struct vigil *vigil)
+struct lease queue_entry_of(struct arena *arena, const struct problem *problem,
+                            const char *store_path)
 {
-    if (vigil->begun && vigil->events >= 0)
-        close(vigil->events);
-    *vigil = (struct vigil){0};
+    const struct cluster *cluster = problem->cluster;
+    struct lease entry = {.name = problem->request->name, .waiting = true};
+    if (needs_more_than_local_gpus(problem))
+        entry.queue = queue_name(arena, store_path);
+    if (cluster->local_host == NO_HOST)
+        return entry;
+
+    struct plan blank = plan_new(arena, problem->request, cluster);
+    struct gpu_list usable = problem->usable[cluster->hosts.items[cluster->local_host].kind];
+    for (uint32_t id = 0; id < usable.count; id++) {
+        struct device gpu = {cluster->local_host, usable.physical[id], (uint16_t)id};
+        if (could_use(problem, &blank, gpu))
+            LIST_ADD(arena, &entry.gpus,
+                     (struct leased_gpu){.device = cluster_device_ref(cluster, gpu)});
+    }
+    return entry;
+}
+
+static bool rank_map_has(const struct rank_map *rank_map, struct device_ref gpu)
+{
+    LIST_EACH (job, rank_map)
+        for (size_t i = 0; i < (size_t)job->replicas * job->ranks; i++)
+            if (device_ref_same(job->devices[i], gpu))
+                return true;
+    return false;
+}
+
+// Blocks the GPUs that both entries name, and tells whether there were any.
+static bool yield_gpus(const struct lease *own, const struct lease *earlier,
+                       const struct rank_map *kept, struct usage *usage)
+{
+    bool yielded = false;
+    LIST_EACH (gpu, &own->gpus)
+        LIST_EACH (wanted, &earlier->gpus)
+            if (device_ref_same(gpu->device, wanted->device) &&
+                !(kept && rank_map_has(kept, gpu->device))) {
+                usage_block(usage, cluster_find_device(usage->cluster, gpu->device), BLOCK_BUSY);
+                yielded = true;
+            }
+    return yielded;
+}
+
+struct queue_position queue_yield(const struct lease *entry, int64_t since,
+                                  const struct rank_map *kept, const struct leases *leases,
+                                  struct usage *usage)
+{
+    struct queue_position position = {0};
+    LIST_EACH (earlier, leases) {
+        if (earlier->since >= since)
+            continue;
+        bool same_queue = entry->queue && !kept && text_equal(entry->queue, earlier->queue);
+        bool yielded = earlier->waiting && yield_gpus(entry, earlier, kept, usage);
+        position.runs_ahead += yielded || same_queue;
+        position.must_wait |= same_queue;
+    }
+    return position;
 }

@@ -1,19 +1,26 @@
-// Sleeping until there may be room.
+// Whose turn it is, among runs that wait for room.
+//
+// Ada waits for four GPUs while three are held. Her queue entry names all four, so Bo, who comes
+// later, is not given the free one. A run that needs anything else that can run out, such as CPUs
+// or other hosts, also names its store, and later runs of that store with such needs may not try
+// until it has left the queue.
 #pragma once
 
-#include "workflow/context.h"
+#include "engine/problem.h"
+#include "engine/rank_map.h"
+#include "workflow/holds/lease.h"
 
-// `struct vigil vigil = {0};`
-struct vigil {
-    bool begun;
-    int events;
-    double pause;
+// What a run would wait for.
+struct lease queue_entry_of(struct arena *arena, const struct problem *problem,
+                            const char *store_path);
+
+struct queue_position {
+    size_t runs_ahead; // that wait for something that this run could use
+    bool must_wait;    // whatever is free
 };
 
-// Returns when another run's claim or the store has changed, and now and then in any case, since
-// nothing tells of an expiry, of a process that left a GPU, or of a write from another machine. The
-// first call returns at once, because room may have come before it began to watch. False, without
-// sleeping, once clock_seconds() has passed `deadline`.
-bool vigil_sleep(struct vigil *vigil, const struct context *context, const char *own_mark,
-                 double deadline);
-void vigil_end(struct vigil *vigil);
+// Blocks in `usage` the GPUs that `entry` must leave to runs that came before `since`. A run keeps
+// the devices in `kept`, which may be NULL, and with any of those it need not wait its turn.
+struct queue_position queue_yield(const struct lease *entry, int64_t since,
+                                  const struct rank_map *kept, const struct leases *leases,
+                                  struct usage *usage);

@@ -8,7 +8,7 @@
 #include "config/source.h"
 #include "engine/visibility.h"
 #include "workflow/agents/allocation_cluster.h"
-#include "workflow/holds/local_gpus.h"
+#include "workflow/plan/local_host.h"
 
 // A cluster, and where it came from.
 struct found_cluster {
@@ -95,7 +95,7 @@ static bool find_cluster(struct context *context, const char *path, const struct
         !discover_if_local(context->arena, found->cluster, inputs, error))
         return false;
     if (inputs->machine)
-        found->unwritten = local_gpus_identify(context->arena, found->cluster, inputs->machine);
+        found->unwritten = local_host_add_uuids(context->arena, found->cluster, inputs->machine);
     return narrow_to_visible(context->arena, found, inputs, NULL, error);
 }
 

@@ -14,12 +14,19 @@ struct plan_options {
     bool dry_run, no_check, fresh;
 };
 
-// A run takes up the standing plan of its name if nothing runs on that. Otherwise it is a placement
-// of its own, held while its processes live. All zeros is `plan`.
-struct plan_attempt {
+struct device_list {
+    LIST_FIELDS(struct device);
+};
+
+// The run that a placement is for; all zeros for `plan`. A run takes up the held plan of its name
+// if nothing runs on that. Otherwise it is a placement of its own, held while its processes live.
+struct plan_run {
     struct own_lease *own_lease;
-    const char *command; // for the record
-    bool will_retry;     // a refusal for want of room is then neither explained nor recorded
+    const char *command;        // for the record
+    struct device_list avoided; // GPUs, or with NO_GPU hosts, that were in the way of its launch
+    // It waits for room. A refusal then puts it in the queue, and is neither explained nor
+    // recorded.
+    bool will_retry;
 };
 
 struct planner;
@@ -35,10 +42,12 @@ struct store *planner_store(const struct planner *planner);
 
 // Solves, reserves, checks, routes around bad devices and records. On failure nothing new is held,
 // and what it would have replaced still stands. It may be called again after STATUS_NO_PLAN.
-bool planner_place(struct planner *planner, const struct plan_attempt *attempt,
-                   struct placement *placement, struct error *error);
+bool planner_place(struct planner *planner, const struct plan_run *run, struct placement *placement,
+                   struct error *error);
 // What others held when the placement was made.
 const struct usage *planner_usage(const struct planner *planner);
+// How many earlier runs were waiting for what this one could use, when it last tried.
+size_t planner_runs_ahead(const struct planner *planner);
 // Whether the request would fit if nothing were held or busy; if not, waiting is no use. GPUs that
 // it has failed without draining them do not count, and the second gives their number.
 bool planner_could_ever_fit(struct planner *planner);

@@ -11,8 +11,7 @@
 #include "workflow/check/check.h"
 #include "workflow/check/remote.h"
 #include "workflow/check/verdicts.h"
-#include "workflow/holds/lease.h"
-#include "workflow/holds/local_gpus.h"
+#include "workflow/plan/local_host.h"
 
 // A fault that follows the job from device to device must not drain a whole cluster.
 enum { MOST_ROUNDS = 32 };
@@ -21,7 +20,7 @@ enum { MOST_ROUNDS = 32 };
 static void record_refusal(struct planner *planner, struct error *refusal)
 {
     const struct placing *placing = &planner->placing;
-    bool is_final = !placing->attempt.will_retry || refusal->status != STATUS_NO_PLAN;
+    bool is_final = !placing->run.will_retry || refusal->status != STATUS_NO_PLAN;
     bool keeps_checks = is_final || verdicts_count(&placing->checks, VERDICT_FAILED);
     if (planner->options.dry_run || (!is_final && !placing->tried.count))
         return;
@@ -61,15 +60,15 @@ void planner_close(struct planner *planner)
     arena_free(&planner->arena);
 }
 
-static enum launcher_kind reach_of(const struct planner *planner)
+static enum launcher_kind launcher_of(const struct planner *planner)
 {
-    return launcher_choose(planner->placing.attempt.own_lease);
+    return launcher_choose(planner->placing.run.own_lease);
 }
 
-static const char *run_mark(const struct planner *planner)
+static const char *run_identity_of(const struct planner *planner)
 {
-    const struct own_lease *own_lease = planner->placing.attempt.own_lease;
-    return own_lease ? own_lease_mark(own_lease) : NULL;
+    const struct own_lease *own_lease = planner->placing.run.own_lease;
+    return own_lease ? own_lease_current(own_lease)->run_identity : NULL;
 }
 
 struct footprint {
@@ -95,7 +94,7 @@ static struct footprint footprint_of(const struct plan *plan)
 
 static bool needs_check(const struct planner *planner)
 {
-    return !planner->options.no_check && (reach_of(planner) != LAUNCHER_NONE ||
+    return !planner->options.no_check && (launcher_of(planner) != LAUNCHER_NONE ||
                                           footprint_of(&planner->placing.plan).on_this_machine);
 }
 
@@ -105,7 +104,7 @@ static struct placement unrecorded_placement(struct planner *planner)
     struct placement placement = {.user = planner->context->user,
                                   .plan = placing->plan,
                                   .checks = placing->checks,
-                                  .reaches_other_hosts = reach_of(planner) != LAUNCHER_NONE,
+                                  .reaches_other_hosts = launcher_of(planner) != LAUNCHER_NONE,
                                   .replaced_id = placing->predecessor.id};
     placement.results = plan_results(&planner->arena, &placement.plan);
     if (placement.replaced_id) {
@@ -126,12 +125,12 @@ static void tell_of_drains(struct planner *planner, const struct device_checks *
 // Ends the transaction.
 static bool record(struct planner *planner, struct placement *placement, struct error *error)
 {
-    const struct plan_attempt *attempt = &planner->placing.attempt;
+    const struct plan_run *run = &planner->placing.run;
     struct recording recording = {
         .origin = planner->inputs.origin,
-        .stands = !attempt->own_lease || planner->placing.predecessor.id,
-        .command = attempt->command,
-        .run_identity = run_mark(planner),
+        .stands = !run->own_lease || planner->placing.predecessor.id,
+        .command = run->command,
+        .run_identity = run_identity_of(planner),
     };
     struct device_checks to_drain =
         check_lay_blame(&planner->arena, planner->inputs.cluster, &planner->placing.checks, true);
@@ -152,12 +151,13 @@ static bool reserve_and_check(struct planner *planner, struct device_checks *res
     struct arena *arena = &planner->arena;
     const struct plan *plan = &placing->plan;
     const struct machine *machine = planner->inputs.machine;
-    enum launcher_kind launcher_kind = reach_of(planner);
+    enum launcher_kind launcher_kind = launcher_of(planner);
     struct check_history history = {0};
     struct footprint footprint = footprint_of(plan);
-    if (footprint.on_its_gpus && !local_gpus_match(plan->cluster, machine, error))
+    if (footprint.on_its_gpus && !local_host_matches(plan->cluster, machine, error))
         return false;
-    if (footprint.takes_room && !store_reserve(planner->store, plan, run_mark(planner), error))
+    if (footprint.takes_room &&
+        !store_reserve(planner->store, plan, run_identity_of(planner), error))
         return false;
     if (!verdicts_read_history(arena, planner->store, plan, launcher_kind == LAUNCHER_NONE,
                                &history, error) ||
@@ -211,7 +211,8 @@ static bool check_and_record(struct planner *planner, struct placement *placemen
              store_changed(planner->store)) &&
             !planner_revise(planner, &changed, error))
             return false;
-        if (!own_lease_leave_queue(planner->placing.attempt.own_lease, error))
+        struct own_lease *own_lease = planner->placing.run.own_lease;
+        if (own_lease && !own_lease_leave_queue(own_lease, error))
             return false;
         if ((is_checked && !changed) || !needs_check(planner))
             return record(planner, placement, error);
@@ -232,7 +233,7 @@ static bool check_and_record(struct planner *planner, struct placement *placemen
 
 static bool place(struct planner *planner, struct placement *placement, struct error *error)
 {
-    if (!store_begin_reading(planner->store, error) || !planner_survey(planner, error) ||
+    if (!store_begin_reading(planner->store, error) || !planner_read_occupancy(planner, error) ||
         !store_commit(planner->store, error) || !planner_solve(planner, error))
         return false;
     if (!planner->options.dry_run)
@@ -244,7 +245,7 @@ static bool place(struct planner *planner, struct placement *placement, struct e
 static void refuse(struct planner *planner, struct error *error)
 {
     const struct placing *placing = &planner->placing;
-    if (error->status == STATUS_NO_PLAN && !placing->attempt.will_retry) {
+    if (error->status == STATUS_NO_PLAN && !placing->run.will_retry) {
         planner_explain(planner, error);
         size_t failed = verdicts_count(&placing->checks, VERDICT_FAILED);
         if (failed) {
@@ -272,14 +273,14 @@ static void remember_undrained(struct planner *planner)
     }
 }
 
-bool planner_place(struct planner *planner, const struct plan_attempt *attempt,
-                   struct placement *placement, struct error *error)
+bool planner_place(struct planner *planner, const struct plan_run *run, struct placement *placement,
+                   struct error *error)
 {
     // Processes come and go while a run waits.
     bool looks_again = planner->has_placed && planner->inputs.machine;
     planner->has_placed = true;
     arena_free(&planner->arena);
-    planner->placing = (struct placing){.attempt = *attempt};
+    planner->placing = (struct placing){.run = *run};
     if (looks_again && !(planner->inputs.machine = machine_discover(&planner->arena, error)))
         return false;
 
@@ -291,7 +292,7 @@ bool planner_place(struct planner *planner, const struct plan_attempt *attempt,
         store_rollback(planner->store);
         error_note(error, "what failed is not drained: %s", failure.message);
     }
-    if (attempt->will_retry)
+    if (run->will_retry)
         remember_undrained(planner);
     if (error->status == STATUS_NO_PLAN || error->status == STATUS_CHECK_FAILED)
         refuse(planner, error);

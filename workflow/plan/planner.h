@@ -3,6 +3,7 @@
 
 #include "engine/solver/solve.h"
 #include "store/holds.h"
+#include "workflow/holds/occupancy.h"
 #include "workflow/plan/inputs.h"
 
 // The placement that a new one would replace.
@@ -15,9 +16,11 @@ struct predecessor {
 
 // One call of planner_place.
 struct placing {
-    struct plan_attempt attempt;
+    struct plan_run run;
     struct predecessor predecessor;
-    struct usage *usage;   // all that is taken, the predecessor aside
+    struct usage *usage;      // all that is taken, the predecessor aside
+    struct lease queue_entry; // of a run
+    struct queue_position queue;
     struct demand_mix mix; // the sizes of job that the store has seen
     // This machine's GPUs that cannot be had. They are found once, since a process that was seen
     // then says nothing against holds that are read later.
@@ -26,7 +29,7 @@ struct placing {
     struct plan plan;      // the latest that was found
     struct rank_map tried; // the ranks of the latest that was checked
     struct device_checks checks;
-    uint32_t rounds_given_way;
+    uint32_t rounds_replacing;
 };
 
 struct planner {
@@ -42,17 +45,17 @@ struct planner {
 };
 
 // Finds the predecessor and all that is taken, inside the caller's transaction. A run then keeps
-// others from claiming until planner_solve returns.
-bool planner_survey(struct planner *planner, struct error *error);
-// Fills in `placing.plan`, and claims its GPUs for a run.
+// others from changing their leases until planner_solve returns.
+bool planner_read_occupancy(struct planner *planner, struct error *error);
+// Fills in `placing.plan`, and leases its GPUs for a run.
 bool planner_solve(struct planner *planner, struct error *error);
 // Solves for the input's usage, with the planner's problem.
 bool planner_solve_for(struct planner *planner, struct solve_input input, struct plan *plan,
                        struct error *error);
 // Moves the ranks of `placing.plan` off GPUs that are a last resort, where that costs nothing.
 // Tells whether any moved.
-bool planner_give_way(struct planner *planner);
-// Surveys again, and solves again unless the plan that was found still serves.
+bool planner_replace_last_resorts(struct planner *planner);
+// Reads the occupancy again, and solves again unless the plan that was found still fits.
 bool planner_revise(struct planner *planner, bool *changed, struct error *error);
 
 // After planner_solve has found no plan, replaces its error with one that gives the cause. This

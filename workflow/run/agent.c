@@ -9,13 +9,13 @@
 #include "config/cluster_write.h"
 #include "workflow/agents/wire.h"
 #include "workflow/check/check.h"
-#include "workflow/holds/lease.h"
+#include "workflow/holds/own_lease.h"
 #include "workflow/run/monitor.h"
 #include "workflow/slurm/allocation.h"
 
 enum { READ_SIZE = 1 << 16 };
 
-struct setting {
+struct task_variable {
     const char *name;
     struct text value;
     bool is_set;
@@ -31,14 +31,14 @@ struct agent {
     struct own_lease *own_lease;
     struct supervisor *supervisor;
     int signals;
-    struct text command;           // of the next task
-    LIST(struct setting) settings; // likewise
-    uint32_t digest;               // of the messages that made those two
+    struct text command;                  // of the next task
+    LIST(struct task_variable) variables; // likewise
+    uint32_t digest;                      // of the messages that made those two
 };
 
 // A pipe takes a write of one frame whole. If the leader has gone, the tasks go on without it.
-static void tell(struct agent *agent, enum verb verb, uint32_t number, const char *bytes,
-                 size_t length)
+static void send_message(struct agent *agent, enum verb verb, uint32_t number, const char *bytes,
+                         size_t length)
 {
     agent->outbox.length = 0;
     wire_add(&agent->outbox, &(struct message){agent->number, verb, number, bytes, length}, true);
@@ -47,24 +47,24 @@ static void tell(struct agent *agent, enum verb verb, uint32_t number, const cha
             return;
 }
 
-static void tell_text(struct agent *agent, enum verb verb, uint32_t number, const char *text)
+static void send_text(struct agent *agent, enum verb verb, uint32_t number, const char *text)
 {
-    tell(agent, verb, number, text, strlen(text));
+    send_message(agent, verb, number, text, strlen(text));
 }
 
 static void on_output(void *agent, uint32_t task, int stream, const char *bytes, size_t length)
 {
-    tell(agent, stream == STDOUT_FILENO ? VERB_OUTPUT : VERB_ERRORS, task, bytes, length);
+    send_message(agent, stream == STDOUT_FILENO ? VERB_OUTPUT : VERB_ERRORS, task, bytes, length);
 }
 
 static void on_task_exit(void *agent, uint32_t task, int status)
 {
-    tell(agent, VERB_EXIT, task, &(char){(char)status}, 1);
+    send_message(agent, VERB_EXIT, task, &(char){(char)status}, 1);
 }
 
 static void on_notice(void *agent, const char *notice)
 {
-    tell_text(agent, VERB_NOTICE, 0, notice);
+    send_text(agent, VERB_NOTICE, 0, notice);
 }
 
 static void greet(struct agent *agent, const struct message *greeting)
@@ -73,9 +73,9 @@ static void greet(struct agent *agent, const struct message *greeting)
     struct utsname system = {0};
     uname(&system);
     if (greeting->number == WIRE_VERSION)
-        tell_text(agent, VERB_ANSWER, 0, system.nodename);
+        send_text(agent, VERB_ANSWER, 0, system.nodename);
     else
-        tell_text(agent, VERB_REFUSAL, 0, "it has another version of dpengine, " DPENGINE_VERSION);
+        send_text(agent, VERB_REFUSAL, 0, "it has another version of dpengine, " DPENGINE_VERSION);
 }
 
 static void describe(struct agent *agent)
@@ -83,48 +83,48 @@ static void describe(struct agent *agent)
     struct error error = {.arena = agent->arena};
     const struct cluster *cluster = allocation_describe_host(agent->arena, agent->name, &error);
     if (cluster)
-        tell_text(agent, VERB_ANSWER, 0, cluster_write(agent->arena, cluster));
+        send_text(agent, VERB_ANSWER, 0, cluster_write(agent->arena, cluster));
     else
-        tell_text(agent, VERB_REFUSAL, 0, error.message);
+        send_text(agent, VERB_REFUSAL, 0, error.message);
 }
 
-static void lease(struct agent *agent, const char *text)
+static void take_lease(struct agent *agent, const char *text)
 {
-    struct error error = {.arena = agent->arena, .message = "the claim is garbled"};
+    struct error error = {.arena = agent->arena, .message = "the lease is garbled"};
     struct lease wanted;
     enum lease_answer answer = LEASE_FAILED;
     int32_t gpu = NO_GPU;
     if (lease_parse(agent->arena, text, &wanted)) {
         if (!agent->own_lease)
-            agent->own_lease = own_lease_for_agent(agent->arena, wanted.mark);
+            agent->own_lease = own_lease_for_agent(agent->arena, wanted.run_identity);
         answer = own_lease_take(agent->own_lease, &wanted, &gpu, &error);
     }
     if (answer == LEASE_GRANTED)
-        tell_text(agent, VERB_ANSWER, 0, "");
+        send_text(agent, VERB_ANSWER, 0, "");
     else
-        tell_text(agent, VERB_REFUSAL, answer,
+        send_text(agent, VERB_REFUSAL, answer,
                   text_format(agent->arena, "%d %s", gpu, error.message));
 }
 
-static struct setting *setting_named(struct agent *agent, const char *name, size_t length)
+static struct task_variable *variable_named(struct agent *agent, const char *name, size_t length)
 {
-    LIST_EACH (setting, &agent->settings)
-        if (strncmp(setting->name, name, length) == 0 && !setting->name[length])
-            return setting;
-    LIST_ADD(
-        agent->arena, &agent->settings,
-        (struct setting){text_copy(agent->arena, name, length), {.arena = agent->arena}, false});
-    return &agent->settings.items[agent->settings.count - 1];
+    LIST_EACH (task_variable, &agent->variables)
+        if (strncmp(task_variable->name, name, length) == 0 && !task_variable->name[length])
+            return task_variable;
+    LIST_ADD(agent->arena, &agent->variables,
+             (struct task_variable){
+                 text_copy(agent->arena, name, length), {.arena = agent->arena}, false});
+    return &agent->variables.items[agent->variables.count - 1];
 }
 
-static void change_setting(struct agent *agent, const struct message *message)
+static void change_variable(struct agent *agent, const struct message *message)
 {
     size_t name_length = strcspn(message->bytes, "=");
-    struct setting *setting = setting_named(agent, message->bytes, name_length);
-    setting->is_set = message->verb == VERB_SET && message->bytes[name_length];
-    setting->value.length = MIN(message->number, setting->value.length);
-    if (setting->is_set)
-        text_add_string(&setting->value, message->bytes + name_length + 1);
+    struct task_variable *task_variable = variable_named(agent, message->bytes, name_length);
+    task_variable->is_set = message->verb == VERB_SET && message->bytes[name_length];
+    task_variable->value.length = MIN(message->number, task_variable->value.length);
+    if (task_variable->is_set)
+        text_add_string(&task_variable->value, message->bytes + name_length + 1);
 }
 
 // Frameworks take their ranks from a launcher's variables where they find any, and those are the
@@ -168,15 +168,15 @@ static bool start_task(struct agent *agent, const struct message *order, struct 
         LIST_ADD(agent->arena, &task.command, agent->command.bytes + at);
     if (!task.command.count || strtoul(order->bytes, NULL, 10) != agent->digest)
         return error_fail(error, STATUS_SYSTEM, "the launcher lost part of a task's description");
-    LIST_EACH (setting, &agent->settings)
-        if (setting->is_set)
+    LIST_EACH (task_variable, &agent->variables)
+        if (task_variable->is_set)
             LIST_ADD(agent->arena, &task.variables,
-                     (struct pair){setting->name, text_string(&setting->value)});
+                     (struct pair){task_variable->name, text_string(&task_variable->value)});
     correct_launcher_variables(agent->arena, &task.variables);
     return supervisor_start(agent->supervisor, &task, error);
 }
 
-static void obey(struct agent *agent, const struct message *message)
+static void take_message(struct agent *agent, const struct message *message)
 {
     struct error error = {.arena = agent->arena};
     if (message->verb == VERB_COMMAND || message->verb == VERB_SET || message->verb == VERB_UNSET)
@@ -186,10 +186,10 @@ static void obey(struct agent *agent, const struct message *message)
         describe(agent);
         break;
     case VERB_CHECK:
-        tell_text(agent, VERB_ANSWER, 0, check_serve(agent->arena, message->bytes));
+        send_text(agent, VERB_ANSWER, 0, check_serve(agent->arena, message->bytes));
         break;
     case VERB_LEASE:
-        lease(agent, message->bytes);
+        take_lease(agent, message->bytes);
         break;
     case VERB_COMMAND:
         agent->command.length = 0;
@@ -197,7 +197,7 @@ static void obey(struct agent *agent, const struct message *message)
         break;
     case VERB_SET:
     case VERB_UNSET:
-        change_setting(agent, message);
+        change_variable(agent, message);
         break;
     case VERB_START:
         if (!start_task(agent, message, &error)) {
@@ -233,7 +233,7 @@ static bool listen_to_leader(struct agent *agent, struct wire_reader *reader)
         if (message.verb == VERB_NAME && text_equal(message.bytes, agent->name))
             greet(agent, &message);
         else if (message.host == WIRE_ALL_HOSTS || message.host == agent->number)
-            obey(agent, &message);
+            take_message(agent, &message);
     return true;
 }
 
@@ -260,8 +260,8 @@ bool agent_serve(struct arena *arena, const char *host, struct error *error)
             supervisor_signal(agent.supervisor, caught);
     }
     if (agent.own_lease)
-        own_lease_close(agent.own_lease);
+        own_lease_drop(agent.own_lease);
     if (agent.supervisor)
-        tell_text(&agent, VERB_GONE, 0, "");
+        send_text(&agent, VERB_GONE, 0, "");
     return true;
 }

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "base/random.h"
-#include "workflow/holds/liveness.h"
+#include "workflow/holds/run_identity.h"
 
 void launch_add_ports(const struct launch *launch, struct lease *leases_by_host)
 {
@@ -19,8 +19,8 @@ void launch_add_ports(const struct launch *launch, struct lease *leases_by_host)
 // Runs that met on one port go different ways.
 void launch_move_ports(struct launch *launch)
 {
-    uint64_t token = run_identity(own_lease_mark(launch->own_lease));
-    launch->tasks.port_offset = mix_bits(token + launch->tasks.port_offset) % PORT_COUNT;
+    uint64_t run = run_identity_number(own_lease_current(launch->own_lease)->run_identity);
+    launch->tasks.port_offset = mix_bits(run + launch->tasks.port_offset) % PORT_COUNT;
 }
 
 void launch_add_variables(struct launch *launch, const struct task *task, struct pairs *variables)
@@ -49,10 +49,10 @@ static bool lease_ports(struct launch *launch, struct error *error)
     struct lease *leases = NEW_ARRAY(launch->context->arena, struct lease, cluster->hosts.count);
     struct lease *own = &leases[cluster->local_host];
     enum lease_answer answer = LEASE_PORT_TAKEN;
-    for (int attempt = 0; answer == LEASE_PORT_TAKEN && attempt < PORT_ATTEMPTS; attempt++) {
-        if (attempt)
+    for (int tries = 0; answer == LEASE_PORT_TAKEN && tries < PORT_TRIES; tries++) {
+        if (tries)
             launch_move_ports(launch);
-        *own = *own_lease_claim(launch->own_lease);
+        *own = *own_lease_current(launch->own_lease);
         launch_add_ports(launch, leases);
         int32_t unused;
         answer = own_lease_take(launch->own_lease, own, &unused, error);
@@ -109,7 +109,7 @@ enum launch_end launch_here(struct launch *launch, struct run_result *result, st
 
     struct supervisor *supervisor;
     struct run_monitor *monitor =
-        run_monitor_new(launch->context, &launch->tasks,
+        run_monitor_new(launch->context, launch->listener, &launch->tasks,
                         (struct task_control){&supervisor, stop_task, signal_tasks});
     supervisor = supervisor_new(launch->context->arena, attached, run_monitor_listener(monitor));
     start_tasks(launch, supervisor, run_monitor_listener(monitor));

@@ -2,12 +2,15 @@
 #pragma once
 
 #include "report/environment.h"
-#include "workflow/holds/lease.h"
+#include "workflow/holds/own_lease.h"
+#include "workflow/plan/plan.h"
 #include "workflow/run/monitor.h"
 
 struct launch {
     const struct context *context;
+    const struct run_listener *listener;
     struct own_lease *own_lease;
+    struct device_list *avoided;
     struct tasks tasks;
     struct environment environment;
     bool interrupted; // this process has had a SIGINT
@@ -15,7 +18,7 @@ struct launch {
 
 enum launch_end {
     LAUNCH_RAN,
-    LAUNCH_ELSEWHERE, // nothing was started, and the claimant now avoids what was in the way
+    LAUNCH_ELSEWHERE, // nothing was started, and what was in the way is added to `avoided`
     LAUNCH_FAILED,    // nothing was started
 };
 
@@ -26,9 +29,9 @@ enum launch_end launch_through_agents(struct launch *launch, struct run_result *
 
 // What those two share.
 
-enum { PORT_ATTEMPTS = 40 };
+enum { PORT_TRIES = 40 };
 
-// Adds the ports that tasks listen on to the claims of their hosts.
+// Adds the ports that tasks listen on to the leases of their hosts.
 void launch_add_ports(const struct launch *launch, struct lease *leases_by_host);
 // Moves every port, after one was found to be in use.
 void launch_move_ports(struct launch *launch);

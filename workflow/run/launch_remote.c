@@ -1,7 +1,6 @@
 // The leader's side of a run on several hosts.
 #include <math.h>
 #include <signal.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -10,8 +9,8 @@
 #include "workflow/agents/launcher.h"
 #include "workflow/run/launch.h"
 
-// The signal with which a user gives up on hosts that no longer answer.
-enum { LAST_PLEA = 3 };
+// So many signals to end mean that the user gives up on hosts that do not answer.
+enum { SIGNALS_TO_GIVE_UP = 3 };
 
 // A variable as the agents have it for the next task.
 struct sent_variable {
@@ -21,7 +20,7 @@ struct sent_variable {
     uint32_t wanted_by; // the last task that had it, plus one
 };
 
-struct dispatch {
+struct remote_launch {
     struct launch *launch;
     struct arena *arena;
     enum launcher_kind launcher_kind;
@@ -33,52 +32,52 @@ struct dispatch {
     struct text message;
 };
 
-static void list_hosts(struct dispatch *dispatch)
+static void list_hosts(struct remote_launch *remote)
 {
-    const struct tasks *tasks = &dispatch->launch->tasks;
+    const struct tasks *tasks = &remote->launch->tasks;
     size_t host_count = tasks->cluster->hosts.count;
-    bool *used = NEW_ARRAY(dispatch->arena, bool, host_count);
+    bool *used = NEW_ARRAY(remote->arena, bool, host_count);
     for (uint32_t i = 0; i < tasks->count; i++)
         used[tasks->items[i].host] = true;
-    dispatch->agent_of_host = NEW_ARRAY(dispatch->arena, uint32_t, host_count);
+    remote->agent_of_host = NEW_ARRAY(remote->arena, uint32_t, host_count);
     for (uint32_t host = 0; host < host_count; host++) {
-        dispatch->agent_of_host[host] = (uint32_t)dispatch->hosts.count;
+        remote->agent_of_host[host] = (uint32_t)remote->hosts.count;
         if (used[host])
-            LIST_ADD(dispatch->arena, &dispatch->hosts,
+            LIST_ADD(remote->arena, &remote->hosts,
                      (struct agent_host){.name = tasks->cluster->hosts.items[host].name});
     }
 }
 
-static uint32_t host_of_agent(const struct dispatch *dispatch, const struct agent_host *agent)
+static uint32_t host_of_agent(const struct remote_launch *remote, const struct agent_host *agent)
 {
-    return cluster_find_host(dispatch->launch->tasks.cluster, agent->name);
+    return cluster_find_host(remote->launch->tasks.cluster, agent->name);
 }
 
-static void send_leases(struct dispatch *dispatch)
+static void send_leases(struct remote_launch *remote)
 {
-    const struct launch *launch = dispatch->launch;
-    const struct lease *own = own_lease_claim(launch->own_lease);
-    struct lease *leases = leases_of_plan(dispatch->arena, &launch->tasks.placement->plan);
+    const struct launch *launch = remote->launch;
+    const struct lease *own = own_lease_current(launch->own_lease);
+    struct lease *leases = leases_of_plan(remote->arena, &launch->tasks.placement->plan);
     launch_add_ports(launch, leases);
-    for (uint32_t i = 0; i < dispatch->hosts.count; i++) {
-        struct lease *lease = &leases[host_of_agent(dispatch, &dispatch->hosts.items[i])];
-        lease->mark = own->mark;
+    for (uint32_t i = 0; i < remote->hosts.count; i++) {
+        struct lease *lease = &leases[host_of_agent(remote, &remote->hosts.items[i])];
+        lease->run_identity = own->run_identity;
         lease->name = own->name;
         lease->since = own->since;
-        agents_send(dispatch->agents,
-                    message_of_text(i, VERB_LEASE, 0, lease_text(dispatch->arena, lease)));
+        agents_send(remote->agents,
+                    message_of_text(i, VERB_LEASE, 0, lease_text(remote->arena, lease)));
     }
 }
 
 // Tells of each host that is in the way, and has the next plan avoid it, or just its GPU.
-static bool avoid_obstacles(struct dispatch *dispatch, bool ports_too)
+static bool avoid_obstacles(struct remote_launch *remote, bool ports_too)
 {
-    const struct launch *launch = dispatch->launch;
+    const struct launch *launch = remote->launch;
     bool found = false;
-    LIST_EACH (host, &dispatch->hosts) {
-        struct device device = {host_of_agent(dispatch, host), NO_GPU, 0};
+    LIST_EACH (host, &remote->hosts) {
+        struct device device = {host_of_agent(remote, host), NO_GPU, 0};
         if (host->silence) {
-            context_notice(launch->context, "%s", agents_silence_text(dispatch->arena, host));
+            context_notice(launch->context, "%s", agents_silence_text(remote->arena, host));
         } else if (host->reply.verb == VERB_REFUSAL &&
                    (ports_too || host->reply.number != LEASE_PORT_TAKEN)) {
             char *reason;
@@ -87,45 +86,45 @@ static bool avoid_obstacles(struct dispatch *dispatch, bool ports_too)
         } else {
             continue;
         }
-        own_lease_avoid(launch->own_lease, device);
+        LIST_ADD(remote->arena, launch->avoided, device);
         found = true;
     }
     return found;
 }
 
-// Has every host claim its GPUs and ports, before anything starts on any.
-static bool lease_everywhere(struct dispatch *dispatch)
+// Has every host lease its GPUs and ports, before anything starts on any.
+static bool lease_everywhere(struct remote_launch *remote)
 {
-    for (int attempt = 1; !avoid_obstacles(dispatch, attempt > PORT_ATTEMPTS); attempt++) {
-        send_leases(dispatch);
-        agents_gather(dispatch->agents, 0);
+    for (int tries = 1; !avoid_obstacles(remote, tries > PORT_TRIES); tries++) {
+        send_leases(remote);
+        agents_gather(remote->agents, 0);
         bool granted = true;
-        LIST_EACH (host, &dispatch->hosts)
+        LIST_EACH (host, &remote->hosts)
             granted &= host->reply.verb == VERB_ANSWER;
         if (granted)
             return true;
-        launch_move_ports(dispatch->launch);
+        launch_move_ports(remote->launch);
     }
     return false;
 }
 
-static void send_setting(struct dispatch *dispatch, struct message message)
+static void send_setting(struct remote_launch *remote, struct message message)
 {
-    dispatch->digest = wire_digest(dispatch->digest, &message);
-    agents_send(dispatch->agents, message);
+    remote->digest = wire_digest(remote->digest, &message);
+    agents_send(remote->agents, message);
 }
 
 // Every agent reads every message, so only what differs from the task before is sent.
-static void send_variable(struct dispatch *dispatch, struct pair variable, uint32_t number)
+static void send_variable(struct remote_launch *remote, struct pair variable, uint32_t number)
 {
     struct sent_variable *sent = NULL;
-    LIST_EACH (known, &dispatch->sent)
+    LIST_EACH (known, &remote->sent)
         if (text_equal(known->name, variable.key))
             sent = known;
     if (!sent) {
-        LIST_ADD(dispatch->arena, &dispatch->sent,
-                 (struct sent_variable){variable.key, .value.arena = dispatch->arena});
-        sent = &dispatch->sent.items[dispatch->sent.count - 1];
+        LIST_ADD(remote->arena, &remote->sent,
+                 (struct sent_variable){variable.key, .value.arena = remote->arena});
+        sent = &remote->sent.items[remote->sent.count - 1];
     }
     sent->wanted_by = number + 1;
     if (sent->is_set && text_equal(text_string(&sent->value), variable.value))
@@ -137,106 +136,112 @@ static void send_variable(struct dispatch *dispatch, struct pair variable, uint3
     sent->is_set = true;
     sent->value.length = kept;
     text_add_string(&sent->value, variable.value + kept);
-    dispatch->message.length = 0;
-    text_add_format(&dispatch->message, "%s=%s", variable.key, variable.value + kept);
-    send_setting(dispatch,
-                 message_of_text(WIRE_ALL_HOSTS, VERB_SET, kept, dispatch->message.bytes));
+    remote->message.length = 0;
+    text_add_format(&remote->message, "%s=%s", variable.key, variable.value + kept);
+    send_setting(remote, message_of_text(WIRE_ALL_HOSTS, VERB_SET, kept, remote->message.bytes));
 }
 
-static void send_variables(struct dispatch *dispatch, const struct pairs *variables,
+static void send_variables(struct remote_launch *remote, const struct pairs *variables,
                            uint32_t number)
 {
     LIST_EACH (variable, variables)
         if (variable->value)
-            send_variable(dispatch, *variable, number);
-    LIST_EACH (sent, &dispatch->sent)
+            send_variable(remote, *variable, number);
+    LIST_EACH (sent, &remote->sent)
         if (sent->is_set && sent->wanted_by != number + 1) {
             sent->is_set = false;
             sent->value.length = 0;
-            send_setting(dispatch, message_of_text(WIRE_ALL_HOSTS, VERB_UNSET, 0, sent->name));
+            send_setting(remote, message_of_text(WIRE_ALL_HOSTS, VERB_UNSET, 0, sent->name));
         }
 }
 
 // srun passes on the whole environment, and mpirun none. A task needs at least what finds its
 // program and sets up its network.
-static struct pairs carried_variables(const struct dispatch *dispatch)
+static struct pairs carried_variables(const struct remote_launch *remote)
 {
     static const char *const starts[] = {
         "PATH=", "LD_LIBRARY_PATH=", "PYTHONPATH=", "VIRTUAL_ENV=", "CONDA_PREFIX=", "NCCL_",
         "GLOO_", "PYTHONUNBUFFERED="};
     struct pairs carried = {0};
-    for (char **entry = environ; *entry && dispatch->launcher_kind == LAUNCHER_MPIRUN; entry++)
+    for (char **entry = environ; *entry && remote->launcher_kind == LAUNCHER_MPIRUN; entry++)
         for (size_t i = 0; i < COUNT_OF(starts); i++)
             if (strncmp(*entry, starts[i], strlen(starts[i])) == 0 && strchr(*entry, '='))
-                LIST_ADD(dispatch->arena, &carried,
-                         (struct pair){text_copy(dispatch->arena, *entry, strcspn(*entry, "=")),
+                LIST_ADD(remote->arena, &carried,
+                         (struct pair){text_copy(remote->arena, *entry, strcspn(*entry, "=")),
                                        strchr(*entry, '=') + 1});
     return carried;
 }
 
-static void send_command(struct dispatch *dispatch, const struct strings *command)
+static void send_command(struct remote_launch *remote, const struct strings *command)
 {
-    struct text *words = &dispatch->message;
+    struct text *words = &remote->message;
     words->length = 0;
     LIST_EACH (word, command)
         text_add(words, *word, strlen(*word) + 1);
-    send_setting(dispatch,
+    send_setting(remote,
                  (struct message){WIRE_ALL_HOSTS, VERB_COMMAND, 0, words->bytes, words->length});
 }
 
-static void send_to_task(struct dispatch *dispatch, enum verb verb, uint32_t number,
+static void send_to_task(struct remote_launch *remote, enum verb verb, uint32_t number,
                          const char *text)
 {
-    uint32_t agent = dispatch->agent_of_host[dispatch->launch->tasks.items[number].host];
-    agents_send(dispatch->agents, message_of_text(agent, verb, number, text));
+    uint32_t agent = remote->agent_of_host[remote->launch->tasks.items[number].host];
+    agents_send(remote->agents, message_of_text(agent, verb, number, text));
 }
 
-static void start_tasks(struct dispatch *dispatch)
+static void start_tasks(struct remote_launch *remote)
 {
-    const struct tasks *tasks = &dispatch->launch->tasks;
-    struct pairs variables = carried_variables(dispatch);
+    const struct tasks *tasks = &remote->launch->tasks;
+    struct pairs variables = carried_variables(remote);
     size_t carried = variables.count;
     for (uint32_t number = 0; number < tasks->count; number++) {
         const struct task *task = &tasks->items[number];
         if (number == tasks->job_first[task->job])
-            send_command(dispatch, task_command(tasks, task));
+            send_command(remote, task_command(tasks, task));
         variables.count = carried;
-        launch_add_variables(dispatch->launch, task, &variables);
-        send_variables(dispatch, &variables, number);
-        send_to_task(dispatch, VERB_START, number,
-                     text_format(dispatch->arena, "%u", dispatch->digest));
+        launch_add_variables(remote->launch, task, &variables);
+        send_variables(remote, &variables, number);
+        send_to_task(remote, VERB_START, number, text_format(remote->arena, "%u", remote->digest));
     }
 }
 
 // Slurm's name for a node need not be one that the network knows.
 static void add_address(const void *context, const struct task *task, struct text *text)
 {
-    const struct dispatch *dispatch = context;
-    const struct agent_host *host = &dispatch->hosts.items[dispatch->agent_of_host[task->host]];
-    text_add_string(text, dispatch->launcher_kind == LAUNCHER_SRUN ? host->own_name : host->name);
+    const struct remote_launch *remote = context;
+    const struct agent_host *host = &remote->hosts.items[remote->agent_of_host[task->host]];
+    text_add_string(text, remote->launcher_kind == LAUNCHER_SRUN ? host->own_name : host->name);
 }
 
-static void stop_task(void *dispatch, uint32_t task)
+static void stop_task(void *remote, uint32_t task)
 {
-    send_to_task(dispatch, VERB_STOP, task, NULL);
+    send_to_task(remote, VERB_STOP, task, NULL);
 }
 
 static void signal_tasks(void *context, int signal)
 {
-    struct dispatch *dispatch = context;
-    agents_send(dispatch->agents, message_of_text(WIRE_ALL_HOSTS, VERB_SIGNAL, signal, NULL));
+    struct remote_launch *remote = context;
+    agents_send(remote->agents, message_of_text(WIRE_ALL_HOSTS, VERB_SIGNAL, signal, NULL));
 }
 
-static void hear(const struct dispatch *dispatch, struct task_listener listener,
-                 const struct message *message)
+static void relay_launcher_line(struct remote_launch *remote, const struct message *message)
 {
-    bool of_task = message->number < dispatch->launch->tasks.count;
+    struct text *line = &remote->message;
+    line->length = 0;
+    text_add_format(line, "%s\n", message->bytes);
+    remote->launch->listener->on_output(STDERR_FILENO, line->bytes, line->length);
+}
+
+static void take_message(struct remote_launch *remote, struct task_listener listener,
+                         const struct message *message)
+{
+    bool of_task = message->number < remote->launch->tasks.count;
     if (message->verb == VERB_NOISE)
-        fprintf(stderr, "%s\n", message->bytes);
+        relay_launcher_line(remote, message);
     else if (message->verb == VERB_NOTICE)
         listener.on_notice(listener.context,
-                           text_format(dispatch->arena, "%s: %s",
-                                       dispatch->hosts.items[message->host].name, message->bytes));
+                           text_format(remote->arena, "%s: %s",
+                                       remote->hosts.items[message->host].name, message->bytes));
     else if (message->verb == VERB_EXIT && of_task)
         listener.on_exit(listener.context, message->number, (unsigned char)message->bytes[0]);
     else if ((message->verb == VERB_OUTPUT || message->verb == VERB_ERRORS) && of_task)
@@ -245,35 +250,36 @@ static void hear(const struct dispatch *dispatch, struct task_listener listener,
                            message->bytes, message->length);
 }
 
-static struct run_result follow_tasks(struct dispatch *dispatch, int signals)
+static struct run_result follow_tasks(struct remote_launch *remote, int signals)
 {
-    struct launch *launch = dispatch->launch;
-    struct run_monitor *monitor = run_monitor_new(
-        launch->context, &launch->tasks, (struct task_control){dispatch, stop_task, signal_tasks});
-    size_t gone = 0, pleas = 0;
-    while (gone < dispatch->hosts.count && pleas < LAST_PLEA) {
+    struct launch *launch = remote->launch;
+    struct run_monitor *monitor =
+        run_monitor_new(launch->context, launch->listener, &launch->tasks,
+                        (struct task_control){remote, stop_task, signal_tasks});
+    size_t gone = 0, signals_to_end = 0;
+    while (gone < remote->hosts.count && signals_to_end < SIGNALS_TO_GIVE_UP) {
         struct message message;
-        enum agents_event event = agents_next(dispatch->agents, signals, INFINITY, &message);
+        enum agents_event event = agents_next(remote->agents, signals, INFINITY, &message);
         if (event == AGENTS_ENDED)
             break;
         if (event == AGENTS_BROKEN) {
-            run_monitor_abandon(monitor, launcher_name(dispatch->launcher_kind));
-            agents_send(dispatch->agents, message_of_text(WIRE_ALL_HOSTS, VERB_FINISH, 0, NULL));
+            run_monitor_abandon(monitor, launcher_name(remote->launcher_kind));
+            agents_send(remote->agents, message_of_text(WIRE_ALL_HOSTS, VERB_FINISH, 0, NULL));
         }
         for (struct caught caught; event == AGENTS_SIGNAL && signals_next(signals, &caught);) {
-            pleas += signal_ends(caught.signal);
+            signals_to_end += signal_ends(caught.signal);
             launch->interrupted |= caught.signal == SIGINT;
             if (caught.signal != SIGCHLD)
-                signal_tasks(dispatch, caught.signal);
+                signal_tasks(remote, caught.signal);
         }
         if (event != AGENTS_MESSAGE)
             continue;
-        hear(dispatch, run_monitor_listener(monitor), &message);
+        take_message(remote, run_monitor_listener(monitor), &message);
         gone += message.verb == VERB_GONE;
         if (message.verb == VERB_EXIT && !run_monitor_is_waiting(monitor))
-            agents_send(dispatch->agents, message_of_text(WIRE_ALL_HOSTS, VERB_FINISH, 0, NULL));
+            agents_send(remote->agents, message_of_text(WIRE_ALL_HOSTS, VERB_FINISH, 0, NULL));
     }
-    run_monitor_abandon(monitor, launcher_name(dispatch->launcher_kind));
+    run_monitor_abandon(monitor, launcher_name(remote->launcher_kind));
     return run_monitor_finish(monitor);
 }
 
@@ -281,25 +287,25 @@ enum launch_end launch_through_agents(struct launch *launch, struct run_result *
                                       struct error *error)
 {
     struct arena *arena = launch->context->arena;
-    struct dispatch dispatch = {launch, arena, launcher_choose(true), .message.arena = arena};
-    list_hosts(&dispatch);
-    dispatch.agents = agents_open(arena, dispatch.launcher_kind, dispatch.hosts.items,
-                                  dispatch.hosts.count, true, error);
-    if (!dispatch.agents)
+    struct remote_launch remote = {launch, arena, launcher_choose(true), .message.arena = arena};
+    list_hosts(&remote);
+    remote.agents = agents_open(arena, remote.launcher_kind, remote.hosts.items, remote.hosts.count,
+                                true, error);
+    if (!remote.agents)
         return LAUNCH_FAILED;
 
     enum launch_end end = LAUNCH_ELSEWHERE;
-    if (lease_everywhere(&dispatch)) {
+    if (lease_everywhere(&remote)) {
         int signals = signals_open(false, error);
         end = signals < 0 ? LAUNCH_FAILED : LAUNCH_RAN;
         if (signals >= 0) {
             launch->environment.add_address = add_address;
-            launch->environment.context = &dispatch;
-            start_tasks(&dispatch);
-            *result = follow_tasks(&dispatch, signals);
+            launch->environment.context = &remote;
+            start_tasks(&remote);
+            *result = follow_tasks(&remote, signals);
             close(signals);
         }
     }
-    agents_close(dispatch.agents);
+    agents_close(remote.agents);
     return end;
 }

@@ -1,22 +1,22 @@
 #include "workflow/run/monitor.h"
 
 #include <errno.h>
-#include <poll.h>
 #include <signal.h>
 #include <string.h>
 #include <unistd.h>
 
 enum { LONGEST_LINE = 1 << 16 };
 
-enum state { RUNNING, STOPPING, ENDED };
+enum task_state { RUNNING, STOPPING, ENDED };
 
 struct watched_task {
-    enum state state;
+    enum task_state state;
     struct text lines[2]; // unfinished, of its output and its errors
 };
 
 struct run_monitor {
     const struct context *context;
+    const struct run_listener *listener;
     const struct tasks *tasks;
     struct task_control control;
     struct watched_task *watched;
@@ -26,12 +26,14 @@ struct run_monitor {
     bool broken[2];
 };
 
-struct run_monitor *run_monitor_new(const struct context *context, const struct tasks *tasks,
+struct run_monitor *run_monitor_new(const struct context *context,
+                                    const struct run_listener *listener, const struct tasks *tasks,
                                     struct task_control control)
 {
     struct arena *arena = context->arena;
     struct run_monitor *monitor = NEW(arena, struct run_monitor);
     *monitor = (struct run_monitor){context,
+                                    listener,
                                     tasks,
                                     control,
                                     NEW_ARRAY(arena, struct watched_task, tasks->count),
@@ -47,23 +49,14 @@ struct run_monitor *run_monitor_new(const struct context *context, const struct 
 // Tasks are not stopped for want of somewhere to write, except as they would be in a pipeline.
 static void write_out(struct run_monitor *monitor, int which)
 {
-    int stream = STDOUT_FILENO + which;
-    for (size_t done = 0; done < monitor->out.length;) {
-        ssize_t length = write(stream, monitor->out.bytes + done, monitor->out.length - done);
-        if (length >= 0) {
-            done += length;
-        } else if (errno == EAGAIN || errno == EINTR) {
-            poll(&(struct pollfd){.fd = stream, .events = POLLOUT}, 1, -1);
-        } else {
-            if (!monitor->broken[which] && errno == EPIPE)
-                monitor->control.signal_all(monitor->control.context, SIGPIPE);
-            else if (!monitor->broken[which])
-                context_notice(monitor->context, "tasks' output is being lost: %s",
-                               strerror(errno));
-            monitor->broken[which] = true;
-            break;
-        }
-    }
+    const struct text *out = &monitor->out;
+    bool lost = out->length &&
+                !monitor->listener->on_output(STDOUT_FILENO + which, out->bytes, out->length);
+    if (lost && !monitor->broken[which] && errno == EPIPE)
+        monitor->control.signal_all(monitor->control.context, SIGPIPE);
+    else if (lost && !monitor->broken[which])
+        context_notice(monitor->context, "tasks' output is being lost: %s", strerror(errno));
+    monitor->broken[which] |= lost;
     monitor->out.length = 0;
 }
 
@@ -156,7 +149,7 @@ static void on_task_exit(void *context, uint32_t number, int status)
 {
     struct run_monitor *monitor = context;
     const struct task *task = &monitor->tasks->items[number];
-    enum state state = monitor->watched[number].state;
+    enum task_state state = monitor->watched[number].state;
     if (state == ENDED)
         return;
     monitor->watched[number].state = ENDED;

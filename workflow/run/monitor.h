@@ -4,12 +4,13 @@
 
 #include "report/tasks.h"
 #include "workflow/context.h"
+#include "workflow/run/listener.h"
 #include "workflow/run/supervisor.h"
 
 // The exit status of a run's own failures.
 enum { RUN_FAILED = 125 };
 
-// How the referee reaches the tasks.
+// How the monitor reaches the tasks.
 struct task_control {
     void *context;
     void (*stop)(void *context, uint32_t task);
@@ -23,7 +24,8 @@ struct run_result {
 
 struct run_monitor;
 
-struct run_monitor *run_monitor_new(const struct context *context, const struct tasks *tasks,
+struct run_monitor *run_monitor_new(const struct context *context,
+                                    const struct run_listener *listener, const struct tasks *tasks,
                                     struct task_control control);
 struct task_listener run_monitor_listener(struct run_monitor *monitor);
 // Whether any task has yet to exit.

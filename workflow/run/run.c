@@ -1,131 +1,23 @@
 #include "workflow/run/run.h"
 
-#include <string.h>
-
 #include "base/units.h"
-#include "config/source.h"
 #include "os/clock.h"
-#include "report/error.h"
-#include "report/escape.h"
-#include "report/yaml_text.h"
 #include "store/placements.h"
-#include "workflow/holds/queue.h"
+#include "workflow/holds/queue_wait.h"
+#include "workflow/run/command_text.h"
 #include "workflow/run/launch.h"
 
 // How long a run that waits keeps off a host that was in its way.
 enum { AVOIDANCE_SECONDS = 60 };
 
-static void add_key(struct text *yaml, const char *key, const char *value)
-{
-    if (value)
-        text_add_format(yaml, "%s: \"%s\"\n", key, escape_yaml(yaml->arena, value));
-}
-
-// "V100,A100" and "V100|A100" are alternatives.
-static void add_models(struct text *yaml, const char *models)
-{
-    char *rest = text_format(yaml->arena, "%s", models);
-    text_add_string(yaml, "    model:\n");
-    for (const char *model; (model = strsep(&rest, ",|"));)
-        text_add_format(yaml, "      - \"%s\"\n", escape_yaml(yaml->arena, model));
-}
-
-static bool read_numbers(const struct quick_request *quick, uint64_t *gpus, struct error *error)
-{
-    const struct place nowhere = {0};
-    uint64_t unused;
-    if (!units_parse_count(quick->gpus, nowhere, 0, MAX_GPUS, gpus, error))
-        return error_note(error, "that is the value of --gpus");
-    if (quick->memory && !units_parse_size(quick->memory, nowhere, &unused, error))
-        return error_note(error, "that is the value of --memory");
-    if (quick->share && !units_parse_thousandths(quick->share, nowhere, &unused, error))
-        return error_note(error, "that is the value of --share");
-    if (!*gpus && (quick->memory || quick->share || quick->model))
-        return error_fail(
-            error, STATUS_INPUT,
-            "--memory, --share and --model describe GPUs, so mean nothing with --gpus 0");
-    return true;
-}
-
-const struct source *run_quick_request(struct arena *arena, const struct quick_request *quick,
-                                       struct error *error)
-{
-    uint64_t gpus;
-    if (!read_numbers(quick, &gpus, error))
-        return NULL;
-    struct text yaml = {.arena = arena};
-    add_key(&yaml, "name", quick->name ? quick->name : "run");
-    text_add_string(&yaml, "jobs:\n  - name: main\n");
-    if (gpus)
-        text_add_format(&yaml, "    device: gpu\n    devices_per_task: %u\n", (unsigned)gpus);
-    else
-        text_add_string(&yaml, "    device: cpu\n");
-    add_key(&yaml, "    memory", quick->memory);
-    add_key(&yaml, "    share", quick->share);
-    if (quick->model)
-        add_models(&yaml, quick->model);
-    return source_from_bytes(arena, "<options>", yaml.bytes, yaml.length, error);
-}
-
 struct run {
     struct context *context;
     const struct run_options *options;
     struct planner *planner;
-    struct plan_attempt attempt;
+    struct plan_run planning;
     double wait_until;
     struct run_outcome outcome;
 };
-
-// The addresses of the values under `env`. A YAML alias of one is that very string.
-static struct map find_secrets(struct arena *arena, const struct request *request)
-{
-    struct map secrets = {0};
-    LIST_EACH (job, &request->jobs)
-        LIST_EACH (pair, &job->env)
-            map_add(arena, &secrets, &pair->value, sizeof pair->value, 0);
-    return secrets;
-}
-
-static void add_command(struct text *text, const struct strings *command, const struct map *secrets)
-{
-    bool after_env = false; // `env NAME=VALUE program` is how a command sets variables for itself
-    LIST_EACH (word, command) {
-        const char *shown = *word, *equals = strchr(*word, '=');
-        if (map_find(secrets, word, sizeof *word) != MAP_ABSENT)
-            shown = WITHHELD;
-        else if (after_env && equals && **word != '-')
-            shown = text_format(text->arena, "%.*s=" WITHHELD, (int)(equals - *word), *word);
-        after_env = text_equal(basename(*word), "env") || (after_env && (equals || **word == '-'));
-        text_add_string(text, word == command->items ? "" : " ");
-        text_add_string(text, escape_shell(text->arena, shown));
-    }
-}
-
-// As the store has it: the one command, or each job's after its name. Fails if a job has none.
-static const char *describe_commands(const struct run *run, struct error *error)
-{
-    const struct request *request = planner_request(run->planner);
-    const struct strings **commands =
-        commands_choose(run->context->arena, request, &run->options->command);
-    struct text text = {.arena = run->context->arena};
-    bool all_alike = true;
-    for (size_t i = 0; i < request->jobs.count; i++) {
-        const struct job *job = &request->jobs.items[i];
-        if (!commands[i]->count) {
-            error_at(error, job->place, "job %s has no command to run", job->name);
-            error_help(error, "add `command: [python, train.py]`, or give one after --");
-            return NULL;
-        }
-        all_alike &= commands[i] == commands[0];
-    }
-    struct map secrets = find_secrets(text.arena, request);
-    for (size_t i = 0; i < (all_alike ? 1 : request->jobs.count); i++) {
-        if (!all_alike)
-            text_add_format(&text, "%s%s: ", i ? "; " : "", request->jobs.items[i].name);
-        add_command(&text, commands[i], &secrets);
-    }
-    return text_string(&text);
-}
 
 static void tell_of_overridden_variables(const struct run *run)
 {
@@ -141,13 +33,13 @@ static bool place_once(struct run *run, bool will_retry, struct placement *place
                        struct error *error)
 {
     context_update_time(run->context);
-    run->attempt.will_retry = will_retry;
-    return planner_place(run->planner, &run->attempt, placement, error);
+    run->planning.will_retry = will_retry;
+    return planner_place(run->planner, &run->planning, placement, error);
 }
 
 static const char *runs_ahead(const struct run *run)
 {
-    size_t count = run->attempt.own_lease ? own_lease_runs_ahead(run->attempt.own_lease) : 0;
+    size_t count = planner_runs_ahead(run->planner);
     return count ? text_format(run->context->arena, "%zu earlier run%s", count, text_plural(count))
                  : NULL;
 }
@@ -164,27 +56,27 @@ static bool place_when_there_is_room(struct run *run, struct placement *placemen
     context_notice(run->context, "waiting for room%s%s", ahead ? ", behind " : "",
                    ahead ? ahead : "");
 
-    struct own_lease *own_lease = run->attempt.own_lease;
-    struct vigil vigil = {0};
+    struct queue_wait wait = {run->context->store_path,
+                              own_lease_current(run->planning.own_lease)->run_identity,
+                              .deadline = run->wait_until};
     bool placed = false;
-    double forgive_at = clock_seconds() + AVOIDANCE_SECONDS;
-    while (!placed && error->status == STATUS_NO_PLAN &&
-           vigil_sleep(&vigil, run->context, own_lease_mark(own_lease), run->wait_until)) {
+    double avoid_until = clock_seconds() + AVOIDANCE_SECONDS;
+    while (!placed && error->status == STATUS_NO_PLAN && queue_wait_sleep(&wait)) {
         size_t undrained = planner_count_undrained(run->planner);
         placed = place_once(run, true, placement, error);
         if (planner_count_undrained(run->planner) > undrained &&
             !planner_could_ever_fit(run->planner))
             break;
-        if (clock_seconds() >= forgive_at)
-            own_lease_forgive(own_lease);
+        if (clock_seconds() >= avoid_until)
+            run->planning.avoided.count = 0;
     }
-    vigil_end(&vigil);
+    queue_wait_end(&wait);
     return placed;
 }
 
 static bool place(struct run *run, struct placement *placement, struct error *error)
 {
-    bool waits = run->attempt.own_lease && run->options->wait_seconds;
+    bool waits = run->planning.own_lease && run->options->wait_seconds;
     if (waits && place_when_there_is_room(run, placement, error))
         return true;
     if (waits && error->status != STATUS_NO_PLAN)
@@ -208,7 +100,10 @@ static enum launch_end launch(struct run *run, const struct placement *placement
 {
     struct arena *arena = run->context->arena;
     const struct plan *plan = &placement->plan;
-    struct launch launch = {.context = run->context, .own_lease = run->attempt.own_lease};
+    struct launch launch = {.context = run->context,
+                            .listener = &run->options->listener,
+                            .own_lease = run->planning.own_lease,
+                            .avoided = &run->planning.avoided};
     launch.environment =
         (struct environment){.arena = arena, .tasks = &launch.tasks, .bare = run->options->bare};
     if (!tasks_list(arena, placement, plan->request->framework, &run->options->command,
@@ -235,9 +130,8 @@ static void record_end(const struct run *run, int64_t id, struct run_result resu
         store_commit(store, &error))
         return;
     store_rollback(store);
-    struct terminal terminal = terminal_open(stderr);
     error_note(&error, "how placement %jd ended is not recorded", (intmax_t)id);
-    report_warning(&terminal, &error);
+    run->context->on_warning(&error);
 }
 
 static bool place_and_launch(struct run *run, struct error *error)
@@ -248,8 +142,8 @@ static bool place_and_launch(struct run *run, struct error *error)
         struct placement placement;
         if (!place(run, &placement, error))
             return false;
-        bool told =
-            options->on_placed(options->context, &placement, planner_usage(run->planner), error);
+        bool told = options->listener.on_placed(options->listener.context, &placement,
+                                                planner_usage(run->planner), error);
         if (options->plan.dry_run)
             return told;
         struct run_result result = {.status = RUN_FAILED};
@@ -268,12 +162,13 @@ bool run_request(struct context *context, const struct run_options *options,
         return false;
     tell_of_overridden_variables(&run);
     bool ok = options->plan.dry_run ||
-              ((run.attempt.command = describe_commands(&run, error)) &&
-               (run.attempt.own_lease = own_lease_new(context, options->wait_seconds > 0, error)));
+              ((run.planning.command = command_text(context->arena, planner_request(run.planner),
+                                                    &options->command, error)) &&
+               (run.planning.own_lease = own_lease_new(context->arena, error)));
     ok = ok && place_and_launch(&run, error);
     *outcome = run.outcome;
-    if (run.attempt.own_lease)
-        own_lease_close(run.attempt.own_lease);
+    if (run.planning.own_lease)
+        own_lease_drop(run.planning.own_lease);
     planner_close(run.planner);
     return ok;
 }

@@ -2,28 +2,17 @@
 #pragma once
 
 #include "workflow/plan/plan.h"
+#include "workflow/run/listener.h"
 
 #define WAIT_FOR_EVER INT64_MAX
-
-// What stands in for a request file. Each is as it was typed, and all but `gpus` may be NULL.
-struct quick_request {
-    const char *gpus, *name, *memory, *share, *model;
-};
 
 struct run_options {
     struct plan_options plan;
     struct strings command;
     bool bare; // the request is a quick one
     int64_t wait_seconds;
-    // Called with each placement that is made, before its tasks start. In a dry run none do.
-    bool (*on_placed)(void *context, const struct placement *placement, const struct usage *others,
-                      struct error *error);
-    void *context;
+    struct run_listener listener;
 };
-
-// The request, in YAML, for one task with that many GPUs.
-const struct source *run_quick_request(struct arena *arena, const struct quick_request *quick,
-                                       struct error *error);
 
 struct run_outcome {
     int status;       // of the first task to fail

@@ -1,9 +1,8 @@
 // Finding out what is free, and solving for it.
 #include <inttypes.h>
+#include <stdlib.h>
 
 #include "workflow/check/verdicts.h"
-#include "workflow/holds/lease.h"
-#include "workflow/holds/local_gpus.h"
 #include "workflow/plan/planner.h"
 
 enum { MOST_DEVICES_TOLD = 8 };
@@ -33,7 +32,7 @@ static bool read_predecessor(struct planner *planner, struct predecessor *predec
         predecessor->gpus =
             gpus_of_rank_map(&planner->arena, inputs->cluster, &predecessor->rank_map);
         predecessor->in_use =
-            local_gpus_in_use(predecessor->gpus, inputs->machine, planner->context->user);
+            occupancy_user_has_process(predecessor->gpus, inputs->machine, planner->context->user);
     }
     return true;
 }
@@ -41,7 +40,7 @@ static bool read_predecessor(struct planner *planner, struct predecessor *predec
 static bool find_predecessor(struct planner *planner, struct error *error)
 {
     const char *name = planner->inputs.request->name;
-    bool is_run = planner->placing.attempt.own_lease;
+    bool is_run = planner->placing.run.own_lease;
     struct standing standing = {0};
     if (!store_find_standing(planner->store, name, &standing, error))
         return false;
@@ -86,14 +85,26 @@ static void block_bad(struct usage *usage, const struct device_checks *checks)
             usage_block(usage, cluster_find_device(usage->cluster, check->device), BLOCK_BUSY);
 }
 
-static void block_unusable(struct planner *planner)
+static struct device_checks checks_of_obstacles(struct arena *arena,
+                                                const struct occupancy *occupancy)
+{
+    struct device_checks checks = {0};
+    LIST_EACH (obstacle, &occupancy->obstacles)
+        if (obstacle == occupancy_obstacle(occupancy, obstacle->gpu))
+            LIST_ADD(
+                arena, &checks,
+                (struct device_check){cluster_device_ref(occupancy->usage->cluster, obstacle->gpu),
+                                      VERDICT_BUSY, .reason = obstacle->reason});
+    return checks;
+}
+
+// What this request has found out for itself, and no other command knows.
+static void block_known_bad(struct planner *planner)
 {
     struct placing *placing = &planner->placing;
     const struct inputs *inputs = &planner->inputs;
-    if (inputs->machine && !placing->knows_unusable)
-        placing->unusable = local_gpus_unusable(placing->usage, inputs->machine,
-                                                placing->predecessor.gpus, planner->context->user);
-    placing->knows_unusable = true;
+    LIST_EACH (device, &placing->run.avoided)
+        usage_block(placing->usage, *device, BLOCK_BUSY);
     block_bad(placing->usage, &placing->unusable);
     block_bad(placing->usage, &placing->checks);
     block_bad(placing->usage, &planner->undrained);
@@ -111,24 +122,64 @@ bool planner_solve_for(struct planner *planner, struct solve_input input, struct
     input.room = packer_new(&planner->arena, input.usage);
     LIST_EACH (seen, &planner->placing.mix)
         packer_learn(input.room, &seen->demand, seen->jobs);
-    return solve(&planner->arena, &input, plan, error);
+    const char *debug = getenv("DPENGINE_DEBUG");
+    struct strings trace = {0};
+    input.trace = debug && *debug && !text_equal(debug, "0") ? &trace : NULL;
+    bool found = solve(&planner->arena, &input, plan, error);
+    LIST_EACH (line, &trace)
+        context_notice(planner->context, "solver: %s", *line);
+    return found;
 }
 
-bool planner_survey(struct planner *planner, struct error *error)
+// A run leases the plan's GPUs. With no plan, it joins the queue if it is going to wait.
+static bool settle_lease(struct placing *placing, const struct plan *plan, struct error *error)
+{
+    struct own_lease *own = placing->run.own_lease;
+    if (!own)
+        return true;
+    if (plan)
+        return own_lease_hold(own, plan, error);
+    if (placing->run.will_retry)
+        return own_lease_queue(own, &placing->queue_entry, error);
+    own_lease_drop(own);
+    return true;
+}
+
+bool planner_read_occupancy(struct planner *planner, struct error *error)
 {
     struct placing *placing = &planner->placing;
-    struct own_lease *own_lease = placing->attempt.own_lease;
-    struct usage *usage = usage_new(&planner->arena, planner->inputs.cluster);
+    struct arena *arena = &planner->arena;
     placing->usage = NULL;
     placing->mix = (struct demand_mix){0};
-    if (!find_predecessor(planner, error) ||
-        !store_read_usage(planner->store, usage, placing->predecessor.id, error) ||
-        !store_read_mix(planner->store, &placing->mix, error) ||
-        !leases_begin(&planner->arena, own_lease, planner->store, planner->problem,
-                      ranks_to_keep(planner), usage, error))
+    if (!find_predecessor(planner, error) || !store_read_mix(planner->store, &placing->mix, error))
         return false;
-    placing->usage = usage;
-    block_unusable(planner);
+    if (placing->run.own_lease)
+        placing->queue_entry =
+            queue_entry_of(arena, planner->problem, planner->context->store_path);
+
+    struct occupancy_query query = {
+        .store = planner->store,
+        .cluster = planner->inputs.cluster,
+        .machine = placing->knows_unusable ? NULL : planner->inputs.machine,
+        .own_placement = placing->predecessor.id,
+        .own_gpus = placing->predecessor.gpus,
+        .user = planner->context->user,
+        .own_lease = placing->run.own_lease,
+        .queue_entry = &placing->queue_entry,
+        .kept = ranks_to_keep(planner),
+    };
+    struct occupancy occupancy;
+    if (!occupancy_read(arena, &query, &occupancy, error))
+        return false;
+    placing->queue = occupancy.queue;
+    if (occupancy.queue.must_wait)
+        return settle_lease(placing, NULL, error) &&
+               error_fail(error, STATUS_NO_PLAN, "it is not this run's turn");
+    if (!placing->knows_unusable)
+        placing->unusable = checks_of_obstacles(arena, &occupancy);
+    placing->knows_unusable = true;
+    placing->usage = occupancy.usage;
+    block_known_bad(planner);
     return true;
 }
 
@@ -137,20 +188,20 @@ bool planner_solve(struct planner *planner, struct error *error)
     struct placing *placing = &planner->placing;
     struct solve_input input = {.usage = placing->usage, .previous = ranks_to_keep(planner)};
     bool found = planner_solve_for(planner, input, &placing->plan, error);
-    return leases_end(placing->attempt.own_lease, found ? &placing->plan : NULL, error) && found;
+    return settle_lease(placing, found ? &placing->plan : NULL, error) && found;
 }
 
 bool planner_revise(struct planner *planner, bool *changed, struct error *error)
 {
     struct placing *placing = &planner->placing;
     int64_t replaced_id = placing->predecessor.id;
-    if (!planner_survey(planner, error))
+    if (!planner_read_occupancy(planner, error))
         return false;
     *changed = placing->predecessor.id != replaced_id || !plan_fits(&placing->plan, placing->usage);
     if (*changed)
         return planner_solve(planner, error);
-    *changed = planner_give_way(planner);
-    return leases_end(placing->attempt.own_lease, &placing->plan, error);
+    *changed = planner_replace_last_resorts(planner);
+    return settle_lease(placing, &placing->plan, error);
 }
 
 static void note_bad(const struct device_checks *checks, struct error *error)
@@ -176,6 +227,11 @@ void planner_explain(struct planner *planner, struct error *error)
     note_bad(&placing->checks, error);
     note_bad(&planner->undrained, error);
     note_bad(&placing->unusable, error);
+}
+
+size_t planner_runs_ahead(const struct planner *planner)
+{
+    return planner->placing.queue.runs_ahead;
 }
 
 size_t planner_count_undrained(const struct planner *planner)

@@ -90,13 +90,13 @@ static const struct usage *held_by_plan(struct planner *planner)
     return held;
 }
 
-bool planner_give_way(struct planner *planner)
+bool planner_replace_last_resorts(struct planner *planner)
 {
     struct placing *placing = &planner->placing;
     const struct usage *held = NULL;
     uint32_t tries = 0, last_host = NO_HOST;
     bool moved = false;
-    if (placing->rounds_given_way == MOST_ROUNDS || placing->predecessor.in_use)
+    if (placing->rounds_replacing == MOST_ROUNDS || placing->predecessor.in_use)
         return false;
     LIST_EACH (check, &placing->checks) {
         if (!check->last_resort)
@@ -112,6 +112,6 @@ bool planner_give_way(struct planner *planner)
             held = NULL;
         }
     }
-    placing->rounds_given_way += moved;
+    placing->rounds_replacing += moved;
     return moved;
 }

@@ -1,0 +1,41 @@
+// The lease of the run that this process belongs to. A run changes it in one step with reading the
+// others:
+//
+//     own_lease_lock, then choose devices, then own_lease_hold, own_lease_queue or own_lease_drop
+#pragma once
+
+#include "workflow/holds/lease.h"
+
+struct own_lease;
+
+// This process begins a new run. No file is made yet.
+struct own_lease *own_lease_new(struct arena *arena, struct error *error);
+// This process joins a run that is led from elsewhere.
+struct own_lease *own_lease_for_agent(struct arena *arena, const char *run_identity);
+const struct lease *own_lease_current(const struct own_lease *own);
+
+// Reads every lease, this one included, and keeps other processes from changing theirs.
+bool own_lease_lock(struct own_lease *own, struct arena *arena, struct leases *leases,
+                    struct error *error);
+
+// These three end that lock. The first takes the plan's GPUs on this machine, in place of any
+// before; the second leaves a queue entry; the third gives up the lease.
+bool own_lease_hold(struct own_lease *own, const struct plan *plan, struct error *error);
+bool own_lease_queue(struct own_lease *own, const struct lease *entry, struct error *error);
+void own_lease_drop(struct own_lease *own);
+
+// A lease shows neither CPUs nor other hosts, so a run that has a plan keeps its place in its
+// store's queue until it calls this, inside the transaction that reserves or records the plan.
+bool own_lease_leave_queue(struct own_lease *own, struct error *error);
+
+// These values travel between agents and their leader.
+enum lease_answer { LEASE_GRANTED, LEASE_PORT_TAKEN, LEASE_GPU_TAKEN, LEASE_FAILED };
+
+// Makes `wanted` the lease, unless it collides with another run's or a port is in use. Only
+// LEASE_GRANTED leaves `error` alone, and LEASE_GPU_TAKEN sets `*physical`.
+enum lease_answer own_lease_take(struct own_lease *own, const struct lease *wanted,
+                                 int32_t *physical, struct error *error);
+
+// Updates the file's time, and writes the file again if a cleaner has removed it. A run whose tasks
+// have started calls this every second.
+void own_lease_renew(struct own_lease *own);

@@ -1,0 +1,148 @@
+#include "workflow/holds/run_identity.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/random.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+// Far above any limit that an administrator would set, and below "unlimited".
+#define LEAST_NUMBER (UINT64_C(1) << 62)
+
+static bool is_run_number(uint64_t number)
+{
+    return number / LEAST_NUMBER == 1;
+}
+
+static bool read_small_file(int folder, const char *name, char *buffer, size_t size)
+{
+    int file = openat(folder, name, O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        return false;
+    ssize_t length = read(file, buffer, size - 1);
+    close(file);
+    buffer[MAX(length, 0)] = '\0';
+    return length > 0;
+}
+
+static const char *number_in(struct arena *arena, const char *variable)
+{
+    const char *text = getenv(variable);
+    return text_format(arena, "%lu", text ? strtoul(text, NULL, 10) : 0);
+}
+
+struct run_origin run_origin_here(struct arena *arena)
+{
+    char boot[64];
+    struct stat pids = {0};
+    struct utsname system = {0};
+    bool has_boot = read_small_file(AT_FDCWD, "/proc/sys/kernel/random/boot_id", boot, sizeof boot);
+    stat("/proc/self/ns/pid", &pids);
+    uname(&system);
+    const char *host = text_format(arena, "%s", system.nodename);
+    return (struct run_origin){
+        .pid_namespace = text_format(arena, "%ju", (uintmax_t)pids.st_ino),
+        .boot = has_boot ? text_copy(arena, boot, strcspn(boot, "\n")) : host,
+        .slurm_job = number_in(arena, "SLURM_JOB_ID"),
+        .slurm_restarts = number_in(arena, "SLURM_RESTART_COUNT"),
+        .host = host,
+    };
+}
+
+const char *run_identity_new(struct arena *arena, struct error *error)
+{
+    uint64_t bits;
+    if (getrandom(&bits, sizeof bits, 0) != sizeof bits) {
+        error_fail(error, STATUS_SYSTEM, "cannot get random bytes: %s", strerror(errno));
+        return NULL;
+    }
+    struct run_origin here = run_origin_here(arena);
+    return text_format(arena, "%" PRIx64 " %s %s %s %s %s", LEAST_NUMBER + bits % LEAST_NUMBER,
+                       here.pid_namespace, here.boot, here.slurm_job, here.slurm_restarts,
+                       here.host);
+}
+
+uint64_t run_identity_number(const char *identity)
+{
+    uint64_t number = strtoull(identity, NULL, 16);
+    return is_run_number(number) ? number : 0;
+}
+
+struct run_origin run_identity_origin(struct arena *arena, const char *identity)
+{
+    struct run_origin origin;
+    char *rest = text_format(arena, "%s", identity);
+    strsep(&rest, " ");
+    origin.pid_namespace = strsep(&rest, " ");
+    origin.boot = strsep(&rest, " ");
+    origin.slurm_job = strsep(&rest, " ");
+    origin.slurm_restarts = strsep(&rest, " ");
+    origin.host = rest;
+    return origin;
+}
+
+void run_identity_adopt(const char *identity)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_LOCKS, &limit) == 0) {
+        limit.rlim_cur = run_identity_number(identity);
+        // Under a hard limit this fails, and the run is known by its lock alone.
+        setrlimit(RLIMIT_LOCKS, &limit);
+    }
+}
+
+// A process whose first thread has ended is shown as a zombie too, though its others run.
+static bool is_zombie(int processes, const char *status_path)
+{
+    char status[4096];
+    return !read_small_file(processes, status_path, status, sizeof status) ||
+           (strstr(status, "\nState:\tZ") && strstr(status, "\nThreads:\t1\n"));
+}
+
+static uint64_t number_of_process(struct arena *arena, int processes, pid_t pid)
+{
+    static const char heading[] = "\nMax file locks";
+    struct rlimit limit = {0};
+    if (prlimit(pid, RLIMIT_LOCKS, NULL, &limit) != 0) {
+        // That is not allowed across users, but reading the same from /proc is.
+        char limits[4096];
+        if (!read_small_file(processes, text_format(arena, "%d/limits", pid), limits,
+                             sizeof limits))
+            return 0;
+        const char *line = strstr(limits, heading);
+        limit.rlim_cur = line ? strtoull(line + strlen(heading), NULL, 10) : 0;
+    }
+    bool counts = is_run_number(limit.rlim_cur) &&
+                  !is_zombie(processes, text_format(arena, "%d/status", pid));
+    return counts ? limit.rlim_cur : 0;
+}
+
+struct run_numbers run_numbers_of_processes(struct arena *arena)
+{
+    struct run_numbers found = {0};
+    DIR *processes = opendir("/proc");
+    if (!processes)
+        return found;
+    for (const struct dirent *entry; (entry = readdir(processes));) {
+        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+        uint64_t number = pid > 0 ? number_of_process(arena, dirfd(processes), pid) : 0;
+        if (number)
+            LIST_ADD(arena, &found, number);
+    }
+    closedir(processes);
+    return found;
+}
+
+bool run_numbers_have(const struct run_numbers *numbers, uint64_t number)
+{
+    LIST_EACH (each, numbers)
+        if (*each == number)
+            return true;
+    return false;
+}

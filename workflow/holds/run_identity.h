@@ -1,0 +1,33 @@
+// The text by which a run's processes are found, as the store and lease files keep it:
+//
+//     NUMBER PID-NAMESPACE BOOT-ID SLURM-JOB SLURM-RESTARTS HOSTNAME
+//
+// The number is random, and the rest says where the run began. Every process of the run carries the
+// number as its soft RLIMIT_LOCKS. Linux does not enforce that limit, every user can read it in
+// /proc, and it survives closed descriptors, setsid() and `env -i`.
+#pragma once
+
+#include "base/error.h"
+
+// A field that the text lacks is NULL.
+struct run_origin {
+    const char *pid_namespace, *boot, *slurm_job, *slurm_restarts, *host;
+};
+
+const char *run_identity_new(struct arena *arena, struct error *error);
+// Makes this process, and all that it starts from now on, part of the run.
+void run_identity_adopt(const char *identity);
+
+// 0 if the text does not begin with a run's number.
+uint64_t run_identity_number(const char *identity);
+struct run_origin run_identity_origin(struct arena *arena, const char *identity);
+// That of a run that would begin in this process.
+struct run_origin run_origin_here(struct arena *arena);
+
+struct run_numbers {
+    LIST_FIELDS(uint64_t);
+};
+
+// The number that each live process in sight carries, for those that carry one.
+struct run_numbers run_numbers_of_processes(struct arena *arena);
+bool run_numbers_have(const struct run_numbers *numbers, uint64_t number);

@@ -1,0 +1,55 @@
+#include "workflow/run/command_text.h"
+
+#include <string.h>
+
+#include "report/escape.h"
+#include "report/tasks.h"
+
+// The addresses of the values under `env`. A YAML alias of one is that very string.
+static struct map find_secrets(struct arena *arena, const struct request *request)
+{
+    struct map secrets = {0};
+    LIST_EACH (job, &request->jobs)
+        LIST_EACH (pair, &job->env)
+            map_add(arena, &secrets, &pair->value, sizeof pair->value, 0);
+    return secrets;
+}
+
+static void add_command(struct text *text, const struct strings *command, const struct map *secrets)
+{
+    bool after_env = false; // `env NAME=VALUE program` is how a command sets variables for itself
+    LIST_EACH (word, command) {
+        const char *shown = *word, *equals = strchr(*word, '=');
+        if (map_find(secrets, word, sizeof *word) != MAP_ABSENT)
+            shown = WITHHELD;
+        else if (after_env && equals && **word != '-')
+            shown = text_format(text->arena, "%.*s=" WITHHELD, (int)(equals - *word), *word);
+        after_env = text_equal(basename(*word), "env") || (after_env && (equals || **word == '-'));
+        text_add_string(text, word == command->items ? "" : " ");
+        text_add_string(text, escape_shell(text->arena, shown));
+    }
+}
+
+const char *command_text(struct arena *arena, const struct request *request,
+                         const struct strings *given, struct error *error)
+{
+    const struct strings **commands = commands_choose(arena, request, given);
+    struct text text = {.arena = arena};
+    bool all_alike = true;
+    for (size_t i = 0; i < request->jobs.count; i++) {
+        const struct job *job = &request->jobs.items[i];
+        if (!commands[i]->count) {
+            error_at(error, job->place, "job %s has no command to run", job->name);
+            error_help(error, "add `command: [python, train.py]`, or give one after --");
+            return NULL;
+        }
+        all_alike &= commands[i] == commands[0];
+    }
+    struct map secrets = find_secrets(arena, request);
+    for (size_t i = 0; i < (all_alike ? 1 : request->jobs.count); i++) {
+        if (!all_alike)
+            text_add_format(&text, "%s%s: ", i ? "; " : "", request->jobs.items[i].name);
+        add_command(&text, commands[i], &secrets);
+    }
+    return text_string(&text);
+}

@@ -1,0 +1,82 @@
+#include "workflow/run/quick_request.h"
+
+#include <string.h>
+
+#include "base/units.h"
+#include "base/yaml_writer.h"
+#include "config/source.h"
+#include "engine/gpus.h"
+
+static bool read_numbers(const struct quick_request *quick, uint64_t *gpus, struct error *error)
+{
+    const struct place nowhere = {0};
+    uint64_t unused;
+    if (!units_parse_count(quick->gpus, nowhere, 0, MAX_GPUS, gpus, error))
+        return error_note(error, "that is the value of --gpus");
+    if (quick->memory && !units_parse_size(quick->memory, nowhere, &unused, error))
+        return error_note(error, "that is the value of --memory");
+    if (quick->share && !units_parse_thousandths(quick->share, nowhere, &unused, error))
+        return error_note(error, "that is the value of --share");
+    if (!*gpus && (quick->memory || quick->share || quick->model))
+        return error_fail(
+            error, STATUS_INPUT,
+            "--memory, --share and --model describe GPUs, so mean nothing with --gpus 0");
+    return true;
+}
+
+static void write_typed(struct yaml_writer *yaml, const char *key, const char *value)
+{
+    if (!value)
+        return;
+    yaml_writer_text(yaml, key);
+    yaml_writer_quoted(yaml, value);
+}
+
+// "V100,A100" and "V100|A100" are alternatives.
+static void write_models(struct arena *arena, struct yaml_writer *yaml, const char *models)
+{
+    char *rest = text_format(arena, "%s", models);
+    yaml_writer_text(yaml, "model");
+    yaml_writer_list(yaml, LAYOUT_BLOCK);
+    for (const char *model; (model = strsep(&rest, ",|"));)
+        yaml_writer_quoted(yaml, model);
+    yaml_writer_end(yaml);
+}
+
+static void write_job(struct arena *arena, struct yaml_writer *yaml,
+                      const struct quick_request *quick, uint64_t gpus)
+{
+    yaml_writer_mapping(yaml, LAYOUT_BLOCK);
+    yaml_writer_text(yaml, "name");
+    yaml_writer_text(yaml, "main");
+    yaml_writer_text(yaml, "device");
+    yaml_writer_text(yaml, gpus ? "gpu" : "cpu");
+    if (gpus) {
+        yaml_writer_text(yaml, "devices_per_task");
+        yaml_writer_number(yaml, gpus);
+    }
+    write_typed(yaml, "memory", quick->memory);
+    write_typed(yaml, "share", quick->share);
+    if (quick->model)
+        write_models(arena, yaml, quick->model);
+    yaml_writer_end(yaml);
+}
+
+const struct source *run_quick_request(struct arena *arena, const struct quick_request *quick,
+                                       struct error *error)
+{
+    uint64_t gpus;
+    if (!read_numbers(quick, &gpus, error))
+        return NULL;
+    struct text text = {.arena = arena};
+    struct yaml_writer *yaml = yaml_writer_open(&text);
+    yaml_writer_mapping(yaml, LAYOUT_BLOCK);
+    write_typed(yaml, "name", quick->name ? quick->name : "run");
+    yaml_writer_text(yaml, "jobs");
+    yaml_writer_list(yaml, LAYOUT_BLOCK);
+    write_job(arena, yaml, quick, gpus);
+    yaml_writer_end(yaml);
+    yaml_writer_end(yaml);
+    yaml_writer_close(yaml);
+    return source_from_bytes(arena, "<options>", text.bytes, text.length, error);
+}
