@@ -43,7 +43,7 @@ class Machine(Interop):
         self.finish(run, -signal.SIGKILL)
         self.finish(self.run_as(5001, 4, "--wait=1m", "--", "true"))
 
-    def test_containers_that_share_dev_shm_see_each_others_claims(self):
+    def test_containers_that_share_dev_shm_see_each_others_leases(self):
         container = ["unshare", "--pid", "--fork", "--mount-proc"]
         run = self.run_as(5000, 4, "--", "sh", "-c", HOLD, prefix=container)
         run.stdout.readline()
