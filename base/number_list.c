@@ -1,12 +1,12 @@
 #include "base/number_list.h"
 
-enum { LONGEST_LIST = MAX_LISTED_NUMBER + 1 };
+enum { LONGEST_LIST = MAX_LISTED_NUMBER + 1, LARGEST_WRITTEN = 999999 };
 
 static bool read_number(const char **text, const char *end, uint32_t *number)
 {
     const char *start = *text;
     for (*number = 0; *text < end && **text >= '0' && **text <= '9'; ++*text)
-        if ((*number = 10 * *number + (uint32_t)(**text - '0')) > MAX_LISTED_NUMBER)
+        if ((*number = 10 * *number + (uint32_t)(**text - '0')) > LARGEST_WRITTEN)
             return false;
     return *text > start;
 }
@@ -19,25 +19,30 @@ static bool read_range(const char **text, const char *end, uint32_t *low, uint32
     *high = *low;
     if (*text < end && **text == '-') {
         ++*text;
-        if (!read_number(text, end, high) || *high < *low)
+        if (!read_number(text, end, high))
             return false;
     }
     return *text == end || *(*text)++ == ',';
 }
 
-// How many numbers the list has; 0 if it is not valid.
+bool number_list_is_well_formed(const char *text, size_t length)
+{
+    uint32_t low, high;
+    for (const char *end = text + length; text < end;)
+        if (!read_range(&text, end, &low, &high))
+            return false;
+    return length > 0;
+}
+
+// 0 if the list cannot be expanded.
 static size_t count_numbers(const char *text, const char *end)
 {
     size_t count = 0;
     for (uint32_t low, high; text < end;)
-        if (!read_range(&text, end, &low, &high) || (count += high - low + 1) > LONGEST_LIST)
+        if (!read_range(&text, end, &low, &high) || high < low || high > MAX_LISTED_NUMBER ||
+            (count += high - low + 1) > LONGEST_LIST)
             return 0;
     return count;
-}
-
-bool number_list_is_valid(const char *text, size_t length)
-{
-    return count_numbers(text, text + length) > 0;
 }
 
 bool number_list_parse(struct arena *arena, const char *text, size_t length,

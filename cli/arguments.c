@@ -51,8 +51,8 @@ static bool check_encoding(const char *placeholder, const char *text, struct err
 {
     if (placeholder_names_file(placeholder))
         return true;
-    for (const char *at = text; *at; at += unicode_first(at).length) {
-        if (unicode_first(at).code == UNICODE_INVALID) {
+    for (const char *at = text; *at; at += utf8_first(at).length) {
+        if (utf8_first(at).code == UTF8_INVALID) {
             error_fail(error, STATUS_INPUT, "\"%s\" is not UTF-8", text);
             return error_help(error, "set the terminal to UTF-8, or save the script in it");
         }
@@ -125,7 +125,7 @@ static bool fail_unknown_option(const struct invocation *invocation, const char 
 static bool add_operand(struct invocation *invocation, const char *word, struct error *error)
 {
     enum { FIRST_DASH = 0x2010, LAST_DASH = 0x2015, MINUS_SIGN = 0x2212 };
-    struct character first = unicode_first(word);
+    struct utf8_character first = utf8_first(word);
     if ((first.code >= FIRST_DASH && first.code <= LAST_DASH) || first.code == MINUS_SIGN) {
         const char *name = word + first.length;
         name += strspn(name, "-");

@@ -79,7 +79,7 @@ static bool read_cpu_affinity(struct gpus_reader *reader, struct field field, st
             *end++ = *at;
     *end = '\0';
     gpu->cpu_affinity = list;
-    if (number_list_is_valid(list, (size_t)(end - list)) && end[-1] != ',')
+    if (number_list_is_well_formed(list, (size_t)(end - list)) && end[-1] != ',')
         return true;
     error_at(reader->error, field.node->place, "\"%s\" is not a list of CPUs", text);
     return error_help(reader->error, "write it like \"0-15,32-47\", or null where it is not known");

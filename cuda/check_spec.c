@@ -30,7 +30,7 @@ static json_t *target_message(const struct check_target *target)
                      target->in_use);
 }
 
-const char *check_spec_text(struct arena *arena, const struct host_work *spec)
+const char *check_spec_text(struct arena *arena, const struct check_spec *spec)
 {
     json_t *targets = json_array(), *pairs = json_array();
     LIST_EACH (target, &spec->targets)
@@ -99,9 +99,9 @@ static bool read_target(struct arena *arena, const json_t *message, struct check
     return target->physical >= NO_GPU && target->physical < MAX_GPUS;
 }
 
-static bool read_spec(struct arena *arena, const json_t *message, struct host_work *spec)
+static bool read_spec(struct arena *arena, const json_t *message, struct check_spec *spec)
 {
-    *spec = (struct host_work){
+    *spec = (struct check_spec){
         .host = message_string(arena, message, "host"),
         .full = message_flag(message, "full"),
         .in_use = message_flag(message, "in_use"),
@@ -134,7 +134,8 @@ static bool read_spec(struct arena *arena, const json_t *message, struct host_wo
     return true;
 }
 
-bool work_parse(struct arena *arena, const char *text, struct host_work *spec, struct error *error)
+bool check_spec_parse(struct arena *arena, const char *text, struct check_spec *spec,
+                      struct error *error)
 {
     json_t *message = json_loads(text, 0, NULL);
     bool understood = read_spec(arena, message, spec);

@@ -41,7 +41,7 @@ static inline const char *gpu_pair_test(struct gpu_pair pair)
 // The progress that a worker for pairs reports once their GPUs are open.
 #define FRACTION_COPYING 0.5
 
-struct host_work {
+struct check_spec {
     const char *host;
     bool full;
     bool in_use, running;     // as in workflow/check/check.h
@@ -54,5 +54,6 @@ struct host_work {
 };
 
 // One line.
-const char *check_spec_text(struct arena *arena, const struct host_work *spec);
-bool work_parse(struct arena *arena, const char *text, struct host_work *spec, struct error *error);
+const char *check_spec_text(struct arena *arena, const struct check_spec *spec);
+bool check_spec_parse(struct arena *arena, const char *text, struct check_spec *spec,
+                      struct error *error);

@@ -27,8 +27,8 @@ static bool run_workers(struct device_workers *all, size_t first, size_t count, 
     struct timed_child *children = NEW_ARRAY(checker->arena, struct timed_child, count);
     for (size_t i = first; i < first + count; i++) {
         struct check_target *target = &checker->found[all->targets[i]];
-        struct host_work own = {checker->spec->host, checker->spec->full,
-                                .targets = {.items = target, .count = 1}};
+        struct check_spec own = {checker->spec->host, checker->spec->full,
+                                 .targets = {.items = target, .count = 1}};
         all->workers[i] = (struct worker_session){checker, show_slowest, .context = all};
         worker_session_prepare(&all->workers[i], &children[i - first], "device", &own,
                                target->uuid ? target->uuid : "");

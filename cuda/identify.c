@@ -2,7 +2,7 @@
 #include <strings.h>
 
 #include "base/units.h"
-#include "cuda/inspect.h"
+#include "cuda/host_checker.h"
 #include "cuda/sysfs.h"
 
 // People write the size on the box, from which ECC and the driver take up to an eighth.
@@ -61,7 +61,7 @@ static bool refuse(struct host_checker *checker, uint32_t target, struct finding
 bool host_checker_identify(struct host_checker *checker, uint32_t target)
 {
     const struct machine *machine = checker->machine;
-    const struct host_work *spec = checker->spec;
+    const struct check_spec *spec = checker->spec;
     struct check_target *found = &checker->found[target];
     int32_t physical = find_gpu(machine, found);
     const char *problem = mismatch(checker->arena, machine, found, physical);

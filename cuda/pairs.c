@@ -92,7 +92,7 @@ static void show_pairs_done(struct worker_session *worker)
                               before + (1 - before) * (double)done / (double)pair_checker->total);
 }
 
-static const char *uuids_of_pairs(struct arena *arena, const struct host_work *spec)
+static const char *uuids_of_pairs(struct arena *arena, const struct check_spec *spec)
 {
     bool wanted[MAX_GPUS + 1] = {0};
     LIST_EACH (pair, &spec->pairs)
@@ -119,7 +119,7 @@ static bool copy(struct pair_checker *pair_checker, const struct gpu_pair *pairs
 {
     struct host_checker *checker = pair_checker->checker;
     struct arena *arena = checker->arena;
-    struct host_work spec = {
+    struct check_spec spec = {
         checker->spec->host, .pcie_is_staged = staged,
         .targets = {.items = checker->found, .count = checker->spec->targets.count},
         .pairs = {.items = COPY_ARRAY(arena, pairs, count), .count = count}};

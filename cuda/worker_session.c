@@ -42,7 +42,7 @@ static void read_line(void *context, const char *line)
 }
 
 void worker_session_prepare(struct worker_session *worker, struct timed_child *timed,
-                            const char *mode, const struct host_work *spec, const char *uuids)
+                            const char *mode, const struct check_spec *spec, const char *uuids)
 {
     // The first would make every launch wait, which spoils the timings. The others forbid PTX.
     static const char *const unset[] = {"CUDA_LAUNCH_BLOCKING", "CUDA_DISABLE_PTX_JIT",
@@ -83,7 +83,7 @@ bool worker_session_close(struct worker_session *worker, struct error *error)
 }
 
 bool worker_session_run(struct worker_session *worker, const char *mode,
-                        const struct host_work *spec, const char *uuids, struct error *error)
+                        const struct check_spec *spec, const char *uuids, struct error *error)
 {
     struct arena *arena = worker->checker->arena;
     worker_session_prepare(worker, NEW(arena, struct timed_child), mode, spec, uuids);
@@ -112,7 +112,7 @@ enum driver_state driver_probe(struct host_checker *checker, const enum probe_pr
          probe < PROBES && state != DRIVER_WORKS && (gpu = next_to_probe(machine, order)) != NO_GPU;
          probe++) {
         struct check_target other = {gpu, .uuid = machine->kind.gpus->gpus[gpu].uuid};
-        struct host_work spec = {checker->spec->host, .targets = {.items = &other, .count = 1}};
+        struct check_spec spec = {checker->spec->host, .targets = {.items = &other, .count = 1}};
         struct worker_session worker = {.checker = checker};
         worker_session_run(&worker, "start", &spec, other.uuid,
                            &(struct error){.arena = checker->arena});

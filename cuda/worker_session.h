@@ -1,7 +1,7 @@
 // A running worker, and the messages that it has sent.
 #pragma once
 
-#include "cuda/inspect.h"
+#include "cuda/host_checker.h"
 
 // A worker for pairs says which GPU each of its results is of.
 struct target_finding {
@@ -30,12 +30,12 @@ struct worker_session {
 
 // Makes `timed` a worker for the spec, to which CUDA shows the GPUs with these UUIDs.
 void worker_session_prepare(struct worker_session *worker, struct timed_child *timed,
-                            const char *mode, const struct host_work *spec, const char *uuids);
+                            const char *mode, const struct check_spec *spec, const char *uuids);
 // Call it when the child has ended. Fails if something other than a hang or crash cut it short.
 bool worker_session_close(struct worker_session *worker, struct error *error);
 // Both of these, with the worker run by itself in between.
 bool worker_session_run(struct worker_session *worker, const char *mode,
-                        const struct host_work *spec, const char *uuids, struct error *error);
+                        const struct check_spec *spec, const char *uuids, struct error *error);
 
 enum driver_state { DRIVER_WORKS, DRIVER_UNPROVEN, DRIVER_STALLED };
 

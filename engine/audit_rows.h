@@ -7,19 +7,23 @@
 
 // A row of the `placements` view.
 struct placement_row {
-    int64_t id, replaced_id, cluster_id;
+    int64_t id, replaced_id;
     const char *name, *user, *allocation;
     int64_t created_at, expires_at, ended_at;
+    int64_t created_ms, ended_ms; // the same, to the millisecond
     const char *end_reason;
     uint64_t cost;
     uint32_t ranks, hosts;
-    uint64_t gpu_shares; // in thousandths of a GPU
-    bool running;
-    int exit_status; // negative unless a run has finished
+    uint64_t gpu_shares; // the GPUs that it holds, in thousandths
+    bool is_held_plan, running;
     const char *command, *first_failed_task;
+    int exit_status;                // NO_EXIT_STATUS unless a run has finished
+    int64_t request_id, cluster_id; // for store_read_text; equal where the texts are
     const char *machine, *visibility, *version;
     const char *request; // YAML; NULL unless it was asked for
 };
+
+#define NO_EXIT_STATUS (-1)
 
 struct placement_rows {
     LIST_FIELDS(struct placement_row);
@@ -27,9 +31,13 @@ struct placement_rows {
 
 // A row of the `events` view.
 struct event_row {
-    int64_t at, placement_id;
-    const char *kind, *user, *name, *detail;
-    struct device_ref device;
+    const char *kind;         // one word, such as "refused" or "forced"
+    int64_t placement_id;     // or 0
+    const char *name;         // of the request, or NULL
+    const char *detail;       // or NULL
+    struct device_ref device; // all zeros unless it is about a host or GPU
+    int64_t at;               // filled in by the store
+    const char *user;         // by default, this one
 };
 
 struct event_rows {

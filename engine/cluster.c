@@ -2,10 +2,21 @@
 
 #include <string.h>
 
+#include "engine/host_name.h"
+
+// Most commands never need this index, so it is filled at the first name that is spelled otherwise.
+struct host_spellings {
+    struct arena *arena;
+    struct map index;
+    uint32_t indexed; // hosts
+};
+
 struct cluster *cluster_new(struct arena *arena)
 {
     struct cluster *cluster = NEW(arena, struct cluster);
     cluster->local_host = NO_HOST;
+    cluster->spellings = NEW(arena, struct host_spellings);
+    cluster->spellings->arena = arena;
     LIST_ADD(arena, &cluster->domains, (struct domain){.name = ""});
     return cluster;
 }
@@ -63,17 +74,32 @@ uint32_t cluster_find_host(const struct cluster *cluster, const char *name)
     return map_find(&cluster->host_names, name, strlen(name));
 }
 
+uint32_t cluster_match_host(const struct cluster *cluster, const char *name)
+{
+    uint32_t host = cluster_find_host(cluster, name);
+    if (host != NO_HOST)
+        return host;
+    struct host_spellings *spellings = cluster->spellings;
+    if (!spellings->indexed)
+        map_reserve(spellings->arena, &spellings->index, cluster->hosts.count);
+    for (; spellings->indexed < cluster->hosts.count; spellings->indexed++)
+        host_name_add(spellings->arena, &spellings->index,
+                      cluster->hosts.items[spellings->indexed].name, spellings->indexed);
+    return host_name_find(&spellings->index, name);
+}
+
+// The indexes only propose a device, by its UUID or else by its position.
 struct device cluster_find_device(const struct cluster *cluster, struct device_ref ref)
 {
     uint32_t found = ref.uuid ? map_find(&cluster->uuids, ref.uuid, strlen(ref.uuid)) : MAP_ABSENT;
     if (found != MAP_ABSENT)
         return (struct device){found / MAX_GPUS, (int16_t)(found % MAX_GPUS), 0};
 
-    struct device device = {cluster_find_host(cluster, ref.host), (int16_t)ref.physical, 0};
+    struct device device = {cluster_match_host(cluster, ref.host), (int16_t)ref.physical, 0};
     if (device.host == NO_HOST || ref.physical == NO_GPU)
         return device;
-    const struct gpu_set *set = cluster_kind(cluster, device.host)->gpus;
-    if ((uint32_t)ref.physical >= set->count || (ref.uuid && set->gpus[ref.physical].uuid))
+    if ((uint32_t)ref.physical >= cluster_kind(cluster, device.host)->gpus->count ||
+        !device_ref_same(cluster_device_ref(cluster, device), ref))
         device.host = NO_HOST;
     return device;
 }

@@ -3,6 +3,7 @@
 
 #include "base/map.h"
 #include "base/text.h"
+#include "engine/device_ref.h"
 #include "engine/gpus.h"
 
 #define MAX_LEVELS 16
@@ -45,6 +46,7 @@ struct cluster {
     LIST(struct host) hosts; // in the file's order
     uint32_t local_host;     // this machine, or NO_HOST
     struct map host_names, domain_paths, uuids;
+    struct host_spellings *spellings;
 };
 
 // A device of one cluster.
@@ -52,13 +54,6 @@ struct device {
     uint32_t host;
     int16_t physical; // NO_GPU for the CPU
     uint16_t logical;
-};
-
-// A device apart from any cluster, as the store and other machines know it.
-struct device_ref {
-    const char *host;
-    const char *uuid; // NULL where unknown
-    int32_t physical; // NO_GPU for the CPU
 };
 
 // Building. Names and lists are kept, not copied.
@@ -71,9 +66,11 @@ uint32_t cluster_add_domain(struct arena *arena, struct cluster *cluster, const 
 // Adds nothing and returns false if the name is taken.
 bool cluster_add_host(struct arena *arena, struct cluster *cluster, struct host host);
 
+// The first takes the name as the cluster spells it, and the second any spelling (host_name.h).
 uint32_t cluster_find_host(const struct cluster *cluster, const char *name);
-// By UUID where both sides have one, else by host and physical index. The logical id is left 0,
-// and the host is NO_HOST if the cluster has no such device.
+uint32_t cluster_match_host(const struct cluster *cluster, const char *name);
+// The device that device_ref_same takes `ref` for. Its logical id is left 0, and its host is
+// NO_HOST if the cluster has none.
 struct device cluster_find_device(const struct cluster *cluster, struct device_ref ref);
 struct device_ref cluster_device_ref(const struct cluster *cluster, struct device device);
 

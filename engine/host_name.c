@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "base/hostlist.h"
+#include "base/text.h"
 
 static size_t fold(const char *name, char folded[MAX_HOST_NAME])
 {
@@ -42,19 +43,4 @@ uint32_t host_name_find(const struct map *map, const char *name)
         return found;
     folded[length] = '.';
     return map_find(map, folded, short_length < length ? short_length : length + 1);
-}
-
-uint32_t host_finder_find(struct host_finder *host_finder, const char *name)
-{
-    const struct cluster *cluster = host_finder->cluster;
-    uint32_t host = cluster_find_host(cluster, name);
-    if (host != NO_HOST)
-        return host;
-    if (!host_finder->folded.count) {
-        map_reserve(host_finder->arena, &host_finder->folded, cluster->hosts.count);
-        for (uint32_t i = 0; i < cluster->hosts.count; i++)
-            host_name_add(host_finder->arena, &host_finder->folded, cluster->hosts.items[i].name,
-                          i);
-    }
-    return host_name_find(&host_finder->folded, name);
 }

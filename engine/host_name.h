@@ -2,20 +2,12 @@
 // n1 where Kubernetes says n1.example.com. Names with different domains are different hosts.
 #pragma once
 
-#include "engine/cluster.h"
+#include <stdbool.h>
+
+#include "base/map.h"
 
 bool host_names_match(const char *a, const char *b);
 
 // As map_add and map_find. The name as it is spelled is found before any that only agrees with it.
 uint32_t host_name_add(struct arena *arena, struct map *map, const char *name, uint32_t index);
 uint32_t host_name_find(const struct map *map, const char *name);
-
-// `struct spellings spellings = {.arena = arena, .cluster = cluster};`.
-struct host_finder {
-    struct arena *arena;
-    const struct cluster *cluster;
-    struct map folded; // filled at the first name that the cluster does not have as it is
-};
-
-// The host's index, or NO_HOST.
-uint32_t host_finder_find(struct host_finder *host_finder, const char *name);

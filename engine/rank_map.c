@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-#include "engine/host_name.h"
-
 struct rank_map rank_map_of_plan(struct arena *arena, const struct plan *plan)
 {
     struct rank_map rank_map = {0};
@@ -19,27 +17,14 @@ struct rank_map rank_map_of_plan(struct arena *arena, const struct plan *plan)
     return rank_map;
 }
 
-bool device_ref_is_on(struct device_ref device, const char *host)
+void rank_map_respell(struct rank_map *rank_map, const struct cluster *cluster)
 {
-    return device.host && (device.host == host || host_names_match(device.host, host));
-}
-
-bool device_ref_same(struct device_ref a, struct device_ref b)
-{
-    if (a.uuid && b.uuid)
-        return !strcmp(a.uuid, b.uuid);
-    return a.physical == b.physical && b.host && device_ref_is_on(a, b.host);
-}
-
-void rank_map_respell(struct arena *arena, struct rank_map *rank_map, const struct cluster *cluster)
-{
-    struct host_finder host_finder = {.arena = arena, .cluster = cluster};
     const char *stored = NULL, *spelled = NULL;
     LIST_EACH (job, rank_map) {
         for (size_t i = 0; i < (size_t)job->replicas * job->ranks; i++) {
             if (job->devices[i].host != stored) {
                 stored = job->devices[i].host;
-                uint32_t host = host_finder_find(&host_finder, stored);
+                uint32_t host = cluster_match_host(cluster, stored);
                 spelled = host == NO_HOST ? stored : cluster->hosts.items[host].name;
             }
             job->devices[i].host = spelled;
@@ -47,7 +32,8 @@ void rank_map_respell(struct arena *arena, struct rank_map *rank_map, const stru
     }
 }
 
-static struct device_ref seat(const struct rank_map_job *job, uint32_t replica, uint32_t rank)
+static struct device_ref device_of_rank(const struct rank_map_job *job, uint32_t replica,
+                                        uint32_t rank)
 {
     if (!job || replica >= job->replicas || rank >= job->ranks)
         return (struct device_ref){.physical = NO_GPU};
@@ -64,7 +50,8 @@ static void add_moves(struct arena *arena, struct moves *moves, const char *name
         if (!old_ranks && !new_ranks)
             return;
         for (uint32_t rank = 0; rank < MAX(old_ranks, new_ranks); rank++) {
-            struct device_ref from = seat(before, replica, rank), to = seat(after, replica, rank);
+            struct device_ref from = device_of_rank(before, replica, rank),
+                              to = device_of_rank(after, replica, rank);
             if (!device_ref_same(from, to))
                 LIST_ADD(arena, moves, (struct move){name, replica, rank, from, to});
         }

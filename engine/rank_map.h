@@ -1,4 +1,4 @@
-// Where a placement's ranks sit, apart from any request or cluster.
+// Which device each rank of a placement has, apart from any request or cluster.
 #pragma once
 
 #include "engine/plan.h"
@@ -24,14 +24,9 @@ struct moves {
     LIST_FIELDS(struct move);
 };
 
-bool device_ref_is_on(struct device_ref device, const char *host);
-// By UUID where both have one, else by host and physical index.
-bool device_ref_same(struct device_ref a, struct device_ref b);
-
 struct rank_map rank_map_of_plan(struct arena *arena, const struct plan *plan);
 // Gives each host the spelling that the cluster has for it.
-void rank_map_respell(struct arena *arena, struct rank_map *rank_map,
-                      const struct cluster *cluster);
+void rank_map_respell(struct rank_map *rank_map, const struct cluster *cluster);
 // Ranks are matched by job name, replica and rank.
 struct moves rank_map_moves(struct arena *arena, const struct rank_map *before,
                             const struct rank_map *after);

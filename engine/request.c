@@ -30,3 +30,17 @@ struct request *request_copy(struct arena *arena, const struct request *request)
     }
     return copy;
 }
+
+struct map request_secrets(struct arena *arena, const struct request *request)
+{
+    struct map secrets = {0};
+    LIST_EACH (job, &request->jobs)
+        LIST_EACH (variable, &job->env)
+            map_add(arena, &secrets, &variable->value, sizeof variable->value, 0);
+    return secrets;
+}
+
+bool request_is_secret(const struct map *secrets, const char *text)
+{
+    return map_find(secrets, &text, sizeof text) != MAP_ABSENT;
+}

@@ -77,5 +77,12 @@ struct request {
 // One replica of `tasks` tasks, with its one mesh axis and every other key at its default.
 struct job job_plain(struct arena *arena, const char *name, uint32_t tasks,
                      uint32_t devices_per_task);
+// Stands in for a secret in all that is stored.
+#define WITHHELD "<withheld>"
+
+// The values under `env`, by their addresses, since a YAML alias of one is that very string.
+struct map request_secrets(struct arena *arena, const struct request *request);
+bool request_is_secret(const struct map *secrets, const char *text);
+
 // A copy whose jobs, meshes and axes may be changed. It shares everything else.
 struct request *request_copy(struct arena *arena, const struct request *request);

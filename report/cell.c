@@ -48,7 +48,7 @@ static const char *spell_time(struct arena *arena, int64_t seconds, enum form fo
     return text_copy(arena, spelt, length);
 }
 
-static const char *spell_bare(struct arena *arena, const struct cell *cell, enum form form)
+static const char *spell_bare(struct arena *arena, const struct output_cell *cell, enum form form)
 {
     switch (cell->kind) {
     case CELL_TEXT:
@@ -73,7 +73,7 @@ static void put_text(struct text *out, const char *text, size_t length, bool quo
     end_at(out, at + quoted);
 }
 
-__attribute__((noinline)) static void spell_rare(struct text *out, const struct cell *cell,
+__attribute__((noinline)) static void spell_rare(struct text *out, const struct output_cell *cell,
                                                  enum form form)
 {
     struct arena scratch = {0};
@@ -83,7 +83,7 @@ __attribute__((noinline)) static void spell_rare(struct text *out, const struct 
     arena_free(&scratch);
 }
 
-void cell_spell(struct text *out, const struct cell *cell, enum form form)
+void cell_spell(struct text *out, const struct output_cell *cell, enum form form)
 {
     if (cell->kind == CELL_INTEGER) {
         end_at(out, put_integer(room_for(out, LONGEST_INTEGER), cell->integer));

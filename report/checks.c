@@ -38,7 +38,7 @@ static void write_findings(struct arena *arena, const struct terminal *terminal,
     struct rows *rows = rows_begin(arena, terminal, form, &(struct sheet){.columns = columns});
     LIST_EACH (check, checks)
         LIST_EACH (finding, &check->findings)
-            rows_add(rows, (struct cell[]){
+            rows_add(rows, (struct output_cell[]){
                                cell_text(check->device.host),
                                cell_integer_unless(check->device.physical, NO_GPU),
                                cell_text(check->device.uuid),
@@ -63,7 +63,7 @@ static const struct finding *figure(const struct device_check *check, const char
     return lowest;
 }
 
-static struct cell rate_cell(struct arena *arena, const struct finding *finding)
+static struct output_cell rate_cell(struct arena *arena, const struct finding *finding)
 {
     if (!finding)
         return cell_null();
@@ -97,7 +97,7 @@ static void write_devices(struct arena *arena, const struct terminal *terminal,
         const struct finding *tested = figure(check, "memory"),
                              *nvlink = figure(check, "nvlink-copy");
         enum check_rating rating = rating_of(check);
-        rows_add(rows, (struct cell[]){
+        rows_add(rows, (struct output_cell[]){
                            cell_text(check_subject(arena, check)),
                            cell_styled(cell_text(ratings[rating].word), ratings[rating].style),
                            cell_text(tested ? units_size(arena, (uint64_t)tested->value) : NULL),
@@ -129,10 +129,11 @@ static void write_ports(struct arena *arena, const struct terminal *terminal,
                     rows = rows_begin(arena, terminal, FORM_TABLE,
                                       &(struct sheet){.columns = columns});
                 }
-                rows_add(rows, (struct cell[]){cell_text((*host)->device.host),
-                                               cell_styled(cell_text(port->detail),
-                                                           live ? STYLE_PLAIN : STYLE_WARNING),
-                                               rate_cell(arena, port->unit ? port : NULL)});
+                rows_add(rows,
+                         (struct output_cell[]){cell_text((*host)->device.host),
+                                                cell_styled(cell_text(port->detail),
+                                                            live ? STYLE_PLAIN : STYLE_WARNING),
+                                                rate_cell(arena, port->unit ? port : NULL)});
             }
         }
     }

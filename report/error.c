@@ -1,5 +1,6 @@
 #include "report/error.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "report/escape.h"
@@ -70,7 +71,7 @@ static struct source_excerpt excerpt_of(struct arena *arena, struct place place,
             text_add_string(&line, "…");
             break;
         }
-        uint32_t length = unicode_first(at).length;
+        uint32_t length = utf8_first(at).length;
         if (index >= skipped) {
             const char *shown = shown_character(arena, at, length);
             size_t shown_width = terminal_text_width(shown);
@@ -198,6 +199,20 @@ static void print_diagnostic(const struct terminal *terminal, enum style style, 
 void report_error(const struct terminal *terminal, const struct error *error)
 {
     print_diagnostic(terminal, STYLE_BAD, "error", error);
+}
+
+const char *report_error_text(struct arena *arena, const struct error *error, bool for_stderr)
+{
+    char *bytes;
+    size_t length;
+    struct terminal terminal = for_stderr ? terminal_open(stderr) : (struct terminal){0};
+    if (!(terminal.file = open_memstream(&bytes, &length)))
+        out_of_memory();
+    report_error(&terminal, error);
+    fclose(terminal.file);
+    const char *text = text_copy(arena, bytes, length);
+    free(bytes);
+    return text;
 }
 
 void report_warning(const struct terminal *terminal, const struct error *error)

@@ -12,7 +12,9 @@
 #include "report/terminal.h"
 
 void report_error(const struct terminal *terminal, const struct error *error);
-// The same, headed "warning:", for a failure that the command goes on after.
+// What report_error would print on this process's standard error, or else into a pipe.
+const char *report_error_text(struct arena *arena, const struct error *error, bool for_stderr);
+// Like report_error, but headed "warning:", for a failure that the command goes on after.
 void report_warning(const struct terminal *terminal, const struct error *error);
 // One line, headed "note:".
 void report_notice(const struct terminal *terminal, const char *format, ...) PRINTF_LIKE(2, 3);

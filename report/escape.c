@@ -37,7 +37,7 @@ static const char *replace(struct arena *arena, const char *text, replacer *add_
     struct text out = {.arena = arena}, replacement = {.arena = arena};
     const char *copied = text, *at = text;
     while (*at) {
-        struct character character = unicode_first(at);
+        struct utf8_character character = utf8_first(at);
         replacement.length = 0;
         if (add_replacement(&replacement, at, character.code)) {
             text_add(&out, copied, (size_t)(at - copied));
@@ -58,7 +58,7 @@ static bool spell_control(struct text *out, const char *at, uint32_t code)
         return false;
     if (code == '\n' || code == '\r' || code == '\t')
         text_add_string(out, code == '\n' ? "\\n" : code == '\r' ? "\\r" : "\\t");
-    else if (code < 0x80 || code == UNICODE_INVALID)
+    else if (code < 0x80 || code == UTF8_INVALID)
         text_add_format(out, "\\x%02x", (unsigned char)*at);
     else
         text_add_format(out, "\\u%04x", code);
@@ -105,9 +105,9 @@ const char *escape_csv(struct arena *arena, const char *text)
 static bool mark_invalid(struct text *out, const char *at, uint32_t code)
 {
     (void)at;
-    if (code == UNICODE_INVALID)
+    if (code == UTF8_INVALID)
         text_add_string(out, "\uFFFD");
-    return code == UNICODE_INVALID;
+    return code == UTF8_INVALID;
 }
 
 const char *escape_json(struct arena *arena, const char *text)

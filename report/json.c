@@ -24,13 +24,13 @@ struct text *json_start_member(struct json_writer *json, const char *key)
     if (json->depth) {
         struct json_level *level = &json->levels[json->depth - 1];
         if (level->has_members)
-            text_add(out, ", ", level->layout == JSON_INLINE ? 2 : 1);
+            text_add(out, ", ", level->layout == JSON_ONE_LINE ? 2 : 1);
         if (level->layout == JSON_LINES)
             start_line(json);
         level->has_members = true;
     }
     if (key) {
-        struct cell name = cell_text(key);
+        struct output_cell name = cell_text(key);
         cell_spell(out, &name, FORM_JSON);
         text_add(out, ": ", 2);
     }
@@ -55,7 +55,7 @@ void json_open_list(struct json_writer *json, const char *key, enum json_layout 
     open_level(json, key, layout, "[]");
 }
 
-void json_put(struct json_writer *json, const char *key, struct cell value)
+void json_put(struct json_writer *json, const char *key, struct output_cell value)
 {
     cell_spell(json_start_member(json, key), &value, FORM_JSON);
 }

@@ -13,7 +13,7 @@
 enum { JSON_DEEPEST = 16 };
 
 // A line for each member, or all on one.
-enum json_layout { JSON_LINES, JSON_INLINE };
+enum json_layout { JSON_LINES, JSON_ONE_LINE };
 
 struct json_writer {
     FILE *file;
@@ -28,7 +28,7 @@ struct json_writer {
 
 void json_open_object(struct json_writer *json, const char *key, enum json_layout layout);
 void json_open_list(struct json_writer *json, const char *key, enum json_layout layout);
-void json_put(struct json_writer *json, const char *key, struct cell value);
+void json_put(struct json_writer *json, const char *key, struct output_cell value);
 void json_close(struct json_writer *json);
 
 // Starts a member whose value the caller appends to the text that is returned.

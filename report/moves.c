@@ -15,7 +15,7 @@ static void put_end_of_move(struct json_writer *json, const char *key, struct de
         json_put(json, key, cell_null());
         return;
     }
-    json_open_object(json, key, JSON_INLINE);
+    json_open_object(json, key, JSON_ONE_LINE);
     json_put_device(json, device);
     json_close(json);
 }
@@ -24,7 +24,7 @@ void json_put_moves(struct json_writer *json, const char *key, const struct move
 {
     json_open_list(json, key, JSON_LINES);
     LIST_EACH (move, moves) {
-        json_open_object(json, NULL, JSON_INLINE);
+        json_open_object(json, NULL, JSON_ONE_LINE);
         json_put(json, "job", cell_text(move->job));
         json_put(json, "replica", cell_integer(move->replica));
         json_put(json, "rank", cell_integer(move->rank));
@@ -35,7 +35,7 @@ void json_put_moves(struct json_writer *json, const char *key, const struct move
     json_close(json);
 }
 
-static struct cell physical_of(struct device_ref device)
+static struct output_cell physical_of(struct device_ref device)
 {
     return device.host ? cell_integer_unless(device.physical, NO_GPU) : cell_null();
 }
@@ -52,7 +52,7 @@ static void write_csv(struct arena *arena, const struct terminal *terminal,
     };
     struct rows *rows = rows_begin(arena, terminal, FORM_CSV, &(struct sheet){.columns = columns});
     LIST_EACH (move, moves) {
-        const struct cell cells[] = {
+        const struct output_cell cells[] = {
             cell_text(move->job),       cell_integer(move->replica), cell_integer(move->rank),
             cell_text(move->from.host), physical_of(move->from),     cell_text(move->from.uuid),
             cell_text(move->to.host),   physical_of(move->to),       cell_text(move->to.uuid),

@@ -22,7 +22,7 @@ static const struct column assignment_columns[] = {
 
 static void append_field(struct text *name, const char *label, uint32_t number)
 {
-    struct cell cell = cell_integer(number);
+    struct output_cell cell = cell_integer(number);
     text_add_string(name, label);
     cell_spell(name, &cell, FORM_CSV);
 }
@@ -66,7 +66,7 @@ static void add_ranks(struct assignment_writer *list, size_t j, uint32_t first, 
             append_field(name, "/task:", task);
             append_field(name, on_cpu ? "/device:CPU:" : "/device:GPU:", device.logical);
 
-            const struct cell cells[] = {
+            const struct output_cell cells[] = {
                 cell_text(job->name),
                 cell_integer(replica),
                 cell_integer(task),
@@ -96,7 +96,7 @@ static void put_relaxations(struct json_writer *json, const struct relaxations *
 {
     json_open_list(json, "relaxed", JSON_LINES);
     LIST_EACH (relaxation, relaxed) {
-        json_open_object(json, NULL, JSON_INLINE);
+        json_open_object(json, NULL, JSON_ONE_LINE);
         json_put(json, "job", cell_text(relaxation->job));
         json_put(json, "rule", cell_text(relaxation->rule));
         json_put(json, "asked", cell_text(relaxation->asked));
@@ -110,7 +110,7 @@ static void put_relaxations(struct json_writer *json, const struct relaxations *
 static void put_numbers(struct json_writer *json, const char *key, const uint64_t *numbers,
                         uint32_t count)
 {
-    json_open_list(json, key, JSON_INLINE);
+    json_open_list(json, key, JSON_ONE_LINE);
     for (uint32_t i = 0; i < count; i++)
         json_put(json, NULL, cell_integer((int64_t)numbers[i]));
     json_close(json);
@@ -121,12 +121,12 @@ static void put_tensors(struct json_writer *json, const struct plan_results *res
     json_open_list(json, "tensors", JSON_LINES);
     LIST_EACH (result, &results->tensors) {
         const struct shard *shard = &result->shard;
-        json_open_object(json, NULL, JSON_INLINE);
+        json_open_object(json, NULL, JSON_ONE_LINE);
         json_put(json, "job", cell_text(result->job->name));
         json_put(json, "name", cell_text(result->tensor->name));
         put_numbers(json, "shard_shape", shard->shape, result->tensor->dimensions);
         json_put(json, "bytes", cell_integer((int64_t)shard->bytes));
-        json_open_object(json, "layout", JSON_INLINE);
+        json_open_object(json, "layout", JSON_ONE_LINE);
         put_numbers(json, "sizes", shard->layout.sizes, shard->layout.dimensions);
         put_numbers(json, "strides", shard->layout.strides, shard->layout.dimensions);
         json_close(json);
@@ -141,13 +141,13 @@ static void put_hops(struct json_writer *json, const struct placement *placement
     json_open_list(json, "hops", JSON_LINES);
     LIST_EACH (axis, &placement->results.hops) {
         const uint64_t *climbed = &axis->hops[TIER_SWITCH];
-        json_open_object(json, NULL, JSON_INLINE);
+        json_open_object(json, NULL, JSON_ONE_LINE);
         json_put(json, "job", cell_text(axis->job->name));
         json_put(json, "axis", cell_text(axis->axis->name));
         json_put(json, "size", cell_integer(axis->axis->size));
         json_put(json, "nvlink", cell_integer((int64_t)axis->hops[TIER_NVLINK]));
         json_put(json, "host", cell_integer((int64_t)axis->hops[TIER_HOST]));
-        json_open_object(json, "levels", JSON_INLINE);
+        json_open_object(json, "levels", JSON_ONE_LINE);
         for (size_t i = 0; i < levels->count; i++)
             json_put(json, levels->items[levels->count - 1 - i], cell_integer((int64_t)climbed[i]));
         json_close(json);
@@ -163,13 +163,13 @@ static void put_checks(struct json_writer *json, const struct device_checks *che
 {
     json_open_list(json, "checks", JSON_LINES);
     LIST_EACH (check, checks) {
-        json_open_object(json, NULL, JSON_INLINE);
+        json_open_object(json, NULL, JSON_ONE_LINE);
         json_put_device(json, check->device);
         json_put(json, "result", cell_text(verdict_name(check->verdict)));
         json_put(json, "reason", cell_text(check->reason));
         json_open_list(json, "tests", JSON_LINES);
         LIST_EACH (finding, &check->findings) {
-            json_open_object(json, NULL, JSON_INLINE);
+            json_open_object(json, NULL, JSON_ONE_LINE);
             json_put(json, "test", cell_text(finding->test));
             json_put(json, "result", cell_text(finding->result));
             json_put(json, "value", finding->unit ? cell_real(finding->value) : cell_null());

@@ -23,7 +23,7 @@ struct rows {
     LIST(struct written_column) columns;
     struct json_writer *json;
     struct text line;
-    LIST(struct cell *) table; // the headings, then each row, all as escaped text
+    LIST(struct output_cell *) table; // the headings, then each row, all as escaped text
     uint64_t skipped;
 };
 
@@ -57,13 +57,13 @@ static const char *heading_of(struct arena *arena, const struct column *column)
     return heading;
 }
 
-static void keep_for_table(struct rows *rows, const struct cell *cells)
+static void keep_for_table(struct rows *rows, const struct output_cell *cells)
 {
-    struct cell *kept = NEW_ARRAY(rows->arena, struct cell, rows->columns.count);
+    struct output_cell *kept = NEW_ARRAY(rows->arena, struct output_cell, rows->columns.count);
     LIST_ADD(rows->arena, &rows->table, kept);
     bool headings = rows->table.count == 1;
     LIST_EACH (column, &rows->columns) {
-        const struct cell *cell = &cells[column->cell];
+        const struct output_cell *cell = &cells[column->cell];
         struct text text = {.arena = rows->arena};
         cell_spell(&text, cell, FORM_TABLE);
         *kept++ = cell_styled(cell_text(text.bytes), cell->style);
@@ -97,7 +97,7 @@ struct rows *rows_begin(struct arena *arena, const struct terminal *terminal, en
     }
     struct rows *rows = rows_new(arena, form, sheet);
     rows->terminal = *terminal;
-    LIST(struct cell) headings = {0};
+    LIST(struct output_cell) headings = {0};
     for (const struct column *column = sheet->columns; column->name; column++) {
         const char *heading = form == FORM_CSV ? column->name : heading_of(arena, column);
         LIST_ADD(arena, &headings, cell_styled(cell_text(heading), STYLE_DIM));
@@ -118,7 +118,7 @@ void rows_skip(struct rows *rows, uint64_t count)
     rows->skipped += count;
 }
 
-static void spell_row(const struct rows *rows, const struct cell *cells, struct text *out)
+static void spell_row(const struct rows *rows, const struct output_cell *cells, struct text *out)
 {
     LIST_EACH (column, &rows->columns) {
         text_add(out, column->prefix.bytes, column->prefix.length);
@@ -127,7 +127,7 @@ static void spell_row(const struct rows *rows, const struct cell *cells, struct 
     text_add(out, rows->form == FORM_JSON ? "}" : "\n", 1);
 }
 
-void rows_add(struct rows *rows, const struct cell *cells)
+void rows_add(struct rows *rows, const struct output_cell *cells)
 {
     if (ferror_unlocked(rows->terminal.file))
         return; // nobody will read the rest
@@ -168,12 +168,13 @@ static void fit_columns(struct rows *rows)
             column->width = MIN(column->width, widest);
 }
 
-static void print_table_row(const struct rows *rows, const struct cell *cells, const char *label)
+static void print_table_row(const struct rows *rows, const struct output_cell *cells,
+                            const char *label)
 {
     terminal_write(&rows->terminal, STYLE_BOLD, label);
     size_t spaces = rows->sheet.indent - strlen(label); // held back, so that no line ends in them
     LIST_EACH (column, &rows->columns) {
-        const struct cell *cell = cells++;
+        const struct output_cell *cell = cells++;
         if (!column->has_values)
             continue;
         const char *text = terminal_fit(rows->arena, cell->text, column->width);

@@ -2,7 +2,7 @@
 //
 //     static const struct column columns[] = {{.name = "id"}, {.name = "name"}, {0}};
 //     struct rows *rows = rows_begin(arena, &terminal, form, &(struct sheet){.columns = columns});
-//     rows_add(rows, (struct cell[]){cell_integer(7), cell_text("llama")});
+//     rows_add(rows, (struct output_cell[]){cell_integer(7), cell_text("llama")});
 //     rows_end(rows);
 #pragma once
 
@@ -38,7 +38,7 @@ struct rows *rows_begin(struct arena *arena, const struct terminal *terminal, en
 // As one member of a larger JSON value.
 struct rows *rows_begin_in(struct json_writer *json, const char *key, const struct column *columns);
 // Takes a cell for every column. Its text need not outlive the call.
-void rows_add(struct rows *rows, const struct cell *cells);
+void rows_add(struct rows *rows, const struct output_cell *cells);
 // Whether this is a table that would only count any more rows, which rows_skip() does quicker.
 bool rows_full(const struct rows *rows);
 void rows_skip(struct rows *rows, uint64_t count);

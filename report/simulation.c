@@ -32,7 +32,7 @@ static uint32_t ranks_of(const struct simulation *simulation, size_t job)
     return simulation->jobs[job].fate == FATE_PLACED ? demand->tasks * MAX(demand->gpus, 1) : 0;
 }
 
-static struct cell cell_seconds(int64_t milliseconds)
+static struct output_cell cell_seconds(int64_t milliseconds)
 {
     return milliseconds % 1000 ? cell_real((double)milliseconds / 1000)
                                : cell_integer(milliseconds / 1000);
@@ -43,15 +43,15 @@ static void write_json_job(struct json_writer *json, const struct simulation *si
 {
     const struct job_result *result = &simulation->jobs[job];
     bool placed = result->fate == FATE_PLACED;
-    json_open_object(json, NULL, JSON_INLINE);
+    json_open_object(json, NULL, JSON_ONE_LINE);
     json_put(json, "name", cell_text(simulation->trace->jobs.items[job].name));
     json_put(json, "outcome", cell_text(outcome_names[result->fate]));
     json_put(json, "start", placed ? cell_seconds(result->start) : cell_null());
     json_put(json, "cost", placed ? cell_integer((int64_t)result->cost) : cell_null());
-    json_open_list(json, "assignments", JSON_INLINE);
+    json_open_list(json, "assignments", JSON_ONE_LINE);
     for (uint32_t rank = 0; rank < ranks_of(simulation, job); rank++) {
         struct device device = result->devices[rank];
-        json_open_object(json, NULL, JSON_INLINE);
+        json_open_object(json, NULL, JSON_ONE_LINE);
         json_put(json, "host", cell_text(simulation->cluster->hosts.items[device.host].name));
         json_put(json, "physical", cell_integer_unless(device.physical, NO_GPU));
         json_close(json);
@@ -63,7 +63,7 @@ static void write_json_job(struct json_writer *json, const struct simulation *si
 static void write_json_reading(struct json_writer *json, const char *key,
                                const struct reading *reading)
 {
-    json_open_object(json, key, JSON_INLINE);
+    json_open_object(json, key, JSON_ONE_LINE);
     json_put(json, "allocated", cell_real(reading->allocated));
     json_put(json, "stranded", cell_real(reading->stranded));
     json_put(json, "waiting", cell_real(reading->waiting));
@@ -83,20 +83,20 @@ static void write_json(struct arena *arena, FILE *file, const struct simulation 
     write_json_reading(&json, "mean", &simulation->mean);
     write_json_reading(&json, "peak", &simulation->peak);
 
-    json_open_object(&json, "outcomes", JSON_INLINE);
+    json_open_object(&json, "outcomes", JSON_ONE_LINE);
     for (int fate = 0; fate < FATE_COUNT; fate++)
         json_put(&json, outcome_names[fate], cell_integer((int64_t)simulation->fates[fate]));
     json_close(&json);
-    json_open_object(&json, "wait", JSON_INLINE);
+    json_open_object(&json, "wait", JSON_ONE_LINE);
     json_put(&json, "mean", cell_real(simulation->wait.mean / 1000));
     json_put(&json, "median", cell_seconds(simulation->wait.median));
     json_put(&json, "p95", cell_seconds(simulation->wait.p95));
     json_put(&json, "longest", cell_seconds(simulation->wait.longest));
     json_close(&json);
     json_put(&json, "cost", cell_integer((int64_t)simulation->cost));
-    json_open_list(&json, "locality", JSON_INLINE);
+    json_open_list(&json, "locality", JSON_ONE_LINE);
     for (size_t tier = 0; tier < tier_count(simulation->cluster); tier++) {
-        json_open_object(&json, NULL, JSON_INLINE);
+        json_open_object(&json, NULL, JSON_ONE_LINE);
         json_put(&json, "within", cell_text(tier_name(simulation->cluster, tier)));
         json_put(&json, "jobs", cell_integer((int64_t)simulation->reach[tier]));
         json_close(&json);
@@ -135,9 +135,9 @@ static void write_csv(struct arena *arena, const struct terminal *terminal,
         const struct trace_job *job = &simulation->trace->jobs.items[i];
         const struct job_result *result = &simulation->jobs[i];
         struct arena scratch = {0};
-        struct cell cells[COUNT_OF(columns)] = {cell_text(job->name),
-                                                cell_text(outcome_names[result->fate]),
-                                                cell_seconds(job->submit)};
+        struct output_cell cells[COUNT_OF(columns)] = {cell_text(job->name),
+                                                       cell_text(outcome_names[result->fate]),
+                                                       cell_seconds(job->submit)};
         if (result->fate == FATE_PLACED) {
             cells[3] = cell_seconds(result->start);
             cells[4] = cell_seconds(result->start - job->submit);

@@ -4,8 +4,6 @@
 #include "engine/placement.h"
 
 #define NO_TASK UINT32_MAX
-// What the store has in place of a command's word that is an alias of a value under `env`.
-#define WITHHELD "<withheld>"
 
 // Ports are below those that the kernel hands out by itself, and those of Kubernetes' services.
 enum { FIRST_PORT = 20000, PORT_COUNT = 9000 };

@@ -74,7 +74,7 @@ void terminal_print(const struct terminal *terminal, enum style style, const cha
 static const char *take(const char *text, size_t *room)
 {
     while (*text) {
-        struct character character = unicode_first(text);
+        struct utf8_character character = utf8_first(text);
         uint32_t width = unicode_width(character.code);
         if (width > *room)
             break;

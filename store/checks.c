@@ -64,7 +64,7 @@ bool store_read_checks(struct store *store, int64_t id, struct device_checks *ch
 }
 
 static void add_measurements(struct store *store, sqlite3_stmt *row, const char *test,
-                             struct measurements *list)
+                             struct finding_rows *list)
 {
     struct device_check check = check_at(store, row);
     if (!check.findings.count)
@@ -73,14 +73,14 @@ static void add_measurements(struct store *store, sqlite3_stmt *row, const char 
     for (size_t i = check.findings.count; i--;)
         if (!test || text_equal(check.findings.items[i].test, test))
             LIST_ADD(store->arena, list,
-                     (struct measurement){sql_integer_at(row, 6), sql_integer_at(row, 7) / SECOND,
+                     (struct finding_row){sql_integer_at(row, 6), sql_integer_at(row, 7) / SECOND,
                                           check.device, check.findings.items[i]});
 }
 
-bool store_read_measurements(struct store *store, struct device_ref device, uint32_t checks,
-                             struct measurements *measurements, struct error *error)
+bool store_read_findings(struct store *store, struct device_ref device, uint32_t checks,
+                         struct finding_rows *findings, struct error *error)
 {
-    *measurements = (struct measurements){0};
+    *findings = (struct finding_rows){0};
     sqlite3_stmt *query = SQL_QUERY(
         store,
         SELECT_CHECKS " WHERE uuid = ?1 UNION " SELECT_CHECKS " WHERE host = ?2 AND physical = ?3"
@@ -88,14 +88,14 @@ bool store_read_measurements(struct store *store, struct device_ref device, uint
         sql_text(device.uuid), sql_text(device.host), sql_integer(device.physical),
         sql_integer(checks));
     while (sql_next(store, query))
-        add_measurements(store, query, NULL, measurements);
+        add_measurements(store, query, NULL, findings);
     return sql_succeeded(store, error);
 }
 
-bool store_list_measurements(struct store *store, const struct filter *filter, const char *test,
-                             struct measurements *measurements, struct error *error)
+bool store_list_findings(struct store *store, const struct filter *filter, const char *test,
+                         struct finding_rows *findings, struct error *error)
 {
-    *measurements = (struct measurements){0};
+    *findings = (struct finding_rows){0};
     sqlite3_stmt *query =
         SQL_QUERY(store,
                   SELECT_CHECKS " WHERE at BETWEEN ?1 AND ?2 AND (?3 IS NULL AND ?4 IS NULL"
@@ -104,8 +104,8 @@ bool store_list_measurements(struct store *store, const struct filter *filter, c
                                 " ORDER BY id DESC",
                   sql_integer(filter->since), sql_integer(filter->until), sql_text(filter->name),
                   sql_text(filter->user));
-    while (!filter_is_met(filter, measurements->count) && sql_next(store, query))
+    while (!filter_is_met(filter, findings->count) && sql_next(store, query))
         if (device_filter_admits(&filter->devices, sql_peek_device(store, query, 1)))
-            add_measurements(store, query, test, measurements);
+            add_measurements(store, query, test, findings);
     return sql_succeeded(store, error);
 }

@@ -13,20 +13,9 @@ bool store_add_checks(struct store *store, int64_t id, const struct device_check
 bool store_read_checks(struct store *store, int64_t id, struct device_checks *checks,
                        struct error *error);
 
-// A row of the `checks` view.
-struct measurement {
-    int64_t placement_id, checked_at;
-    struct device_ref device;
-    struct finding finding;
-};
-
-struct measurements {
-    LIST_FIELDS(struct measurement);
-};
-
 // The findings of a device's latest `checks` checks, the newest first.
-bool store_read_measurements(struct store *store, struct device_ref device, uint32_t checks,
-                             struct measurements *measurements, struct error *error);
+bool store_read_findings(struct store *store, struct device_ref device, uint32_t checks,
+                         struct finding_rows *findings, struct error *error);
 // The newest first; of one `test`, or with NULL of all.
-bool store_list_measurements(struct store *store, const struct filter *filter, const char *test,
-                             struct measurements *measurements, struct error *error);
+bool store_list_findings(struct store *store, const struct filter *filter, const char *test,
+                         struct finding_rows *findings, struct error *error);

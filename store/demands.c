@@ -68,9 +68,9 @@ void demands_count(struct store *store, const struct plan *plan, int64_t placeme
                 sql_integer(SHAPES_KEPT));
 }
 
-bool store_read_mix(struct store *store, struct demand_mix *mix, struct error *error)
+bool store_read_demands(struct store *store, struct seen_demands *mix, struct error *error)
 {
-    *mix = (struct demand_mix){0};
+    *mix = (struct seen_demands){0};
     sqlite3_stmt *query = sql_query(store, "SELECT shape, jobs FROM demand ORDER BY 1", NULL, 0);
     while (sql_next(store, query)) {
         struct byte_reader in = bytes_open(sql_peek_blob(store, query, 0));

@@ -10,12 +10,12 @@ struct seen_demand {
     uint32_t jobs;
 };
 
-struct demand_mix {
+struct seen_demands {
     LIST_FIELDS(struct seen_demand);
 };
 
 // The 512 sizes seen most recently, in an order that depends on the sizes alone.
-bool store_read_mix(struct store *store, struct demand_mix *mix, struct error *error);
+bool store_read_demands(struct store *store, struct seen_demands *mix, struct error *error);
 
 // Counts the plan's jobs. store_record calls it.
 void demands_count(struct store *store, const struct plan *plan, int64_t placement);

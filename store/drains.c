@@ -30,7 +30,7 @@ bool store_drain(struct store *store, struct device_ref device, const char *reas
             sql_text(device.host), sql_integer(device.physical), sql_text(device.uuid),
             sql_integer(store->now), sql_text(store->setup.user), sql_text(reason));
     events_add(store, store->now,
-               (struct event){.kind = "drained", .device = device, .detail = reason});
+               (struct event_row){.kind = "drained", .device = device, .detail = reason});
     return sql_succeeded(store, error);
 }
 
@@ -59,7 +59,7 @@ bool store_resume(struct store *store, struct device_ref device, struct drains *
         SQL_RUN(store,
                 "DELETE FROM drain WHERE host = ? AND physical = ? AND uuid = coalesce(?, '')",
                 sql_text(own.host), sql_integer(own.physical), sql_text(own.uuid));
-        events_add(store, store->now, (struct event){.kind = "resumed", .device = own});
+        events_add(store, store->now, (struct event_row){.kind = "resumed", .device = own});
     }
     return sql_succeeded(store, error);
 }

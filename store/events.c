@@ -2,7 +2,7 @@
 
 #include "store/private/events.h"
 
-bool store_add_event(struct store *store, struct event event, struct error *error)
+bool store_add_event(struct store *store, struct event_row event, struct error *error)
 {
     events_add(store, store->now, event);
     return sql_succeeded(store, error);
@@ -17,14 +17,14 @@ bool store_add_refusal(struct store *store, const char *name, const struct error
         text_add_format(&detail, "\nnote: %s", refusal->notes.items[i]);
     if (refusal->help)
         text_add_format(&detail, "\nhelp: %s", refusal->help);
-    struct event event = {.kind = "refused", .name = name, .detail = text_string(&detail)};
+    struct event_row event = {.kind = "refused", .name = name, .detail = text_string(&detail)};
     return store_add_event(store, event, error);
 }
 
-bool store_list_events(struct store *store, const struct filter *filter, struct events *events,
+bool store_list_events(struct store *store, const struct filter *filter, struct event_rows *events,
                        struct error *error)
 {
-    *events = (struct events){0};
+    *events = (struct event_rows){0};
     sqlite3_stmt *query =
         SQL_QUERY(store,
                   "SELECT host, uuid, physical, kind, placement, name, detail, at, user FROM event"
@@ -40,13 +40,13 @@ bool store_list_events(struct store *store, const struct filter *filter, struct 
             !(on_host && device_filter_admits_host(&filter->devices, device.host)))
             continue;
         LIST_ADD(store->arena, events,
-                 (struct event){.device = sql_device_at(store, query, 0),
-                                .kind = sql_text_at(store, query, 3),
-                                .placement_id = sql_integer_at(query, 4),
-                                .name = sql_text_at(store, query, 5),
-                                .detail = sql_text_at(store, query, 6),
-                                .at = sql_integer_at(query, 7) / SECOND,
-                                .user = sql_text_at(store, query, 8)});
+                 (struct event_row){.device = sql_device_at(store, query, 0),
+                                    .kind = sql_text_at(store, query, 3),
+                                    .placement_id = sql_integer_at(query, 4),
+                                    .name = sql_text_at(store, query, 5),
+                                    .detail = sql_text_at(store, query, 6),
+                                    .at = sql_integer_at(query, 7) / SECOND,
+                                    .user = sql_text_at(store, query, 8)});
     }
     return sql_succeeded(store, error);
 }

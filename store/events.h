@@ -3,14 +3,10 @@
 
 #include "store/filter.h"
 
-struct events {
-    LIST_FIELDS(struct event);
-};
-
-bool store_add_event(struct store *store, struct event event, struct error *error);
+bool store_add_event(struct store *store, struct event_row event, struct error *error);
 // A "refused" event, with the refusal's message, notes and help as its detail.
 bool store_add_refusal(struct store *store, const char *name, const struct error *refusal,
                        struct error *error);
 // The newest first.
-bool store_list_events(struct store *store, const struct filter *filter, struct events *events,
+bool store_list_events(struct store *store, const struct filter *filter, struct event_rows *events,
                        struct error *error);

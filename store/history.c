@@ -29,9 +29,9 @@ static sqlite3_stmt *query_placements(struct store *store, const char *select,
 }
 
 bool store_list_placements(struct store *store, const struct filter *filter,
-                           struct entries *entries, struct error *error)
+                           struct placement_rows *entries, struct error *error)
 {
-    *entries = (struct entries){0};
+    *entries = (struct placement_rows){0};
     struct device_search *search =
         device_filter_is_set(&filter->devices) ? device_search_new(store, &filter->devices) : NULL;
     const char *select = search                 ? SELECT_CANDIDATES
@@ -42,7 +42,7 @@ bool store_list_placements(struct store *store, const struct filter *filter,
         int64_t id = sql_integer_at(query, 0);
         if (hold_has_ended(store, id) && hold_changed(store, id)->ended_at < filter->since)
             continue;
-        struct entry entry;
+        struct placement_row entry;
         if (!search)
             LIST_ADD(store->arena, entries, placement_row_at(store, query));
         else if (device_search_matches(search, id, sql_integer_at(query, 1)) &&

@@ -5,13 +5,9 @@
 #include "store/holds.h"
 #include "store/placements.h"
 
-struct entries {
-    LIST_FIELDS(struct entry);
-};
-
 // The placements that were held at some moment of the filter's time, the newest first.
 bool store_list_placements(struct store *store, const struct filter *filter,
-                           struct entries *entries, struct error *error);
+                           struct placement_rows *entries, struct error *error);
 
 struct device_refs {
     LIST_FIELDS(struct device_ref);

@@ -13,29 +13,28 @@
 static void unpack_hosts(struct store *store, struct sql_value packed, struct hold *hold)
 {
     struct arena *arena = store->arena;
-    struct byte_reader in = bytes_open(packed);
-    for (struct packed_host host; held_devices_next(&in, &host);) {
-        struct held_gpu *gpus = NEW_ARRAY(arena, struct held_gpu, host.gpu_count);
-        for (uint32_t i = 0; i < host.gpu_count; i++) {
-            const struct packed_gpu *gpu = &host.gpus[i];
-            const char *uuid = gpu->uuid ? text_copy(arena, gpu->uuid, strlen(gpu->uuid)) : NULL;
-            gpus[i] = (struct held_gpu){uuid, gpu->physical, gpu->amount};
+    struct held_devices_reader reader;
+    for (held_devices_open(&reader, packed, false); held_devices_next(&reader);) {
+        const struct held_host *host = &reader.host;
+        uint32_t *physical = NEW_ARRAY(arena, uint32_t, host->gpu_count);
+        for (uint32_t i = 0; i < host->gpu_count; i++) {
+            physical[i] = (uint32_t)host->gpus[i].physical;
+            hold->gpu_shares += host->gpus[i].amount.share;
         }
-        const char *name = text_copy(arena, host.name, strlen(host.name));
-        LIST_ADD(arena, &hold->hosts, (struct held_host){name, host.amount, gpus, host.gpu_count});
+        const char *name = text_copy(arena, host->name, strlen(host->name));
+        LIST_ADD(arena, &hold->hosts, (struct host_gpus){name, physical, host->gpu_count});
     }
-    if (in.broken)
+    if (reader.in.broken)
         sql_damaged(store, "a hold");
 }
 
 bool store_list_holds(struct store *store, struct holds *holds, struct error *error)
 {
     *holds = (struct holds){0};
-    sqlite3_stmt *query = sql_query(
-        store,
-        "SELECT id, state, name, user, allocation, since, expires_at, coalesce(reserved_for,"
-        " (SELECT identity FROM run WHERE run.id = hold.run)), devices FROM hold ORDER BY id",
-        NULL, 0);
+    sqlite3_stmt *query = sql_query(store,
+                                    "SELECT id, state, name, user, allocation, since, expires_at, "
+                                    "devices FROM hold ORDER BY id",
+                                    NULL, 0);
     while (sql_next(store, query)) {
         int64_t id = sql_integer_at(query, 0);
         if (hold_has_ended(store, id))
@@ -47,28 +46,25 @@ bool store_list_holds(struct store *store, struct holds *holds, struct error *er
                             .allocation = sql_text_at(store, query, 4),
                             .since = sql_integer_at(query, 5) / SECOND,
                             .expires_at = sql_integer_at(query, 6) / SECOND};
-        if (hold.state != HOLD_IDLE)
-            hold.run_identity = sql_text_at(store, query, 7);
-        hold.running = hold.run_identity != NULL;
-        unpack_hosts(store, sql_peek_blob(store, query, 8), &hold);
+        unpack_hosts(store, sql_peek_blob(store, query, 7), &hold);
         LIST_ADD(store->arena, holds, hold);
     }
     return sql_succeeded(store, error);
 }
 
-bool store_find_standing(struct store *store, const char *name, struct standing *standing,
-                         struct error *error)
+bool store_find_held_plan(struct store *store, const char *name, struct held_plan *held_plan,
+                          struct error *error)
 {
     sqlite3_stmt *query =
         SQL_QUERY(store,
                   "SELECT id, state FROM hold"
                   " WHERE held_plan AND name = ? AND user = ? AND allocation IS ?",
                   sql_text(name), sql_text(store->setup.user), sql_text(store->setup.allocation));
-    *standing = (struct standing){0};
+    *held_plan = (struct held_plan){0};
     while (sql_next(store, query)) {
         int64_t id = sql_integer_at(query, 0);
         if (!hold_has_ended(store, id))
-            *standing = (struct standing){id, hold_state_at(store, id, query, 1) == HOLD_RUNNING};
+            *held_plan = (struct held_plan){id, hold_state_at(store, id, query, 1)};
     }
     return sql_succeeded(store, error);
 }
@@ -81,12 +77,8 @@ static unsigned file_version(const struct store *store)
     return version;
 }
 
-static void block_drained(struct usage *usage, struct host_finder *host_finder,
-                          struct device_ref drained)
+static void block_drained(struct usage *usage, struct device_ref drained)
 {
-    uint32_t host = host_finder_find(host_finder, drained.host);
-    if (host != NO_HOST)
-        drained.host = usage->cluster->hosts.items[host].name;
     // No cluster has a GPU at this index, so it can be found by its UUID alone.
     if (drained.physical == UNKNOWN_GPU)
         drained.physical = MAX_GPUS;
@@ -97,7 +89,6 @@ static void block_drained(struct usage *usage, struct host_finder *host_finder,
 
 bool store_read_usage(struct store *store, struct usage *usage, int64_t except, struct error *error)
 {
-    struct host_finder host_finder = {.arena = store->arena, .cluster = usage->cluster};
     sqlite3_stmt *query = SQL_QUERY(
         store, "SELECT id, devices FROM hold WHERE " IN_SCOPE " AND id <> ?2 AND id <> ?3",
         sql_text(store->setup.allocation), sql_integer(except), sql_integer(store->reservation));
@@ -105,16 +96,14 @@ bool store_read_usage(struct store *store, struct usage *usage, int64_t except, 
         int64_t id = sql_integer_at(query, 0);
         if (hold_has_ended(store, id))
             continue;
-        struct byte_reader in = bytes_open(sql_peek_blob(store, query, 1));
-        held_devices_add_to_usage(&in, usage, &host_finder, MAX(id, 0));
-        if (in.broken)
+        if (!held_devices_add_to_usage(sql_peek_blob(store, query, 1), usage, MAX(id, 0)))
             sql_damaged(store, "a hold");
     }
     struct drains drains;
     if (!store_read_drains(store, &drains, error))
         return false;
     LIST_EACH (drain, &drains)
-        block_drained(usage, &host_finder, drain->device);
+        block_drained(usage, drain->device);
     store->usage_is_current = store->db != NULL;
     store->usage_version = file_version(store);
     return true;

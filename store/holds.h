@@ -1,6 +1,6 @@
 // What is held now. Planning goes like this:
 //
-//     read:   store_find_standing, store_read_usage, store_read_mix; then solve, unlocked
+//     read:   store_find_held_plan, store_read_usage, store_read_demands; then solve, unlocked
 //     write:  if store_changed, read those again and see whether the plan still fits
 //             with nothing to check: store_record, and that is all
 //             else store_reserve; then check, unlocked
@@ -13,27 +13,19 @@
 
 #include "store/demands.h"
 
-struct held_gpu {
-    const char *uuid;
-    int32_t physical;
-    struct gpu_amount amount;
-};
-
-struct held_host {
+struct host_gpus {
     const char *name;
-    struct host_amount amount;
-    struct held_gpu *gpus;
-    uint32_t gpu_count;
+    const uint32_t *physical;
+    uint32_t count; // 0 where only its CPU is used
 };
 
 struct hold {
     int64_t id; // of its placement; 0 for a reservation
     enum hold_state state;
-    const char *run_identity; // of the run that is on it, or that it is reserved for; else NULL
     const char *name, *user, *allocation;
     int64_t since, expires_at;
-    bool running;
-    LIST(struct held_host) hosts;
+    uint64_t gpu_shares; // in thousandths
+    LIST(struct host_gpus) hosts;
 };
 
 struct holds {
@@ -44,13 +36,13 @@ struct holds {
 bool store_list_holds(struct store *store, struct holds *holds, struct error *error);
 
 // This user's held `plan` of some name, in this allocation or outside any.
-struct standing {
-    int64_t id;   // 0 if there is none
-    bool running; // it has live processes, so cannot be replaced
+struct held_plan {
+    int64_t id; // 0 if there is none
+    enum hold_state state;
 };
 
-bool store_find_standing(struct store *store, const char *name, struct standing *standing,
-                         struct error *error);
+bool store_find_held_plan(struct store *store, const char *name, struct held_plan *held_plan,
+                          struct error *error);
 
 // Adds the holds, others' reservations and the drains to `usage`, leaving out placement `except`.
 // Inside an allocation, other allocations' holds do not count.

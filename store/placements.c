@@ -56,7 +56,8 @@ static bool explain_unknown(struct store *store, const char *ref, struct error *
     return error_help(error, "`dpengine history` lists the placements");
 }
 
-bool store_find(struct store *store, const char *ref, struct entry *entry, struct error *error)
+bool store_find(struct store *store, const char *ref, struct placement_row *entry,
+                struct error *error)
 {
     bool found = (is_id(ref) && placement_row_read(store, strtoll(ref, NULL, 10), entry)) ||
                  placement_row_read(store, find_name(store, ref), entry);
@@ -109,7 +110,7 @@ static struct snapshot_ids read_snapshot_ids(struct store *store, int64_t id)
 }
 
 // With a NULL `cluster`, only the request is read.
-static bool read_inputs(struct store *store, struct arena *arena, const struct entry *entry,
+static bool read_inputs(struct store *store, struct arena *arena, const struct placement_row *entry,
                         struct snapshot_ids ids, const struct request **request,
                         const struct cluster **cluster, struct error *error)
 {
@@ -127,7 +128,7 @@ static bool read_inputs(struct store *store, struct arena *arena, const struct e
            store->setup.parse_origin(arena, entry->id, &origin, request, cluster, error);
 }
 
-bool store_read_request(struct store *store, struct arena *arena, const struct entry *entry,
+bool store_read_request(struct store *store, struct arena *arena, const struct placement_row *entry,
                         const struct request **request, struct error *error)
 {
     return read_inputs(store, arena, entry, read_snapshot_ids(store, entry->id), request, NULL,
@@ -149,12 +150,12 @@ static void read_moves(struct store *store, struct placement *placement)
     rank_rows_read_rank_map(store, store->arena, placement->replaced_id, &before);
     if (store->failure)
         return;
-    rank_map_respell(store->arena, &before, placement->plan.cluster);
+    rank_map_respell(&before, placement->plan.cluster);
     struct rank_map after = rank_map_of_plan(store->arena, &placement->plan);
     placement->moves = rank_map_moves(store->arena, &before, &after);
 }
 
-bool store_load(struct store *store, const struct entry *entry, struct placement *placement,
+bool store_load(struct store *store, const struct placement_row *entry, struct placement *placement,
                 struct error *error)
 {
     struct snapshot_ids ids = read_snapshot_ids(store, entry->id);

@@ -8,7 +8,7 @@ struct recording {
     struct origin origin;
     // A `plan`, or a `run` that takes one up: it replaces the held plan of its name, and
     // stays held after its run. Otherwise it replaces nothing, and ends with its run.
-    bool stands;
+    bool is_held_plan;
     const char *command;      // of a run, quoted as for a shell; else NULL
     const char *run_identity; // of a run, which is then recorded with its first attempt; else NULL
 };
@@ -32,7 +32,8 @@ bool store_end(struct store *store, int64_t id, const char *reason, const char *
 
 // `ref` is an id, or a name for this user's newest placement of that name. An unknown one fails
 // with STATUS_INPUT.
-bool store_find(struct store *store, const char *ref, struct entry *entry, struct error *error);
+bool store_find(struct store *store, const char *ref, struct placement_row *entry,
+                struct error *error);
 bool store_read_rank_map(struct store *store, int64_t id, struct rank_map *rank_map,
                          struct error *error);
 // For reading many, each into an arena that is soon freed.
@@ -40,9 +41,9 @@ bool store_read_rank_map_into(struct store *store, struct arena *arena, int64_t 
                               struct rank_map *rank_map, struct error *error);
 bool store_read_text(struct store *store, int64_t id, const char **text, struct error *error);
 // The request as it was resolved for planning, with no value under `env`, in `arena`.
-bool store_read_request(struct store *store, struct arena *arena, const struct entry *entry,
+bool store_read_request(struct store *store, struct arena *arena, const struct placement_row *entry,
                         const struct request **request, struct error *error);
 // Fills in all of `placement`. Of several checks of one device, the latest is given. The cluster
 // has no local host.
-bool store_load(struct store *store, const struct entry *entry, struct placement *placement,
+bool store_load(struct store *store, const struct placement_row *entry, struct placement *placement,
                 struct error *error);

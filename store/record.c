@@ -69,7 +69,7 @@ static void insert_hold(struct store *store, int64_t id, const struct request *r
             " devices) VALUES(?,?,?,?,?,?,?,?,?,?)",
             sql_integer(id), sql_text(has_run ? "running" : "idle"), sql_text(request->name),
             sql_text(store->setup.user), sql_text(store->setup.allocation), sql_integer(store->now),
-            sql_optional(expiry_of(store, request)), sql_integer(recording->stands),
+            sql_optional(expiry_of(store, request)), sql_integer(recording->is_held_plan),
             has_run ? sql_integer(id) : sql_null(), held->packed);
 }
 
@@ -78,10 +78,10 @@ bool store_record(struct store *store, struct placement *placement,
 {
     const struct plan *plan = &placement->plan;
     const char *name = plan->request->name;
-    struct standing old = {0};
-    if (recording->stands && !store_find_standing(store, name, &old, error))
+    struct held_plan old = {0};
+    if (recording->is_held_plan && !store_find_held_plan(store, name, &old, error))
         return false;
-    if (old.running) {
+    if (old.state == HOLD_RUNNING) {
         error_fail(error, STATUS_INPUT,
                    "placement %" PRId64 " of \"%s\" has live processes, so cannot be replaced",
                    old.id, name);
@@ -102,7 +102,7 @@ bool store_record(struct store *store, struct placement *placement,
     else
         demands_count(store, plan, id);
     events_add(store, store->now,
-               (struct event){.kind = "placed", .placement_id = id, .name = name});
+               (struct event_row){.kind = "placed", .placement_id = id, .name = name});
     if (!store_add_checks(store, id, &placement->checks, error))
         return false;
     placement->id = id;
@@ -138,7 +138,7 @@ bool store_finish_run(struct store *store, int64_t id, int exit_status,
     }
     events_add(
         store, store->now,
-        (struct event){.kind = "finished", .placement_id = id, .name = name, .detail = detail});
+        (struct event_row){.kind = "finished", .placement_id = id, .name = name, .detail = detail});
     hold_make_idle(store, id);
     if (expires_at && expires_at <= store->now)
         hold_end(store, id, store->now, "expired", NULL);

@@ -1,7 +1,7 @@
 // The plain data that both the store's callers and store/private/ use.
 #pragma once
 
-#include "engine/request.h"
+#include "engine/audit_rows.h"
 
 // What a placement was planned from. The texts are for people: `show --request` and the views give
 // them back. Equal texts are stored once.
@@ -45,33 +45,4 @@ enum hold_state {
     HOLD_RESERVED, // its plan is being checked
     HOLD_IDLE,     // recorded, and nothing runs on it
     HOLD_RUNNING,
-};
-
-// A row of the `placements` view. Times are in seconds; what is absent is 0 or NULL.
-struct entry {
-    int64_t id, replaced_id;
-    const char *name, *user, *allocation;
-    int64_t created_at, expires_at, ended_at;
-    int64_t created_ms, ended_ms; // the same, to the millisecond
-    const char *end_reason;
-    uint64_t cost;
-    uint32_t ranks, hosts;
-    uint64_t gpu_shares; // the GPUs that it holds, in thousandths
-    bool stands, running;
-    const char *command, *first_failed_task;
-    int exit_status;                // NO_EXIT_STATUS unless a run has finished
-    int64_t request_id, cluster_id; // for store_read_text; equal where the texts are
-    const char *machine, *visibility, *version;
-};
-
-#define NO_EXIT_STATUS (-1)
-
-struct event {
-    const char *kind;         // one word, such as "refused" or "forced"
-    int64_t placement_id;     // or 0
-    const char *name;         // of the request, or NULL
-    const char *detail;       // or NULL
-    struct device_ref device; // all zeros unless it is about a host or GPU
-    int64_t at;               // filled in by the store
-    const char *user;         // by default, this one
 };

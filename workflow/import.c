@@ -23,7 +23,7 @@ enum { SCONTROL_DEADLINE_MS = 60000 };
 
 struct cluster_import {
     struct arena *arena;
-    const struct import_order *arguments;
+    const struct import_arguments *arguments;
     struct sources sources;
     const struct source *into; // may be NULL
     struct strings hosts;      // of --hosts, each once
@@ -279,8 +279,8 @@ static const struct import_kind {
     {"kubernetes", import_kubernetes, "kubectl get nodes -o json", "--levels --labels"},
 };
 
-static bool check_arguments(const struct import_kind *kind, const struct import_order *arguments,
-                            struct error *error)
+static bool check_arguments(const struct import_kind *kind,
+                            const struct import_arguments *arguments, struct error *error)
 {
     const struct pair options[] = {{"--levels", arguments->levels},
                                    {"--labels", arguments->labels},
@@ -327,7 +327,7 @@ static const char *write_checked(struct arena *arena, const struct cluster *clus
     return NULL;
 }
 
-const char *import_cluster(struct arena *arena, const struct import_order *arguments,
+const char *import_cluster(struct arena *arena, const struct import_arguments *arguments,
                            struct strings *notices, struct error *error)
 {
     const struct import_kind *kind = kinds;

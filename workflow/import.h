@@ -6,12 +6,12 @@
 #define IMPORT_KINDS "local|nvidia-smi|hwloc|slurm|kubernetes"
 
 // Each option is as typed, or NULL.
-struct import_order {
+struct import_arguments {
     const char *kind; // one of IMPORT_KINDS, in any letter case
     struct strings paths;
     const char *hosts, *into, *levels, *labels, *topology;
 };
 
 // The file's text, which the cluster reader has accepted; NULL after an error.
-const char *import_cluster(struct arena *arena, const struct import_order *arguments,
+const char *import_cluster(struct arena *arena, const struct import_arguments *arguments,
                            struct strings *notices, struct error *error);

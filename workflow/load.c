@@ -1,19 +1,17 @@
 #include "workflow/load.h"
 
 #include "config/cluster_write.h"
-#include "engine/host_name.h"
 #include "store/holds.h"
 #include "store/placements.h"
 
 bool placement_load(const struct context *context, struct store *store, const char *ref,
                     struct placement *placement, struct error *error)
 {
-    struct entry entry;
+    struct placement_row entry;
     if (!store_find(store, ref, &entry, error) || !store_load(store, &entry, placement, error))
         return false;
     struct cluster *cluster = COPY_ARRAY(context->arena, placement->plan.cluster, 1);
-    struct host_finder finder = {.arena = context->arena, .cluster = cluster};
-    cluster->local_host = host_finder_find(&finder, context->host);
+    cluster->local_host = cluster_match_host(cluster, context->host);
     placement->plan.cluster = cluster;
     return true;
 }
@@ -48,7 +46,7 @@ const char *placement_open_request(const struct context *context, const char *re
                                    struct error *error)
 {
     struct store *store = context_store(context);
-    struct entry entry;
+    struct placement_row entry;
     const char *text;
     bool found = store_begin_reading(store, error) && store_find(store, ref, &entry, error) &&
                  store_read_text(store, entry.request_id, &text, error);

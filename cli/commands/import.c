@@ -5,7 +5,7 @@
 #include "workflow/import.h"
 
 static struct {
-    struct import_order order;
+    struct import_arguments order;
 } options;
 
 static const struct option_spec option_table[] = {

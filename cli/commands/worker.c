@@ -20,20 +20,20 @@ static bool run(struct invocation *invocation, struct error *error)
         return true;
     }
 
-    const struct source *order = source_read(arena, "-", error);
-    if (order && task == WORKER_HOST) {
-        fputs(check_serve(arena, order->text), stdout);
+    const struct source *input = source_read(arena, "-", error);
+    if (input && task == WORKER_HOST) {
+        fputs(check_serve(arena, input->text), stdout);
         return true;
     }
-    struct host_work work;
-    if (!order || !work_parse(arena, order->text, &work, error))
+    struct check_spec spec;
+    if (!input || !check_spec_parse(arena, input->text, &spec, error))
         return false;
     if (task == WORKER_DEVICE)
-        worker_test_device(arena, &work);
+        worker_test_device(arena, &spec);
     else if (task == WORKER_START)
-        worker_start_cuda(arena, &work);
+        worker_start_cuda(arena, &spec);
     else
-        worker_test_pairs(arena, &work);
+        worker_test_pairs(arena, &spec);
     return true;
 }
 

@@ -11,8 +11,6 @@
 
 enum { LONGEST_REPEATED_SCALAR = 64, NO_ANCHOR = 0, NEEDS_ANCHOR = -1 };
 
-#define WITHHELD_WORD "<withheld>"
-
 // What a node is to the request. One node can have several roles, through aliases.
 enum node_role { ROLE_TOP, ROLE_JOBS, ROLE_JOB, ROLE_ENV, ROLE_SECRET, ROLE_COMMAND, ROLE_OTHER };
 
@@ -87,21 +85,6 @@ static void find_repeats(struct request_writer *writer, const struct yaml_node *
     }
 }
 
-// A YAML alias of a value is the very same string.
-static struct map find_secrets(struct arena *arena, const struct request *request)
-{
-    struct map secrets = {0};
-    LIST_EACH (job, &request->jobs)
-        LIST_EACH (variable, &job->env)
-            map_add(arena, &secrets, &variable->value, sizeof variable->value, 0);
-    return secrets;
-}
-
-static bool is_secret(const struct request_writer *writer, const char *text)
-{
-    return map_find(&writer->secrets, &text, sizeof text) != MAP_ABSENT;
-}
-
 static const struct request *without_secrets(struct arena *arena,
                                              const struct request_writer *writer,
                                              const struct request *request)
@@ -114,8 +97,8 @@ static const struct request *without_secrets(struct arena *arena,
         job->command.items =
             COPY_ARRAY(arena, job->command.items, job->command.capacity = job->command.count);
         LIST_EACH (word, &job->command)
-            if (is_secret(writer, *word))
-                *word = WITHHELD_WORD;
+            if (request_is_secret(&writer->secrets, *word))
+                *word = WITHHELD;
     }
     return copy;
 }
@@ -174,8 +157,9 @@ static bool write_node(struct request_writer *writer, const struct yaml_node *no
         return false;
     if (role == ROLE_SECRET)
         yaml_writer_plain(writer->yaml, "null");
-    else if (role == ROLE_COMMAND && node->kind == NODE_SCALAR && is_secret(writer, node->text))
-        yaml_writer_quoted(writer->yaml, WITHHELD_WORD);
+    else if (role == ROLE_COMMAND && node->kind == NODE_SCALAR &&
+             request_is_secret(&writer->secrets, node->text))
+        yaml_writer_quoted(writer->yaml, WITHHELD);
     else if (write_alias(writer, node, role))
         return true;
     else if (node->kind == NODE_LIST || node->kind == NODE_MAPPING)
@@ -203,7 +187,7 @@ static bool rewrite(struct arena *arena, const struct request_file *file,
                     struct stored_request *stored, struct error *error)
 {
     struct request_writer writer = {.text.arena = arena};
-    writer.secrets = find_secrets(&writer.scratch, &file->request);
+    writer.secrets = request_secrets(&writer.scratch, &file->request);
     stored->request = without_secrets(arena, &writer, &file->request);
     find_repeats(&writer, file->root, ROLE_TOP);
     writer.yaml = yaml_writer_open(&writer.text);

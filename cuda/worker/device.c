@@ -71,7 +71,7 @@ static void test_gpu(struct device_tester *tester)
     health_after(tester);
 }
 
-void worker_test_device(struct arena *arena, const struct host_work *spec)
+void worker_test_device(struct arena *arena, const struct check_spec *spec)
 {
     struct device_tester tester = {arena, .target = &spec->targets.items[0], .full = spec->full};
     if (tester.target->physical != NO_GPU) {
@@ -84,7 +84,7 @@ void worker_test_device(struct arena *arena, const struct host_work *spec)
         test_tensors(&tester);
 }
 
-void worker_start_cuda(struct arena *arena, const struct host_work *spec)
+void worker_start_cuda(struct arena *arena, const struct check_spec *spec)
 {
     struct cuda cuda = {0};
     struct executor executor;

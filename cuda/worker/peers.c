@@ -17,7 +17,7 @@ struct peer_gpu {
 
 struct peer_tester {
     struct arena *arena;
-    const struct host_work *spec;
+    const struct check_spec *spec;
     struct cuda cuda;
     struct nvml nvml;
     bool has_nvml;
@@ -128,7 +128,7 @@ static void send_new_nvlink_errors(const struct peer_tester *tester)
     }
 }
 
-void worker_test_pairs(struct arena *arena, const struct host_work *spec)
+void worker_test_pairs(struct arena *arena, const struct check_spec *spec)
 {
     struct peer_tester tester = {
         arena, spec, .of_target = NEW_ARRAY(arena, struct peer_gpu, spec->targets.count)};

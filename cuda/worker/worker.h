@@ -7,8 +7,8 @@
 // Describes this machine's GPUs.
 void worker_discover(struct arena *arena);
 // Only starts CUDA, for the spec's one target.
-void worker_start_cuda(struct arena *arena, const struct host_work *spec);
+void worker_start_cuda(struct arena *arena, const struct check_spec *spec);
 // Tests the spec's one target, which is the only GPU that CUDA shows.
-void worker_test_device(struct arena *arena, const struct host_work *spec);
+void worker_test_device(struct arena *arena, const struct check_spec *spec);
 // Copies between each of the spec's pairs in turn, and stops at the first that goes wrong.
-void worker_test_pairs(struct arena *arena, const struct host_work *spec);
+void worker_test_pairs(struct arena *arena, const struct check_spec *spec);

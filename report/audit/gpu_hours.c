@@ -13,8 +13,8 @@ void report_gpu_hours(struct arena *arena, const struct terminal *terminal, enum
         rows_begin(arena, terminal, form, &(struct sheet){columns, .empty = "No placements."});
     LIST_EACH (user, users) {
         double hours = round(user->gpu_hours * 1e6) / 1e6;
-        rows_add(rows, (struct cell[]){cell_text(user->user), cell_integer(user->placements),
-                                       cell_real(hours)});
+        rows_add(rows, (struct output_cell[]){cell_text(user->user), cell_integer(user->placements),
+                                              cell_real(hours)});
     }
     rows_end(rows);
 }

@@ -56,7 +56,7 @@ static const struct column placement_columns[] = {
     {0},
 };
 
-static struct cell state_of(struct arena *arena, const struct placement_row *placement)
+static struct output_cell state_of(struct arena *arena, const struct placement_row *placement)
 {
     const char *state = placement->ended_at  ? placement->end_reason
                         : placement->running ? "running"
@@ -72,7 +72,7 @@ static void add_placement(struct rows *rows, const struct placement_row *placeme
     struct arena arena = {0};
     int64_t held_for =
         MAX((placement->ended_at ? placement->ended_at : now) - placement->created_at, 0);
-    const struct cell cells[] = {
+    const struct output_cell cells[] = {
         cell_integer(placement->id),
         cell_text(placement->name),
         cell_text(placement->user),
@@ -128,7 +128,7 @@ static const struct column event_columns[] = {
 static void add_event(struct arena *arena, struct rows *rows, const struct event_row *event,
                       enum form form)
 {
-    struct cell cells[] = {
+    struct output_cell cells[] = {
         cell_time(event->at),
         cell_text(event->user),
         cell_text(event->kind),
@@ -183,7 +183,7 @@ static void add_finding(struct rows *rows, const struct finding_row *row)
     enum style style = text_equal(finding->result, "failed") ? STYLE_BAD
                        : finding_is_remarkable(finding)      ? STYLE_WARNING
                                                              : STYLE_PLAIN;
-    const struct cell cells[] = {
+    const struct output_cell cells[] = {
         cell_time(row->checked_at),
         cell_integer_unless(row->placement_id, 0),
         cell_text(row->device.host),

@@ -34,7 +34,7 @@ static void add_rows(struct arena *arena, struct rows *rows, enum form form,
         bool out_of_service = line->state == ROW_DRAINED || line->state == ROW_FAULTY;
         int64_t age = MAX(now - line->since, 0), left = line->expires_at - now;
         const char *devices = *line->devices ? line->devices : NULL;
-        const struct cell cells[] = {
+        const struct output_cell cells[] = {
             cell_integer_unless(line->id, 0),
             cell_text(line->name),
             cell_text(line->user),

@@ -18,7 +18,7 @@ void report_suspects(struct arena *arena, const struct terminal *terminal, enum 
     struct rows *rows = rows_begin(arena, terminal, form, &sheet);
     LIST_EACH (suspect, suspects) {
         uint32_t failures = suspect->failed_first;
-        const struct cell cells[] = {
+        const struct output_cell cells[] = {
             cell_text(suspect->device.physical == NO_GPU ? "host" : "gpu"),
             cell_text(suspect->device.host),
             cell_integer_unless(suspect->device.physical, NO_GPU),

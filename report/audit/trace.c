@@ -22,7 +22,7 @@ void report_trace(struct arena *arena, const struct terminal *terminal,
     struct rows *rows = rows_begin(arena, terminal, FORM_CSV, &(struct sheet){.columns = columns});
     LIST_EACH (job, jobs) {
         struct arena scratch = {0};
-        const struct cell cells[] = {
+        const struct output_cell cells[] = {
             cell_text(job->name),
             cell_integer(job->gpus),
             cell_integer(job->tasks),

@@ -10,12 +10,12 @@ static void write_json(struct exporter *exporter)
     for (const struct task *task = exporter->first; task < exporter->end && !ferror(json.file);
          task++) {
         environment_build(&exporter->environment, task);
-        json_open_object(&json, NULL, JSON_INLINE);
+        json_open_object(&json, NULL, JSON_ONE_LINE);
         json_put(&json, "job", cell_text(task_job(tasks, task)->name));
         json_put(&json, "replica", cell_integer(task->replica));
         json_put(&json, "task", cell_integer(task->index));
         json_put(&json, "host", cell_text(task_host(tasks, task)));
-        json_open_object(&json, "env", JSON_INLINE);
+        json_open_object(&json, "env", JSON_ONE_LINE);
         for (enum variable variable = 0; variable < VARIABLE_COUNT; variable++)
             if (exporter->environment.values[variable])
                 json_put(&json, variable_name(variable),

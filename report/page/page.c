@@ -19,7 +19,7 @@ __attribute__((visibility("hidden"))) extern const char page_style[], page_body[
 
 static void put_row(struct json_writer *json, const int64_t *numbers, size_t count)
 {
-    json_open_list(json, NULL, JSON_INLINE);
+    json_open_list(json, NULL, JSON_ONE_LINE);
     for (size_t i = 0; i < count; i++)
         json_put(json, NULL, cell_integer(numbers[i]));
     json_close(json);
@@ -27,16 +27,16 @@ static void put_row(struct json_writer *json, const int64_t *numbers, size_t cou
 
 static void put_kind(struct json_writer *json, const struct host_kind *kind)
 {
-    json_open_object(json, NULL, JSON_INLINE);
-    json_open_list(json, "gpus", JSON_INLINE);
+    json_open_object(json, NULL, JSON_ONE_LINE);
+    json_open_list(json, "gpus", JSON_ONE_LINE);
     for (uint32_t i = 0; i < kind->gpus->count; i++) {
-        json_open_list(json, NULL, JSON_INLINE);
+        json_open_list(json, NULL, JSON_ONE_LINE);
         json_put(json, NULL, cell_text(kind->gpus->gpus[i].model));
         json_put(json, NULL, cell_text(kind->gpus->gpus[i].uuid));
         json_close(json);
     }
     json_close(json);
-    json_open_list(json, "visible", JSON_INLINE);
+    json_open_list(json, "visible", JSON_ONE_LINE);
     for (uint32_t i = 0; i < kind->visible.count; i++)
         json_put(json, NULL, cell_integer(kind->visible.physical[i]));
     json_close(json);
@@ -45,14 +45,14 @@ static void put_kind(struct json_writer *json, const struct host_kind *kind)
 
 static void put_cluster(struct json_writer *json, const struct cluster *cluster)
 {
-    json_open_list(json, "levels", JSON_INLINE);
+    json_open_list(json, "levels", JSON_ONE_LINE);
     LIST_EACH (level, &cluster->levels)
         json_put(json, NULL, cell_text(*level));
     json_close(json);
 
-    json_open_list(json, "domains", JSON_INLINE);
+    json_open_list(json, "domains", JSON_ONE_LINE);
     LIST_EACH (domain, &cluster->domains) {
-        json_open_list(json, NULL, JSON_INLINE);
+        json_open_list(json, NULL, JSON_ONE_LINE);
         json_put(json, NULL, cell_text(domain->name));
         json_put(json, NULL, cell_integer(domain->parent));
         json_close(json);
@@ -64,9 +64,9 @@ static void put_cluster(struct json_writer *json, const struct cluster *cluster)
         put_kind(json, kind);
     json_close(json);
 
-    json_open_list(json, "hosts", JSON_INLINE);
+    json_open_list(json, "hosts", JSON_ONE_LINE);
     LIST_EACH (host, &cluster->hosts) {
-        json_open_list(json, NULL, JSON_INLINE);
+        json_open_list(json, NULL, JSON_ONE_LINE);
         json_put(json, NULL, cell_text(host->name));
         json_put(json, NULL, cell_integer(host->domain));
         json_put(json, NULL, cell_integer(host->kind));
@@ -77,17 +77,17 @@ static void put_cluster(struct json_writer *json, const struct cluster *cluster)
 
 static void put_mesh(struct json_writer *json, const struct mesh *mesh)
 {
-    json_open_object(json, NULL, JSON_INLINE);
-    json_open_list(json, "axes", JSON_INLINE);
+    json_open_object(json, NULL, JSON_ONE_LINE);
+    json_open_list(json, "axes", JSON_ONE_LINE);
     for (uint32_t i = 0; i < mesh->axis_count; i++) {
-        json_open_object(json, NULL, JSON_INLINE);
+        json_open_object(json, NULL, JSON_ONE_LINE);
         json_put(json, "name", cell_text(mesh->axes[i].name));
         json_put(json, "size", cell_integer(mesh->axes[i].size));
         json_close(json);
     }
     json_close(json);
     if (mesh->ids) {
-        json_open_list(json, "ids", JSON_INLINE);
+        json_open_list(json, "ids", JSON_ONE_LINE);
         for (uint32_t i = 0; i < mesh->size; i++)
             json_put(json, NULL, cell_integer(mesh->ids[i]));
         json_close(json);
@@ -98,7 +98,7 @@ static void put_mesh(struct json_writer *json, const struct mesh *mesh)
 // Rows of [host, physical, logical, count], in which both ids count up.
 static void put_devices(struct json_writer *json, const struct device *devices, uint32_t count)
 {
-    json_open_list(json, "devices", JSON_INLINE);
+    json_open_list(json, "devices", JSON_ONE_LINE);
     for (const struct device *first = devices, *end = devices + count; first < end;) {
         int length = 1;
         while (first + length < end && first[length].host == first->host &&
@@ -117,12 +117,12 @@ static void put_jobs(struct json_writer *json, const struct plan *plan)
     json_open_list(json, "jobs", JSON_LINES);
     for (size_t j = 0; j < plan->request->jobs.count; j++) {
         const struct job *job = &plan->request->jobs.items[j];
-        json_open_object(json, NULL, JSON_INLINE);
+        json_open_object(json, NULL, JSON_ONE_LINE);
         json_put(json, "name", cell_text(job->name));
         json_put(json, "replicas", cell_integer(job->replicas));
         json_put(json, "ranks", cell_integer(job->ranks));
         json_put(json, "devices_per_task", cell_integer(job->devices_per_task));
-        json_open_list(json, "meshes", JSON_INLINE);
+        json_open_list(json, "meshes", JSON_ONE_LINE);
         LIST_EACH (mesh, &job->meshes)
             put_mesh(json, mesh);
         json_close(json);
@@ -140,7 +140,7 @@ static bool used_alike(struct gpu_use a, struct gpu_use b)
 // Rows of [host, physical, count, enum block, holder, share].
 static void put_others(struct json_writer *json, const struct usage *others)
 {
-    json_open_list(json, "others", JSON_INLINE);
+    json_open_list(json, "others", JSON_ONE_LINE);
     for (uint32_t host = 0; others && host < others->cluster->hosts.count; host++) {
         const struct host_use *whole = &others->hosts[host];
         const int64_t cpu_row[] = {host, NO_GPU, 1, whole->block, whole->holder, 0};

@@ -63,7 +63,7 @@ static void print_trouble(const struct screen *screen, const struct device_check
         }
         text_add_format(&text, "%s%s", separator, finding->test);
         if (finding->unit) {
-            struct cell value = cell_real(finding->value);
+            struct output_cell value = cell_real(finding->value);
             text_add_string(&text, " ");
             cell_spell(&text, &value, FORM_TABLE);
             text_add_format(&text, " %s", finding->unit);

@@ -59,7 +59,7 @@ static size_t name_columns(const struct cluster *cluster, struct column *columns
     return tiers;
 }
 
-static struct cell count_cell(const struct screen *screen, uint64_t count)
+static struct output_cell count_cell(const struct screen *screen, uint64_t count)
 {
     return cell_text(units_count(screen->arena, count));
 }
@@ -80,7 +80,7 @@ void screen_print_cost(const struct screen *screen, size_t lines)
         screen, (struct sheet){columns, lines, "-o json lists every axis", .label = "Hops"});
     LIST_EACH (axis, &axes) {
         bool named = request->jobs.count > 1 && (axis == axes.items || axis[-1].job != axis->job);
-        struct cell cells[MOST_COLUMNS], *cell = cells;
+        struct output_cell cells[MOST_COLUMNS], *cell = cells;
         *cell++ = cell_styled(cell_text(named ? axis->job->name : NULL),
                               screen_job_style((size_t)(axis->job - request->jobs.items)));
         *cell++ = cell_text(axis->axis->name);

@@ -26,8 +26,8 @@ static bool continues(const struct move *first, const struct move *move)
 }
 
 // "gpu07:0-3", or only the hosts if there are several.
-static struct cell end_of(const struct screen *screen, const struct move *moves, size_t count,
-                          bool from)
+static struct output_cell end_of(const struct screen *screen, const struct move *moves,
+                                 size_t count, bool from)
 {
     if (!(from ? moves->from : moves->to).host)
         return cell_styled(cell_text(from ? "new" : "gone"), STYLE_DIM);
@@ -79,7 +79,7 @@ void screen_print_moves(const struct screen *screen, const char *heading, const 
             rows_skip(rows, 1);
             continue;
         }
-        const struct cell cells[] = {
+        const struct output_cell cells[] = {
             cell_text(first->job),
             cell_text(replicated
                           ? screen_range(screen, first->replica, moves->items[end - 1].replica)

@@ -16,7 +16,7 @@ static const struct column columns[] = {
 };
 
 struct ranks_table_row {
-    struct cell cells[COLUMNS];
+    struct output_cell cells[COLUMNS];
     struct strings hosts; // its cell is made last, to fill the width that the others leave
 };
 

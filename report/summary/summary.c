@@ -30,7 +30,7 @@ static size_t count_caveat_lines(const struct screen *screen)
 static const char *time_text(struct arena *arena, int64_t seconds)
 {
     struct text text = {.arena = arena};
-    struct cell cell = cell_time(seconds);
+    struct output_cell cell = cell_time(seconds);
     cell_spell(&text, &cell, FORM_TABLE);
     return text.bytes;
 }

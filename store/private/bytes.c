@@ -129,7 +129,7 @@ const char *bytes_uuid(struct byte_reader *in, char room[UUID_ROOM])
     if (size != PACKED_UUID)
         return take_text(in, size);
     struct byte_reader packed = bytes_take(in, UUID_BYTES);
-    if (in->broken)
+    if (in->broken || !room)
         return NULL;
     spell_uuid(packed.next, room);
     return room;

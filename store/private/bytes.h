@@ -25,5 +25,5 @@ const char *bytes_text(struct byte_reader *in);
 const char *bytes_copy_text(struct arena *arena, struct byte_reader *in);
 
 enum { UUID_ROOM = sizeof "GPU-00000000-0000-0000-0000-000000000000" };
-// Points into the blob, or is `room`.
+// Points into the blob, or is `room`. With no `room`, it only steps over the UUID.
 const char *bytes_uuid(struct byte_reader *in, char room[UUID_ROOM]);

@@ -1,6 +1,6 @@
 #include "store/private/events.h"
 
-void events_add(struct store *store, int64_t at, struct event event)
+void events_add(struct store *store, int64_t at, struct event_row event)
 {
     struct device_ref device = event.device;
     SQL_RUN(store, "INSERT INTO event VALUES(NULL,?,?,?,?,?,?,?,?,?)", sql_integer(at),

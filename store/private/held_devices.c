@@ -105,8 +105,10 @@ struct held_devices held_devices_of_plan(struct arena *arena, const struct plan 
     return held;
 }
 
-static void read_range(struct byte_reader *in, struct packed_host *host)
+static void read_range(struct held_devices_reader *reader)
 {
+    struct byte_reader *in = &reader->in;
+    struct held_host *host = &reader->host;
     uint64_t first = bytes_number(in);
     uint64_t count = bytes_number(in);
     uint64_t share = bytes_number(in);
@@ -115,12 +117,13 @@ static void read_range(struct byte_reader *in, struct packed_host *host)
     if (first >= MAX_GPUS || count > MAX_GPUS - MAX(first, host->gpu_count) || share > WHOLE_GPU)
         in->broken = true;
     for (uint64_t i = 0; i < count && !in->broken; i++) {
-        struct packed_gpu *gpu = &host->gpus[host->gpu_count++];
-        *gpu = (struct packed_gpu){.physical = (int32_t)(first + i),
-                                   .parent = NO_GPU,
-                                   .amount = {(uint32_t)share, memory}};
+        struct held_gpu *gpu = &host->gpus[host->gpu_count++];
+        *gpu = (struct held_gpu){.physical = (int32_t)(first + i),
+                                 .parent = NO_GPU,
+                                 .amount = {(uint32_t)share, memory}};
         if (key != BY_INDEX)
-            gpu->uuid = bytes_uuid(in, host->uuids[host->gpu_count - 1]);
+            gpu->uuid =
+                bytes_uuid(in, reader->wants_uuids ? reader->uuids[gpu - host->gpus] : NULL);
         if (key == MIG_INSTANCE) {
             gpu->parent = (int32_t)(bytes_number(in) % MAX_GPUS);
             gpu->parent_uuid = bytes_text(in);
@@ -128,88 +131,33 @@ static void read_range(struct byte_reader *in, struct packed_host *host)
     }
 }
 
-bool held_devices_next(struct byte_reader *in, struct packed_host *host)
+void held_devices_open(struct held_devices_reader *reader, struct sql_value packed,
+                       bool wants_uuids)
 {
+    reader->in = bytes_open(packed);
+    reader->wants_uuids = wants_uuids;
+}
+
+bool held_devices_next(struct held_devices_reader *reader)
+{
+    struct byte_reader *in = &reader->in;
+    struct held_host *host = &reader->host;
     if (!bytes_remain(in))
         return false;
-    host->name = bytes_text(in);
+    *host = (struct held_host){bytes_text(in), .gpus = reader->gpus};
     host->amount.cpus = bytes_number(in);
     host->amount.memory = bytes_number(in);
-    host->gpu_count = 0;
     for (uint64_t ranges = bytes_number(in); ranges && !in->broken; ranges--)
-        read_range(in, host);
+        read_range(reader);
     in->broken |= !host->name;
     return !in->broken;
 }
 
-// A reservation overlaps the placement that it will replace, so amounts may sum past the GPU.
-static void take(struct usage *usage, struct device device, struct gpu_amount amount,
-                 int64_t holder)
+bool held_devices_add_to_usage(struct sql_value packed, struct usage *usage, int64_t holder)
 {
-    uint64_t memory = cluster_gpu(usage->cluster, device)->memory;
-    // A share counts as that fraction of the memory, which its own cluster file may not have
-    // stated.
-    if (!amount.memory && amount.share < WHOLE_GPU)
-        amount.memory = (uint64_t)((unsigned __int128)memory * amount.share / WHOLE_GPU);
-    struct gpu_use use = usage_gpu(usage, device.host, device.physical);
-    amount.share = MIN(amount.share, WHOLE_GPU - MIN(use.share, WHOLE_GPU));
-    if (memory)
-        amount.memory = MIN(amount.memory, memory - MIN(use.memory, memory));
-    usage_take_gpu(usage, device, amount, holder);
-}
-
-// The cluster may show as MIG instances a GPU that was held whole, or the other way round. Either
-// way nothing can be said of what is left, so all of it is taken.
-static void take_described_otherwise(struct usage *usage, const char *host,
-                                     const struct packed_gpu *held, int64_t holder)
-{
-    bool is_instance = held->parent != NO_GPU;
-    struct device_ref whole = {host, is_instance ? held->parent_uuid : held->uuid,
-                               is_instance ? held->parent : held->physical};
-    struct device device = cluster_find_device(usage->cluster, whole);
-    if (device.host == NO_HOST)
-        return;
-    const struct gpu_set *set = cluster_kind(usage->cluster, device.host)->gpus;
-    if (is_instance && set->gpus[device.physical].partitioned)
-        return; // it shows only the other instances
-    for (int16_t i = 0; i < (int16_t)set->count; i++)
-        if (i == device.physical || set->gpus[i].mig_parent == device.physical)
-            take(usage, (struct device){device.host, i, 0}, (struct gpu_amount){WHOLE_GPU, 0},
-                 holder);
-}
-
-static void add_host(struct usage *usage, struct host_finder *host_finder,
-                     const struct packed_host *held, int64_t holder)
-{
-    const struct cluster *cluster = usage->cluster;
-    uint32_t named = host_finder_find(host_finder, held->name), host = named;
-    const char *name = named == NO_HOST ? held->name : cluster->hosts.items[named].name;
-    for (const struct packed_gpu *gpu = held->gpus; gpu < held->gpus + held->gpu_count; gpu++) {
-        struct device device = {named, (int16_t)gpu->physical, 0};
-        if (gpu->uuid)
-            device =
-                cluster_find_device(cluster, (struct device_ref){name, gpu->uuid, gpu->physical});
-        else if (named != NO_HOST &&
-                 gpu->physical >= (int32_t)cluster_kind(cluster, named)->gpus->count)
-            device.host = NO_HOST;
-
-        const struct gpu *found = device.host == NO_HOST ? NULL : cluster_gpu(cluster, device);
-        if (found && !found->partitioned &&
-            (gpu->parent == NO_GPU || found->uuid || found->mig_parent != NO_GPU))
-            take(usage, device, gpu->amount, holder);
-        else
-            take_described_otherwise(usage, name, gpu, holder);
-        if (host == NO_HOST)
-            host = device.host; // it goes by another name here
-    }
-    if (host != NO_HOST && (held->amount.cpus || held->amount.memory))
-        usage_take_host(usage, host, held->amount, holder);
-}
-
-void held_devices_add_to_usage(struct byte_reader *in, struct usage *usage,
-                               struct host_finder *host_finder, int64_t holder)
-{
-    struct packed_host host;
-    while (held_devices_next(in, &host))
-        add_host(usage, host_finder, &host, holder);
+    struct held_devices_reader reader;
+    held_devices_open(&reader, packed, usage->cluster->uuids.count);
+    while (held_devices_next(&reader))
+        held_host_add_to_usage(&reader.host, usage, holder);
+    return !reader.in.broken;
 }

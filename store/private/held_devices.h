@@ -5,7 +5,7 @@
 // come their UUIDs; or for a MIG instance its UUID, and its parent's index and UUID.
 #pragma once
 
-#include "engine/host_name.h"
+#include "engine/held.h"
 #include "engine/plan.h"
 #include "store/private/bytes.h"
 
@@ -17,22 +17,18 @@ struct held_devices {
 
 struct held_devices held_devices_of_plan(struct arena *arena, const struct plan *plan);
 
-struct packed_gpu {
-    const char *uuid, *parent_uuid;
-    int32_t physical, parent; // the parent is NO_GPU unless this is a MIG instance
-    struct gpu_amount amount;
-};
-
-// Its texts point into the packed bytes, or into `uuids`.
-struct packed_host {
-    const char *name;
-    struct host_amount amount;
-    uint32_t gpu_count;
-    struct packed_gpu gpus[MAX_GPUS];
+// The texts of `host` point into the packed bytes, or into `uuids`.
+struct held_devices_reader {
+    struct byte_reader in;
+    bool wants_uuids; // spelling them out is most of the time that reading takes
+    struct held_host host;
+    struct held_gpu gpus[MAX_GPUS];
     char uuids[MAX_GPUS][UUID_ROOM];
 };
 
-// False at the end, or where `in` turns out broken.
-bool held_devices_next(struct byte_reader *in, struct packed_host *host);
-void held_devices_add_to_usage(struct byte_reader *in, struct usage *usage,
-                               struct host_finder *host_finder, int64_t holder);
+void held_devices_open(struct held_devices_reader *reader, struct sql_value packed,
+                       bool wants_uuids);
+// Reads the next `host`. False at the end, or where `in` turns out broken.
+bool held_devices_next(struct held_devices_reader *reader);
+// False if the bytes are malformed.
+bool held_devices_add_to_usage(struct sql_value packed, struct usage *usage, int64_t holder);

@@ -181,7 +181,7 @@ void hold_end(struct store *store, int64_t id, int64_t at, const char *reason, c
         return;
     // The machines that share a store may disagree about the time.
     int64_t created_at = sql_integer_at(query, 0), duration = MAX(at - created_at, 0);
-    struct event event = {.kind = reason, .placement_id = id, .detail = detail};
+    struct event_row event = {.kind = reason, .placement_id = id, .detail = detail};
     event.name = sql_text_at(store, query, 1);
     // A hold that ended by itself is its owner's event, whoever records it.
     if (hold_has_ended(store, id))

@@ -2,9 +2,9 @@
 
 #include "store/private/hold_state.h"
 
-struct entry placement_row_at(struct store *store, sqlite3_stmt *query)
+struct placement_row placement_row_at(struct store *store, sqlite3_stmt *query)
 {
-    struct entry entry = {
+    struct placement_row entry = {
         .id = sql_integer_at(query, 0),
         .replaced_id = sql_integer_at(query, 1),
         .name = sql_text_at(store, query, 2),
@@ -18,7 +18,7 @@ struct entry placement_row_at(struct store *store, sqlite3_stmt *query)
         .ranks = (uint32_t)sql_integer_at(query, 10),
         .hosts = (uint32_t)sql_integer_at(query, 11),
         .gpu_shares = (uint64_t)sql_integer_at(query, 12),
-        .stands = sql_integer_at(query, 13),
+        .is_held_plan = sql_integer_at(query, 13),
         .running = sql_integer_at(query, 14) && !run_has_died(store, sql_integer_at(query, 23)),
         .command = sql_text_at(store, query, 15),
         .first_failed_task = sql_text_at(store, query, 16),
@@ -39,7 +39,7 @@ struct entry placement_row_at(struct store *store, sqlite3_stmt *query)
     return entry;
 }
 
-bool placement_row_read(struct store *store, int64_t id, struct entry *entry)
+bool placement_row_read(struct store *store, int64_t id, struct placement_row *entry)
 {
     sqlite3_stmt *query = SQL_QUERY(store, SELECT_PLACEMENTS " WHERE p.id = ?", sql_integer(id));
     if (!sql_next(store, query))

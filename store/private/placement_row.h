@@ -14,6 +14,6 @@
     "p.attempt"
 #define SELECT_PLACEMENTS_WITHOUT_RUNS SELECT_PLACEMENT_COLUMNS("0, NULL, NULL, NULL")
 
-struct entry placement_row_at(struct store *store, sqlite3_stmt *query);
+struct placement_row placement_row_at(struct store *store, sqlite3_stmt *query);
 // False if there is no such placement.
-bool placement_row_read(struct store *store, int64_t id, struct entry *entry);
+bool placement_row_read(struct store *store, int64_t id, struct placement_row *entry);

@@ -24,16 +24,14 @@ static const char *const statements[] = {
     INDEX "snapshot_digest ON snapshot(digest)",
 
     // The hosts of a host list, for SQL to read. They have the ids (host list << 20) + index, and
-    // are
-    // added 32 at a time as they come into use. `uuids` has each GPU's, padded with spaces to
+    // are added 32 at a time as they come into use. `uuids` has each GPU's, padded with spaces to
     // `uuid_width`.
     TABLE "host(id INTEGER PRIMARY KEY, name TEXT NOT NULL, uuid_width INT, uuids BLOB)",
 
     // `span` is the number of bits in its duration, so that those held at a given time are found
     // with one short range for each span. `request` and `cluster` are documents; `host_list`,
     // `resolved_request`, `resolved_cluster` and `results` are snapshots. `run` and `attempt` name
-    // the
-    // latest attempt on it. `caveats` packs its relaxations and notices.
+    // the latest attempt on it. `caveats` packs its relaxations and notices.
     TABLE
     "placement(id INTEGER PRIMARY KEY, name TEXT NOT NULL, user TEXT NOT NULL,"
     " allocation TEXT, created_at INT NOT NULL, expires_at INT, ended_at INT, end_reason TEXT,"

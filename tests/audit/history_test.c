@@ -2,7 +2,7 @@
 #include "store/checks.h"
 #include "store/drains.h"
 #include "store/events.h"
-#include "tests/support/ledger.h"
+#include "tests/support/test_store.h"
 
 #define CLUSTER                                                                       \
     "hosts: [{names: a, gpus: {count: 4, uuids: [GPU-a0, GPU-a1, GPU-a2x, GPU-a3]}}," \
@@ -20,12 +20,12 @@ static void stay(struct scratch *scratch, struct stay stay)
     size_t tasks = (strlen(stay.seats) + 1) / strlen("a:0 ");
     const char *request =
         text_format(scratch->arena, "name: %s\njobs: [{name: j, tasks: %zu}]", stay.name, tasks);
-    struct draft draft = ledger_draft(scratch, request, stay.cluster, stay.seats);
-    struct store *store = ledger_open(scratch, stay.user, NULL);
-    draft.recording.stands = false;
-    ledger_world.milliseconds = (LEDGER_EPOCH + 60 * stay.from_minute) * 1000;
-    int64_t id = ledger_record(store, &draft);
-    ledger_world.milliseconds = (LEDGER_EPOCH + 60 * stay.to_minute) * 1000;
+    struct draft draft = test_store_draft(scratch, request, stay.cluster, stay.seats);
+    struct store *store = test_store_open(scratch, stay.user, NULL);
+    draft.recording.is_held_plan = false;
+    test_store_world.milliseconds = (TEST_STORE_EPOCH + 60 * stay.from_minute) * 1000;
+    int64_t id = test_store_record(store, &draft);
+    test_store_world.milliseconds = (TEST_STORE_EPOCH + 60 * stay.to_minute) * 1000;
     const char *task = text_format(scratch->arena, "/job:j/replica:0/task:%d", stay.failed_task);
     WRITE(store_finish_run, store, id, stay.exit_status, stay.exit_status ? task : NULL);
     store_close(store);
@@ -34,7 +34,7 @@ static void stay(struct scratch *scratch, struct stay stay)
 // From 03:00 UTC on. Two runs fail on a:2, and another elsewhere.
 static int past_setup(void **state)
 {
-    ledger_setup(state);
+    test_store_setup(state);
     stay(*state, (struct stay){"ann", "first", CLUSTER, "a:0 a:1 a:2 b:0", 0, 60, 1, 2});
     stay(*state, (struct stay){"bob", "second", PLAIN, "a:2 a:1 a:0 b:1", 90, 120, 1, 0});
     stay(*state, (struct stay){"ann", "third", CLUSTER, "b:1 a:0 a:1 a:2", 130, 145, 1, 0});
@@ -122,13 +122,13 @@ static void gpu_hours_count_only_the_period_asked_about(void **state)
 static void the_trace_replays(void **state)
 {
     struct scratch *scratch = *state;
-    struct store *store = ledger_open(scratch, "eve", NULL);
-    struct draft draft = ledger_draft(
+    struct store *store = test_store_open(scratch, "eve", NULL);
+    struct draft draft = test_store_draft(
         scratch,
         "name: '=a,b'\njobs: [{name: x, replicas: 2, share: 0.25, cpus: 1.5, model: [A100, H100]},"
         " {name: y, replicas: 2, colocate_with: x}, {name: ps, host_memory: 3GiB}]",
         PLAIN, "a:0 a:0 a:0 a:0 b:cpu");
-    ledger_record(store, &draft);
+    test_store_record(store, &draft);
     store_close(store);
     struct outcome trace = DPENGINE(scratch, "history", "--trace", "--since", "2027-01-02T05:40Z");
     assert_string_equal(trace.out,
@@ -147,7 +147,7 @@ static void the_trace_replays(void **state)
 static void checks_show_a_gpus_measurements_over_time(void **state)
 {
     struct scratch *scratch = *state;
-    struct store *store = ledger_open(scratch, "ann", NULL);
+    struct store *store = test_store_open(scratch, "ann", NULL);
     for (int i = 0; i < 3; i++) {
         struct device_check check = {.device = {"a", i == 1 ? "GPU-a1" : "GPU-a0", i == 1},
                                      VERDICT_PASSED};
@@ -155,7 +155,7 @@ static void checks_show_a_gpus_measurements_over_time(void **state)
                  (struct finding){"memory", "passed", 900 - i, "GB/s", NULL});
         LIST_ADD(scratch->arena, &check.findings, (struct finding){"ecc", "passed", 0, NULL, NULL});
         WRITE(store_add_checks, store, i, &(struct device_checks){&check, 1, 1});
-        ledger_world.milliseconds += 1000;
+        test_store_world.milliseconds += 1000;
     }
     store_close(store);
     assert_csv("checked_at,placement_id,host,physical,uuid,test,result,value,unit,detail\n"
@@ -224,17 +224,18 @@ static void bad_questions_are_refused(void **state)
 static void the_manuals_recipes_give_answers(void **state)
 {
     struct scratch *scratch = *state;
-    struct store *store = ledger_open(scratch, "ann", NULL);
-    struct draft draft = ledger_draft(scratch, "name: llama\njobs: [{name: trainer, tasks: 320}]",
-                                      "hosts: [{names: 'gpu[01-40]', gpus: {count: 8}}]", NULL);
+    struct store *store = test_store_open(scratch, "ann", NULL);
+    struct draft draft =
+        test_store_draft(scratch, "name: llama\njobs: [{name: trainer, tasks: 320}]",
+                         "hosts: [{names: 'gpu[01-40]', gpus: {count: 8}}]", NULL);
     for (uint32_t i = 0; i < 320; i++)
         draft.placement.plan.jobs[0].devices[i] = (struct device){i / 8, (int16_t)(i % 8), i % 8};
     struct device_check check = {.device = {"gpu07", NULL, 3}, VERDICT_PASSED};
     LIST_ADD(scratch->arena, &check.findings,
              (struct finding){"memory", "passed", 900, "GB/s", NULL});
     LIST_ADD(scratch->arena, &draft.placement.checks, check);
-    ledger_world.milliseconds = (LEDGER_EPOCH - 3600) * 1000;
-    ledger_record(store, &draft);
+    test_store_world.milliseconds = (TEST_STORE_EPOCH - 3600) * 1000;
+    test_store_record(store, &draft);
     WRITE(store_add_refusal, store, "llama", &(struct error){.message = "too large"});
     store_close(store);
 

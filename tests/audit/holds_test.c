@@ -3,8 +3,8 @@
 #include <signal.h>
 #include <unistd.h>
 
-#include "tests/support/ledger.h"
 #include "tests/support/standin.h"
+#include "tests/support/test_store.h"
 
 #define CLUSTER "hosts: [{names: 'n[1-3]', gpus: {count: 2}}]"
 
@@ -60,9 +60,9 @@ static void release_frees_and_may_be_repeated(void **state)
 static void anothers_placement_needs_force_which_is_recorded(void **state)
 {
     struct scratch *scratch = *state;
-    struct store *store = ledger_open(scratch, "someone-else", NULL);
-    struct draft draft = ledger_draft(scratch, "name: p\njobs: [{name: j}]", CLUSTER, "n1:0");
-    ledger_record(store, &draft);
+    struct store *store = test_store_open(scratch, "someone-else", NULL);
+    struct draft draft = test_store_draft(scratch, "name: p\njobs: [{name: j}]", CLUSTER, "n1:0");
+    test_store_record(store, &draft);
     store_close(store);
 
     scratch_setenv(scratch, "USER", "someone-else");
@@ -230,17 +230,17 @@ static void a_reason_stays_text(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        LEDGER_TEST(questions_and_mistakes_make_no_store),
-        LEDGER_TEST(release_frees_and_may_be_repeated),
-        LEDGER_TEST(anothers_placement_needs_force_which_is_recorded),
-        LEDGER_TEST(a_live_run_needs_force_and_shows_in_other_stores),
-        LEDGER_TEST(status_names_processes_that_no_hold_accounts_for),
-        LEDGER_TEST(drains_keep_plans_off_until_they_are_lifted),
-        LEDGER_TEST(a_drain_tells_of_holders_and_of_names_never_seen),
-        LEDGER_TEST(this_machines_gpu_is_drained_by_uuid_or_as_localhost),
-        LEDGER_TEST(drained_hosts_fold_in_order_of_their_numbers),
-        LEDGER_TEST(a_host_is_the_same_in_any_case_and_without_its_domain),
-        LEDGER_TEST(a_reason_stays_text),
+        TEST_STORE_TEST(questions_and_mistakes_make_no_store),
+        TEST_STORE_TEST(release_frees_and_may_be_repeated),
+        TEST_STORE_TEST(anothers_placement_needs_force_which_is_recorded),
+        TEST_STORE_TEST(a_live_run_needs_force_and_shows_in_other_stores),
+        TEST_STORE_TEST(status_names_processes_that_no_hold_accounts_for),
+        TEST_STORE_TEST(drains_keep_plans_off_until_they_are_lifted),
+        TEST_STORE_TEST(a_drain_tells_of_holders_and_of_names_never_seen),
+        TEST_STORE_TEST(this_machines_gpu_is_drained_by_uuid_or_as_localhost),
+        TEST_STORE_TEST(drained_hosts_fold_in_order_of_their_numbers),
+        TEST_STORE_TEST(a_host_is_the_same_in_any_case_and_without_its_domain),
+        TEST_STORE_TEST(a_reason_stays_text),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -45,10 +45,19 @@ static void lists_are_expanded_or_refused(void **state)
         const char *text = cases[i].text, *expected = cases[i].numbers;
         struct number_list numbers = {0};
         if (number_list_parse(arena, text, strlen(text), &numbers) != (expected != NULL) ||
-            number_list_is_valid(text, strlen(text)) != (expected != NULL))
+            (expected && !number_list_is_well_formed(text, strlen(text))))
             fail_msg("\"%s\" should be %s", text, expected ? "accepted" : "refused");
         assert_string_equal(spelled_out(arena, &numbers), expected ? expected : "");
     }
+}
+
+static void a_list_can_be_well_formed_and_still_not_expand(void **state)
+{
+    (void)state;
+    assert_true(number_list_is_well_formed("7-4,70000", 9));
+    assert_false(number_list_is_well_formed("7-4-1", 5));
+    assert_false(number_list_is_well_formed("1000000", 7));
+    assert_false(number_list_is_well_formed("", 0));
 }
 
 static void only_the_given_length_is_read(void **state)
@@ -75,6 +84,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         READING_TEST(lists_are_expanded_or_refused),
+        READING_TEST(a_list_can_be_well_formed_and_still_not_expand),
         READING_TEST(only_the_given_length_is_read),
         READING_TEST(the_limit_counts_numbers_that_are_there_already),
     };

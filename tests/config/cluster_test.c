@@ -196,7 +196,7 @@ static void bad_gpus_are_refused(void **state)
         {"count: 1, uuids: [abc]", "not a GPU's UUID"},
         {"count: 1, uuids: ['GPU-a,1']", "not a GPU's UUID"},
         {"count: 1, cpu_affinity: 0-3-5", "not a list of CPUs"},
-        {"count: 2, cpu_affinity: [0-3, 7-4]", "not a list of CPUs"},
+        {"count: 2, cpu_affinity: [0-3, 4-x]", "not a list of CPUs"},
         {"count: 1, cpu_affinity: '0-3,'", "not a list of CPUs"},
         {"count: 2, mig_parent: [1, null]", "listed earlier"},
         {"count: 3, mig_parent: [null, 0, 1]", "a whole GPU"},

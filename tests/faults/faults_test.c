@@ -5,8 +5,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "tests/support/ledger.h"
 #include "tests/support/store_fixture.h"
+#include "tests/support/test_store.h"
 
 // The sanitized program is slow to start, so it meets only some of the faults.
 #ifdef __SANITIZE_ADDRESS__
@@ -37,8 +37,8 @@ static int keep_row(void *text, int count, char **values, char **names)
 
 static const char *summary(struct scratch *scratch)
 {
-    struct store *store = ledger_open(scratch, "ann", NULL);
-    const char *taken = ledger_taken(scratch, store, CLUSTER);
+    struct store *store = test_store_open(scratch, "ann", NULL);
+    const char *taken = test_store_taken(scratch, store, CLUSTER);
     store_close(store);
 
     struct text text = {.arena = scratch->arena};
@@ -254,13 +254,13 @@ static void *failing_realloc(void *block, int size)
 static bool replace(struct store *store, struct draft *draft, struct error *error)
 {
     struct usage *usage = usage_new(error->arena, draft->placement.plan.cluster);
-    struct standing standing;
+    struct held_plan held_plan;
     struct rank_map rank_map;
-    struct demand_mix mix;
+    struct seen_demands mix;
     bool read = store_begin_writing(store, error) &&
-                store_find_standing(store, "p", &standing, error) &&
-                store_read_rank_map(store, standing.id, &rank_map, error) &&
-                store_read_mix(store, &mix, error) && store_read_usage(store, usage, 0, error);
+                store_find_held_plan(store, "p", &held_plan, error) &&
+                store_read_rank_map(store, held_plan.id, &rank_map, error) &&
+                store_read_demands(store, &mix, error) && store_read_usage(store, usage, 0, error);
     if (read) {
         assert_int_equal(usage_gpu(usage, 0, 1).holder, 1);
         assert_string_equal(rank_map.items[0].devices[1].host, "a");
@@ -272,11 +272,11 @@ static bool replace(struct store *store, struct draft *draft, struct error *erro
 static void failure_of_any_allocation_of_sqlites(void **state)
 {
     struct scratch *scratch = *state;
-    struct draft first = ledger_draft(scratch, ON_A, CLUSTER, "a:0 a:1");
-    struct draft second = ledger_draft(scratch, ON_B, CLUSTER, "b:0 b:1");
-    struct store_setup setup = ledger_setup_for(scratch, "ann");
+    struct draft first = test_store_draft(scratch, ON_A, CLUSTER, "a:0 a:1");
+    struct draft second = test_store_draft(scratch, ON_B, CLUSTER, "b:0 b:1");
+    struct store_setup setup = test_store_setup_for(scratch, "ann");
     struct store *store = store_new(scratch->arena, &setup);
-    ledger_record(store, &first);
+    test_store_record(store, &first);
     store_close(store);
     struct saved_file saved = save_store(scratch);
 
@@ -307,7 +307,7 @@ static void failure_of_an_allocation_of_sqlites_in_an_upgrade(void **state)
     struct scratch *scratch = *state;
     store_fixture_restore(scratch, 1);
     struct saved_file saved = save_store(scratch);
-    struct store_setup setup = ledger_setup_for(scratch, "ann");
+    struct store_setup setup = test_store_setup_for(scratch, "ann");
     int failures = 0;
     for (int n = 1, fired = true; fired; n += 37 * STEP) {
         struct arena arena = {0};
@@ -369,19 +369,19 @@ int main(void)
     sqlite3_config(SQLITE_CONFIG_MALLOC, &failing);
 
     const struct CMUnitTest tests[] = {
-        LEDGER_TEST(death_at_any_step_of_making_a_store),
-        LEDGER_TEST(death_at_any_step_of_a_checked_replacement),
-        LEDGER_TEST(failure_of_any_write),
-        LEDGER_TEST(failure_of_any_sync),
-        LEDGER_TEST(failure_of_any_allocation_of_ours),
-        LEDGER_TEST(a_full_disk_is_named_and_changes_nothing),
-        LEDGER_TEST(a_commit_that_could_not_be_made_durable_says_so),
-        LEDGER_TEST(a_file_system_that_cannot_sync_folders_works),
-        LEDGER_TEST(failure_of_any_allocation_of_sqlites),
-        LEDGER_TEST(death_at_any_step_of_an_upgrade),
-        LEDGER_TEST(failure_of_any_write_of_an_upgrade),
-        LEDGER_TEST(failure_of_an_allocation_of_sqlites_in_an_upgrade),
-        LEDGER_TEST(racing_planners_get_exactly_what_there_is),
+        TEST_STORE_TEST(death_at_any_step_of_making_a_store),
+        TEST_STORE_TEST(death_at_any_step_of_a_checked_replacement),
+        TEST_STORE_TEST(failure_of_any_write),
+        TEST_STORE_TEST(failure_of_any_sync),
+        TEST_STORE_TEST(failure_of_any_allocation_of_ours),
+        TEST_STORE_TEST(a_full_disk_is_named_and_changes_nothing),
+        TEST_STORE_TEST(a_commit_that_could_not_be_made_durable_says_so),
+        TEST_STORE_TEST(a_file_system_that_cannot_sync_folders_works),
+        TEST_STORE_TEST(failure_of_any_allocation_of_sqlites),
+        TEST_STORE_TEST(death_at_any_step_of_an_upgrade),
+        TEST_STORE_TEST(failure_of_any_write_of_an_upgrade),
+        TEST_STORE_TEST(failure_of_an_allocation_of_sqlites_in_an_upgrade),
+        TEST_STORE_TEST(racing_planners_get_exactly_what_there_is),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

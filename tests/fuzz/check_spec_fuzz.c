@@ -17,12 +17,12 @@ static void fill_and_verify(const struct shard_view *shard)
     FUZZ_CHECK(report.blocks_finished == 2 && report.wrong == 0);
 }
 
-static void follow(struct arena *arena, const struct host_work *spec, const char *answers)
+static void follow(struct arena *arena, const struct check_spec *spec, const char *answers)
 {
     struct error error = {.arena = arena};
-    struct host_work again;
+    struct check_spec again;
     const char *text = check_spec_text(arena, spec);
-    FUZZ_CHECK(work_parse(arena, text, &again, &error) &&
+    FUZZ_CHECK(check_spec_parse(arena, text, &again, &error) &&
                text_equal(check_spec_text(arena, &again), text));
     LIST_EACH (target, &spec->targets)
         LIST_EACH (shard, &target->shards)
@@ -43,8 +43,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct arena arena = {0};
     char *answers = text_copy(&arena, (const char *)data, size);
     const char *spec_text = strsep(&answers, "\n");
-    struct host_work spec;
-    if (work_parse(&arena, spec_text, &spec, &(struct error){.arena = &arena}))
+    struct check_spec spec;
+    if (check_spec_parse(&arena, spec_text, &spec, &(struct error){.arena = &arena}))
         follow(&arena, &spec, answers ? answers : "");
     arena_free(&arena);
     return 0;

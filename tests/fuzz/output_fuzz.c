@@ -8,8 +8,8 @@
 
 static void check_inert(const char *text)
 {
-    for (const char *at = text; *at; at += unicode_first(at).length) {
-        uint32_t code = unicode_first(at).code;
+    for (const char *at = text; *at; at += utf8_first(at).length) {
+        uint32_t code = utf8_first(at).code;
         FUZZ_CHECK(!unicode_is_control(code) || code == '\n' || code == '\t' ||
                    (code == '\r' && at[1] == '\n'));
     }

@@ -45,10 +45,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     struct arena arena = {0};
     struct usage *usage = usage_new(&arena, cluster);
-    struct byte_reader in = bytes_open(sql_blob(data, size));
-    held_devices_add_to_usage(&in, usage,
-                              &(struct host_finder){.arena = &arena, .cluster = cluster}, 1);
-    FUZZ_CHECK(in.broken || in.next == in.end);
+    held_devices_add_to_usage(sql_blob(data, size), usage, 1);
     for (uint32_t host = 0; host < cluster->hosts.count; host++)
         for (uint32_t gpu = 0; gpu < cluster_kind(cluster, host)->gpus->count; gpu++)
             FUZZ_CHECK(usage_gpu(usage, host, gpu).share <= WHOLE_GPU);

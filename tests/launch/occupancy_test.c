@@ -16,10 +16,9 @@ static const char *columns_of(struct scratch *scratch, struct outcome outcome, c
 {
     assert_status(outcome, 0);
     scratch_write(scratch, "rows.csv", outcome.out);
-    return program_run(scratch,
-                       (struct start){.program = "sqlite3",
-                                      .arguments = ARGUMENTS(":memory:", ".import --csv rows.csv t",
-                                                             script)})
+    return program_run(scratch, (struct start){.program = "sqlite3",
+                                               .arguments = ARGUMENTS(
+                                                   ":memory:", ".import --csv rows.csv t", script)})
         .out;
 }
 

@@ -281,7 +281,7 @@ static void scontrol_tells_what_a_job_has(void **state)
                         "GRES=gpu:a:2(IDX:0,3),mps:50(IDX:1),gpu:b:2(IDX:4-5)\n",
                         "7", &job, &error));
     assert_true(job.running && !job.gpus_by_host && job.ends_at == 99 && job.shares.count == 1);
-    const struct slurm_share *share = job.shares.items;
+    const struct slurm_host_amount *share = job.shares.items;
     assert_true(share->hosts.count == 2 && share->cpus == 5000 && share->memory == 512 << 20);
     assert_int_equal(share->gpus.count, 4);
     assert_memory_equal(share->gpus.items, "\0\3\4\5", 4);

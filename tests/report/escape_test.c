@@ -71,8 +71,8 @@ static void any_bytes_become_valid_json_and_harmless_text(void **state)
         assert_true(valid ? json_equal(read, valid) : !!strstr(json_string_value(read), "\uFFFD"));
         json_decref(read);
         json_decref(valid);
-        for (const char *at = escape_terminal(arena, text); *at; at += unicode_first(at).length)
-            assert_false(unicode_is_control(unicode_first(at).code));
+        for (const char *at = escape_terminal(arena, text); *at; at += utf8_first(at).length)
+            assert_false(unicode_is_control(utf8_first(at).code));
     }
 }
 

@@ -20,12 +20,12 @@ static const char *written(struct capture *capture, enum form form, struct sheet
     sheet.columns = columns;
     struct rows *rows = rows_begin(capture->arena, &capture->terminal, form, &sheet);
     for (int i = 0; i < pairs; i++) {
-        rows_add(rows, (struct cell[]){cell_integer(-7), cell_text("训练"), cell_real(0.125),
-                                       cell_time(1798858800), cell_integer(1), cell_text("2h"),
-                                       cell_null()});
-        rows_add(rows,
-                 (struct cell[]){cell_integer(INT64_MIN), cell_text("=a,\"b\"\n"), cell_real(NAN),
-                                 cell_time(0), cell_integer(0), cell_text(NULL), cell_null()});
+        rows_add(rows, (struct output_cell[]){cell_integer(-7), cell_text("训练"), cell_real(0.125),
+                                              cell_time(1798858800), cell_integer(1),
+                                              cell_text("2h"), cell_null()});
+        rows_add(rows, (struct output_cell[]){cell_integer(INT64_MIN), cell_text("=a,\"b\"\n"),
+                                              cell_real(NAN), cell_time(0), cell_integer(0),
+                                              cell_text(NULL), cell_null()});
     }
     rows_end(rows);
     return capture_take(capture);
@@ -74,8 +74,9 @@ static void the_widest_text_gives_way_to_the_terminal(void **state)
     capture->terminal.width = 36;
     struct rows *rows = rows_begin(capture->arena, &capture->terminal, FORM_TABLE,
                                    &(struct sheet){.columns = three});
-    rows_add(rows, (struct cell[]){cell_text("short"), cell_text("a reason that goes on and on"),
-                                   cell_integer(123456789012345)});
+    rows_add(rows,
+             (struct output_cell[]){cell_text("short"), cell_text("a reason that goes on and on"),
+                                    cell_integer(123456789012345)});
     rows_end(rows);
     assert_contains(capture_take(capture), "\nshort  a reason th…  123456789012345\n");
 }
@@ -87,7 +88,7 @@ static void a_dispensable_column_goes_if_that_is_not_enough(void **state)
     for (capture->terminal.width = 9; capture->terminal.width <= 10; capture->terminal.width++) {
         struct rows *rows = rows_begin(capture->arena, &capture->terminal, FORM_TABLE,
                                        &(struct sheet){.columns = two});
-        rows_add(rows, (struct cell[]){cell_integer(1234), cell_integer(5678)});
+        rows_add(rows, (struct output_cell[]){cell_integer(1234), cell_integer(5678)});
         rows_end(rows);
     }
     assert_string_equal(capture_take(capture), "   B\n5678\n   A     B\n1234  5678\n");
@@ -98,7 +99,7 @@ static void json_nests_in_either_layout(void **state)
     struct capture *capture = *state;
     struct json_writer json = {.file = capture->terminal.file, .pending.arena = capture->arena};
     json_open_object(&json, NULL, JSON_LINES);
-    json_open_list(&json, "a\"", JSON_INLINE);
+    json_open_list(&json, "a\"", JSON_ONE_LINE);
     json_put(&json, NULL, cell_integer(1));
     json_open_object(&json, NULL, JSON_LINES);
     json_close(&json);

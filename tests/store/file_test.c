@@ -9,8 +9,8 @@
 #include <unistd.h>
 
 #include "store/drains.h"
-#include "tests/support/ledger.h"
 #include "tests/support/store_fixture.h"
+#include "tests/support/test_store.h"
 
 enum { ANN = 61001, BOB = 61002, EVE = 61003, LAB = 61000 };
 
@@ -40,7 +40,7 @@ static bool read_drains(struct store *store, struct error *error)
 static void assert_refused_untouched(struct scratch *scratch, const char *message)
 {
     const char *before = digest(scratch);
-    struct store *store = ledger_open(scratch, "ann", NULL);
+    struct store *store = test_store_open(scratch, "ann", NULL);
     struct error error = {.arena = scratch->arena};
     assert_false(read_drains(store, &error));
     assert_contains(error.message, message);
@@ -73,13 +73,13 @@ static void a_pipe_is_refused_without_waiting(void **state)
     struct scratch *scratch = *state;
     struct error error = {.arena = scratch->arena};
     assert_int_equal(mkfifo(scratch->store, 0600), 0);
-    assert_false(drain(ledger_open(scratch, "ann", NULL), &error));
+    assert_false(drain(test_store_open(scratch, "ann", NULL), &error));
     assert_contains(error.message, "is not a dpengine store");
 }
 
 static void a_newer_store_is_left_alone(void **state)
 {
-    SUCCEED(drain, ledger_open(*state, "ann", NULL));
+    SUCCEED(drain, test_store_open(*state, "ann", NULL));
     scratch_sql(*state, "PRAGMA user_version=99");
     assert_refused_untouched(*state, "newer version");
 }
@@ -87,7 +87,7 @@ static void a_newer_store_is_left_alone(void **state)
 static void a_store_that_was_cut_short_is_left_alone(void **state)
 {
     struct scratch *scratch = *state;
-    SUCCEED(drain, ledger_open(scratch, "ann", NULL));
+    SUCCEED(drain, test_store_open(scratch, "ann", NULL));
     assert_int_equal(truncate(scratch->store, 10000), 0);
     assert_refused_untouched(scratch, "is damaged");
 }
@@ -98,9 +98,9 @@ static void an_older_format_is_read_from_a_copy_and_upgraded_by_a_writer(void **
     struct scratch *scratch = *state;
     scratch_write(scratch, scratch->store, "");
     const char *before = digest(scratch);
-    SUCCEED(read_drains, ledger_open(scratch, "ann", NULL));
+    SUCCEED(read_drains, test_store_open(scratch, "ann", NULL));
     assert_string_equal(digest(scratch), before);
-    SUCCEED(drain, ledger_open(scratch, "ann", NULL));
+    SUCCEED(drain, test_store_open(scratch, "ann", NULL));
     assert_string_equal(scratch_sql(scratch, "PRAGMA user_version"), "2\n");
 }
 
@@ -111,7 +111,7 @@ static void names_that_sqlite_gives_a_meaning_are_plain_files(void **state)
     assert_int_equal(chdir(scratch->folder), 0);
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         scratch->store = names[i];
-        SUCCEED(drain, ledger_open(scratch, "ann", NULL));
+        SUCCEED(drain, test_store_open(scratch, "ann", NULL));
         assert_string_equal(scratch_read(scratch, names[i]), "SQLite format 3");
     }
     assert_int_equal(chdir(scratch->root), 0);
@@ -131,7 +131,7 @@ static void the_folder_decides_who_shares_a_new_store(void **state)
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         unlink(scratch->store);
         assert_int_equal(chmod(scratch->folder, cases[i].folder), 0);
-        struct store_setup setup = ledger_setup_for(scratch, "ann");
+        struct store_setup setup = test_store_setup_for(scratch, "ann");
         setup.for_everyone = cases[i].for_everyone;
         setup.personal = cases[i].personal;
         SUCCEED(drain, store_new(scratch->arena, &setup));
@@ -152,7 +152,7 @@ static const char *as_user(struct scratch *scratch, uid_t user,
         struct error error = {.arena = scratch->arena, .message = "cannot change user"};
         umask(077);
         if (setgroups(user != EVE, &(gid_t){LAB}) || setgid(user) || setuid(user) ||
-            !action(ledger_open(scratch, "someone", NULL), &error))
+            !action(test_store_open(scratch, "someone", NULL), &error))
             dprintf(ends[1], "%s", error.message);
         _exit(0);
     }
@@ -207,12 +207,12 @@ static void a_read_only_store_answers_and_is_left_alone(void **state)
 {
     struct scratch *scratch = *state;
     give_folder_to_lab(scratch, 0755);
-    struct store *store = ledger_open(scratch, "ann", NULL);
-    struct draft draft = ledger_draft(scratch, "name: p\nhold: 1s\njobs: [{name: j}]",
-                                      "hosts: [{names: a, gpus: {count: 1}}]", "a:0");
-    ledger_record(store, &draft);
+    struct store *store = test_store_open(scratch, "ann", NULL);
+    struct draft draft = test_store_draft(scratch, "name: p\nhold: 1s\njobs: [{name: j}]",
+                                          "hosts: [{names: a, gpus: {count: 1}}]", "a:0");
+    test_store_record(store, &draft);
     store_close(store);
-    ledger_world.milliseconds += 2000;
+    test_store_world.milliseconds += 2000;
     const char *before = digest(scratch);
     // First the file is read-only, and then only its folder.
     for (mode_t mode = 0644; mode <= 0666; mode += 022) {
@@ -225,7 +225,7 @@ static void a_read_only_store_answers_and_is_left_alone(void **state)
 
 static bool load_first(struct store *store, struct error *error)
 {
-    struct entry entry;
+    struct placement_row entry;
     struct placement placement;
     bool done = store_begin_auditing(store, error) && store_find(store, "1", &entry, error) &&
                 store_load(store, &entry, &placement, error);
@@ -250,7 +250,7 @@ static void a_read_only_store_of_format_1_answers(void **state)
 static void a_writer_waits_for_another_programs_lock(void **state)
 {
     struct scratch *scratch = *state;
-    SUCCEED(drain, ledger_open(scratch, "ann", NULL));
+    SUCCEED(drain, test_store_open(scratch, "ann", NULL));
     sqlite3 *shell;
     assert_int_equal(sqlite3_open(scratch->store, &shell), SQLITE_OK);
     assert_int_equal(sqlite3_exec(shell, "BEGIN EXCLUSIVE", NULL, NULL, NULL), SQLITE_OK);
@@ -265,18 +265,18 @@ static void a_writer_waits_for_another_programs_lock(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        LEDGER_TEST(other_files_are_left_alone),
-        LEDGER_TEST(a_pipe_is_refused_without_waiting),
-        LEDGER_TEST(a_newer_store_is_left_alone),
-        LEDGER_TEST(a_store_that_was_cut_short_is_left_alone),
-        LEDGER_TEST(an_older_format_is_read_from_a_copy_and_upgraded_by_a_writer),
-        LEDGER_TEST(names_that_sqlite_gives_a_meaning_are_plain_files),
-        LEDGER_TEST(the_folder_decides_who_shares_a_new_store),
-        LEDGER_TEST(a_groups_store_works_for_every_member),
-        LEDGER_TEST(a_store_in_a_place_like_tmp_is_private),
-        LEDGER_TEST(a_read_only_store_answers_and_is_left_alone),
-        LEDGER_TEST(a_read_only_store_of_format_1_answers),
-        LEDGER_TEST(a_writer_waits_for_another_programs_lock),
+        TEST_STORE_TEST(other_files_are_left_alone),
+        TEST_STORE_TEST(a_pipe_is_refused_without_waiting),
+        TEST_STORE_TEST(a_newer_store_is_left_alone),
+        TEST_STORE_TEST(a_store_that_was_cut_short_is_left_alone),
+        TEST_STORE_TEST(an_older_format_is_read_from_a_copy_and_upgraded_by_a_writer),
+        TEST_STORE_TEST(names_that_sqlite_gives_a_meaning_are_plain_files),
+        TEST_STORE_TEST(the_folder_decides_who_shares_a_new_store),
+        TEST_STORE_TEST(a_groups_store_works_for_every_member),
+        TEST_STORE_TEST(a_store_in_a_place_like_tmp_is_private),
+        TEST_STORE_TEST(a_read_only_store_answers_and_is_left_alone),
+        TEST_STORE_TEST(a_read_only_store_of_format_1_answers),
+        TEST_STORE_TEST(a_writer_waits_for_another_programs_lock),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

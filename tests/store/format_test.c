@@ -3,8 +3,8 @@
 
 #include "store/private/digest.h"
 #include "store/private/schema.h"
-#include "tests/support/ledger.h"
 #include "tests/support/store_fixture.h"
+#include "tests/support/test_store.h"
 
 // SQLite quotes the name of a table that it has renamed.
 #define SCHEMA "SELECT replace(sql, '\"', '') FROM sqlite_master ORDER BY name"
@@ -16,7 +16,7 @@ static const char *expected(struct scratch *scratch, int format, const char *end
 
 static void upgrade(struct scratch *scratch)
 {
-    struct store *store = ledger_open(scratch, "root", NULL);
+    struct store *store = test_store_open(scratch, "root", NULL);
     SUCCEED(store_begin_writing, store);
     SUCCEED(store_commit, store);
     store_close(store);
@@ -87,18 +87,18 @@ static void format_1_still_holds_and_drains(void **state)
     struct scratch *scratch = *state;
     store_fixture_restore(scratch, 1);
     for (int upgraded = 0; upgraded <= 1; upgraded++) {
-        struct store *store = ledger_open(scratch, "root", NULL);
+        struct store *store = test_store_open(scratch, "root", NULL);
         assert_string_equal(
-            ledger_taken(scratch, store,
-                         "hosts: [{names: 'n[1-3]', gpus: {count: 2}},"
-                         " {names: lab, gpus: {count: 3, uuids: [GPU-b, GPU-a, GPU-spare]}}]"),
+            test_store_taken(scratch, store,
+                             "hosts: [{names: 'n[1-3]', gpus: {count: 2}},"
+                             " {names: lab, gpus: {count: 3, uuids: [GPU-b, GPU-a, GPU-spare]}}]"),
             "n1:0=drained n1:1=drained n2:1=1000 n3:0=drained n3:1=1000"
             " lab:0=1000 lab:1=250 lab:2=drained");
-        struct standing standing;
-        struct demand_mix mix;
-        READ(store_find_standing, store, "train", &standing);
-        READ(store_read_mix, store, &mix);
-        assert_int_equal(standing.id, 2);
+        struct held_plan held_plan;
+        struct seen_demands mix;
+        READ(store_find_held_plan, store, "train", &held_plan);
+        READ(store_read_demands, store, &mix);
+        assert_int_equal(held_plan.id, 2);
         assert_int_equal(mix.count, 6);
         assert_int_equal(mix.items[4].demand.cpus, 2000);
         store_close(store);
@@ -110,11 +110,11 @@ static void format_2_still_holds_and_drains(void **state)
 {
     struct scratch *scratch = *state;
     store_fixture_restore(scratch, 2);
-    struct store *store = ledger_open(scratch, "root", NULL);
-    assert_string_equal(ledger_taken(scratch, store,
-                                     "hosts: [{names: 'n[08-09]', gpus: {count: 1}},"
-                                     " {names: moved, gpus: {count: 1,"
-                                     " uuids: [GPU-0123abcd-4567-89ef-0123-456789abcdef]}}]"),
+    struct store *store = test_store_open(scratch, "root", NULL);
+    assert_string_equal(test_store_taken(scratch, store,
+                                         "hosts: [{names: 'n[08-09]', gpus: {count: 1}},"
+                                         " {names: moved, gpus: {count: 1,"
+                                         " uuids: [GPU-0123abcd-4567-89ef-0123-456789abcdef]}}]"),
                         "n08:0=drained n09:0=1000 moved:0=1000");
     store_close(store);
 }
@@ -131,12 +131,12 @@ static void the_digest_is_as_the_format_says(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        LEDGER_TEST(new_and_upgraded_stores_have_the_newest_fixtures_schema),
-        LEDGER_TEST(every_format_keeps_its_views_once_written),
-        LEDGER_TEST(format_1_shows_what_it_showed),
-        LEDGER_TEST(format_2_shows_what_it_showed_without_reading_its_texts),
-        LEDGER_TEST(format_1_still_holds_and_drains),
-        LEDGER_TEST(format_2_still_holds_and_drains),
+        TEST_STORE_TEST(new_and_upgraded_stores_have_the_newest_fixtures_schema),
+        TEST_STORE_TEST(every_format_keeps_its_views_once_written),
+        TEST_STORE_TEST(format_1_shows_what_it_showed),
+        TEST_STORE_TEST(format_2_shows_what_it_showed_without_reading_its_texts),
+        TEST_STORE_TEST(format_1_still_holds_and_drains),
+        TEST_STORE_TEST(format_2_still_holds_and_drains),
         cmocka_unit_test(the_digest_is_as_the_format_says),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -4,7 +4,7 @@
 
 #include "store/drains.h"
 #include "store/history.h"
-#include "tests/support/ledger.h"
+#include "tests/support/test_store.h"
 
 #define PAIR "hosts: [{names: 'a,b', cpus: 8, memory: 64GiB, gpus: {count: 2, memory: 80GiB}}]"
 #define NAMED "hosts: [{names: a, gpus: {count: 2, uuids: [GPU-x, GPU-y]}}]"
@@ -18,25 +18,25 @@
 static int64_t hold(struct scratch *scratch, struct store *store, const char *request,
                     const char *cluster, const char *devices)
 {
-    struct draft draft = ledger_draft(scratch, request, cluster, devices);
-    return ledger_record(store, &draft);
+    struct draft draft = test_store_draft(scratch, request, cluster, devices);
+    return test_store_record(store, &draft);
 }
 
 static int64_t start_run(struct scratch *scratch, struct store *store, const char *request,
                          bool is_held_plan)
 {
-    struct draft draft = ledger_draft(scratch, request, PAIR, "a:0");
-    draft.recording.stands = is_held_plan;
+    struct draft draft = test_store_draft(scratch, request, PAIR, "a:0");
+    draft.recording.is_held_plan = is_held_plan;
     draft.recording.run_identity = "token";
-    return ledger_record(store, &draft);
+    return test_store_record(store, &draft);
 }
 
 #define assert_taken(store, cluster, wanted) \
-    assert_string_equal(ledger_taken(*state, store, cluster), wanted)
+    assert_string_equal(test_store_taken(*state, store, cluster), wanted)
 
 static void reading_makes_no_file(void **state)
 {
-    struct store *store = ledger_open(*state, "ann", NULL);
+    struct store *store = test_store_open(*state, "ann", NULL);
     assert_taken(store, PAIR, "");
     assert_null(scratch_read(*state, "placements.db"));
     hold(*state, store, ONE, PAIR, "b:1");
@@ -47,7 +47,7 @@ static void reading_makes_no_file(void **state)
 static void shares_memory_and_cpus_add_up(void **state)
 {
     struct scratch *scratch = *state;
-    struct store *store = ledger_open(scratch, "ann", NULL);
+    struct store *store = test_store_open(scratch, "ann", NULL);
     hold(scratch, store,
          "name: p\njobs: [{name: j, replicas: 2, share: 0.25, memory: 1GiB, cpus: 1.5}]", PAIR,
          "a:1 a:1");
@@ -55,7 +55,7 @@ static void shares_memory_and_cpus_add_up(void **state)
                       "name: q\njobs: [{name: j, share: 0.1},"
                       " {name: ps, device: cpu, host_memory: 2GiB}]",
                       PAIR, "a:1 a:cpu");
-    struct usage *usage = usage_new(scratch->arena, ledger_cluster(scratch, PAIR));
+    struct usage *usage = usage_new(scratch->arena, test_store_cluster(scratch, PAIR));
     READ(store_read_usage, store, usage, 0);
     assert_int_equal(usage_gpu(usage, 0, 1).share, 600);
     assert_int_equal(usage_gpu(usage, 0, 1).memory, UINT64_C(10) << 30);
@@ -72,9 +72,9 @@ static void shares_memory_and_cpus_add_up(void **state)
 static void a_share_takes_memory_that_its_own_cluster_did_not_state(void **state)
 {
     struct scratch *scratch = *state;
-    struct store *store = ledger_open(scratch, "ann", NULL);
+    struct store *store = test_store_open(scratch, "ann", NULL);
     hold(scratch, store, "name: p\njobs: [{name: j, share: 0.5}]", NAMED, "a:0");
-    struct usage *usage = usage_new(scratch->arena, ledger_cluster(scratch, PAIR));
+    struct usage *usage = usage_new(scratch->arena, test_store_cluster(scratch, PAIR));
     READ(store_read_usage, store, usage, 0);
     assert_int_equal(usage_gpu(usage, 0, 0).memory, UINT64_C(40) << 30);
     store_close(store);
@@ -82,7 +82,7 @@ static void a_share_takes_memory_that_its_own_cluster_did_not_state(void **state
 
 static void holds_follow_the_gpu(void **state)
 {
-    struct store *store = ledger_open(*state, "ann", NULL);
+    struct store *store = test_store_open(*state, "ann", NULL);
     hold(*state, store, ONE, NAMED, "a:1");
     assert_taken(store, PAIR, "a:1=1000");
     assert_taken(store, "hosts: [{names: z, gpus: {count: 2, uuids: [GPU-y, GPU-x]}}]", "z:0=1000");
@@ -96,7 +96,7 @@ static void holds_follow_the_gpu(void **state)
 
 static void a_gpu_and_its_mig_instances_exclude_each_other(void **state)
 {
-    struct store *store = ledger_open(*state, "ann", NULL);
+    struct store *store = test_store_open(*state, "ann", NULL);
     hold(*state, store, ONE, PARTITIONED, "a:3");
     assert_taken(store, PARTITIONED, "a:3=1000");
     assert_taken(store, NAMED, "a:1=1000");
@@ -113,32 +113,34 @@ static void a_gpu_and_its_mig_instances_exclude_each_other(void **state)
 
 static void a_name_replaces_only_its_own_users_plan(void **state)
 {
-    struct store *ann = ledger_open(*state, "ann", NULL), *bob = ledger_open(*state, "bob", NULL);
+    struct store *ann = test_store_open(*state, "ann", NULL),
+                 *bob = test_store_open(*state, "bob", NULL);
     hold(*state, ann, ONE, PAIR, "a:0");
     hold(*state, bob, ONE, PAIR, "a:1");
     hold(*state, ann, ONE, PAIR, "b:0");
     assert_taken(ann, PAIR, "a:1=1000 b:0=1000");
-    assert_string_equal(ledger_entry(ann, "1").end_reason, "replaced");
-    assert_int_equal(ledger_entry(ann, "one").replaced_id, 1);
-    assert_int_equal(ledger_entry(bob, "one").id, 2);
+    assert_string_equal(test_store_entry(ann, "1").end_reason, "replaced");
+    assert_int_equal(test_store_entry(ann, "one").replaced_id, 1);
+    assert_int_equal(test_store_entry(bob, "one").id, 2);
     store_close(ann);
     store_close(bob);
 }
 
 static void a_hold_expires_for_readers_and_then_for_good(void **state)
 {
-    struct store *store = ledger_open(*state, "ann", NULL), *bob = ledger_open(*state, "bob", NULL);
+    struct store *store = test_store_open(*state, "ann", NULL),
+                 *bob = test_store_open(*state, "bob", NULL);
     hold(*state, store, BRIEF, PAIR, "a:0");
-    ledger_world.milliseconds += 59999;
+    test_store_world.milliseconds += 59999;
     assert_taken(store, PAIR, "a:0=1000");
-    ledger_world.milliseconds += 1;
+    test_store_world.milliseconds += 1;
     assert_taken(store, PAIR, "");
-    struct standing standing;
-    READ(store_find_standing, store, "brief", &standing);
-    assert_int_equal(standing.id, 0);
-    assert_int_equal(ledger_entry(store, "1").ended_at, LEDGER_EPOCH + 60);
+    struct held_plan held_plan;
+    READ(store_find_held_plan, store, "brief", &held_plan);
+    assert_int_equal(held_plan.id, 0);
+    assert_int_equal(test_store_entry(store, "1").ended_at, TEST_STORE_EPOCH + 60);
 
-    ledger_world.milliseconds += 5000;
+    test_store_world.milliseconds += 5000;
     hold(*state, bob, ONE, PAIR, "b:0");
     assert_string_equal(scratch_sql(*state, "SELECT at, user FROM events WHERE kind = 'expired'"),
                         "2027-01-02T03:01:00Z|ann\n");
@@ -148,8 +150,8 @@ static void a_hold_expires_for_readers_and_then_for_good(void **state)
 
 static void the_view_shows_an_expiry_that_nobody_has_recorded(void **state)
 {
-    struct store *store = ledger_open(*state, "ann", NULL);
-    ledger_world.milliseconds = 1000;
+    struct store *store = test_store_open(*state, "ann", NULL);
+    test_store_world.milliseconds = 1000;
     hold(*state, store, BRIEF, PAIR, "a:0");
     assert_string_equal(scratch_sql(*state, "SELECT ended_at, end_reason FROM placements"),
                         "1970-01-01T00:01:01Z|expired\n");
@@ -159,12 +161,12 @@ static void the_view_shows_an_expiry_that_nobody_has_recorded(void **state)
 static void live_processes_keep_a_hold(void **state)
 {
     struct scratch *scratch = *state;
-    struct store *store = ledger_open(scratch, "ann", NULL);
+    struct store *store = test_store_open(scratch, "ann", NULL);
     int64_t id = start_run(scratch, store, BRIEF, true);
-    ledger_world.milliseconds += 100000;
+    test_store_world.milliseconds += 100000;
     assert_taken(store, PAIR, "a:0=1000");
 
-    struct draft next = ledger_draft(scratch, BRIEF, PAIR, "b:0");
+    struct draft next = test_store_draft(scratch, BRIEF, PAIR, "b:0");
     struct error error = {.arena = scratch->arena};
     SUCCEED(store_begin_writing, store);
     assert_false(store_record(store, &next.placement, &next.recording, &error));
@@ -172,21 +174,21 @@ static void live_processes_keep_a_hold(void **state)
     store_rollback(store);
 
     WRITE(store_finish_run, store, id, 0, NULL);
-    assert_string_equal(ledger_entry(store, "1").end_reason, "expired");
-    assert_int_equal(ledger_entry(store, "1").ended_at, LEDGER_EPOCH + 100);
+    assert_string_equal(test_store_entry(store, "1").end_reason, "expired");
+    assert_int_equal(test_store_entry(store, "1").ended_at, TEST_STORE_EPOCH + 100);
     store_close(store);
 }
 
 static void a_run_ends_its_placement_unless_that_is_a_held_plan(void **state)
 {
-    struct store *store = ledger_open(*state, "ann", NULL);
+    struct store *store = test_store_open(*state, "ann", NULL);
     int64_t id = start_run(*state, store, ONE, false);
     WRITE(store_finish_run, store, id, 3, "/job:j/replica:0/task:0");
     assert_taken(store, PAIR, "");
     id = start_run(*state, store, ONE, true);
     WRITE(store_finish_run, store, id, 0, NULL);
     assert_taken(store, PAIR, "a:0=1000");
-    assert_false(ledger_entry(store, "2").running);
+    assert_false(test_store_entry(store, "2").running);
     assert_string_equal(
         scratch_sql(*state, "SELECT end_reason, exit_status, first_failed_task FROM placements"),
         "finished|3|/job:j/replica:0/task:0\n|0|\n");
@@ -195,13 +197,13 @@ static void a_run_ends_its_placement_unless_that_is_a_held_plan(void **state)
 
 static void a_run_that_died_holds_nothing_but_a_held_plan(void **state)
 {
-    struct store *store = ledger_open(*state, "ann", NULL);
+    struct store *store = test_store_open(*state, "ann", NULL);
     start_run(*state, store, ONE, false);
-    ledger_world.dead_run = "token";
+    test_store_world.dead_run = "token";
     assert_taken(store, PAIR, "");
     start_run(*state, store, ONE, true);
     assert_taken(store, PAIR, "a:0=1000");
-    assert_false(ledger_entry(store, "2").running);
+    assert_false(test_store_entry(store, "2").running);
     hold(*state, store, ONE, PAIR, "b:0");
     assert_string_equal(scratch_sql(*state, "SELECT end_reason FROM placements"),
                         "abandoned\nreplaced\n\n");
@@ -218,18 +220,15 @@ static struct hold only_hold(struct store *store)
 
 static void a_hold_is_reserved_then_running_then_idle(void **state)
 {
-    struct store *store = ledger_open(*state, "ann", NULL);
-    struct draft draft = ledger_draft(*state, ONE, PAIR, "a:0");
+    struct store *store = test_store_open(*state, "ann", NULL);
+    struct draft draft = test_store_draft(*state, ONE, PAIR, "a:0");
     WRITE(store_reserve, store, &draft.placement.plan, "token");
     assert_int_equal(only_hold(store).state, HOLD_RESERVED);
-    assert_string_equal(only_hold(store).run_identity, "token");
     start_run(*state, store, ONE, true);
     assert_int_equal(only_hold(store).state, HOLD_RUNNING);
-    assert_string_equal(only_hold(store).run_identity, "token");
 
-    ledger_world.dead_run = "token";
+    test_store_world.dead_run = "token";
     assert_int_equal(only_hold(store).state, HOLD_IDLE);
-    assert_null(only_hold(store).run_identity);
     assert_string_equal(scratch_sql(*state, "SELECT state FROM hold"), "running\n");
     SUCCEED(store_begin_auditing, store);
     store_close(store);
@@ -243,10 +242,10 @@ static void a_hold_is_reserved_then_running_then_idle(void **state)
 
 static void each_run_has_an_attempt_with_its_outcome(void **state)
 {
-    struct store *store = ledger_open(*state, "ann", NULL);
+    struct store *store = test_store_open(*state, "ann", NULL);
     for (int exit_status = 0; exit_status <= 1; exit_status++) {
         int64_t id = start_run(*state, store, ONE, false);
-        ledger_world.milliseconds += 5;
+        test_store_world.milliseconds += 5;
         WRITE(store_finish_run, store, id, exit_status, NULL);
     }
     hold(*state, store, TWO, PAIR, "b:0 b:1");
@@ -257,12 +256,12 @@ static void each_run_has_an_attempt_with_its_outcome(void **state)
         " identity FROM run JOIN attempt a ON run = id";
     assert_string_equal(scratch_sql(*state, query),
                         "1|0|1|5|finished|0|\n2|0|2|5|failed|1|\n4|0|4||||token\n");
-    ledger_world.dead_run = "token";
+    test_store_world.dead_run = "token";
     SUCCEED(store_begin_auditing, store);
     assert_contains(scratch_sql(*state, query), "4|0|4|0|abandoned||\n");
 
     struct filter filter = FILTER_ALL;
-    struct entries entries;
+    struct placement_rows entries;
     filter.only_good_runs = filter.without_runs = true;
     SUCCEED(store_list_placements, store, &filter, &entries);
     assert_true(entries.count == 1 && entries.items->id == 1 && entries.items->gpu_shares == 1000);
@@ -271,7 +270,7 @@ static void each_run_has_an_attempt_with_its_outcome(void **state)
 
 static void a_placement_never_takes_a_runs_id(void **state)
 {
-    struct store *store = ledger_open(*state, "ann", NULL);
+    struct store *store = test_store_open(*state, "ann", NULL);
     hold(*state, store, ONE, PAIR, "a:0");
     scratch_sql(*state, "INSERT INTO run(id, name, user, accepted_at) VALUES(2, 'r', 'bob', 1)");
     assert_int_equal(hold(*state, store, ONE, PAIR, "a:0"), 3);
@@ -288,41 +287,41 @@ static bool answers_for_run(struct store *store)
 
 static void a_run_that_was_released_by_force_is_remembered_until_it_ends(void **state)
 {
-    struct store *store = ledger_open(*state, "ann", NULL);
+    struct store *store = test_store_open(*state, "ann", NULL);
     int64_t id = start_run(*state, store, ONE, true);
     WRITE(store_end, store, id, "released", NULL);
     assert_taken(store, PAIR, "");
     assert_true(answers_for_run(store));
     assert_int_equal(hold(*state, store, ONE, PAIR, "a:0"), 2);
-    assert_int_equal(ledger_entry(store, "2").replaced_id, 0);
+    assert_int_equal(test_store_entry(store, "2").replaced_id, 0);
     WRITE(store_finish_run, store, id, 1, NULL);
     assert_false(answers_for_run(store));
-    assert_string_equal(ledger_entry(store, "1").end_reason, "released");
-    assert_int_equal(ledger_entry(store, "1").exit_status, 1);
+    assert_string_equal(test_store_entry(store, "1").end_reason, "released");
+    assert_int_equal(test_store_entry(store, "1").exit_status, 1);
     store_close(store);
 }
 
 static void names_and_holds_belong_to_their_allocation(void **state)
 {
-    struct store *first = ledger_open(*state, "ann", "41"),
-                 *second = ledger_open(*state, "ann", "42");
-    struct store *outside = ledger_open(*state, "ann", NULL);
+    struct store *first = test_store_open(*state, "ann", "41"),
+                 *second = test_store_open(*state, "ann", "42");
+    struct store *outside = test_store_open(*state, "ann", NULL);
     hold(*state, first, ONE, PAIR, "a:0");
     assert_taken(second, PAIR, "");
     hold(*state, second, ONE, PAIR, "a:1");
-    assert_int_equal(ledger_entry(first, "one").id, 1);
-    assert_int_equal(ledger_world.slurm_calls, 0);
+    assert_int_equal(test_store_entry(first, "one").id, 1);
+    assert_int_equal(test_store_world.slurm_calls, 0);
 
-    ledger_world.ended_allocation = "41";
+    test_store_world.ended_allocation = "41";
     hold(*state, outside, TWO, PAIR, "b:0 b:1");
     assert_taken(outside, PAIR, "a:1=1000 b:0=1000 b:1=1000");
-    assert_int_equal(ledger_world.slurm_calls, 1);
-    assert_int_equal(ledger_entry(second, "two").id, 3);
+    assert_int_equal(test_store_world.slurm_calls, 1);
+    assert_int_equal(test_store_entry(second, "two").id, 3);
     assert_string_equal(scratch_sql(*state, "SELECT slurm_job_id, end_reason FROM placements"),
                         "41|allocation_ended\n42|\n|\n");
 
-    ledger_world.ended_allocation = "42";
-    ledger_world.milliseconds += 60000;
+    test_store_world.ended_allocation = "42";
+    test_store_world.milliseconds += 60000;
     assert_taken(outside, PAIR, "b:0=1000 b:1=1000");
     store_close(first);
     store_close(second);
@@ -331,10 +330,10 @@ static void names_and_holds_belong_to_their_allocation(void **state)
 
 static void an_audit_inside_one_allocation_sees_the_end_of_another(void **state)
 {
-    struct store *first = ledger_open(*state, "ann", "41"),
-                 *second = ledger_open(*state, "ann", "42");
+    struct store *first = test_store_open(*state, "ann", "41"),
+                 *second = test_store_open(*state, "ann", "42");
     hold(*state, first, ONE, PAIR, "a:0");
-    ledger_world.ended_allocation = "41";
+    test_store_world.ended_allocation = "41";
     SUCCEED(store_begin_auditing, second);
     store_close(first);
     store_close(second);
@@ -345,28 +344,29 @@ static void an_audit_inside_one_allocation_sees_the_end_of_another(void **state)
 static void a_hold_ends_with_its_allocations_time_limit(void **state)
 {
     struct scratch *scratch = *state;
-    struct store_setup setup = ledger_setup_for(scratch, "ann");
+    struct store_setup setup = test_store_setup_for(scratch, "ann");
     setup.allocation = "41";
-    setup.allocation_ends_at = LEDGER_EPOCH + 30;
+    setup.allocation_ends_at = TEST_STORE_EPOCH + 30;
     struct store *store = store_new(scratch->arena, &setup);
     hold(scratch, store, BRIEF, PAIR, "a:0");
-    assert_int_equal(ledger_entry(store, "1").expires_at, LEDGER_EPOCH + 30);
+    assert_int_equal(test_store_entry(store, "1").expires_at, TEST_STORE_EPOCH + 30);
     store_close(store);
 }
 
 static void a_reservation_keeps_others_off_while_the_old_placement_is_held(void **state)
 {
-    struct store *ann = ledger_open(*state, "ann", NULL), *bob = ledger_open(*state, "bob", NULL);
+    struct store *ann = test_store_open(*state, "ann", NULL),
+                 *bob = test_store_open(*state, "bob", NULL);
     hold(*state, ann, TWO, PAIR, "a:0 a:1");
-    struct draft first = ledger_draft(*state, TWO, PAIR, "a:0 b:0");
-    struct draft second = ledger_draft(*state, TWO, PAIR, "a:0 b:1");
+    struct draft first = test_store_draft(*state, TWO, PAIR, "a:0 b:0");
+    struct draft second = test_store_draft(*state, TWO, PAIR, "a:0 b:1");
     WRITE(store_reserve, ann, &first.placement.plan, NULL);
     assert_taken(bob, PAIR, "a:0=1000 a:1=1000 b:0=1000");
     assert_taken(ann, PAIR, "a:0=1000 a:1=1000");
     WRITE(store_reserve, ann, &second.placement.plan, NULL);
     assert_taken(bob, PAIR, "a:0=1000 a:1=1000 b:1=1000");
     assert_string_equal(scratch_sql(*state, "SELECT id FROM placements"), "1\n");
-    assert_int_equal(ledger_record(ann, &second), 2);
+    assert_int_equal(test_store_record(ann, &second), 2);
     assert_taken(bob, PAIR, "a:0=1000 b:1=1000");
     store_close(ann);
     store_close(bob);
@@ -374,12 +374,12 @@ static void a_reservation_keeps_others_off_while_the_old_placement_is_held(void 
 
 static void a_reservation_dies_with_its_process(void **state)
 {
-    struct draft draft = ledger_draft(*state, ONE, PAIR, "b:1");
+    struct draft draft = test_store_draft(*state, ONE, PAIR, "b:1");
     int ready[2];
     assert_int_equal(pipe(ready), 0);
     pid_t child = fork();
     if (!child) {
-        struct store *store = ledger_open(*state, "ann", NULL);
+        struct store *store = test_store_open(*state, "ann", NULL);
         WRITE(store_reserve, store, &draft.placement.plan, "token");
         close(ready[1]);
         sleep(120);
@@ -389,8 +389,8 @@ static void a_reservation_dies_with_its_process(void **state)
     assert_int_equal(read(ready[0], &(char){0}, 1), 0);
     close(ready[0]);
 
-    struct store *store = ledger_open(*state, "bob", NULL);
-    const char *before = ledger_taken(*state, store, PAIR);
+    struct store *store = test_store_open(*state, "bob", NULL);
+    const char *before = test_store_taken(*state, store, PAIR);
     kill(child, SIGKILL);
     waitpid(child, NULL, 0);
     assert_string_equal(before, "b:1=1000");
@@ -410,7 +410,8 @@ static bool has_changed(struct store *store)
 
 static void a_planner_learns_of_writes_since_it_read(void **state)
 {
-    struct store *ann = ledger_open(*state, "ann", NULL), *bob = ledger_open(*state, "bob", NULL);
+    struct store *ann = test_store_open(*state, "ann", NULL),
+                 *bob = test_store_open(*state, "bob", NULL);
     assert_taken(ann, PAIR, "");
     hold(*state, bob, ONE, PAIR, "a:0");
     assert_true(has_changed(ann));
@@ -431,7 +432,7 @@ static size_t resume(struct store *store, struct device_ref device)
 
 static void drains_follow_the_gpu(void **state)
 {
-    struct store *store = ledger_open(*state, "ann", NULL);
+    struct store *store = test_store_open(*state, "ann", NULL);
     WRITE(store_drain, store, (struct device_ref){"a", "GPU-y", 1}, "bad memory");
     assert_taken(store, PAIR, "a:1=drained");
     assert_taken(store, PARTITIONED, "a:1=drained a:2=drained a:3=drained");
@@ -453,12 +454,12 @@ static void drains_follow_the_gpu(void **state)
 static void the_mix_counts_new_jobs_and_stays_bounded(void **state)
 {
     struct scratch *scratch = *state;
-    struct store *store = ledger_open(scratch, "ann", NULL);
+    struct store *store = test_store_open(scratch, "ann", NULL);
     const char *job = "jobs: [{name: j, share: 0.5, cpus: 2, model: [A100, H100]}]";
     for (const char *name = "pqq"; *name; name++)
         hold(scratch, store, text_format(scratch->arena, "name: %c\n%s", *name, job), PAIR, "a:0");
-    struct demand_mix mix;
-    READ(store_read_mix, store, &mix);
+    struct seen_demands mix;
+    READ(store_read_demands, store, &mix);
     assert_int_equal(mix.count, 1);
     assert_int_equal(mix.items[0].jobs, 2);
     assert_int_equal(mix.items[0].demand.share, 500);
@@ -466,7 +467,7 @@ static void the_mix_counts_new_jobs_and_stays_bounded(void **state)
     assert_string_equal(mix.items[0].demand.models.items[1], "H100");
 
     hold(scratch, store, "name: r\njobs: [{name: j, cpus: 700}, {name: k, cpus: 700}]", PAIR, NULL);
-    READ(store_read_mix, store, &mix);
+    READ(store_read_demands, store, &mix);
     assert_true(mix.count == 2 && mix.items[0].jobs == 2 && mix.items[1].jobs == 2);
 
     struct text many = {.arena = scratch->arena};
@@ -474,7 +475,7 @@ static void the_mix_counts_new_jobs_and_stays_bounded(void **state)
     for (int i = 1; i <= 600; i++)
         text_add_format(&many, "- {name: j%d, cpus: %d}\n", i, i);
     hold(scratch, store, text_string(&many), PAIR, NULL);
-    READ(store_read_mix, store, &mix);
+    READ(store_read_demands, store, &mix);
     assert_int_equal(mix.count, 512);
     LIST_EACH (seen, &mix)
         assert_int_equal(seen->demand.models.count, 0);
@@ -484,29 +485,29 @@ static void the_mix_counts_new_jobs_and_stays_bounded(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        LEDGER_TEST(reading_makes_no_file),
-        LEDGER_TEST(shares_memory_and_cpus_add_up),
-        LEDGER_TEST(a_share_takes_memory_that_its_own_cluster_did_not_state),
-        LEDGER_TEST(holds_follow_the_gpu),
-        LEDGER_TEST(a_gpu_and_its_mig_instances_exclude_each_other),
-        LEDGER_TEST(a_name_replaces_only_its_own_users_plan),
-        LEDGER_TEST(a_hold_expires_for_readers_and_then_for_good),
-        LEDGER_TEST(the_view_shows_an_expiry_that_nobody_has_recorded),
-        LEDGER_TEST(live_processes_keep_a_hold),
-        LEDGER_TEST(a_run_ends_its_placement_unless_that_is_a_held_plan),
-        LEDGER_TEST(a_run_that_died_holds_nothing_but_a_held_plan),
-        LEDGER_TEST(a_hold_is_reserved_then_running_then_idle),
-        LEDGER_TEST(each_run_has_an_attempt_with_its_outcome),
-        LEDGER_TEST(a_placement_never_takes_a_runs_id),
-        LEDGER_TEST(a_run_that_was_released_by_force_is_remembered_until_it_ends),
-        LEDGER_TEST(names_and_holds_belong_to_their_allocation),
-        LEDGER_TEST(an_audit_inside_one_allocation_sees_the_end_of_another),
-        LEDGER_TEST(a_hold_ends_with_its_allocations_time_limit),
-        LEDGER_TEST(a_reservation_keeps_others_off_while_the_old_placement_is_held),
-        LEDGER_TEST(a_reservation_dies_with_its_process),
-        LEDGER_TEST(a_planner_learns_of_writes_since_it_read),
-        LEDGER_TEST(drains_follow_the_gpu),
-        LEDGER_TEST(the_mix_counts_new_jobs_and_stays_bounded),
+        TEST_STORE_TEST(reading_makes_no_file),
+        TEST_STORE_TEST(shares_memory_and_cpus_add_up),
+        TEST_STORE_TEST(a_share_takes_memory_that_its_own_cluster_did_not_state),
+        TEST_STORE_TEST(holds_follow_the_gpu),
+        TEST_STORE_TEST(a_gpu_and_its_mig_instances_exclude_each_other),
+        TEST_STORE_TEST(a_name_replaces_only_its_own_users_plan),
+        TEST_STORE_TEST(a_hold_expires_for_readers_and_then_for_good),
+        TEST_STORE_TEST(the_view_shows_an_expiry_that_nobody_has_recorded),
+        TEST_STORE_TEST(live_processes_keep_a_hold),
+        TEST_STORE_TEST(a_run_ends_its_placement_unless_that_is_a_held_plan),
+        TEST_STORE_TEST(a_run_that_died_holds_nothing_but_a_held_plan),
+        TEST_STORE_TEST(a_hold_is_reserved_then_running_then_idle),
+        TEST_STORE_TEST(each_run_has_an_attempt_with_its_outcome),
+        TEST_STORE_TEST(a_placement_never_takes_a_runs_id),
+        TEST_STORE_TEST(a_run_that_was_released_by_force_is_remembered_until_it_ends),
+        TEST_STORE_TEST(names_and_holds_belong_to_their_allocation),
+        TEST_STORE_TEST(an_audit_inside_one_allocation_sees_the_end_of_another),
+        TEST_STORE_TEST(a_hold_ends_with_its_allocations_time_limit),
+        TEST_STORE_TEST(a_reservation_keeps_others_off_while_the_old_placement_is_held),
+        TEST_STORE_TEST(a_reservation_dies_with_its_process),
+        TEST_STORE_TEST(a_planner_learns_of_writes_since_it_read),
+        TEST_STORE_TEST(drains_follow_the_gpu),
+        TEST_STORE_TEST(the_mix_counts_new_jobs_and_stays_bounded),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

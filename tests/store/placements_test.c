@@ -4,7 +4,7 @@
 #include "base/random.h"
 #include "store/checks.h"
 #include "store/history.h"
-#include "tests/support/ledger.h"
+#include "tests/support/test_store.h"
 
 #define PAIR "hosts: [{names: 'a,b', gpus: {count: 2}}]"
 #define ONE "name: one\njobs: [{name: j}]"
@@ -72,7 +72,8 @@ static void assert_reads_back(struct scratch *scratch, struct store *store,
     const struct plan *plan = &recorded->plan;
     struct placement loaded;
     struct rank_map rank_map, wanted = rank_map_of_plan(scratch->arena, plan);
-    struct entry entry = ledger_entry(store, text_format(scratch->arena, "%" PRId64, recorded->id));
+    struct placement_row entry =
+        test_store_entry(store, text_format(scratch->arena, "%" PRId64, recorded->id));
     READ(store_load, store, &entry, &loaded);
     READ(store_read_rank_map, store, recorded->id, &rank_map);
     assert_int_equal(rank_map.count, wanted.count);
@@ -91,7 +92,7 @@ static void assert_reads_back(struct scratch *scratch, struct store *store,
 static void any_plan_reads_back_in_code_and_in_the_stock_shell(void **state)
 {
     struct scratch *scratch = *state;
-    struct store *store = ledger_open(scratch, "ann", NULL);
+    struct store *store = test_store_open(scratch, "ann", NULL);
     struct random random = {1};
     struct text wanted = {.arena = scratch->arena};
     static const uint32_t sizes[] = {1, 2, 11, 33, 130, 1100};
@@ -104,9 +105,9 @@ static void any_plan_reads_back_in_code_and_in_the_stock_shell(void **state)
                         "name: p\njobs: [{name: x, replicas: %u, tasks: %u, devices_per_task: 2},"
                         " {name: y, tasks: 256}, {name: z}]",
                         replicas, tasks);
-        struct draft draft = ledger_draft(scratch, request, cluster, NULL);
+        struct draft draft = test_store_draft(scratch, request, cluster, NULL);
         scatter(&random, &draft.placement.plan);
-        ledger_record(store, &draft);
+        test_store_record(store, &draft);
         assert_reads_back(scratch, store, &draft.placement);
         spell_assignments(&wanted, &draft.placement);
     }
@@ -133,9 +134,9 @@ static void all_that_was_said_of_a_placement_reads_back(void **state)
 {
     struct scratch *scratch = *state;
     struct arena *arena = scratch->arena;
-    struct store *store = ledger_open(scratch, "ann", NULL);
-    struct draft first = ledger_draft(scratch, ONE, PAIR, "a:0"),
-                 draft = ledger_draft(scratch, ONE, PAIR, "b:1");
+    struct store *store = test_store_open(scratch, "ann", NULL);
+    struct draft first = test_store_draft(scratch, ONE, PAIR, "a:0"),
+                 draft = test_store_draft(scratch, ONE, PAIR, "b:1");
     struct plan *plan = &draft.placement.plan;
     plan->cost = UINT64_MAX - 5;
     LIST_ADD(arena, &plan->relaxed,
@@ -145,13 +146,13 @@ static void all_that_was_said_of_a_placement_reads_back(void **state)
     struct device_ref device = {"b", NULL, 1};
     draft.placement.checks = one_check(arena, device, VERDICT_PASSED, 2900.5);
     draft.recording.origin.visibility = "1,0";
-    ledger_record(store, &first);
-    ledger_record(store, &draft);
+    test_store_record(store, &first);
+    test_store_record(store, &draft);
     struct device_checks later = one_check(arena, device, VERDICT_FAILED, 12);
     WRITE(store_add_checks, store, 2, &later);
 
     struct placement loaded;
-    struct entry entry = ledger_entry(store, "2");
+    struct placement_row entry = test_store_entry(store, "2");
     READ(store_load, store, &entry, &loaded);
     assert_int_equal(loaded.plan.cost, plan->cost);
     assert_string_equal(loaded.plan.relaxed.items[0].why, "it's taken");
@@ -181,7 +182,7 @@ static void all_that_was_said_of_a_placement_reads_back(void **state)
 static void measurements_follow_the_gpu(void **state)
 {
     struct scratch *scratch = *state;
-    struct store *store = ledger_open(scratch, "ann", NULL);
+    struct store *store = test_store_open(scratch, "ann", NULL);
     const struct device_ref devices[] = {
         {"a", "GPU-x", 0}, {"a", NULL, 1}, {"a", "GPU-y", 1}, {"b", "GPU-x", 5}};
     for (size_t i = 0; i < COUNT_OF(devices); i++) {
@@ -189,8 +190,8 @@ static void measurements_follow_the_gpu(void **state)
             one_check(scratch->arena, devices[i], VERDICT_PASSED, (double)i);
         WRITE(store_add_checks, store, 0, &checks);
     }
-    struct measurements found;
-    READ(store_read_measurements, store, (struct device_ref){"a", "GPU-x", 1}, 2, &found);
+    struct finding_rows found;
+    READ(store_read_findings, store, (struct device_ref){"a", "GPU-x", 1}, 2, &found);
     assert_int_equal(found.count, 4);
     assert_string_equal(found.items[0].device.host, "b");
     assert_null(found.items[3].device.uuid);
@@ -214,22 +215,22 @@ static void who_held_it_then_agrees_with_a_plain_search(void **state)
 {
     enum { COUNT = 120 };
     struct scratch *scratch = *state;
-    struct store *store = ledger_open(scratch, "ann", NULL);
+    struct store *store = test_store_open(scratch, "ann", NULL);
     struct random random = {7};
     struct held_period periods[COUNT];
-    struct draft draft = ledger_draft(scratch, ONE, PAIR, NULL);
-    draft.recording.stands = false;
+    struct draft draft = test_store_draft(scratch, ONE, PAIR, NULL);
+    draft.recording.is_held_plan = false;
     for (int i = 0; i < COUNT; i++) {
         uint32_t device = random_below(&random, 4);
         periods[i] =
-            (struct held_period){.start = LEDGER_EPOCH * 1000 + random_below(&random, 100000),
+            (struct held_period){.start = TEST_STORE_EPOCH * 1000 + random_below(&random, 100000),
                                  .device = {device / 2, (int16_t)(device % 2), 0}};
         *draft.placement.plan.jobs[0].devices = periods[i].device;
-        ledger_world.milliseconds = periods[i].start;
-        int64_t id = ledger_record(store, &draft);
+        test_store_world.milliseconds = periods[i].start;
+        int64_t id = test_store_record(store, &draft);
         if (i % 10 == 0)
             continue;
-        periods[i].end = ledger_world.milliseconds +=
+        periods[i].end = test_store_world.milliseconds +=
             random_below(&random, 1u << random_below(&random, 18));
         WRITE(store_end, store, id, "released", NULL);
     }
@@ -237,12 +238,12 @@ static void who_held_it_then_agrees_with_a_plain_search(void **state)
     for (int question = 0; question < 200; question++) {
         struct filter filter = FILTER_ALL;
         uint32_t host = random_below(&random, 2);
-        filter.since = question % 5 ? LEDGER_EPOCH * 1000 + random_below(&random, 130000)
+        filter.since = question % 5 ? TEST_STORE_EPOCH * 1000 + random_below(&random, 130000)
                                     : periods[question / 2].end;
         filter.until = filter.since + (question % 2 ? 0 : random_below(&random, 20000));
         filter.devices.gpu.physical = (int32_t)random_below(&random, 3) - 1;
         device_filter_add_host(scratch->arena, &filter.devices, host ? "b" : "A");
-        struct entries entries;
+        struct placement_rows entries;
         READ(store_list_placements, store, &filter, &entries);
         size_t found = 0;
         for (int i = COUNT - 1; i >= 0; i--)
@@ -257,14 +258,15 @@ static void a_large_placement_takes_under_20_bytes_a_rank(void **state)
 {
     enum { HOSTS = 2048, RANKS = 8 * HOSTS };
     struct scratch *scratch = *state;
-    struct store *store = ledger_open(scratch, "ann", NULL);
-    struct draft draft = ledger_draft(scratch, "name: big\njobs: [{name: j, tasks: 16384}]",
-                                      "hosts: [{names: 'gpu[0001-2048]', gpus: {count: 8}}]", NULL);
+    struct store *store = test_store_open(scratch, "ann", NULL);
+    struct draft draft =
+        test_store_draft(scratch, "name: big\njobs: [{name: j, tasks: 16384}]",
+                         "hosts: [{names: 'gpu[0001-2048]', gpus: {count: 8}}]", NULL);
     // The worst order: each rank far from the last, and on a renumbered GPU.
     for (uint32_t i = 0; i < RANKS; i++)
         draft.placement.plan.jobs[0].devices[i] =
             (struct device){i * 769 % HOSTS, (int16_t)(i / HOSTS), (uint16_t)(7 - i / HOSTS)};
-    ledger_record(store, &draft);
+    test_store_record(store, &draft);
     struct stat status;
     assert_int_equal(stat(scratch->store, &status), 0);
     assert_in_range(status.st_size, RANKS, 20 * RANKS - 1);
@@ -293,14 +295,14 @@ static void damage_is_reported_and_not_believed(void **state)
     struct scratch *scratch = *state;
     for (size_t i = 0; i < COUNT_OF(harms); i++) {
         scratch->store = scratch_path(scratch, text_format(scratch->arena, "%zu.db", i));
-        struct store *store = ledger_open(scratch, "ann", NULL);
-        struct draft draft = ledger_draft(scratch, ONE, PAIR, "a:1");
+        struct store *store = test_store_open(scratch, "ann", NULL);
+        struct draft draft = test_store_draft(scratch, ONE, PAIR, "a:1");
         const struct plan *plan = &draft.placement.plan;
-        ledger_record(store, &draft);
+        test_store_record(store, &draft);
         scratch_sql(scratch, harms[i]);
         struct error error = {.arena = scratch->arena};
         struct placement loaded;
-        struct entry entry = ledger_entry(store, "1");
+        struct placement_row entry = test_store_entry(store, "1");
         SUCCEED(store_begin_reading, store);
         assert_false(store_load(store, &entry, &loaded, &error) &&
                      store_read_usage(store, usage_new(scratch->arena, plan->cluster), 0, &error));
@@ -312,12 +314,12 @@ static void damage_is_reported_and_not_believed(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        LEDGER_TEST(any_plan_reads_back_in_code_and_in_the_stock_shell),
-        LEDGER_TEST(all_that_was_said_of_a_placement_reads_back),
-        LEDGER_TEST(measurements_follow_the_gpu),
-        LEDGER_TEST(who_held_it_then_agrees_with_a_plain_search),
-        LEDGER_TEST(a_large_placement_takes_under_20_bytes_a_rank),
-        LEDGER_TEST(damage_is_reported_and_not_believed),
+        TEST_STORE_TEST(any_plan_reads_back_in_code_and_in_the_stock_shell),
+        TEST_STORE_TEST(all_that_was_said_of_a_placement_reads_back),
+        TEST_STORE_TEST(measurements_follow_the_gpu),
+        TEST_STORE_TEST(who_held_it_then_agrees_with_a_plain_search),
+        TEST_STORE_TEST(a_large_placement_takes_under_20_bytes_a_rank),
+        TEST_STORE_TEST(damage_is_reported_and_not_believed),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -5,8 +5,8 @@
 #include "store/private/cluster_snapshot.h"
 #include "store/private/request_snapshot.h"
 #include "store/private/snapshot.h"
-#include "tests/support/ledger.h"
 #include "tests/support/store_fixture.h"
+#include "tests/support/test_store.h"
 
 #define ONE "name: one\njobs: [{name: j}]"
 
@@ -172,7 +172,7 @@ static void a_cluster_reads_back_whole(void **state)
     };
     struct scratch *scratch = *state;
     for (size_t i = 0; i < COUNT_OF(texts); i++)
-        assert_cluster_reads_back(scratch->arena, ledger_cluster(scratch, texts[i]));
+        assert_cluster_reads_back(scratch->arena, test_store_cluster(scratch, texts[i]));
     const struct request_file *file = parse(scratch, store_fixture_file(scratch, "every-key.yaml"));
     assert_cluster_reads_back(scratch->arena,
                               cluster_read_node(scratch->arena, file->inline_cluster, NULL,
@@ -200,14 +200,14 @@ static void a_field_that_an_older_writer_lacked_reads_as_zero(void **state)
 
 static void record_on(struct scratch *scratch, struct store *store, const char *cluster)
 {
-    struct draft draft = ledger_draft(scratch, ONE, cluster, NULL);
-    ledger_record(store, &draft);
+    struct draft draft = test_store_draft(scratch, ONE, cluster, NULL);
+    test_store_record(store, &draft);
 }
 
 static void a_cluster_is_known_by_its_content(void **state)
 {
     struct scratch *scratch = *state;
-    struct store *store = ledger_open(scratch, "ann", NULL);
+    struct store *store = test_store_open(scratch, "ann", NULL);
     record_on(scratch, store, "hosts: [{names: 'n[1-2]', gpus: {count: 1}}]");
     record_on(scratch, store, "defaults: {gpus: {count: 1}}\nhosts: [{names: n1}, {names: n2}]");
     record_on(scratch, store, "hosts: [{names: 'n[1-2]', gpus: {count: 2}}]");
@@ -222,7 +222,7 @@ static void a_cluster_is_known_by_its_content(void **state)
 static void equal_digests_do_not_make_two_clusters_one(void **state)
 {
     struct scratch *scratch = *state;
-    struct store *store = ledger_open(scratch, "ann", NULL);
+    struct store *store = test_store_open(scratch, "ann", NULL);
     record_on(scratch, store, "hosts: [{names: a, gpus: {count: 1}}]");
     scratch_sql(scratch, "UPDATE snapshot SET bytes = x'0262000000' WHERE bytes = x'0261000000';"
                          "UPDATE host SET name = 'b';"
@@ -237,8 +237,8 @@ static void equal_digests_do_not_make_two_clusters_one(void **state)
 static void recorded_results_are_shown_and_not_worked_out_again(void **state)
 {
     struct scratch *scratch = *state;
-    struct store *store = ledger_open(scratch, "ann", NULL);
-    struct draft draft = ledger_draft(
+    struct store *store = test_store_open(scratch, "ann", NULL);
+    struct draft draft = test_store_draft(
         scratch, "name: p\njobs: [{name: j, tasks: 2, tensors: [{name: w, shape: 4, dtype: fp8}]}]",
         "hosts: [{names: a, gpus: {count: 2}}]", "a:0 a:1");
     struct plan_results *results = &draft.placement.results;
@@ -246,7 +246,7 @@ static void recorded_results_are_shown_and_not_worked_out_again(void **state)
     results->hops.items->host_order_cost = 54321;
     results->hops.items->hops[TIER_NVLINK] = 77;
     results->tensors.items->shard.bytes = 99;
-    ledger_record(store, &draft);
+    test_store_record(store, &draft);
     store_close(store);
     json_t *shown = DPENGINE_JSON(scratch, "show", "1", "-o", "json");
     assert_int_equal(json_integer_at(shown, "hops.0.cost"), 12345);
@@ -259,15 +259,15 @@ static void recorded_results_are_shown_and_not_worked_out_again(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        LEDGER_TEST(a_request_reads_back_whole),
+        TEST_STORE_TEST(a_request_reads_back_whole),
         cmocka_unit_test(no_field_of_a_request_is_forgotten),
-        LEDGER_TEST(only_the_names_under_env_are_packed),
-        LEDGER_TEST(what_aliases_share_is_packed_once),
-        LEDGER_TEST(a_cluster_reads_back_whole),
-        LEDGER_TEST(a_field_that_an_older_writer_lacked_reads_as_zero),
-        LEDGER_TEST(a_cluster_is_known_by_its_content),
-        LEDGER_TEST(equal_digests_do_not_make_two_clusters_one),
-        LEDGER_TEST(recorded_results_are_shown_and_not_worked_out_again),
+        TEST_STORE_TEST(only_the_names_under_env_are_packed),
+        TEST_STORE_TEST(what_aliases_share_is_packed_once),
+        TEST_STORE_TEST(a_cluster_reads_back_whole),
+        TEST_STORE_TEST(a_field_that_an_older_writer_lacked_reads_as_zero),
+        TEST_STORE_TEST(a_cluster_is_known_by_its_content),
+        TEST_STORE_TEST(equal_digests_do_not_make_two_clusters_one),
+        TEST_STORE_TEST(recorded_results_are_shown_and_not_worked_out_again),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

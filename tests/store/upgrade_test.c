@@ -3,8 +3,8 @@
 #include <unistd.h>
 
 #include "store/history.h"
-#include "tests/support/ledger.h"
 #include "tests/support/store_fixture.h"
+#include "tests/support/test_store.h"
 #include "workflow/origin.h"
 
 #define N2 "hosts: [{names: n2, gpus: {count: 4}}]"
@@ -12,8 +12,8 @@
 
 static int setup(void **state)
 {
-    int result = ledger_setup(state);
-    ledger_world.milliseconds = 1798890000000; // after all that the fixture has
+    int result = test_store_setup(state);
+    test_store_world.milliseconds = 1798890000000; // after all that the fixture has
     store_fixture_restore(*state, 1);
     return result;
 }
@@ -21,7 +21,7 @@ static int setup(void **state)
 
 static void upgrade(struct scratch *scratch)
 {
-    struct store *store = ledger_open(scratch, "root", NULL);
+    struct store *store = test_store_open(scratch, "root", NULL);
     SUCCEED(store_begin_writing, store);
     SUCCEED(store_commit, store);
     store_close(store);
@@ -62,7 +62,7 @@ static void questions_and_dry_runs_leave_the_file_alone(void **state)
 static void a_write_that_is_rolled_back_leaves_format_1(void **state)
 {
     const char *before = checksum(*state);
-    struct store *store = ledger_open(*state, "root", NULL);
+    struct store *store = test_store_open(*state, "root", NULL);
     SUCCEED(store_begin_writing, store);
     store_close(store);
     assert_string_equal(checksum(*state), before);
@@ -119,7 +119,7 @@ static bool parse_and_count(struct arena *arena, int64_t id, const struct origin
 static void each_cluster_is_read_once_even_if_it_is_refused(void **state)
 {
     struct scratch *scratch = *state;
-    struct store_setup counting = ledger_setup_for(scratch, "root");
+    struct store_setup counting = test_store_setup_for(scratch, "root");
     counting.parse_origin = parse_and_count;
     for (int refused = 0; refused <= 1; refused++) {
         if (refused)
@@ -156,11 +156,11 @@ static void a_live_run_keeps_its_gpus_until_its_processes_end(void **state)
     scratch_sql(scratch, "UPDATE hold SET stands = 0, run_token = 'old' WHERE id = 2;"
                          "UPDATE placement SET command = 'train' WHERE id = 2");
     upgrade(scratch);
-    struct store *store = ledger_open(scratch, "root", NULL);
-    assert_string_equal(ledger_taken(scratch, store, N2), "n2:1=1000 n2:2=1000");
-    assert_true(ledger_entry(store, "2").running);
-    ledger_world.dead_run = "old";
-    assert_string_equal(ledger_taken(scratch, store, N2), "");
+    struct store *store = test_store_open(scratch, "root", NULL);
+    assert_string_equal(test_store_taken(scratch, store, N2), "n2:1=1000 n2:2=1000");
+    assert_true(test_store_entry(store, "2").running);
+    test_store_world.dead_run = "old";
+    assert_string_equal(test_store_taken(scratch, store, N2), "");
     store_close(store);
     upgrade(scratch);
     assert_string_equal(scratch_sql(scratch, "SELECT end_reason FROM placements WHERE id = 2;"
@@ -173,7 +173,7 @@ static void a_run_that_was_released_by_force_is_still_known(void **state)
     struct scratch *scratch = *state;
     scratch_sql(scratch, "INSERT INTO hold VALUES(7, 'x', 'root', NULL, 1, NULL, 0, 'old', NULL)");
     upgrade(scratch);
-    struct store *store = ledger_open(scratch, "root", NULL);
+    struct store *store = test_store_open(scratch, "root", NULL);
     SUCCEED(store_begin_reading, store);
     assert_true(store_answers_for_run(store, "old"));
     store_close(store);
@@ -187,13 +187,14 @@ static void a_reservation_lasts_as_long_as_its_lock(void **state)
     struct flock lock = {.l_type = F_RDLCK, .l_start = ((off_t)1 << 32) + 5, .l_len = 1};
     assert_int_equal(fcntl(file, F_OFD_SETLK, &lock), 0);
     upgrade(scratch);
-    struct store *store = ledger_open(scratch, "root", NULL);
+    struct store *store = test_store_open(scratch, "root", NULL);
     struct holds holds;
     READ(store_list_holds, store, &holds);
     assert_int_equal(holds.items[0].state, HOLD_RESERVED);
-    assert_string_equal(holds.items[0].run_identity, "old");
+    assert_string_equal(scratch_sql(scratch, "SELECT reserved_for FROM hold WHERE id < 0"),
+                        "old\n");
     close(file);
-    assert_string_equal(ledger_taken(scratch, store, N2), "");
+    assert_string_equal(test_store_taken(scratch, store, N2), "");
     store_close(store);
 }
 

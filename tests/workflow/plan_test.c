@@ -59,7 +59,8 @@ static void a_cluster_inside_requests_is_stored_once(void **state)
     }
     assert_string_equal(
         scratch_sql(scratch, "SELECT count(*) FROM document WHERE instr(text, 'h49')"), "2\n");
-    assert_string_equal(scratch_sql(scratch, "SELECT count(*) FROM site"), "1\n");
+    assert_string_equal(scratch_sql(scratch, "SELECT count(DISTINCT host_list) FROM placement"),
+                        "1\n");
 }
 
 static void a_plan_is_shown_again_after_its_files_are_gone(void **state)

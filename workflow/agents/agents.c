@@ -102,7 +102,7 @@ static bool start_group(struct agents *agents, struct agent_group *group, bool o
 {
     struct strings names = {0};
     for (size_t i = 0; i < agents->count; i++)
-        if (!agents->hosts[i].silence && agents->group_of_host[i] == group->id)
+        if (!agents->hosts[i].why_unreachable && agents->group_of_host[i] == group->id)
             LIST_ADD(agents->arena, &names, agents->hosts[i].name);
     struct child launcher;
     return !names.count ||
@@ -125,7 +125,7 @@ static bool start_agents(struct agents *agents, bool outlives_leader, struct err
 
 static bool is_missing(const struct agent_host *host)
 {
-    return !host->silence && !host->reply.verb;
+    return !host->why_unreachable && !host->reply.verb;
 }
 
 static size_t count_awaited(struct agents *agents)
@@ -164,7 +164,7 @@ void agents_gather(struct agents *agents, double work_seconds)
     await_replies(agents, seconds);
     for (size_t i = 0; i < agents->count; i++)
         if (is_missing(&agents->hosts[i]))
-            agents->hosts[i].silence =
+            agents->hosts[i].why_unreachable =
                 channel_is_open(channel_of(agents, i))
                     ? text_format(agents->arena, "nothing came within %.0f s", seconds)
                     : text_format(agents->arena, "%s ended first",
@@ -235,7 +235,7 @@ static bool probe_missing_hosts(struct agents *agents, struct error *error)
         }
         timed_children_run(agents->arena, probes, count);
         for (size_t i = 0; i < count; i++)
-            probed[i]->silence = probe_failure(agents, &probes[i]);
+            probed[i]->why_unreachable = probe_failure(agents, &probes[i]);
     }
     return true;
 }
@@ -277,13 +277,13 @@ struct agents *agents_open(struct arena *arena, enum launcher_kind launcher_kind
     }
     for (size_t i = 0; i < count; i++)
         if (hosts[i].reply.verb == VERB_REFUSAL)
-            hosts[i].silence = hosts[i].reply.bytes;
+            hosts[i].why_unreachable = hosts[i].reply.bytes;
         else
             hosts[i].own_name = hosts[i].reply.bytes;
     return agents;
 }
 
-const char *agents_silence_text(struct arena *arena, const struct agent_host *host)
+const char *agents_unreachable_text(struct arena *arena, const struct agent_host *host)
 {
-    return text_format(arena, "%s did not answer: %s", host->name, host->silence);
+    return text_format(arena, "%s did not answer: %s", host->name, host->why_unreachable);
 }

@@ -6,8 +6,8 @@
 
 struct agent_host {
     const char *name;
-    const char *own_name; // what it calls itself; set once it has answered
-    const char *silence;  // why it is left out; NULL while it answers
+    const char *own_name;        // what it calls itself; set once it has answered
+    const char *why_unreachable; // why it is left out; NULL while it answers
     // Its reply to the last agents_gather: VERB_ANSWER or VERB_REFUSAL.
     struct message reply;
 };
@@ -41,4 +41,4 @@ enum agents_event {
 enum agents_event agents_next(struct agents *agents, int signals, double deadline,
                               struct message *message);
 // "gpu003 did not answer: ...", in the same words wherever it is reported.
-const char *agents_silence_text(struct arena *arena, const struct agent_host *host);
+const char *agents_unreachable_text(struct arena *arena, const struct agent_host *host);

@@ -79,7 +79,7 @@ static const struct host_kind *kind_in_reply(struct arena *arena, struct agent_h
             : NULL;
     const struct cluster *cluster = source ? cluster_read(arena, source, NULL, &error) : NULL;
     if (!cluster)
-        host->silence = error.message;
+        host->why_unreachable = error.message;
     return cluster ? cluster_kind(cluster, 0) : NULL;
 }
 
@@ -99,14 +99,14 @@ static bool ask_hosts(struct allocation_reader *reader, struct allocation *alloc
     agents_close(agents);
 
     for (size_t i = 0; i < count; i++) {
-        if (!hosts[i].silence)
+        if (!hosts[i].why_unreachable)
             reader->from_hosts[i] = kind_in_reply(arena, &hosts[i]);
-        if (hosts[i].silence) {
-            LIST_ADD(arena, &allocation->silent_hosts, hosts[i].name);
-            LIST_ADD(arena, &allocation->notices, agents_silence_text(arena, &hosts[i]));
+        if (hosts[i].why_unreachable) {
+            LIST_ADD(arena, &allocation->unreachable_hosts, hosts[i].name);
+            LIST_ADD(arena, &allocation->notices, agents_unreachable_text(arena, &hosts[i]));
         }
     }
-    if (allocation->silent_hosts.count < count)
+    if (allocation->unreachable_hosts.count < count)
         return true;
     error_fail(error, STATUS_SYSTEM, "no host of the allocation answered");
     return error_note(error, "%s", allocation->notices.items[0]);
@@ -115,7 +115,7 @@ static bool ask_hosts(struct allocation_reader *reader, struct allocation *alloc
 // What a host found for itself, within what Slurm gave the job. One that found no GPU where Slurm
 // has some keeps Slurm's, and so fails its check instead of passing for a CPU host.
 static struct host_kind kind_of_host(const struct allocation_reader *reader, uint32_t host,
-                                     const struct slurm_share *share)
+                                     const struct slurm_host_amount *share)
 {
     const struct host_kind *from_slurm = cluster_kind(reader->from_slurm, host);
     const struct host_kind *from_host = reader->from_hosts[host];
@@ -167,8 +167,8 @@ static struct cluster *cluster_of(const struct allocation_reader *reader)
 {
     struct arena *arena = reader->arena;
     const struct cluster *from_slurm = reader->from_slurm;
-    const struct slurm_share **shares =
-        NEW_ARRAY(arena, const struct slurm_share *, from_slurm->hosts.count);
+    const struct slurm_host_amount **shares =
+        NEW_ARRAY(arena, const struct slurm_host_amount *, from_slurm->hosts.count);
     LIST_EACH (share, &reader->job.shares)
         LIST_EACH (name, &share->hosts)
             if (cluster_find_host(from_slurm, *name) != NO_HOST)

@@ -7,7 +7,7 @@
 static bool find_ids(struct store *store, const char *before_ref, const char *after_ref,
                      int64_t *before, int64_t *after, struct error *error)
 {
-    struct entry earlier, later;
+    struct placement_row earlier, later;
     if ((before_ref && !store_find(store, before_ref, &earlier, error)) ||
         !store_find(store, after_ref, &later, error))
         return false;

@@ -78,7 +78,7 @@ static bool note_holders(struct drain_change *change, const struct device_select
     struct filter filter = FILTER_ALL;
     filter.since = END_OF_TIME; // so only those that have not ended
     filter.devices = device_selector_filter(change->context->arena, selector);
-    struct entries entries;
+    struct placement_rows entries;
     if (!store_list_placements(change->store, &filter, &entries, error))
         return false;
     LIST_EACH (entry, &entries)

@@ -8,7 +8,7 @@
 enum { HOUR_MS = 3600 * 1000 };
 
 // Only the part of each hold that lies within the filter's time counts.
-static struct gpu_hours_rows add_up(struct arena *arena, const struct entries *entries,
+static struct gpu_hours_rows add_up(struct arena *arena, const struct placement_rows *entries,
                                     const struct filter *filter, int64_t now)
 {
     struct gpu_hours_rows users = {0};
@@ -40,9 +40,10 @@ bool gpu_hours_by_user(const struct context *context, const struct history_query
 {
     struct store *store = context_store(context);
     struct filter filter;
-    struct entries entries;
-    bool read = history_query_begin(context, query, store, &filter, error) &&
-                store_list_placements(store, &filter, &entries, error);
+    struct placement_rows entries;
+    bool read = history_query_begin(context, query, store, &filter, error);
+    filter.without_runs = true;
+    read = read && store_list_placements(store, &filter, &entries, error);
     store_close(store);
     if (!read)
         return false;

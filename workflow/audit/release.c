@@ -7,7 +7,8 @@
 #include "store/holds.h"
 
 // NULL if it can be released without --force.
-static const char *why_force_is_needed(const struct context *context, const struct entry *entry)
+static const char *why_force_is_needed(const struct context *context,
+                                       const struct placement_row *entry)
 {
     bool foreign = !text_equal(entry->user, context->user);
     if (entry->ended_at || !(foreign || entry->running))
@@ -19,12 +20,12 @@ static const char *why_force_is_needed(const struct context *context, const stru
 }
 
 static bool find_all(const struct context *context, struct store *store, const struct strings *refs,
-                     bool force, struct entries *entries, struct error *error)
+                     bool force, struct placement_rows *entries, struct error *error)
 {
-    *entries = (struct entries){0};
+    *entries = (struct placement_rows){0};
     struct map seen = {0};
     LIST_EACH (ref, refs) {
-        struct entry *entry = NEW(context->arena, struct entry);
+        struct placement_row *entry = NEW(context->arena, struct placement_row);
         if (!store_find(store, *ref, entry, error))
             return false;
         const char *why_forced = why_force_is_needed(context, entry);
@@ -43,11 +44,11 @@ static bool find_all(const struct context *context, struct store *store, const s
     return true;
 }
 
-static bool end_one(const struct context *context, struct store *store, const struct entry *entry,
-                    struct error *error)
+static bool end_one(const struct context *context, struct store *store,
+                    const struct placement_row *entry, struct error *error)
 {
     const char *why_forced = why_force_is_needed(context, entry);
-    struct event forced = {.kind = "forced", .placement_id = entry->id, .name = entry->name};
+    struct event_row forced = {.kind = "forced", .placement_id = entry->id, .name = entry->name};
     if (why_forced)
         forced.detail =
             text_format(context->arena, "released with --force, though it %s", why_forced);
@@ -57,10 +58,11 @@ static bool end_one(const struct context *context, struct store *store, const st
 
 // A name means its newest placement. If that is a run, an older held plan of the name may remain.
 static bool note_held_plan(const struct context *context, struct store *store,
-                           const struct entry *entry, struct strings *notices, struct error *error)
+                           const struct placement_row *entry, struct strings *notices,
+                           struct error *error)
 {
-    struct standing held_plan;
-    if (!store_find_standing(store, entry->name, &held_plan, error))
+    struct held_plan held_plan;
+    if (!store_find_held_plan(store, entry->name, &held_plan, error))
         return false;
     if (held_plan.id && held_plan.id != entry->id)
         LIST_ADD(context->arena, notices,
@@ -69,7 +71,7 @@ static bool note_held_plan(const struct context *context, struct store *store,
     return true;
 }
 
-static bool any_held(const struct entries *entries)
+static bool any_held(const struct placement_rows *entries)
 {
     LIST_EACH (entry, entries)
         if (!entry->ended_at)
@@ -79,7 +81,7 @@ static bool any_held(const struct entries *entries)
 
 // It reads before it writes, since writing would create a store even for a mistyped REF.
 static bool release(const struct context *context, struct store *store, const struct strings *refs,
-                    bool force, struct entries *entries, struct strings *notices,
+                    bool force, struct placement_rows *entries, struct strings *notices,
                     struct error *error)
 {
     if (!store_begin_auditing(store, error) ||
@@ -101,7 +103,7 @@ bool release_placements(const struct context *context, const struct strings *ref
                         struct release_result *result, struct error *error)
 {
     struct store *store = context_store(context);
-    struct entries entries;
+    struct placement_rows entries;
     *result = (struct release_result){0};
     bool released = release(context, store, refs, force, &entries, &result->notices, error);
     store_close(store);

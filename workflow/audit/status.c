@@ -1,5 +1,7 @@
 #include "workflow/audit/status.h"
 
+#include <string.h>
+
 #include "base/hostlist.h"
 #include "base/units.h"
 #include "store/history.h"
@@ -13,29 +15,24 @@ struct status_reader {
     struct status_listing rows;
 };
 
-static bool same_gpus(const struct held_host *a, const struct held_host *b)
+static bool same_gpus(const struct host_gpus *a, const struct host_gpus *b)
 {
-    bool same = a->gpu_count == b->gpu_count;
-    for (uint32_t i = 0; same && i < a->gpu_count; i++)
-        same = a->gpus[i].physical == b->gpus[i].physical;
-    return same;
+    return a->count == b->count &&
+           !memcmp(a->physical, b->physical, a->count * sizeof *a->physical);
 }
 
-static const char *gpu_suffix(struct arena *arena, const struct held_host *host)
+static const char *gpu_suffix(struct arena *arena, const struct host_gpus *host)
 {
-    uint32_t indices[MAX_GPUS];
-    for (uint32_t i = 0; i < host->gpu_count; i++)
-        indices[i] = (uint32_t)host->gpus[i].physical;
-    if (!host->gpu_count)
+    if (!host->count)
         return ":cpu";
-    return text_format(arena, ":%s", hostlist_fold_numbers(arena, indices, host->gpu_count));
+    return text_format(arena, ":%s", hostlist_fold_numbers(arena, host->physical, host->count));
 }
 
 // "gpu[01-04]:0-7 gpu05:0-1", with each stretch of hosts that hold the same GPUs folded.
 static const char *fold_devices(struct arena *arena, const struct hold *hold)
 {
     struct text text = {.arena = arena};
-    const struct held_host *hosts = hold->hosts.items;
+    const struct host_gpus *hosts = hold->hosts.items;
     struct strings names = {0};
     for (size_t start = 0, end; start < hold->hosts.count; start = end) {
         names.count = 0;
@@ -52,33 +49,35 @@ static void add_hold(struct status_reader *reader, const struct hold *hold,
                      enum status_row_state state, const char *detail)
 {
     struct arena *arena = reader->context->arena;
-    struct status_row row = {state,      hold->id,         hold->name,
-                             hold->user, hold->allocation, .devices = fold_devices(arena, hold),
-                             detail,     hold->since,      hold->expires_at};
-    LIST_EACH (host, &hold->hosts)
-        for (uint32_t i = 0; i < host->gpu_count; i++)
-            row.gpu_shares += host->gpus[i].amount.share;
+    struct status_row row = {state,
+                             hold->id,
+                             hold->name,
+                             hold->user,
+                             hold->allocation,
+                             hold->gpu_shares,
+                             fold_devices(arena, hold),
+                             detail,
+                             hold->since,
+                             hold->expires_at};
     LIST_ADD(arena, &reader->rows.holders, row);
 }
 
 static void add_lease(struct status_reader *reader, const struct lease *lease)
 {
     struct arena *arena = reader->context->arena;
-    struct held_host host = {.name = reader->context->host,
-                             .gpus = NEW_ARRAY(arena, struct held_gpu, lease->gpus.count)};
-    for (size_t i = 0; !lease->waiting && i < MIN(lease->gpus.count, MAX_GPUS); i++) {
-        const struct leased_gpu *gpu = &lease->gpus.items[i];
-        host.gpus[host.gpu_count++] =
-            (struct held_gpu){.physical = gpu->device.physical, gpu->amount};
-    }
     struct hold hold = {
         .name = lease->name, .user = lease->user, .since = lease->since / 1000000000};
-    if (host.gpu_count)
-        LIST_ADD(arena, &hold.hosts, host);
-    if (lease->waiting)
+    if (lease->waiting) {
         add_hold(reader, &hold, ROW_WAITING, NULL);
-    else
-        add_hold(reader, &hold, ROW_RUNNING, "in another store");
+        return;
+    }
+    uint32_t *physical = NEW_ARRAY(arena, uint32_t, lease->gpus.count), count = 0;
+    LIST_EACH (gpu, &lease->gpus) {
+        physical[count++] = (uint32_t)gpu->device.physical;
+        hold.gpu_shares += gpu->amount.share;
+    }
+    LIST_ADD(arena, &hold.hosts, (struct host_gpus){reader->context->host, physical, count});
+    add_hold(reader, &hold, ROW_RUNNING, "in another store");
 }
 
 static void add_drains(struct status_reader *reader, const struct drains *drains)

@@ -108,7 +108,7 @@ static bool count_refs(struct suspects *suspects, struct store *store, const str
 {
     struct map seen = {0};
     LIST_EACH (ref, refs) {
-        struct entry *entry = NEW(suspects->arena, struct entry);
+        struct placement_row *entry = NEW(suspects->arena, struct placement_row);
         struct device_refs failed;
         if (!store_find(store, *ref, entry, error))
             return false;
@@ -139,7 +139,7 @@ static bool count_good_runs(struct suspects *suspects, struct store *store, stru
     if (has_uuid)
         filter.devices.hosts = (struct map){0};
 
-    struct entries entries;
+    struct placement_rows entries;
     filter.only_good_runs = true;
     if (!store_list_placements(store, &filter, &entries, error))
         return false;

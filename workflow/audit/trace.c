@@ -1,12 +1,8 @@
 #include "workflow/audit/trace.h"
 
-#include <inttypes.h>
-#include <string.h>
-
-#include "config/request.h"
 #include "store/history.h"
 
-static struct trace_row trace_job(struct arena *arena, const struct entry *entry,
+static struct trace_row trace_job(struct arena *arena, const struct placement_row *entry,
                                   const struct job *job, bool on_gpu)
 {
     struct trace_row traced = {
@@ -27,23 +23,16 @@ static struct trace_row trace_job(struct arena *arena, const struct entry *entry
     return traced;
 }
 
-// The request is parsed into `scratch`, which the caller frees.
+// The request is read into `scratch`, which the caller frees.
 static bool trace_placement(struct arena *arena, struct arena *scratch, struct store *store,
-                            const struct entry *entry, struct trace_rows *jobs, struct error *error)
+                            const struct placement_row *entry, struct trace_rows *jobs,
+                            struct error *error)
 {
-    const char *text;
-    if (!store_read_text(store, entry->request_id, &text, error))
+    const struct request *request;
+    if (!store_read_request(store, scratch, entry, &request, error))
         return false;
-    struct error fault = {.arena = scratch};
-    const struct request_file *file =
-        request_read(scratch, &(struct source){"request", text, strlen(text)}, &fault);
-    if (!file)
-        return error_fail(error, STATUS_SYSTEM,
-                          "the request of placement %" PRId64 " cannot be read: %s", entry->id,
-                          fault.message);
 
     // A request need not say which type of device a job gets, so this goes by what it got.
-    const struct request *request = &file->request;
     struct rank_map rank_map = {0};
     if (request->jobs.count > 1 &&
         !store_read_rank_map_into(store, scratch, entry->id, &rank_map, error))
@@ -67,10 +56,11 @@ bool trace_from_history(const struct context *context, const struct history_quer
 {
     struct store *store = context_store(context);
     struct filter filter;
-    struct entries entries = {0};
+    struct placement_rows entries = {0};
     *jobs = (struct trace_rows){0};
-    bool read = history_query_begin(context, query, store, &filter, error) &&
-                store_list_placements(store, &filter, &entries, error);
+    bool read = history_query_begin(context, query, store, &filter, error);
+    filter.without_runs = true;
+    read = read && store_list_placements(store, &filter, &entries, error);
     for (size_t i = entries.count; read && i--;) {
         struct arena scratch = {0};
         read = trace_placement(context->arena, &scratch, store, &entries.items[i], jobs, error);

@@ -5,7 +5,7 @@
 // service GPU by GPU, and each would have to be resumed by hand after one repair.
 #include <string.h>
 
-#include "cuda/inspect.h"
+#include "cuda/host_checker.h"
 #include "workflow/check/check.h"
 
 // The GPUs of one host whose first failure is in one test.

@@ -52,7 +52,7 @@ bool check_plan(struct arena *arena, const struct plan *plan, const struct check
 struct remote_check {
     uint32_t host;    // in the plan's cluster
     const char *text; // one line of JSON, without its end
-    const struct host_work *spec;
+    const struct check_spec *spec;
 };
 
 struct remote_checks {

@@ -4,13 +4,13 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "cuda/inspect.h"
+#include "cuda/host_checker.h"
 #include "engine/visibility.h"
 #include "store/checks.h"
 #include "store/holds.h"
 #include "store/placements.h"
-#include "workflow/check/parts.h"
 #include "workflow/check/remote.h"
+#include "workflow/check/specs.h"
 #include "workflow/check/verdicts.h"
 #include "workflow/holds/occupancy.h"
 #include "workflow/load.h"
@@ -152,7 +152,7 @@ static bool take_placement(struct on_demand *on_demand, struct error *error)
 {
     const struct context *context = on_demand->context;
     const char *ref = on_demand->options->ref;
-    struct entry entry;
+    struct placement_row entry;
     struct placement placement;
     // An unknown REF must not create a store.
     if (!store_begin_reading(on_demand->store, error) ||
@@ -207,12 +207,12 @@ static void skip_unreached(struct on_demand *on_demand, const struct device_chec
     bool *told = NEW_ARRAY(on_demand->context->arena, bool, cluster->hosts.count);
     LIST_EACH (check, results)
         told[cluster_find_host(cluster, check->device.host)] = true;
-    struct host_work **works =
-        plan_work(on_demand->context->arena, plan, &on_demand->check, NO_HOST);
+    struct check_spec **specs =
+        check_specs_of_plan(on_demand->context->arena, plan, &on_demand->check, NO_HOST);
     for (uint32_t host = 0; host < cluster->hosts.count; host++) {
-        if (!works[host] || told[host])
+        if (!specs[host] || told[host])
             continue;
-        LIST_EACH (target, &works[host]->targets)
+        LIST_EACH (target, &specs[host]->targets)
             if (!target->done)
                 skip(on_demand, cluster, (struct device){host, (int16_t)target->physical, 0},
                      "unchecked", "its host cannot be reached from here");

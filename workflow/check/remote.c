@@ -27,7 +27,7 @@ static bool *find_reachable(struct arena *arena, enum launcher_kind launcher_kin
 static void pass_over(struct arena *arena, const struct agent_host *host,
                       struct device_checks *results)
 {
-    const char *reason = text_format(arena, "it did not answer: %s", host->silence);
+    const char *reason = text_format(arena, "it did not answer: %s", host->why_unreachable);
     LIST_ADD(arena, results, check_unusable_host(arena, host->name, "answer", reason));
 }
 
@@ -50,7 +50,7 @@ static bool check_through_launcher(struct arena *arena, enum launcher_kind launc
     struct remote_checks answering = {0};
     struct text answers = {.arena = arena};
     for (size_t i = 0; i < checks->count; i++) {
-        if (hosts[i].silence) {
+        if (hosts[i].why_unreachable) {
             pass_over(arena, &hosts[i], results);
             continue;
         }

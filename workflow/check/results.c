@@ -1,15 +1,15 @@
 // Running a host's check, here or for another host, and collecting its results.
 #include <string.h>
 
-#include "cuda/inspect.h"
+#include "cuda/host_checker.h"
 #include "cuda/message.h"
-#include "workflow/check/parts.h"
+#include "workflow/check/specs.h"
 #include "workflow/check/speeds.h"
 
 // Enough for a few steps to wait out their deadlines.
 enum { QUICK_TIMEOUTS = 6, FULL_TIMEOUTS = 20 };
 
-static void add_results(struct arena *arena, const struct host_work *spec,
+static void add_results(struct arena *arena, const struct check_spec *spec,
                         struct device_check *checks, struct device_check host,
                         struct device_checks *results)
 {
@@ -53,8 +53,8 @@ bool check_plan(struct arena *arena, const struct plan *plan, const struct check
                 struct device_checks *results, struct error *error)
 {
     uint32_t host = plan->cluster->local_host;
-    const struct host_work *spec =
-        host == NO_HOST ? NULL : plan_work(arena, plan, options, host)[host];
+    const struct check_spec *spec =
+        host == NO_HOST ? NULL : check_specs_of_plan(arena, plan, options, host)[host];
     if (!spec)
         return true;
     struct host_checker checker = {arena, spec, options->machine, options->progress,
@@ -77,10 +77,10 @@ static void add_answer(struct text *answer, const char *host, json_t *message)
 const char *check_serve(struct arena *arena, const char *spec_text)
 {
     struct error error = {.arena = arena};
-    struct host_work spec = {0};
+    struct check_spec spec = {0};
     struct host_checker checker = {.arena = arena, .spec = &spec};
     struct text answer = {.arena = arena};
-    if (!work_parse(arena, spec_text, &spec, &error) || !host_checker_run(&checker, &error)) {
+    if (!check_spec_parse(arena, spec_text, &spec, &error) || !host_checker_run(&checker, &error)) {
         add_answer(&answer, spec.host ? spec.host : "",
                    json_pack("{so}", "error", message_of_string(error.message)));
         return text_string(&answer);
@@ -106,7 +106,7 @@ struct host_answer {
     const char *error;
 };
 
-static void read_answer(struct arena *arena, const json_t *message, const struct host_work *spec,
+static void read_answer(struct arena *arena, const json_t *message, const struct check_spec *spec,
                         struct host_answer *answer)
 {
     uint64_t target = message_integer(message, "target");
@@ -130,7 +130,7 @@ static struct host_answer *read_answers(struct arena *arena, const struct remote
     struct host_answer *all = NEW_ARRAY(arena, struct host_answer, remote->count);
     struct map hosts = {0};
     for (uint32_t i = 0; i < remote->count; i++) {
-        const struct host_work *spec = remote->items[i].spec;
+        const struct check_spec *spec = remote->items[i].spec;
         map_add(arena, &hosts, spec->host, strlen(spec->host), i);
         all[i].checks = NEW_ARRAY(arena, struct device_check, spec->targets.count + 1);
         all[i].checks[spec->targets.count].verdict = VERDICT_HOST;
@@ -154,7 +154,7 @@ bool check_collect(struct arena *arena, const struct remote_checks *remote, cons
     struct host_answer *all = read_answers(arena, remote, answers);
     size_t first = results->count;
     for (size_t i = 0; i < remote->count; i++) {
-        const struct host_work *spec = remote->items[i].spec;
+        const struct check_spec *spec = remote->items[i].spec;
         // One host's broken driver must not stop a job that has other hosts to go to.
         if (all[i].error) {
             LIST_ADD(arena, results,

@@ -1,4 +1,4 @@
-#include "workflow/check/parts.h"
+#include "workflow/check/specs.h"
 
 #include <stdlib.h>
 
@@ -9,7 +9,7 @@ struct spec_builder {
     struct arena *arena;
     const struct plan *plan;
     const struct check_options *options;
-    struct host_work **specs;
+    struct check_spec **specs;
 };
 
 static const char *variable_of(const struct job *job, const char *name)
@@ -28,7 +28,7 @@ static bool avoids_pcie_peers(const struct job *job)
            text_equal(level, "LOC");
 }
 
-static uint32_t target_index(const struct host_work *spec, int32_t physical)
+static uint32_t target_index(const struct check_spec *spec, int32_t physical)
 {
     uint32_t index = 0;
     while (index < spec->targets.count && spec->targets.items[index].physical != physical)
@@ -40,9 +40,9 @@ static struct check_target *target_of(struct spec_builder *builder, struct devic
 {
     const struct cluster *cluster = builder->plan->cluster;
     const struct check_options *options = builder->options;
-    struct host_work *spec = builder->specs[device.host];
+    struct check_spec *spec = builder->specs[device.host];
     if (!spec) {
-        spec = builder->specs[device.host] = NEW(builder->arena, struct host_work);
+        spec = builder->specs[device.host] = NEW(builder->arena, struct check_spec);
         spec->host = cluster->hosts.items[device.host].name;
         spec->full = options->level == CHECK_FULL;
         spec->in_use = options->in_use || options->running;
@@ -102,7 +102,7 @@ static void add_rank(struct spec_builder *builder, uint32_t j, uint32_t rank, st
         saturating_sum(target->needed_memory, plan_gpu_amount(plan, j, rank, &sizeless).memory);
 }
 
-static void add_pair(struct arena *arena, struct host_work *spec, uint32_t a, uint32_t b)
+static void add_pair(struct arena *arena, struct check_spec *spec, uint32_t a, uint32_t b)
 {
     if (spec->targets.items[a].done && spec->targets.items[b].done)
         return;
@@ -120,7 +120,7 @@ static void add_rings(struct spec_builder *builder, const struct device *devices
             struct device a = devices[mesh_group_rank(&groups, group, member)];
             struct device b =
                 devices[mesh_group_rank(&groups, group, (member + 1) % groups.length)];
-            struct host_work *spec = builder->specs[a.host];
+            struct check_spec *spec = builder->specs[a.host];
             if (spec && a.host == b.host && a.physical != b.physical)
                 add_pair(builder->arena, spec, target_index(spec, a.physical),
                          target_index(spec, b.physical));
@@ -141,7 +141,7 @@ static void add_mesh_neighbours(struct spec_builder *builder)
     }
 }
 
-static void add_every_pair(struct arena *arena, struct host_work *spec)
+static void add_every_pair(struct arena *arena, struct check_spec *spec)
 {
     const struct check_target *targets = spec->targets.items;
     for (uint32_t a = 0; a < spec->targets.count; a++)
@@ -157,7 +157,7 @@ static void skip_checked_devices(struct spec_builder *builder, const struct devi
         if (done->items[i].verdict == VERDICT_HOST)
             continue;
         struct device device = cluster_find_device(cluster, done->items[i].device);
-        struct host_work *spec = device.host == NO_HOST ? NULL : builder->specs[device.host];
+        struct check_spec *spec = device.host == NO_HOST ? NULL : builder->specs[device.host];
         uint32_t index = spec ? target_index(spec, device.physical) : 0;
         if (spec && index < spec->targets.count) {
             spec->targets.items[index].done = true;
@@ -178,12 +178,12 @@ static void skip_checked_devices(struct spec_builder *builder, const struct devi
     }
 }
 
-struct host_work **plan_work(struct arena *arena, const struct plan *plan,
-                             const struct check_options *options, uint32_t host)
+struct check_spec **check_specs_of_plan(struct arena *arena, const struct plan *plan,
+                                        const struct check_options *options, uint32_t host)
 {
     size_t hosts = plan->cluster->hosts.count;
     struct spec_builder builder = {arena, plan, options,
-                                   NEW_ARRAY(arena, struct host_work *, hosts)};
+                                   NEW_ARRAY(arena, struct check_spec *, hosts)};
     bool spans_hosts = false;
     for (uint32_t j = 0; j < plan->request->jobs.count; j++) {
         const struct job *job = &plan->request->jobs.items[j];
@@ -213,7 +213,7 @@ struct host_work **plan_work(struct arena *arena, const struct plan *plan,
 struct remote_checks remote_checks_of_plan(struct arena *arena, const struct plan *plan,
                                            const struct check_options *options)
 {
-    struct host_work **specs = plan_work(arena, plan, options, NO_HOST);
+    struct check_spec **specs = check_specs_of_plan(arena, plan, options, NO_HOST);
     struct remote_checks checks = {0};
     for (uint32_t host = 0; host < plan->cluster->hosts.count; host++)
         if (specs[host])

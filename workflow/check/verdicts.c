@@ -8,12 +8,12 @@ enum { CHECKS_REMEMBERED = 10 };
 static bool read_device_history(struct arena *arena, struct store *store, struct device_ref device,
                                 uint32_t checks, struct device_checks *history, struct error *error)
 {
-    struct measurements measurements = {0};
-    if (!store_read_measurements(store, device, checks, &measurements, error))
+    struct finding_rows findings = {0};
+    if (!store_read_findings(store, device, checks, &findings, error))
         return false;
     struct device_check past = {.device = device};
-    LIST_EACH (measurement, &measurements) {
-        const struct finding *finding = &measurement->finding;
+    LIST_EACH (finding_row, &findings) {
+        const struct finding *finding = &finding_row->finding;
         if ((finding->unit || text_equal(finding->test, TEST_IDENTITY)) &&
             text_equal(finding->result, "passed"))
             LIST_ADD(arena, &past.findings, *finding);

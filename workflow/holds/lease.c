@@ -6,6 +6,14 @@
 #include "report/escape.h"
 #include "workflow/holds/run_identity.h"
 
+struct leased_gpu leased_gpu_of(const struct cluster *cluster, struct device gpu)
+{
+    const struct gpu *described = cluster_gpu(cluster, gpu);
+    struct device parent = {gpu.host, (int16_t)described->mig_parent, 0};
+    return (struct leased_gpu){cluster_device_ref(cluster, gpu),
+                               cluster_device_ref(cluster, parent), .memory = described->memory};
+}
+
 struct lease *leases_of_plan(struct arena *arena, const struct plan *plan)
 {
     const struct cluster *cluster = plan->cluster;
@@ -15,12 +23,11 @@ struct lease *leases_of_plan(struct arena *arena, const struct plan *plan)
     for (uint32_t host = 0; host < cluster->hosts.count; host++) {
         const struct gpu_use *uses = taken->hosts[host].gpus;
         for (uint32_t i = 0; uses && i < cluster_kind(cluster, host)->gpus->count; i++) {
-            struct device gpu = {host, (int16_t)i, 0};
-            if (uses[i].share)
-                LIST_ADD(arena, &leases[host].gpus,
-                         (struct leased_gpu){cluster_device_ref(cluster, gpu),
-                                             {uses[i].share, uses[i].memory},
-                                             cluster_gpu(cluster, gpu)->memory});
+            if (!uses[i].share)
+                continue;
+            struct leased_gpu gpu = leased_gpu_of(cluster, (struct device){host, (int16_t)i, 0});
+            gpu.amount = (struct gpu_amount){uses[i].share, uses[i].memory};
+            LIST_ADD(arena, &leases[host].gpus, gpu);
         }
     }
     return leases;
@@ -46,6 +53,9 @@ const char *lease_text(struct arena *arena, const struct lease *lease)
         text_add_string(&json, gpu == lease->gpus.items ? "{" : ",{");
         add_text(&json, "host", gpu->device.host);
         add_text(&json, "uuid", gpu->device.uuid);
+        add_text(&json, "parent_uuid", gpu->parent.uuid);
+        if (gpu->parent.physical != NO_GPU)
+            text_add_format(&json, "\"parent\":%d,", gpu->parent.physical);
         text_add_format(&json, "\"physical\":%d,\"share\":%u,\"memory\":%ju,\"of\":%ju}",
                         gpu->device.physical, gpu->amount.share,
                         (uintmax_t)MIN(gpu->amount.memory, INT64_MAX), (uintmax_t)gpu->memory);
@@ -64,15 +74,21 @@ static const char *copy_of(struct arena *arena, const char *text)
 
 static bool parse_gpu(struct arena *arena, json_t *json, struct lease *lease)
 {
-    const char *host, *uuid = NULL;
-    json_int_t physical, share, memory, whole;
-    if (json_unpack(json, "{s:s, s?s, s:I, s:I, s:I, s:I}", "host", &host, "uuid", &uuid,
-                    "physical", &physical, "share", &share, "memory", &memory, "of", &whole) != 0 ||
-        physical < 0 || physical >= MAX_GPUS || share < 0 || share > WHOLE_GPU || memory < 0 ||
-        whole < 0)
+    const char *host, *uuid = NULL, *parent_uuid = NULL;
+    json_int_t physical, parent = NO_GPU, share, memory, whole;
+    if (json_unpack(json, "{s:s, s?s, s?s, s:I, s?I, s:I, s:I, s:I}", "host", &host, "uuid", &uuid,
+                    "parent_uuid", &parent_uuid, "physical", &physical, "parent", &parent, "share",
+                    &share, "memory", &memory, "of", &whole) != 0)
         return false;
-    struct device_ref device = {copy_of(arena, host), copy_of(arena, uuid), (int32_t)physical};
-    LIST_ADD(arena, &lease->gpus, (struct leased_gpu){device, {(uint32_t)share, memory}, whole});
+    if (physical < 0 || physical >= MAX_GPUS || parent < NO_GPU || parent >= MAX_GPUS ||
+        share < 0 || share > WHOLE_GPU || memory < 0 || whole < 0 || lease->gpus.count == MAX_GPUS)
+        return false;
+    host = copy_of(arena, host);
+    LIST_ADD(arena, &lease->gpus,
+             (struct leased_gpu){{host, copy_of(arena, uuid), (int32_t)physical},
+                                 {host, copy_of(arena, parent_uuid), (int32_t)parent},
+                                 {(uint32_t)share, memory},
+                                 whole});
     return true;
 }
 

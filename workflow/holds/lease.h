@@ -6,6 +6,7 @@
 
 struct leased_gpu {
     struct device_ref device;
+    struct device_ref parent; // of a MIG instance; otherwise its index is NO_GPU
     struct gpu_amount amount;
     uint64_t memory; // all that the GPU has; 0 where unknown
 };
@@ -24,6 +25,8 @@ struct leases {
     LIST_FIELDS(struct lease);
 };
 
+// With no amount.
+struct leased_gpu leased_gpu_of(const struct cluster *cluster, struct device gpu);
 // One for each of the cluster's hosts, with only `gpus` filled in.
 struct lease *leases_of_plan(struct arena *arena, const struct plan *plan);
 

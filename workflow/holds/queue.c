@@ -47,8 +47,7 @@ struct lease queue_entry_of(struct arena *arena, const struct problem *problem,
     for (uint32_t id = 0; id < usable.count; id++) {
         struct device gpu = {cluster->local_host, usable.physical[id], (uint16_t)id};
         if (could_use(problem, &blank, gpu))
-            LIST_ADD(arena, &entry.gpus,
-                     (struct leased_gpu){.device = cluster_device_ref(cluster, gpu)});
+            LIST_ADD(arena, &entry.gpus, leased_gpu_of(cluster, gpu));
     }
     return entry;
 }

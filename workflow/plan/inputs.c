@@ -58,7 +58,7 @@ static bool read_allocation(struct context *context, struct found_cluster *found
         context_notice(context, "%s", *notice);
     if (allocation.ends_at)
         context->allocation_ends_at = allocation.ends_at;
-    inputs->silent_hosts = allocation.silent_hosts;
+    inputs->unreachable_hosts = allocation.unreachable_hosts;
     *found = (struct found_cluster){allocation.cluster, .unwritten = true};
     return discover_if_local(context->arena, found->cluster, inputs, error);
 }

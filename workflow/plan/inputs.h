@@ -7,9 +7,9 @@
 
 struct inputs {
     const struct request *request;
-    const struct cluster *cluster; // after CUDA_VISIBLE_DEVICES
-    const struct machine *machine; // NULL unless the cluster has this machine, with GPUs
-    struct strings silent_hosts;   // of an allocation
+    const struct cluster *cluster;    // after CUDA_VISIBLE_DEVICES
+    const struct machine *machine;    // NULL unless the cluster has this machine, with GPUs
+    struct strings unreachable_hosts; // of an allocation
     // What the store keeps; empty in a dry run. Its cluster has visibility already applied, since
     // what an index in the variable means depends on the machine and the day.
     struct origin origin;

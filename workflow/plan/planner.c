@@ -128,7 +128,7 @@ static bool record(struct planner *planner, struct placement *placement, struct 
     const struct plan_run *run = &planner->placing.run;
     struct recording recording = {
         .origin = planner->inputs.origin,
-        .stands = !run->own_lease || planner->placing.predecessor.id,
+        .is_held_plan = !run->own_lease || planner->placing.predecessor.id,
         .command = run->command,
         .run_identity = run_identity_of(planner),
     };

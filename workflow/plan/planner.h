@@ -21,7 +21,7 @@ struct placing {
     struct usage *usage;      // all that is taken, the predecessor aside
     struct lease queue_entry; // of a run
     struct queue_position queue;
-    struct demand_mix mix; // the sizes of job that the store has seen
+    struct seen_demands demands; // the sizes of job that the store has seen
     // This machine's GPUs that cannot be had. They are found once, since a process that was seen
     // then says nothing against holds that are read later.
     struct device_checks unusable;

@@ -27,7 +27,7 @@ static bool read_predecessor(struct planner *planner, struct predecessor *predec
     if (!store_read_rank_map(planner->store, predecessor->id, &predecessor->rank_map, error))
         return false;
     const struct inputs *inputs = &planner->inputs;
-    rank_map_respell(&planner->arena, &predecessor->rank_map, inputs->cluster);
+    rank_map_respell(&predecessor->rank_map, inputs->cluster);
     if (inputs->machine) {
         predecessor->gpus =
             gpus_of_rank_map(&planner->arena, inputs->cluster, &predecessor->rank_map);
@@ -41,18 +41,19 @@ static bool find_predecessor(struct planner *planner, struct error *error)
 {
     const char *name = planner->inputs.request->name;
     bool is_run = planner->placing.run.own_lease;
-    struct standing standing = {0};
-    if (!store_find_standing(planner->store, name, &standing, error))
+    struct held_plan held_plan = {0};
+    if (!store_find_held_plan(planner->store, name, &held_plan, error))
         return false;
-    if (standing.running && !is_run) {
+    bool is_running = held_plan.state == HOLD_RUNNING;
+    if (is_running && !is_run) {
         error_fail(error, STATUS_INPUT,
                    "\"%s\" is running as placement %" PRId64 ", so it cannot be replaced", name,
-                   standing.id);
+                   held_plan.id);
         return error_help(error, "stop it first, or give this request another `name:`");
     }
 
     struct predecessor *predecessor = &planner->placing.predecessor;
-    int64_t id = standing.running ? 0 : standing.id;
+    int64_t id = is_running ? 0 : held_plan.id;
     if (id != predecessor->id) {
         *predecessor = (struct predecessor){.id = id};
         if (id && !read_predecessor(planner, predecessor, error))
@@ -108,7 +109,7 @@ static void block_known_bad(struct planner *planner)
     block_bad(placing->usage, &placing->unusable);
     block_bad(placing->usage, &placing->checks);
     block_bad(placing->usage, &planner->undrained);
-    LIST_EACH (name, &inputs->silent_hosts) {
+    LIST_EACH (name, &inputs->unreachable_hosts) {
         struct device host = {cluster_find_host(inputs->cluster, *name), NO_GPU, 0};
         if (host.host != NO_HOST)
             usage_block(placing->usage, host, BLOCK_BUSY);
@@ -120,7 +121,7 @@ bool planner_solve_for(struct planner *planner, struct solve_input input, struct
 {
     input.problem = planner->problem;
     input.room = packer_new(&planner->arena, input.usage);
-    LIST_EACH (seen, &planner->placing.mix)
+    LIST_EACH (seen, &planner->placing.demands)
         packer_learn(input.room, &seen->demand, seen->jobs);
     const char *debug = getenv("DPENGINE_DEBUG");
     struct strings trace = {0};
@@ -150,8 +151,9 @@ bool planner_read_occupancy(struct planner *planner, struct error *error)
     struct placing *placing = &planner->placing;
     struct arena *arena = &planner->arena;
     placing->usage = NULL;
-    placing->mix = (struct demand_mix){0};
-    if (!find_predecessor(planner, error) || !store_read_mix(planner->store, &placing->mix, error))
+    placing->demands = (struct seen_demands){0};
+    if (!find_predecessor(planner, error) ||
+        !store_read_demands(planner->store, &placing->demands, error))
         return false;
     if (placing->run.own_lease)
         placing->queue_entry =

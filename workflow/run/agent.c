@@ -163,7 +163,7 @@ static bool start_task(struct agent *agent, const struct message *order, struct 
             agent->arena, false, (struct task_listener){agent, on_output, on_task_exit, on_notice});
     }
     // Without its agent the leader gives a task up, and releases its devices.
-    struct supervised_task task = {.number = order->number, .tied = true};
+    struct supervised_task task = {.number = order->number, .stops_with_parent = true};
     for (size_t at = 0; at < agent->command.length; at += strlen(agent->command.bytes + at) + 1)
         LIST_ADD(agent->arena, &task.command, agent->command.bytes + at);
     if (!task.command.count || strtoul(order->bytes, NULL, 10) != agent->digest)

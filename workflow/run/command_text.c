@@ -5,22 +5,12 @@
 #include "report/escape.h"
 #include "report/tasks.h"
 
-// The addresses of the values under `env`. A YAML alias of one is that very string.
-static struct map find_secrets(struct arena *arena, const struct request *request)
-{
-    struct map secrets = {0};
-    LIST_EACH (job, &request->jobs)
-        LIST_EACH (pair, &job->env)
-            map_add(arena, &secrets, &pair->value, sizeof pair->value, 0);
-    return secrets;
-}
-
 static void add_command(struct text *text, const struct strings *command, const struct map *secrets)
 {
     bool after_env = false; // `env NAME=VALUE program` is how a command sets variables for itself
     LIST_EACH (word, command) {
         const char *shown = *word, *equals = strchr(*word, '=');
-        if (map_find(secrets, word, sizeof *word) != MAP_ABSENT)
+        if (request_is_secret(secrets, *word))
             shown = WITHHELD;
         else if (after_env && equals && **word != '-')
             shown = text_format(text->arena, "%.*s=" WITHHELD, (int)(equals - *word), *word);
@@ -45,7 +35,7 @@ const char *command_text(struct arena *arena, const struct request *request,
         }
         all_alike &= commands[i] == commands[0];
     }
-    struct map secrets = find_secrets(arena, request);
+    struct map secrets = request_secrets(arena, request);
     for (size_t i = 0; i < (all_alike ? 1 : request->jobs.count); i++) {
         if (!all_alike)
             text_add_format(&text, "%s%s: ", i ? "; " : "", request->jobs.items[i].name);

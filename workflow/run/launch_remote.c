@@ -76,8 +76,8 @@ static bool avoid_obstacles(struct remote_launch *remote, bool ports_too)
     bool found = false;
     LIST_EACH (host, &remote->hosts) {
         struct device device = {host_of_agent(remote, host), NO_GPU, 0};
-        if (host->silence) {
-            context_notice(launch->context, "%s", agents_silence_text(remote->arena, host));
+        if (host->why_unreachable) {
+            context_notice(launch->context, "%s", agents_unreachable_text(remote->arena, host));
         } else if (host->reply.verb == VERB_REFUSAL &&
                    (ports_too || host->reply.number != LEASE_PORT_TAKEN)) {
             char *reason;

@@ -3,7 +3,6 @@
 #include <math.h>
 #include <poll.h>
 #include <signal.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -57,7 +56,7 @@ bool supervisor_start(struct supervisor *supervisor, const struct supervised_tas
     struct child child = {.command = task->command,
                           .own_group = !supervisor->attached,
                           .inherits_files = true,
-                          .parent_death_signal = task->tied ? SIGTERM : 0,
+                          .parent_death_signal = task->stops_with_parent ? SIGTERM : 0,
                           .loads_in_background = true};
     LIST_EACH (variable, &task->variables) {
         const char *value = variable->value;
@@ -119,16 +118,9 @@ static void relay_load_error(struct supervisor *supervisor, const struct task_pr
     struct error error = {.arena = supervisor->arena};
     error_fail(&error, STATUS_SYSTEM, "cannot run \"%s\": %s", task->program,
                strerror(task->child.code));
-    char *text;
-    size_t length;
-    struct terminal in_memory = supervisor->attached ? terminal_open(stderr) : (struct terminal){0};
-    if (!(in_memory.file = open_memstream(&text, &length)))
-        out_of_memory();
-    report_error(&in_memory, &error);
-    fclose(in_memory.file);
+    const char *text = report_error_text(supervisor->arena, &error, supervisor->attached);
     supervisor->listener.on_output(supervisor->listener.context, task->number, STDERR_FILENO, text,
-                                   length);
-    free(text);
+                                   strlen(text));
 }
 
 static void finish_task(struct supervisor *supervisor, struct task_process *task)

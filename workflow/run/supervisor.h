@@ -19,7 +19,7 @@ struct supervised_task {
     struct strings command;
     struct pairs variables; // changes to this process's own; a NULL value removes one
     bool takes_input;
-    bool tied; // it gets SIGTERM if this process dies
+    bool stops_with_parent; // it gets SIGTERM if this process dies
 };
 
 struct supervisor;

@@ -31,7 +31,7 @@ static const char *field(struct arena *arena, const char *line, const char *key)
 }
 
 // From "gpu:h100:2(IDX:0,3),shard:1(0/4,1/4)".
-static void read_gpus(struct arena *arena, const char *resources, struct slurm_share *share)
+static void read_gpus(struct arena *arena, const char *resources, struct slurm_host_amount *share)
 {
     struct number_list listed = {0};
     for (const char *at = resources; *at; at += *at == ',') {
@@ -56,7 +56,7 @@ static void read_gpus(struct arena *arena, const char *resources, struct slurm_s
 static bool read_share(struct arena *arena, const char *line, struct slurm_job *job,
                        struct error *error)
 {
-    struct slurm_share share = {0};
+    struct slurm_host_amount share = {0};
     if (!hostlist_expand(arena, field(arena, line, "Nodes"), (struct place){0}, &share.hosts,
                          error))
         return false;

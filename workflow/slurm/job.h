@@ -6,7 +6,7 @@
 #include "os/timed_child.h"
 
 // Of each of some hosts.
-struct slurm_share {
+struct slurm_host_amount {
     struct strings hosts;
     uint64_t cpus, memory; // in thousandths and bytes; 0 where it is not said
     LIST(uint8_t) gpus;    // as Slurm numbers a host's GPUs
@@ -16,7 +16,7 @@ struct slurm_job {
     bool running;
     bool gpus_by_host; // any GPUs were requested per host, not in total or per task
     int64_t ends_at;   // 0 without a time limit
-    LIST(struct slurm_share) shares;
+    LIST(struct slurm_host_amount) shares;
 };
 
 // `scontrol --details show WHAT [WHICH]`, ready to be run.

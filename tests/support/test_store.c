@@ -1,4 +1,4 @@
-#include "tests/support/ledger.h"
+#include "tests/support/test_store.h"
 
 #include <stdlib.h>
 
@@ -6,32 +6,32 @@
 #include "config/request.h"
 #include "workflow/origin.h"
 
-struct ledger_world ledger_world;
+struct test_store_world test_store_world;
 
-int ledger_setup(void **state)
+int test_store_setup(void **state)
 {
-    ledger_world = (struct ledger_world){.milliseconds = LEDGER_EPOCH * 1000};
+    test_store_world = (struct test_store_world){.milliseconds = TEST_STORE_EPOCH * 1000};
     return scratch_setup(state);
 }
 
 static int64_t read_clock(void)
 {
-    return ledger_world.milliseconds;
+    return test_store_world.milliseconds;
 }
 
 static bool run_lives(const char *run_identity)
 {
-    return !text_equal(run_identity, ledger_world.dead_run);
+    return !text_equal(run_identity, test_store_world.dead_run);
 }
 
 static void find_ended_allocations(const struct strings *ids, bool *ended)
 {
-    ledger_world.slurm_calls++;
+    test_store_world.slurm_calls++;
     for (size_t i = 0; i < ids->count; i++)
-        ended[i] = text_equal(ids->items[i], ledger_world.ended_allocation);
+        ended[i] = text_equal(ids->items[i], test_store_world.ended_allocation);
 }
 
-struct store_setup ledger_setup_for(struct scratch *scratch, const char *user)
+struct store_setup test_store_setup_for(struct scratch *scratch, const char *user)
 {
     return (struct store_setup){.path = scratch->store,
                                 .user = user,
@@ -42,9 +42,9 @@ struct store_setup ledger_setup_for(struct scratch *scratch, const char *user)
                                 .parse_origin = origin_parse};
 }
 
-struct store *ledger_open(struct scratch *scratch, const char *user, const char *allocation)
+struct store *test_store_open(struct scratch *scratch, const char *user, const char *allocation)
 {
-    struct store_setup setup = ledger_setup_for(scratch, user);
+    struct store_setup setup = test_store_setup_for(scratch, user);
     setup.allocation = allocation;
     return store_new(scratch->arena, &setup);
 }
@@ -56,7 +56,7 @@ static const struct source *source_of(struct scratch *scratch, const char *text)
     return source;
 }
 
-const struct cluster *ledger_cluster(struct scratch *scratch, const char *yaml)
+const struct cluster *test_store_cluster(struct scratch *scratch, const char *yaml)
 {
     struct error error = {.arena = scratch->arena};
     const struct cluster *cluster =
@@ -81,8 +81,8 @@ static struct device parse_device(struct scratch *scratch, const struct cluster 
     return (struct device){host, (int16_t)index, index};
 }
 
-struct draft ledger_draft(struct scratch *scratch, const char *request, const char *cluster,
-                          const char *devices)
+struct draft test_store_draft(struct scratch *scratch, const char *request, const char *cluster,
+                              const char *devices)
 {
     struct error error = {.arena = scratch->arena};
     const struct request_file *file =
@@ -91,7 +91,8 @@ struct draft ledger_draft(struct scratch *scratch, const char *request, const ch
         fail_msg("%s", error.message);
         abort();
     }
-    struct plan plan = plan_new(scratch->arena, &file->request, ledger_cluster(scratch, cluster));
+    struct plan plan =
+        plan_new(scratch->arena, &file->request, test_store_cluster(scratch, cluster));
     for (size_t j = 0; devices && j < file->request.jobs.count; j++) {
         const struct job *job = &file->request.jobs.items[j];
         for (uint32_t i = 0; i < job->replicas * job->ranks; i++)
@@ -100,20 +101,20 @@ struct draft ledger_draft(struct scratch *scratch, const char *request, const ch
     return (struct draft){
         {.plan = plan, .results = plan_results(scratch->arena, &plan)},
         {.origin = {.request = request, .cluster = cluster, .resolved_request = plan.request},
-         .stands = true}};
+         .is_held_plan = true}};
 }
 
-int64_t ledger_record(struct store *store, struct draft *draft)
+int64_t test_store_record(struct store *store, struct draft *draft)
 {
-    if (!draft->recording.stands && !draft->recording.run_identity)
+    if (!draft->recording.is_held_plan && !draft->recording.run_identity)
         draft->recording.run_identity = "a run";
     WRITE(store_record, store, &draft->placement, &draft->recording);
     return draft->placement.id;
 }
 
-const char *ledger_taken(struct scratch *scratch, struct store *store, const char *yaml)
+const char *test_store_taken(struct scratch *scratch, struct store *store, const char *yaml)
 {
-    const struct cluster *cluster = ledger_cluster(scratch, yaml);
+    const struct cluster *cluster = test_store_cluster(scratch, yaml);
     struct usage *usage = usage_new(scratch->arena, cluster);
     READ(store_read_usage, store, usage, 0);
     struct strings taken = {0};
@@ -131,9 +132,9 @@ const char *ledger_taken(struct scratch *scratch, struct store *store, const cha
     return text_join(scratch->arena, &taken, " ");
 }
 
-struct entry ledger_entry(struct store *store, const char *ref)
+struct placement_row test_store_entry(struct store *store, const char *ref)
 {
-    struct entry entry;
+    struct placement_row entry;
     READ(store_find, store, ref, &entry);
     return entry;
 }

@@ -6,5 +6,5 @@
 
 // The spec of each host of the cluster, or with a `host` other than NO_HOST of that one alone. A
 // host with nothing to check has NULL.
-struct host_work **plan_work(struct arena *arena, const struct plan *plan,
-                             const struct check_options *options, uint32_t host);
+struct check_spec **check_specs_of_plan(struct arena *arena, const struct plan *plan,
+                                        const struct check_options *options, uint32_t host);

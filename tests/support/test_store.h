@@ -6,36 +6,37 @@
 #include "tests/support/program.h"
 
 // 2027-01-02T03:00:00Z.
-#define LEDGER_EPOCH INT64_C(1798858800)
+#define TEST_STORE_EPOCH INT64_C(1798858800)
 
-// What the stores of ledger_open are told. LEDGER_TEST resets it.
-extern struct ledger_world {
+// What the stores of test_store_open are told. TEST_STORE_TEST resets it.
+extern struct test_store_world {
     int64_t milliseconds;
     const char *dead_run, *ended_allocation;
     int slurm_calls;
-} ledger_world;
+} test_store_world;
 
-int ledger_setup(void **state);
-#define LEDGER_TEST(test) cmocka_unit_test_setup_teardown(test, ledger_setup, scratch_teardown)
+int test_store_setup(void **state);
+#define TEST_STORE_TEST(test) \
+    cmocka_unit_test_setup_teardown(test, test_store_setup, scratch_teardown)
 
-struct store_setup ledger_setup_for(struct scratch *scratch, const char *user);
-struct store *ledger_open(struct scratch *scratch, const char *user, const char *allocation);
+struct store_setup test_store_setup_for(struct scratch *scratch, const char *user);
+struct store *test_store_open(struct scratch *scratch, const char *user, const char *allocation);
 
 struct draft {
     struct placement placement;
     struct recording recording; // of a `plan`
 };
 
-const struct cluster *ledger_cluster(struct scratch *scratch, const char *yaml);
+const struct cluster *test_store_cluster(struct scratch *scratch, const char *yaml);
 // `devices` has a device for each rank in turn, as in "a:0 a:1 b:cpu". With NULL they are left to
 // the caller.
-struct draft ledger_draft(struct scratch *scratch, const char *request, const char *cluster,
-                          const char *devices);
+struct draft test_store_draft(struct scratch *scratch, const char *request, const char *cluster,
+                              const char *devices);
 // In a transaction of its own. What is not a held plan gets a run. Returns the id.
-int64_t ledger_record(struct store *store, struct draft *draft);
+int64_t test_store_record(struct store *store, struct draft *draft);
 // The share that is taken of each GPU, as in "a:0=1000 a:1=drained"; "" if all is free.
-const char *ledger_taken(struct scratch *scratch, struct store *store, const char *yaml);
-struct entry ledger_entry(struct store *store, const char *ref);
+const char *test_store_taken(struct scratch *scratch, struct store *store, const char *yaml);
+struct placement_row test_store_entry(struct store *store, const char *ref);
 
 // Runs a call that takes `error` last, and fails the test with the message.
 #define SUCCEED(function, ...)                            \

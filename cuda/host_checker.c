@@ -1,4 +1,4 @@
-#include "cuda/inspect.h"
+#include "cuda/host_checker.h"
 
 #include "cuda/network.h"
 #include "cuda/sysfs.h"
@@ -27,7 +27,7 @@ static void add_logged_xids(struct host_checker *checker, const uint32_t *target
 static void check_log_and_network(struct host_checker *checker, const uint32_t *targets,
                                   size_t count)
 {
-    const struct host_work *spec = checker->spec;
+    const struct check_spec *spec = checker->spec;
     add_logged_xids(checker, targets, count);
     if (spec->spans_hosts || spec->lists_ports)
         network_check(checker->arena, sysfs_hardware_root(), spec->spans_hosts, &checker->host);
@@ -36,7 +36,7 @@ static void check_log_and_network(struct host_checker *checker, const uint32_t *
 bool host_checker_run(struct host_checker *checker, struct error *error)
 {
     struct arena *arena = checker->arena;
-    const struct host_work *spec = checker->spec;
+    const struct check_spec *spec = checker->spec;
     size_t count = spec->targets.count, tested = 0;
     checker->checks = NEW_ARRAY(arena, struct device_check, count);
     checker->found = COPY_ARRAY(arena, spec->targets.items, count);

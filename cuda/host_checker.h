@@ -8,7 +8,7 @@
 
 struct host_checker {
     struct arena *arena;
-    const struct host_work *spec;
+    const struct check_spec *spec;
     const struct machine *machine; // NULL: discovered if it is needed
     void (*progress)(void *context, double fraction);
     void *context;
