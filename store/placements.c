@@ -67,13 +67,13 @@ bool store_find(struct store *store, const char *ref, struct placement_row *entr
 bool store_read_rank_map(struct store *store, int64_t id, struct rank_map *rank_map,
                          struct error *error)
 {
-    return store_read_rank_map_into(store, store->arena, id, rank_map, error);
+    return store_read_rank_map_into(store, store->arena, NULL, id, rank_map, error);
 }
 
-bool store_read_rank_map_into(struct store *store, struct arena *arena, int64_t id,
-                              struct rank_map *rank_map, struct error *error)
+bool store_read_rank_map_into(struct store *store, struct arena *arena, struct host_cache *hosts,
+                              int64_t id, struct rank_map *rank_map, struct error *error)
 {
-    rank_rows_read_rank_map(store, arena, id, rank_map);
+    rank_rows_read_rank_map(store, arena, hosts, id, rank_map);
     return sql_succeeded(store, error);
 }
 
@@ -147,7 +147,7 @@ static void read_caveats(struct store *store, int64_t id, struct plan *plan)
 static void read_moves(struct store *store, struct placement *placement)
 {
     struct rank_map before;
-    rank_rows_read_rank_map(store, store->arena, placement->replaced_id, &before);
+    rank_rows_read_rank_map(store, store->arena, NULL, placement->replaced_id, &before);
     if (store->failure)
         return;
     rank_map_respell(&before, placement->plan.cluster);

@@ -36,9 +36,10 @@ bool store_find(struct store *store, const char *ref, struct placement_row *entr
                 struct error *error);
 bool store_read_rank_map(struct store *store, int64_t id, struct rank_map *rank_map,
                          struct error *error);
-// For reading many, each into an arena that is soon freed.
-bool store_read_rank_map_into(struct store *store, struct arena *arena, int64_t id,
-                              struct rank_map *rank_map, struct error *error);
+// For reading many, each into an arena that is soon freed. Unless `hosts` is NULL, the names of
+// hosts are in it, and last until it is next used.
+bool store_read_rank_map_into(struct store *store, struct arena *arena, struct host_cache *hosts,
+                              int64_t id, struct rank_map *rank_map, struct error *error);
 bool store_read_text(struct store *store, int64_t id, const char **text, struct error *error);
 // The request as it was resolved for planning, with no value under `env`, in `arena`.
 bool store_read_request(struct store *store, struct arena *arena, const struct placement_row *entry,

@@ -15,6 +15,9 @@ enum { LONGEST_DELAY = 20000, LONG_WAIT = 5000000, LONGEST_WAIT = 600000000 };
 
 struct store *store_new(struct arena *arena, const struct store_setup *setup)
 {
+    // Counting SQLite's memory takes a mutex in every allocation. After its first use, this is
+    // ignored.
+    sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
     struct store *store = NEW(arena, struct store);
     *store = (struct store){.arena = arena, .setup = *setup, .file = -1};
     return store;

@@ -46,3 +46,11 @@ enum hold_state {
     HOLD_IDLE,     // recorded, and nothing runs on it
     HOLD_RUNNING,
 };
+
+// The hosts of one host list that have been read, so that the next placement on it need not read
+// them again. `struct host_cache cache = {0};`, and free its arena afterwards.
+struct host_cache {
+    struct arena arena;
+    int64_t host_list;
+    LIST(struct stored_host *) blocks;
+};

@@ -58,7 +58,7 @@ struct device_ref hosts_device(const struct stored_host *host, int32_t physical)
     return (struct device_ref){host->name, has_uuid ? host->uuids[physical] : NULL, physical};
 }
 
-struct stored_host *hosts_read_block(struct store *store, struct arena *arena, int64_t first)
+static struct stored_host *read_block(struct store *store, struct arena *arena, int64_t first)
 {
     struct stored_host *block = NEW_ARRAY(arena, struct stored_host, HOSTS_AT_ONCE);
     sqlite3_stmt *query = SQL_QUERY(store, SELECT_HOSTS " WHERE id BETWEEN ? AND ?",
@@ -67,6 +67,18 @@ struct stored_host *hosts_read_block(struct store *store, struct arena *arena, i
         block[(uint64_t)sql_integer_at(query, 0) % HOSTS_AT_ONCE] =
             hosts_unpack(store, arena, query);
     return block;
+}
+
+const struct stored_host *hosts_read(struct store *store, struct arena *arena,
+                                     struct host_cache *cache, uint32_t index)
+{
+    uint32_t block = index / HOSTS_AT_ONCE;
+    while (cache->blocks.count <= block)
+        LIST_ADD(arena, &cache->blocks, NULL);
+    if (!cache->blocks.items[block])
+        cache->blocks.items[block] =
+            read_block(store, arena, host_id(cache->host_list, block * HOSTS_AT_ONCE));
+    return &cache->blocks.items[block][index % HOSTS_AT_ONCE];
 }
 
 void hosts_locate(struct store *store, struct device_ref *gpu)

@@ -25,8 +25,9 @@ struct stored_host {
 #define SELECT_HOSTS "SELECT id, name, uuid_width, uuids FROM host"
 
 struct stored_host hosts_unpack(struct store *store, struct arena *arena, sqlite3_stmt *query);
-// HOSTS_AT_ONCE from the id `first`. One that is not listed has no name.
-struct stored_host *hosts_read_block(struct store *store, struct arena *arena, int64_t first);
+// A host of the cache's host list, read into `arena`. One that is not listed has no name.
+const struct stored_host *hosts_read(struct store *store, struct arena *arena,
+                                     struct host_cache *cache, uint32_t index);
 struct device_ref hosts_device(const struct stored_host *host, int32_t physical);
 
 // Finds where a GPU was last recorded, given its UUID or a start of it that fits no other, and

@@ -162,14 +162,19 @@ void rank_rows_read_plan(struct store *store, int64_t placement, struct plan *pl
         sql_damaged(store, "a placement's ranks");
 }
 
-void rank_rows_read_rank_map(struct store *store, struct arena *arena, int64_t placement,
-                             struct rank_map *rank_map)
+void rank_rows_read_rank_map(struct store *store, struct arena *arena, struct host_cache *kept,
+                             int64_t placement, struct rank_map *rank_map)
 {
-    LIST(struct stored_host *) blocks = {0};
+    struct host_cache *cache = kept ? kept : NEW(arena, struct host_cache);
+    struct arena *host_arena = kept ? &kept->arena : arena;
     *rank_map = (struct rank_map){0};
     sqlite3_stmt *query = SQL_QUERY(store, SELECT_ROWS, sql_integer(placement));
     uint32_t filled = 0, total = 0;
     for (struct rank_row row; rank_rows_next(store, query, &row);) {
+        if (!rank_map->count && cache->host_list != row.host_list) {
+            arena_free(&cache->arena);
+            *cache = (struct host_cache){.host_list = row.host_list};
+        }
         if (filled == total) {
             filled = 0;
             total = row.replicas * row.ranks;
@@ -177,14 +182,10 @@ void rank_rows_read_rank_map(struct store *store, struct arena *arena, int64_t p
                      (struct rank_map_job){text_copy(arena, row.job, strlen(row.job)), row.replicas,
                                            row.ranks, NEW_ARRAY(arena, struct device_ref, total)});
         }
+        const struct stored_host *host = NULL;
         for (uint32_t i = 0; i < row.count && filled < total; i++) {
-            uint32_t index = row.devices[i].host, block = index / HOSTS_AT_ONCE;
-            while (blocks.count <= block)
-                LIST_ADD(arena, &blocks, NULL);
-            if (!blocks.items[block])
-                blocks.items[block] =
-                    hosts_read_block(store, arena, host_id(row.host_list, block * HOSTS_AT_ONCE));
-            const struct stored_host *host = &blocks.items[block][index % HOSTS_AT_ONCE];
+            if (!i || row.devices[i].host != row.devices[i - 1].host)
+                host = hosts_read(store, host_arena, cache, row.devices[i].host);
             if (!host->name)
                 sql_damaged(store, "a placement's host");
             rank_map->items[rank_map->count - 1].devices[filled++] =

@@ -10,8 +10,9 @@ enum { ROW_RANKS = 256 };
 void rank_rows_write(struct store *store, int64_t placement, int64_t host_list,
                      const struct plan *plan);
 
-void rank_rows_read_rank_map(struct store *store, struct arena *arena, int64_t placement,
-                             struct rank_map *rank_map);
+// Its hosts' names are in `kept`, or in `arena` if that is NULL.
+void rank_rows_read_rank_map(struct store *store, struct arena *arena, struct host_cache *kept,
+                             int64_t placement, struct rank_map *rank_map);
 // Fills in the devices of a plan of the placement's own request and cluster.
 void rank_rows_read_plan(struct store *store, int64_t placement, struct plan *plan);
 

@@ -24,6 +24,7 @@ struct suspects {
     struct arena *arena;
     LIST(struct suspect) all;
     struct map hosts, uuids, positions;
+    struct host_cache stored_hosts;
 };
 
 struct gpu_position {
@@ -39,8 +40,10 @@ static uint32_t find_gpu(const struct suspects *suspects, uint32_t host, struct 
         return index;
     index = map_find(&suspects->positions, &(struct gpu_position){host, gpu.physical},
                      sizeof(struct gpu_position));
-    return index != MAP_ABSENT && gpu.uuid && suspects->all.items[index].device.uuid ? MAP_ABSENT
-                                                                                     : index;
+    if (index == MAP_ABSENT)
+        return index;
+    gpu.host = suspects->all.items[index].device.host; // `host` has matched the names already
+    return device_ref_same(suspects->all.items[index].device, gpu) ? index : MAP_ABSENT;
 }
 
 static void add_suspects(struct suspects *suspects, struct device_ref device)
@@ -89,8 +92,9 @@ static bool count_placement(struct suspects *suspects, struct store *store, int6
     bool is_first = evidence == USED && !suspects->all.count;
     struct arena scratch = {0};
     struct rank_map rank_map = {0};
-    bool read = store_read_rank_map_into(store, is_first ? suspects->arena : &scratch, id,
-                                         &rank_map, error);
+    bool read = is_first ? store_read_rank_map(store, id, &rank_map, error)
+                         : store_read_rank_map_into(store, &scratch, &suspects->stored_hosts, id,
+                                                    &rank_map, error);
     for (size_t j = 0; read && j < rank_map.count; j++) {
         const struct rank_map_job *job = &rank_map.items[j];
         size_t count = (size_t)job->replicas * job->ranks;
@@ -188,6 +192,7 @@ bool suspects_find(const struct context *context, const struct strings *refs,
                 count_refs(&suspects, store, refs, &placements, error) &&
                 count_good_runs(&suspects, store, filter, placements, error);
     store_close(store);
+    arena_free(&suspects.stored_hosts.arena);
     if (read)
         *rows = rank_common(&suspects, placements);
     return read;

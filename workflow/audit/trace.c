@@ -35,7 +35,7 @@ static bool trace_placement(struct arena *arena, struct arena *scratch, struct s
     // A request need not say which type of device a job gets, so this goes by what it got.
     struct rank_map rank_map = {0};
     if (request->jobs.count > 1 &&
-        !store_read_rank_map_into(store, scratch, entry->id, &rank_map, error))
+        !store_read_rank_map_into(store, scratch, NULL, entry->id, &rank_map, error))
         return false;
     for (size_t j = 0; j < request->jobs.count; j++) {
         const struct job *job = &request->jobs.items[j];
