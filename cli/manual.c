@@ -42,6 +42,8 @@ static const struct manual_term variables[] = {
                              "default is 15 seconds, or a minute while it starts."},
     {"DPENGINE_FSROOT",
      "In a container, the folder under which the host's `/sys`, `/dev` and `/proc` are mounted."},
+    {"DPENGINE_DEBUG", "If it is `1`, `plan` and `run` print each strategy that the solver tried, "
+                       "and the one that won, on standard error."},
     {"DPENGINE_HOST_TIMEOUT",
      "How long another host may take to answer, such as `5m`. The default is a minute."},
     {"CUDA_VISIBLE_DEVICES", "Which of this machine's GPUs may be used, and in which order."},

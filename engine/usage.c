@@ -29,7 +29,7 @@ static struct gpu_use *touch_gpus(struct usage *usage, uint32_t host)
     return use->gpus;
 }
 
-// Hosts without a limit take any number of claims, whose sum must not wrap.
+// Hosts without a limit take any number of amounts, whose sum must not wrap.
 static uint64_t add_up(uint64_t a, uint64_t b)
 {
     return a + b < a ? UINT64_MAX : a + b;

@@ -58,7 +58,7 @@ static inline struct gpu_use usage_gpu(const struct usage *usage, uint32_t host,
     return gpu;
 }
 
-// Whether a claim fits beside what is taken. Memory that is not stated is no limit here.
+// Whether an amount fits beside what is taken. Memory that is not stated is no limit here.
 bool usage_gpu_fits(const struct usage *usage, struct device device, struct gpu_amount amount);
-// How many more times the claim fits on the host; UINT32_MAX if without limit.
+// How many more times the amount fits on the host; UINT32_MAX if without limit.
 uint32_t usage_host_fits(const struct usage *usage, uint32_t host, struct host_amount amount);

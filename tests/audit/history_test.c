@@ -10,17 +10,17 @@
 #define PLAIN "hosts: [{names: 'a,b', gpus: {count: 4}}]"
 
 struct stay {
-    const char *user, *name, *cluster, *seats;
+    const char *user, *name, *cluster, *devices;
     int from_minute, to_minute;
     int exit_status, failed_task; // of a run that has an exit status
 };
 
 static void stay(struct scratch *scratch, struct stay stay)
 {
-    size_t tasks = (strlen(stay.seats) + 1) / strlen("a:0 ");
+    size_t tasks = (strlen(stay.devices) + 1) / strlen("a:0 ");
     const char *request =
         text_format(scratch->arena, "name: %s\njobs: [{name: j, tasks: %zu}]", stay.name, tasks);
-    struct draft draft = test_store_draft(scratch, request, stay.cluster, stay.seats);
+    struct draft draft = test_store_draft(scratch, request, stay.cluster, stay.devices);
     struct store *store = test_store_open(scratch, stay.user, NULL);
     draft.recording.is_held_plan = false;
     test_store_world.milliseconds = (TEST_STORE_EPOCH + 60 * stay.from_minute) * 1000;

@@ -294,7 +294,7 @@ static void env_reaches_tasks_and_never_the_store(void **state)
     assert_status(shell(scratch, "grep -q hunter \"$DPENGINE_DB\"*"), 1);
 }
 
-static void a_standing_plan_is_taken_up_and_left_held(void **state)
+static void a_held_plan_is_taken_up_and_left_held(void **state)
 {
     struct scratch *scratch = *state;
     scratch_write(scratch, "job.yaml",
@@ -342,7 +342,7 @@ int main(void)
         BOX_TEST(children_from_before_the_run_are_not_waited_for),
         BOX_TEST(tasks_are_bound_near_their_gpus),
         BOX_TEST(env_reaches_tasks_and_never_the_store),
-        BOX_TEST(a_standing_plan_is_taken_up_and_left_held),
+        BOX_TEST(a_held_plan_is_taken_up_and_left_held),
         BOX_TEST(a_closed_pipe_ends_the_tasks_as_in_a_pipeline),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

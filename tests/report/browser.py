@@ -20,7 +20,7 @@ FLAGS = [
     "--hide-scrollbars",
     *(["--no-sandbox"] if os.geteuid() == 0 else []),  # it will not start as root otherwise
 ]
-PATIENCE_SECONDS = 120
+TIMEOUT_SECONDS = 120
 
 
 def high_pipe():
@@ -63,7 +63,7 @@ class Browser:
 
     def receive(self):
         while b"\0" not in self.unread:
-            if not select.select([self.replies], [], [], PATIENCE_SECONDS)[0]:
+            if not select.select([self.replies], [], [], TIMEOUT_SECONDS)[0]:
                 raise TimeoutError("Chromium does not answer")
             if not (chunk := os.read(self.replies, 1 << 20)):
                 raise EOFError("Chromium has gone")

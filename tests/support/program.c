@@ -14,7 +14,7 @@
 #include "cuda/driver.h"
 #include "tests/support/standin.h"
 
-enum { PATIENCE_SECONDS = 120, POLL_MICROSECONDS = 500 };
+enum { TIMEOUT_SECONDS = 120, POLL_MICROSECONDS = 500 };
 
 static const char *absolute(struct arena *arena, const char *path)
 {
@@ -195,7 +195,7 @@ struct outcome program_wait(struct scratch *scratch, struct process process)
 {
     int status = 0;
     for (time_t began = time(NULL); waitpid(process.pid, &status, WNOHANG) == 0;) {
-        if (time(NULL) - began > PATIENCE_SECONDS)
+        if (time(NULL) - began > TIMEOUT_SECONDS)
             fail_msg("the program does not end:\n%s", scratch_read(scratch, process.err_path));
         usleep(POLL_MICROSECONDS);
     }
@@ -220,7 +220,7 @@ void scratch_await(struct scratch *scratch, const char *name, const char *part)
         const char *text = scratch_read(scratch, name);
         if (text && strstr(text, part))
             return;
-        if (time(NULL) - began > PATIENCE_SECONDS)
+        if (time(NULL) - began > TIMEOUT_SECONDS)
             fail_msg("\"%s\" never came in %s:\n%s", part, name, text ? text : "(no file)");
     }
 }

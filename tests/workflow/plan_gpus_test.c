@@ -114,7 +114,7 @@ static void a_failed_gpu_is_replaced_or_the_old_plan_stands(void **state)
     standin_present(scratch, FOUR_GPUS "gpu 0 flipped-bit\n");
     struct outcome refused = DPENGINE(scratch, "plan", "a.yaml");
     assert_status(refused, 4);
-    assert_contains(refused.err, "placement 2 still stands");
+    assert_contains(refused.err, "placement 2 is still held");
     assert_string_equal(scratch_sql(scratch, "SELECT id FROM placements WHERE ended_at IS NULL"),
                         "2\n");
     assert_string_equal(scratch_sql(scratch, "SELECT DISTINCT physical FROM checks "

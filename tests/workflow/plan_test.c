@@ -181,7 +181,7 @@ static void a_replacement_that_does_not_fit_leaves_the_old_one(void **state)
     assert_status(DPENGINE(scratch, "plan", request(scratch, "a", 4)), 0);
     struct outcome refused = DPENGINE(scratch, "plan", request(scratch, "a", 6));
     assert_status(refused, 3);
-    assert_contains(refused.err, "placement 2 still stands");
+    assert_contains(refused.err, "placement 2 is still held");
     assert_string_equal(held(scratch), "1,2\n");
     assert_status(DPENGINE(scratch, "plan", request(scratch, "a", 5)), 0);
 }

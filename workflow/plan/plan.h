@@ -41,7 +41,7 @@ const struct request *planner_request(const struct planner *planner);
 struct store *planner_store(const struct planner *planner);
 
 // Solves, reserves, checks, routes around bad devices and records. On failure nothing new is held,
-// and what it would have replaced still stands. It may be called again after STATUS_NO_PLAN.
+// and what it would have replaced is still held. It may be called again after STATUS_NO_PLAN.
 bool planner_place(struct planner *planner, const struct plan_run *run, struct placement *placement,
                    struct error *error);
 // What others held when the placement was made.

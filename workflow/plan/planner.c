@@ -255,7 +255,7 @@ static void refuse(struct planner *planner, struct error *error)
         }
     }
     if (placing->predecessor.id)
-        error_note(error, "placement %" PRId64 " still stands", placing->predecessor.id);
+        error_note(error, "placement %" PRId64 " is still held", placing->predecessor.id);
     record_refusal(planner, error);
 }
 
