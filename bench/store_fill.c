@@ -65,7 +65,7 @@ static bool place(struct filler *filler, int step, struct error *error)
     struct placement placement = {.plan = plan_new(arena, &file->request, filler->cluster)};
     scatter(filler, placement.plan.jobs[0].devices, ranks);
     placement.results = plan_results(arena, &placement.plan);
-    struct recording recording = {.origin = {.request = yaml.bytes,
+    struct recording recording = {.inputs = {.request = yaml.bytes,
                                              .cluster = filler->cluster_text->text,
                                              .resolved_request = &file->request},
                                   .run_identity = "run"};

@@ -237,7 +237,7 @@ void environment_build(struct environment *environment, const struct task *task)
         set_near(environment, task, VARIABLE_DPENGINE_NIC);
         set_near(environment, task, VARIABLE_DPENGINE_CPUS);
     }
-    if (!environment->bare)
+    if (!environment->from_gpus_option)
         set_ranks(environment, task, alone);
 
     for (enum variable variable = 0; variable < VARIABLE_COUNT; variable++)

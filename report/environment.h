@@ -37,7 +37,8 @@ struct strings variables_of_user(struct arena *arena, const struct job *job,
 struct environment {
     struct arena *arena;
     const struct tasks *tasks;
-    bool bare; // `run --gpus`: no ranks and no address, since the command may be a launcher
+    bool from_gpus_option; // `run --gpus`: no ranks and no address, since the command may be a
+                           // launcher
     // Each group has a container that shows its GPUs alone, numbered from 0, and is not known to be
     // near any CPU or NIC.
     bool in_container;

@@ -29,25 +29,25 @@ static sqlite3_stmt *query_placements(struct store *store, const char *select,
 }
 
 bool store_list_placements(struct store *store, const struct filter *filter,
-                           struct placement_rows *entries, struct error *error)
+                           struct placement_rows *rows, struct error *error)
 {
-    *entries = (struct placement_rows){0};
+    *rows = (struct placement_rows){0};
     struct device_search *search =
         device_filter_is_set(&filter->devices) ? device_search_new(store, &filter->devices) : NULL;
     const char *select = search                 ? SELECT_CANDIDATES
                          : filter->without_runs ? SELECT_PLACEMENTS_WITHOUT_RUNS
                                                 : SELECT_PLACEMENTS;
     sqlite3_stmt *query = query_placements(store, select, filter);
-    while (!filter_is_met(filter, entries->count) && sql_next(store, query)) {
+    while (!filter_is_met(filter, rows->count) && sql_next(store, query)) {
         int64_t id = sql_integer_at(query, 0);
         if (hold_has_ended(store, id) && hold_changed(store, id)->ended_at < filter->since)
             continue;
-        struct placement_row entry;
+        struct placement_row row;
         if (!search)
-            LIST_ADD(store->arena, entries, placement_row_at(store, query));
+            LIST_ADD(store->arena, rows, placement_row_at(store, query));
         else if (device_search_matches(search, id, sql_integer_at(query, 1)) &&
-                 placement_row_read(store, id, &entry))
-            LIST_ADD(store->arena, entries, entry);
+                 placement_row_read(store, id, &row))
+            LIST_ADD(store->arena, rows, row);
     }
     return sql_succeeded(store, error);
 }

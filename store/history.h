@@ -7,7 +7,7 @@
 
 // The placements that were held at some moment of the filter's time, the newest first.
 bool store_list_placements(struct store *store, const struct filter *filter,
-                           struct placement_rows *entries, struct error *error);
+                           struct placement_rows *rows, struct error *error);
 
 struct device_refs {
     LIST_FIELDS(struct device_ref);

@@ -56,11 +56,11 @@ static bool explain_unknown(struct store *store, const char *ref, struct error *
     return error_help(error, "`dpengine history` lists the placements");
 }
 
-bool store_find(struct store *store, const char *ref, struct placement_row *entry,
+bool store_find(struct store *store, const char *ref, struct placement_row *row,
                 struct error *error)
 {
-    bool found = (is_id(ref) && placement_row_read(store, strtoll(ref, NULL, 10), entry)) ||
-                 placement_row_read(store, find_name(store, ref), entry);
+    bool found = (is_id(ref) && placement_row_read(store, strtoll(ref, NULL, 10), row)) ||
+                 placement_row_read(store, find_name(store, ref), row);
     return sql_succeeded(store, error) && (found || explain_unknown(store, ref, error));
 }
 
@@ -110,29 +110,28 @@ static struct snapshot_ids read_snapshot_ids(struct store *store, int64_t id)
 }
 
 // With a NULL `cluster`, only the request is read.
-static bool read_inputs(struct store *store, struct arena *arena, const struct placement_row *entry,
+static bool read_inputs(struct store *store, struct arena *arena, const struct placement_row *row,
                         struct snapshot_ids ids, const struct request **request,
                         const struct cluster **cluster, struct error *error)
 {
     if (ids.request) {
-        *request = resolved_read_request(store, arena, ids.request, entry->name);
+        *request = resolved_read_request(store, arena, ids.request, row->name);
         if (cluster)
-            *cluster = resolved_read_cluster(store, ids.cluster, entry->machine);
+            *cluster = resolved_read_cluster(store, ids.cluster, row->machine);
         return sql_succeeded(store, error);
     }
-    struct origin origin = {.request = documents_read(store, arena, entry->request_id),
-                            .machine = entry->machine};
-    if (cluster && entry->cluster_id)
-        origin.cluster = documents_read(store, arena, entry->cluster_id);
+    struct placement_inputs inputs = {.request = documents_read(store, arena, row->request_id),
+                                      .machine = row->machine};
+    if (cluster && row->cluster_id)
+        inputs.cluster = documents_read(store, arena, row->cluster_id);
     return sql_succeeded(store, error) &&
-           store->setup.parse_origin(arena, entry->id, &origin, request, cluster, error);
+           store->setup.parse_inputs(arena, row->id, &inputs, request, cluster, error);
 }
 
-bool store_read_request(struct store *store, struct arena *arena, const struct placement_row *entry,
+bool store_read_request(struct store *store, struct arena *arena, const struct placement_row *row,
                         const struct request **request, struct error *error)
 {
-    return read_inputs(store, arena, entry, read_snapshot_ids(store, entry->id), request, NULL,
-                       error);
+    return read_inputs(store, arena, row, read_snapshot_ids(store, row->id), request, NULL, error);
 }
 
 static void read_caveats(struct store *store, int64_t id, struct plan *plan)
@@ -155,31 +154,31 @@ static void read_moves(struct store *store, struct placement *placement)
     placement->moves = rank_map_moves(store->arena, &before, &after);
 }
 
-bool store_load(struct store *store, const struct placement_row *entry, struct placement *placement,
+bool store_load(struct store *store, const struct placement_row *row, struct placement *placement,
                 struct error *error)
 {
-    struct snapshot_ids ids = read_snapshot_ids(store, entry->id);
+    struct snapshot_ids ids = read_snapshot_ids(store, row->id);
     const struct request *request;
     const struct cluster *cluster;
-    if (!read_inputs(store, store->arena, entry, ids, &request, &cluster, error))
+    if (!read_inputs(store, store->arena, row, ids, &request, &cluster, error))
         return false;
-    *placement = (struct placement){.id = entry->id,
-                                    .user = entry->user,
-                                    .created_at = entry->created_at,
-                                    .expires_at = entry->expires_at,
-                                    .ended_at = entry->ended_at,
-                                    .end_reason = entry->end_reason,
+    *placement = (struct placement){.id = row->id,
+                                    .user = row->user,
+                                    .created_at = row->created_at,
+                                    .expires_at = row->expires_at,
+                                    .ended_at = row->ended_at,
+                                    .end_reason = row->end_reason,
                                     .plan = plan_new(store->arena, request, cluster),
-                                    .replaced_id = entry->replaced_id};
+                                    .replaced_id = row->replaced_id};
     struct plan *plan = &placement->plan;
-    plan->cost = entry->cost;
-    rank_rows_read_plan(store, entry->id, plan);
+    plan->cost = row->cost;
+    rank_rows_read_plan(store, row->id, plan);
     if (ids.results)
         resolved_read_results(store, ids.results, request, &placement->results);
     else if (!store->failure)
         placement->results = plan_results(store->arena, plan);
-    read_caveats(store, entry->id, plan);
-    if (entry->replaced_id)
+    read_caveats(store, row->id, plan);
+    if (row->replaced_id)
         read_moves(store, placement);
-    return store_read_checks(store, entry->id, &placement->checks, error);
+    return store_read_checks(store, row->id, &placement->checks, error);
 }

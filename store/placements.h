@@ -5,12 +5,13 @@
 #include "store/store.h"
 
 struct recording {
-    struct origin origin;
+    struct placement_inputs inputs;
     // A `plan`, or a `run` that takes one up: it replaces the held plan of its name, and
     // stays held after its run. Otherwise it replaces nothing, and ends with its run.
     bool is_held_plan;
     const char *command;      // of a run, quoted as for a shell; else NULL
-    const char *run_identity; // of a run, which is then recorded with its first attempt; else NULL
+    const char *run_identity; // of a run, which gets an attempt on the placement; else NULL
+    int64_t run_id;           // that of its first placement; 0 if this is the first
 };
 
 // Records the placement's plan, results and checks, holds its devices in place of any reservation,
@@ -32,7 +33,7 @@ bool store_end(struct store *store, int64_t id, const char *reason, const char *
 
 // `ref` is an id, or a name for this user's newest placement of that name. An unknown one fails
 // with STATUS_INPUT.
-bool store_find(struct store *store, const char *ref, struct placement_row *entry,
+bool store_find(struct store *store, const char *ref, struct placement_row *row,
                 struct error *error);
 bool store_read_rank_map(struct store *store, int64_t id, struct rank_map *rank_map,
                          struct error *error);
@@ -42,9 +43,9 @@ bool store_read_rank_map_into(struct store *store, struct arena *arena, struct h
                               int64_t id, struct rank_map *rank_map, struct error *error);
 bool store_read_text(struct store *store, int64_t id, const char **text, struct error *error);
 // The request as it was resolved for planning, with no value under `env`, in `arena`.
-bool store_read_request(struct store *store, struct arena *arena, const struct placement_row *entry,
+bool store_read_request(struct store *store, struct arena *arena, const struct placement_row *row,
                         const struct request **request, struct error *error);
 // Fills in all of `placement`. Of several checks of one device, the latest is given. The cluster
 // has no local host.
-bool store_load(struct store *store, const struct placement_row *entry, struct placement *placement,
+bool store_load(struct store *store, const struct placement_row *row, struct placement *placement,
                 struct error *error);

@@ -24,24 +24,28 @@ static int64_t expiry_of(const struct store *store, const struct request *reques
     return asked && limit ? MIN(asked, limit) : MAX(asked, limit);
 }
 
+// The run is 0 for a `plan`.
+struct attempt_id {
+    int64_t run, number;
+};
+
 static void insert_placement(struct store *store, int64_t id, const struct placement *placement,
                              const struct recording *recording, const struct held_devices *held,
-                             int64_t replaced)
+                             int64_t replaced, struct attempt_id attempt)
 {
     const struct plan *plan = &placement->plan;
     const struct request *request = plan->request;
-    const struct origin *origin = &recording->origin;
-    int64_t request_text = documents_add_request(store, origin);
-    int64_t cluster_text = origin->cluster ? documents_add_cluster(store, origin->cluster) : 0;
+    const struct placement_inputs *inputs = &recording->inputs;
+    int64_t request_text = documents_add_request(store, inputs);
+    int64_t cluster_text = inputs->cluster ? documents_add_cluster(store, inputs->cluster) : 0;
     int64_t host_list = resolved_add_host_list(store, plan->cluster);
     int64_t resolved_cluster = resolved_add_cluster(store, plan->cluster, host_list);
-    int64_t resolved_request = resolved_add_request(store, origin->resolved_request);
+    int64_t resolved_request = resolved_add_request(store, inputs->resolved_request);
     int64_t results = resolved_add_results(store, request, &placement->results);
     int64_t ranks = 0;
     LIST_EACH (job, &request->jobs)
         ranks += (int64_t)job->replicas * job->ranks;
 
-    bool has_run = recording->run_identity;
     SQL_RUN(store,
             "INSERT INTO placement(id, name, user, allocation, created_at, expires_at, replaced,"
             " cost, ranks, hosts, gpu_shares, request, cluster, host_list, machine, visibility,"
@@ -53,24 +57,23 @@ static void insert_placement(struct store *store, int64_t id, const struct place
             sql_integer((int64_t)plan->cost), sql_integer(ranks), sql_integer(held->hosts),
             sql_integer((int64_t)held->gpu_shares), sql_integer(request_text),
             sql_optional(cluster_text), sql_integer(host_list), sql_text(store->setup.machine),
-            sql_text(origin->visibility), sql_text(DPENGINE_VERSION),
-            has_run ? sql_integer(id) : sql_null(), has_run ? sql_integer(0) : sql_null(),
-            sql_integer(resolved_request), sql_integer(resolved_cluster), sql_integer(results),
-            caveats_pack(store->arena, plan));
+            sql_text(inputs->visibility), sql_text(DPENGINE_VERSION), sql_optional(attempt.run),
+            attempt.run ? sql_integer(attempt.number) : sql_null(), sql_integer(resolved_request),
+            sql_integer(resolved_cluster), sql_integer(results), caveats_pack(store->arena, plan));
     rank_rows_write(store, id, host_list, plan);
 }
 
 static void insert_hold(struct store *store, int64_t id, const struct request *request,
-                        const struct recording *recording, const struct held_devices *held)
+                        const struct recording *recording, const struct held_devices *held,
+                        int64_t run)
 {
-    bool has_run = recording->run_identity;
     SQL_RUN(store,
             "INSERT INTO hold(id, state, name, user, allocation, since, expires_at, held_plan, run,"
             " devices) VALUES(?,?,?,?,?,?,?,?,?,?)",
-            sql_integer(id), sql_text(has_run ? "running" : "idle"), sql_text(request->name),
+            sql_integer(id), sql_text(run ? "running" : "idle"), sql_text(request->name),
             sql_text(store->setup.user), sql_text(store->setup.allocation), sql_integer(store->now),
             sql_optional(expiry_of(store, request)), sql_integer(recording->is_held_plan),
-            has_run ? sql_integer(id) : sql_null(), held->packed);
+            sql_optional(run), held->packed);
 }
 
 bool store_record(struct store *store, struct placement *placement,
@@ -92,10 +95,14 @@ bool store_record(struct store *store, struct placement *placement,
 
     int64_t id = runs_next_id(store);
     struct held_devices held = held_devices_of_plan(store->arena, plan);
-    insert_placement(store, id, placement, recording, &held, old.id);
-    insert_hold(store, id, plan->request, recording, &held);
-    if (recording->run_identity)
-        runs_start(store, id, name, recording->run_identity, recording->command);
+    struct attempt_id attempt = {0};
+    if (recording->run_identity) {
+        attempt.run = recording->run_id ? recording->run_id : id;
+        attempt.number = runs_start_attempt(store, attempt.run, id, name, recording->run_identity,
+                                            recording->command);
+    }
+    insert_placement(store, id, placement, recording, &held, old.id, attempt);
+    insert_hold(store, id, plan->request, recording, &held, attempt.run);
     if (old.id)
         hold_end(store, old.id, store->now, "replaced",
                  text_format(store->arena, "by placement %" PRId64, id));

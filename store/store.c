@@ -129,8 +129,8 @@ static bool lock_and_refresh(struct store *store, bool writing, struct strings *
         file_share_journal(store);
     if (version < SCHEMA_VERSION && !writing)
         switch_to_copy(store);
-    if (version < SCHEMA_VERSION)
-        upgrade_store(store, version);
+    if (version < SCHEMA_VERSION && !upgrade_store(store, version, error))
+        return false;
     store->now = store->setup.clock();
     hold_states_refresh(store, allocations);
     return sql_succeeded(store, error);

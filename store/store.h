@@ -19,7 +19,8 @@ bool store_begin_reading(struct store *store, struct error *error);
 // Waits its turn. Creates or upgrades the file if need be, and ends the placements that have
 // expired or whose run or allocation is over.
 bool store_begin_writing(struct store *store, struct error *error);
-// Begins reading, but first records those ends too if the store may be written.
+// Begins reading, but first records those ends too if the store may be written and needs no
+// upgrade.
 bool store_begin_auditing(struct store *store, struct error *error);
 // Ends any kind of transaction. What was written is on disk once this returns true.
 bool store_commit(struct store *store, struct error *error);

@@ -5,7 +5,7 @@
 
 // What a placement was planned from. The texts are for people: `show --request` and the views give
 // them back. Equal texts are stored once.
-struct origin {
+struct placement_inputs {
     const char *request;    // YAML, without its secrets
     const char *cluster;    // YAML; NULL if it is inside the request
     const char *machine;    // the planning machine; store_record takes it from the setup
@@ -34,7 +34,7 @@ struct store_setup {
     void (*find_ended_allocations)(const struct strings *ids, bool *ended);
     // Reads the texts of placement `id`, which is all that format 1 kept of its request and
     // cluster. With a NULL `cluster`, only the request is wanted. On failure it sets neither.
-    bool (*parse_origin)(struct arena *arena, int64_t id, const struct origin *origin,
+    bool (*parse_inputs)(struct arena *arena, int64_t id, const struct placement_inputs *inputs,
                          const struct request **request, const struct cluster **cluster,
                          struct error *error);
     // Told once when another program has kept the file locked for some seconds. May be NULL.

@@ -2,8 +2,8 @@
 #include "store/store.h"
 #include "workflow/context.h"
 #include "workflow/holds/liveness.h"
-#include "workflow/origin.h"
 #include "workflow/slurm/allocation.h"
+#include "workflow/stored_inputs.h"
 
 static bool run_may_live(const char *run_identity)
 {
@@ -35,7 +35,7 @@ struct store *context_store(const struct context *context)
         .clock = clock_now_ms,
         .run_lives = run_may_live,
         .find_ended_allocations = find_ended_allocations,
-        .parse_origin = origin_parse,
+        .parse_inputs = stored_inputs_parse,
         .on_notice = context->on_notice,
     };
     return store_new(context->arena, setup);

@@ -7,8 +7,8 @@
 bool placement_load(const struct context *context, struct store *store, const char *ref,
                     struct placement *placement, struct error *error)
 {
-    struct placement_row entry;
-    if (!store_find(store, ref, &entry, error) || !store_load(store, &entry, placement, error))
+    struct placement_row row;
+    if (!store_find(store, ref, &row, error) || !store_load(store, &row, placement, error))
         return false;
     struct cluster *cluster = COPY_ARRAY(context->arena, placement->plan.cluster, 1);
     cluster->local_host = cluster_match_host(cluster, context->host);
@@ -46,10 +46,10 @@ const char *placement_open_request(const struct context *context, const char *re
                                    struct error *error)
 {
     struct store *store = context_store(context);
-    struct placement_row entry;
+    struct placement_row row;
     const char *text;
-    bool found = store_begin_reading(store, error) && store_find(store, ref, &entry, error) &&
-                 store_read_text(store, entry.request_id, &text, error);
+    bool found = store_begin_reading(store, error) && store_find(store, ref, &row, error) &&
+                 store_read_text(store, row.request_id, &text, error);
     store_close(store);
     return found ? text : NULL;
 }

@@ -7,27 +7,27 @@
 #include "base/units.h"
 #include "cli/plan_options.h"
 #include "report/placement.h"
+#include "workflow/run/gpus_request.h"
 #include "workflow/run/monitor.h"
-#include "workflow/run/quick_request.h"
 #include "workflow/run/run.h"
 
 static struct {
     struct run_options run;
-    struct quick_request quick; // its values become a request, and are parsed as part of that
+    struct gpus_request typed; // its values become a request, and are parsed as part of that
     enum form form;
     const char *db;
 } options;
 
 static const struct option_spec option_table[] = {
-    {"gpus", OPTION_TEXT(options.quick.gpus, "N"),
+    {"gpus", OPTION_TEXT(options.typed.gpus, "N"),
      .help = "run one task on N GPUs, with no request file"},
-    {"name", OPTION_TEXT(options.quick.name, "NAME"),
+    {"name", OPTION_TEXT(options.typed.name, "NAME"),
      .help = "with --gpus, give the placement this name"},
-    {"memory", OPTION_TEXT(options.quick.memory, "SIZE"),
+    {"memory", OPTION_TEXT(options.typed.memory, "SIZE"),
      .help = "with --gpus, ask for this much memory on each GPU"},
-    {"share", OPTION_TEXT(options.quick.share, "FRACTION"),
+    {"share", OPTION_TEXT(options.typed.share, "FRACTION"),
      .help = "with --gpus, hold only this fraction of each GPU"},
-    {"model", OPTION_TEXT(options.quick.model, "MODEL"),
+    {"model", OPTION_TEXT(options.typed.model, "MODEL"),
      .help = "with --gpus, use only this model of GPU, such as A100"},
     {"wait", OPTION_DURATION_OR(options.run.wait_seconds, WAIT_FOR_EVER),
      .help = "if the devices are taken, queue for them, for at most TIME; runs start in order of "
@@ -43,24 +43,24 @@ static const struct option_spec option_table[] = {
 static bool choose_request(const struct invocation *invocation, struct run_options *run,
                            struct error *error)
 {
-    const struct quick_request *quick = &options.quick;
+    const struct gpus_request *typed = &options.typed;
     run->plan.request_path = invocation->operands.count ? invocation->operands.items[0] : NULL;
-    run->bare = quick->gpus;
-    if (invocation->operands.count + run->bare != 1) {
+    run->from_gpus_option = typed->gpus;
+    if (invocation->operands.count + run->from_gpus_option != 1) {
         error_fail(error, STATUS_INPUT, "run takes either a request file or --gpus");
         return error_help(error,
                           "put -- before the command: dpengine run --gpus 1 -- python train.py");
     }
-    if (!quick->gpus && (quick->name || quick->memory || quick->share || quick->model)) {
+    if (!typed->gpus && (typed->name || typed->memory || typed->share || typed->model)) {
         error_fail(error, STATUS_INPUT, "--name, --memory, --share and --model go with --gpus");
         return error_help(error, "a request file has keys of the same names");
     }
-    if (quick->gpus && !run->command.count && !run->plan.dry_run) {
+    if (typed->gpus && !run->command.count && !run->plan.dry_run) {
         error_fail(error, STATUS_INPUT, "there is no command to run");
-        return error_help(error, "dpengine run --gpus %s -- python train.py", quick->gpus);
+        return error_help(error, "dpengine run --gpus %s -- python train.py", typed->gpus);
     }
-    return !quick->gpus ||
-           (run->plan.request_source = run_quick_request(invocation->arena, quick, error));
+    return !typed->gpus ||
+           (run->plan.request_source = gpus_request_yaml(invocation->arena, typed, error));
 }
 
 // In `--wait 2h`, the time would be taken for the request file.
@@ -135,7 +135,7 @@ static bool run(struct invocation *invocation, struct error *error)
         return false;
     struct run_outcome outcome;
     if (!run_request(context, &options.run, &outcome, error)) {
-        if (options.run.bare)
+        if (options.run.from_gpus_option)
             reword_for_options(error, options.run.plan.request_source);
         return false;
     }

@@ -36,11 +36,11 @@ static struct sql_value text_between(const char *start, const char *end)
     return (struct sql_value){SQLITE_TEXT, .bytes = start, .length = (size_t)(end - start)};
 }
 
-int64_t documents_add_request(struct store *store, const struct origin *origin)
+int64_t documents_add_request(struct store *store, const struct placement_inputs *inputs)
 {
-    const char *text = origin->request, *start = text + origin->inline_cluster_at,
-               *end = start + origin->inline_cluster_size;
-    if (origin->inline_cluster_size < SHORTEST_SHARED)
+    const char *text = inputs->request, *start = text + inputs->inline_cluster_at,
+               *end = start + inputs->inline_cluster_size;
+    if (inputs->inline_cluster_size < SHORTEST_SHARED)
         return find_or_add(store, sql_text(text), 0, NULL);
     int64_t cluster = find_or_add(store, text_between(start, end), 0, NULL);
     return find_or_add(store, text_between(text, start), cluster, end);

@@ -6,7 +6,7 @@
 // Each returns the text's id.
 int64_t documents_add_cluster(struct store *store, const char *text);
 // A long cluster inside the request becomes a document of its own, which other requests then share.
-int64_t documents_add_request(struct store *store, const struct origin *origin);
+int64_t documents_add_request(struct store *store, const struct placement_inputs *inputs);
 
 // NULL only once the store has noted a failure.
 const char *documents_read(struct store *store, struct arena *arena, int64_t id);

@@ -45,33 +45,33 @@ static void find_dead_runs(struct store *store, struct strings *unknown)
 }
 
 // The one place that decides what has become of a hold.
-static struct hold_status hold_status_now(struct store *store, const struct hold_row *row,
-                                          struct strings *unknown)
+static struct hold_change hold_state_now(struct store *store, const struct hold_row *row,
+                                         struct strings *unknown)
 {
-    struct hold_status status = {.id = row->id, .state = row->state, .ended_at = store->now};
+    struct hold_change change = {.id = row->id, .state = row->state, .ended_at = store->now};
     if (row->state == HOLD_RESERVED) {
         if (row->id != store->reservation && !file_reservation_is_locked(store, row->id))
-            status.end_reason = "abandoned";
-        return status;
+            change.end_reason = "abandoned";
+        return change;
     }
     if (row->state == HOLD_RUNNING && !run_has_died(store, row->run))
-        return status;
+        return change;
 
     // When a run died is not known, so a hold that had one ends at this moment.
     bool had_run = row->state == HOLD_RUNNING;
     bool is_overdue = row->expires_at && row->expires_at <= store->now;
-    status.state = HOLD_IDLE;
+    change.state = HOLD_IDLE;
     if (is_overdue && !had_run) {
-        status.end_reason = "expired";
-        status.ended_at = row->expires_at;
+        change.end_reason = "expired";
+        change.ended_at = row->expires_at;
     } else if (allocation_ended(store, row->allocation, unknown)) {
-        status.end_reason = "allocation_ended";
+        change.end_reason = "allocation_ended";
     } else if (had_run && !row->is_held_plan) {
-        status.end_reason = "abandoned";
+        change.end_reason = "abandoned";
     } else if (is_overdue) {
-        status.end_reason = "expired";
+        change.end_reason = "expired";
     }
-    return status;
+    return change;
 }
 
 static enum hold_state state_named(const char *name)
@@ -101,9 +101,9 @@ void hold_states_refresh(struct store *store, struct strings *unknown)
                                .state = state_named(sql_peek_text(store, query, 3)),
                                .allocation = sql_peek_text(store, query, 4),
                                .is_held_plan = sql_integer_at(query, 5)};
-        struct hold_status status = hold_status_now(store, &row, unknown);
-        if (status.state != row.state || status.end_reason)
-            LIST_ADD(store->arena, &store->changed_holds, status);
+        struct hold_change change = hold_state_now(store, &row, unknown);
+        if (change.state != row.state || change.end_reason)
+            LIST_ADD(store->arena, &store->changed_holds, change);
     }
 }
 
@@ -129,11 +129,11 @@ void hold_states_record(struct store *store)
         store->usage_is_current = false;
     LIST_EACH (run, &store->dead_runs)
         runs_abandon(store, *run);
-    LIST_EACH (status, &store->changed_holds) {
-        if (status->end_reason)
-            hold_end(store, status->id, status->ended_at, status->end_reason, NULL);
+    LIST_EACH (change, &store->changed_holds) {
+        if (change->end_reason)
+            hold_end(store, change->id, change->ended_at, change->end_reason, NULL);
         else
-            hold_make_idle(store, status->id);
+            hold_make_idle(store, change->id);
     }
     store->dead_runs.count = store->changed_holds.count = 0;
 }
@@ -145,24 +145,24 @@ static int compare_ids(const void *a, const void *b)
     return (first > second) - (first < second);
 }
 
-const struct hold_status *hold_changed(const struct store *store, int64_t id)
+const struct hold_change *hold_changed(const struct store *store, int64_t id)
 {
     size_t count = store->changed_holds.count;
-    return count ? bsearch(&id, store->changed_holds.items, count, sizeof(struct hold_status),
+    return count ? bsearch(&id, store->changed_holds.items, count, sizeof(struct hold_change),
                            compare_ids)
                  : NULL;
 }
 
 bool hold_has_ended(const struct store *store, int64_t id)
 {
-    const struct hold_status *status = hold_changed(store, id);
-    return status && status->end_reason;
+    const struct hold_change *change = hold_changed(store, id);
+    return change && change->end_reason;
 }
 
 enum hold_state hold_state_at(struct store *store, int64_t id, sqlite3_stmt *query, int column)
 {
-    const struct hold_status *status = hold_changed(store, id);
-    return status ? status->state : state_named(sql_peek_text(store, query, column));
+    const struct hold_change *change = hold_changed(store, id);
+    return change ? change->state : state_named(sql_peek_text(store, query, column));
 }
 
 bool run_has_died(const struct store *store, int64_t run)

@@ -14,7 +14,7 @@ bool hold_states_need_recording(const struct store *store);
 void hold_states_record(struct store *store);
 
 // NULL if the hold is as its row says.
-const struct hold_status *hold_changed(const struct store *store, int64_t id);
+const struct hold_change *hold_changed(const struct store *store, int64_t id);
 bool hold_has_ended(const struct store *store, int64_t id);
 // Of a hold that has not ended. `column` is its row's `state`.
 enum hold_state hold_state_at(struct store *store, int64_t id, sqlite3_stmt *query, int column);

@@ -4,7 +4,7 @@
 
 struct placement_row placement_row_at(struct store *store, sqlite3_stmt *query)
 {
-    struct placement_row entry = {
+    struct placement_row row = {
         .id = sql_integer_at(query, 0),
         .replaced_id = sql_integer_at(query, 1),
         .name = sql_text_at(store, query, 2),
@@ -29,22 +29,22 @@ struct placement_row placement_row_at(struct store *store, sqlite3_stmt *query)
         .visibility = sql_text_at(store, query, 21),
         .version = sql_text_at(store, query, 22),
     };
-    const struct hold_status *status = hold_changed(store, entry.id);
-    if (status && status->end_reason) {
-        entry.ended_ms = status->ended_at;
-        entry.end_reason = status->end_reason;
+    const struct hold_change *change = hold_changed(store, row.id);
+    if (change && change->end_reason) {
+        row.ended_ms = change->ended_at;
+        row.end_reason = change->end_reason;
     }
-    entry.created_at = entry.created_ms / SECOND;
-    entry.ended_at = entry.ended_ms / SECOND;
-    return entry;
+    row.created_at = row.created_ms / SECOND;
+    row.ended_at = row.ended_ms / SECOND;
+    return row;
 }
 
-bool placement_row_read(struct store *store, int64_t id, struct placement_row *entry)
+bool placement_row_read(struct store *store, int64_t id, struct placement_row *row)
 {
     sqlite3_stmt *query = SQL_QUERY(store, SELECT_PLACEMENTS " WHERE p.id = ?", sql_integer(id));
     if (!sql_next(store, query))
         return false;
-    *entry = placement_row_at(store, query);
+    *row = placement_row_at(store, query);
     sqlite3_reset(query);
     return true;
 }

@@ -16,4 +16,4 @@
 
 struct placement_row placement_row_at(struct store *store, sqlite3_stmt *query);
 // False if there is no such placement.
-bool placement_row_read(struct store *store, int64_t id, struct placement_row *entry);
+bool placement_row_read(struct store *store, int64_t id, struct placement_row *row);

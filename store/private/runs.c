@@ -7,17 +7,26 @@ int64_t runs_next_id(struct store *store)
     return sql_first_integer(store, sql_query(store, last, NULL, 0)) + 1;
 }
 
-void runs_start(struct store *store, int64_t placement, const char *name, const char *identity,
-                const char *command)
+int64_t runs_start_attempt(struct store *store, int64_t run, int64_t placement, const char *name,
+                           const char *identity, const char *command)
 {
-    struct sql_value id = sql_integer(placement), now = sql_integer(store->now);
-    SQL_RUN(store,
-            "INSERT INTO run(id, name, user, allocation, accepted_at, identity, command)"
-            " VALUES(?,?,?,?,?,?,?)",
-            id, sql_text(name), sql_text(store->setup.user), sql_text(store->setup.allocation), now,
-            sql_text(identity), sql_text(command));
-    SQL_RUN(store, "INSERT INTO attempt(run, number, placement, started_at) VALUES(?1, 0, ?1, ?2)",
-            id, now);
+    struct sql_value id = sql_integer(run), now = sql_integer(store->now);
+    int64_t number = 0;
+    if (run == placement) {
+        SQL_RUN(store,
+                "INSERT INTO run(id, name, user, allocation, accepted_at, identity, command)"
+                " VALUES(?,?,?,?,?,?,?)",
+                id, sql_text(name), sql_text(store->setup.user), sql_text(store->setup.allocation),
+                now, sql_text(identity), sql_text(command));
+    } else {
+        SQL_RUN(store, "UPDATE run SET identity = ?, ended_at = NULL WHERE id = ?",
+                sql_text(identity), id);
+        number = sql_first_integer(
+            store, SQL_QUERY(store, "SELECT count(*) FROM attempt WHERE run = ?", id));
+    }
+    SQL_RUN(store, "INSERT INTO attempt(run, number, placement, started_at) VALUES(?,?,?,?)", id,
+            sql_integer(number), sql_integer(placement), now);
+    return number;
 }
 
 static void end_run(struct store *store, int64_t run)

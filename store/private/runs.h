@@ -5,9 +5,10 @@
 
 // The next id in the one sequence that runs and placements share.
 int64_t runs_next_id(struct store *store);
-// Records a run and its first attempt. The run takes the id of that attempt's placement.
-void runs_start(struct store *store, int64_t placement, const char *name, const char *identity,
-                const char *command);
+// Records an attempt on a placement, and returns its number. A run that is new is recorded too, and
+// one that has ended is live again.
+int64_t runs_start_attempt(struct store *store, int64_t run, int64_t placement, const char *name,
+                           const char *identity, const char *command);
 // Ends the run that is on a placement, with the result of its attempt.
 void runs_finish(struct store *store, int64_t placement, int exit_status,
                  const char *first_failed_task);

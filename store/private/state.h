@@ -9,7 +9,7 @@
 enum { SECOND = 1000 };
 
 // What has become of a hold by this moment.
-struct hold_status {
+struct hold_change {
     int64_t id;
     enum hold_state state;
     const char *end_reason; // NULL if the devices stay held
@@ -35,7 +35,7 @@ struct store {
     int64_t waited; // in microseconds, for the lock now wanted
 
     // What has changed by itself and is not recorded yet. Both are sorted by id.
-    LIST(struct hold_status) changed_holds;
+    LIST(struct hold_change) changed_holds;
     LIST(int64_t) dead_runs;
     struct map allocations; // whether each has ended, as Slurm said at `allocations_asked_at`
     int64_t allocations_asked_at;

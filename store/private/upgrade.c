@@ -120,18 +120,18 @@ static void parse_texts(struct store *store, const struct old_placement *old,
         parsed->of.machine = old->machine ? text_format(arena, "%s", old->machine) : NULL;
     }
 
-    struct origin origin = {.request = documents_read(store, arena, old->request),
-                            .machine = parsed->of.machine};
+    struct placement_inputs inputs = {.request = documents_read(store, arena, old->request),
+                                      .machine = parsed->of.machine};
     if (old->cluster && !same_cluster)
-        origin.cluster = documents_read(store, arena, old->cluster);
+        inputs.cluster = documents_read(store, arena, old->cluster);
     if (store->failure)
         return;
     struct error ignored = {.arena = arena};
-    if (!store->setup.parse_origin(arena, old->id, &origin, &parsed->request,
+    if (!store->setup.parse_inputs(arena, old->id, &inputs, &parsed->request,
                                    same_cluster ? NULL : &parsed->cluster, &ignored)) {
         const struct request *alone;
         parsed->cluster_is_refused =
-            store->setup.parse_origin(arena, old->id, &origin, &alone, NULL, &ignored);
+            store->setup.parse_inputs(arena, old->id, &inputs, &alone, NULL, &ignored);
         return;
     }
     parsed->resolved_request = resolved_add_request(store, parsed->request);
@@ -176,16 +176,40 @@ static void resolve_placements(struct store *store)
     arena_free(&parsed.request_arena);
 }
 
-void upgrade_store(struct store *store, int64_t version)
+// A user may have added a table or a view to the store.
+static bool new_names_are_free(struct store *store, struct error *error)
 {
+    sqlite3_stmt *query = sql_query(store,
+                                    "SELECT upper(type), name FROM sqlite_master WHERE type <> "
+                                    "'trigger' AND lower(name) IN ('run', 'run_live', 'attempt',"
+                                    " 'snapshot', 'snapshot_digest', 'rank_row', "
+                                    "'rank_row_placement', 'old_placement', 'old_hold')",
+                                    NULL, 0);
+    if (!sql_next(store, query))
+        return true;
+    const char *kind = sql_peek_text(store, query, 0), *name = sql_peek_text(store, query, 1);
+    error_fail(error, STATUS_SYSTEM,
+               "the store \"%s\" cannot be upgraded: someone has added \"%s\" to it, and dpengine "
+               "needs that name",
+               store->setup.path, name);
+    if (text_equal(kind, "TABLE"))
+        return error_help(error, "in sqlite3, type: ALTER TABLE %s RENAME TO my_%s;", name, name);
+    return error_help(error, "in sqlite3, type: DROP %s %s; and then create it under another name",
+                      kind, name);
+}
+
+bool upgrade_store(struct store *store, int64_t version, struct error *error)
+{
+    if (version == 1 && !new_names_are_free(store, error))
+        return false;
     if (version == 1)
         sql_script(store, set_format_1_aside);
     schema_create(store);
-    if (version != 1)
-        return;
-    sql_script(store, copy_from_format_1);
-    if (store->is_copy)
-        return;
-    renew_digests(store);
-    resolve_placements(store);
+    if (version == 1)
+        sql_script(store, copy_from_format_1);
+    if (version == 1 && !store->is_copy) {
+        renew_digests(store);
+        resolve_placements(store);
+    }
+    return sql_succeeded(store, error);
 }

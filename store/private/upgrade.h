@@ -4,4 +4,4 @@
 #include "store/private/state.h"
 
 // Call it inside a transaction, which makes it all or nothing. An empty file is version 0.
-void upgrade_store(struct store *store, int64_t version);
+bool upgrade_store(struct store *store, int64_t version, struct error *error);

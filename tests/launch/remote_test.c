@@ -176,6 +176,31 @@ static void a_gpu_leased_on_another_host_is_passed_over(void **state)
     scratch_write(scratch, "end", "");
     assert_status(program_wait(scratch, first), 0);
     assert_status(program_wait(scratch, second), 0);
+    assert_string_equal(shell(scratch, "sqlite3 b.db 'select r.id, number, placement, outcome"
+                                       " from run r join attempt on run = r.id'")
+                            .out,
+                        "1|0|1|failed\n1|1|2|finished\n");
+}
+
+#define ON_N0(gpus, keys)                                         \
+    "cluster: {hosts: [{names: n0, gpus: {count: 1" gpus "}}]}\n" \
+    "jobs: [{name: w, share: 0.5, " keys "}]"
+
+// A share is that fraction of the GPU's memory, even if its own cluster file states none.
+static void an_agent_counts_a_share_of_memory_as_a_hold_does(void **state)
+{
+    struct scratch *scratch = *state;
+    scratch_write(scratch, "n0.env", "export DPENGINE_CLAIMS_DIR=$PWD/n0\n");
+    scratch_write(scratch, "n0/folder", "");
+    write_request(scratch, ON_N0("", "command: '" HOLD_TEXT "'"));
+    struct process first = DPENGINE_START(scratch, "run", "job.yaml", "--no-check", "--db", "a.db");
+    scratch_await(scratch, first.out_path, "got 0.");
+    write_request(scratch, ON_N0(", memory: 10GiB", "memory: 9GiB, command: 'true'"));
+    struct outcome outcome = DPENGINE(scratch, "run", "job.yaml", "--no-check", "--db", "b.db");
+    assert_status(outcome, 125);
+    assert_contains(outcome.err, "GPU 0 is leased by");
+    write_request(scratch, ON_N0(", memory: 10GiB", "memory: 5GiB, command: 'true'"));
+    assert_status(DPENGINE(scratch, "run", "job.yaml", "--no-check", "--db", "b.db"), 0);
 }
 
 static void enter_allocation(struct scratch *scratch, const char *id)
@@ -325,6 +350,7 @@ int main(void)
         BOX_TEST(a_task_does_not_outlive_its_agent),
         BOX_TEST(a_task_never_starts_on_what_a_launcher_left_of_its_orders),
         BOX_TEST(a_gpu_leased_on_another_host_is_passed_over),
+        BOX_TEST(an_agent_counts_a_share_of_memory_as_a_hold_does),
         BOX_TEST(an_allocation_is_the_cluster),
         BOX_TEST(hosts_with_unlike_numbers_of_gpus_get_steps_of_their_own),
         BOX_TEST(plan_checks_an_allocation_and_its_holds_end_with_it),

@@ -225,10 +225,10 @@ static void a_read_only_store_answers_and_is_left_alone(void **state)
 
 static bool load_first(struct store *store, struct error *error)
 {
-    struct placement_row entry;
+    struct placement_row row;
     struct placement placement;
-    bool done = store_begin_auditing(store, error) && store_find(store, "1", &entry, error) &&
-                store_load(store, &entry, &placement, error);
+    bool done = store_begin_auditing(store, error) && store_find(store, "1", &row, error) &&
+                store_load(store, &row, &placement, error);
     store_close(store);
     return done;
 }

@@ -261,10 +261,10 @@ static void each_run_has_an_attempt_with_its_outcome(void **state)
     assert_contains(scratch_sql(*state, query), "4|0|4|0|abandoned||\n");
 
     struct filter filter = FILTER_ALL;
-    struct placement_rows entries;
+    struct placement_rows rows;
     filter.only_good_runs = filter.without_runs = true;
-    SUCCEED(store_list_placements, store, &filter, &entries);
-    assert_true(entries.count == 1 && entries.items->id == 1 && entries.items->gpu_shares == 1000);
+    SUCCEED(store_list_placements, store, &filter, &rows);
+    assert_true(rows.count == 1 && rows.items->id == 1 && rows.items->gpu_shares == 1000);
     store_close(store);
 }
 

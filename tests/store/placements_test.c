@@ -145,7 +145,7 @@ static void all_that_was_said_of_a_placement_reads_back(void **state)
     LIST_ADD(arena, &plan->notices, "");
     struct device_ref device = {"b", NULL, 1};
     draft.placement.checks = one_check(arena, device, VERDICT_PASSED, 2900.5);
-    draft.recording.origin.visibility = "1,0";
+    draft.recording.inputs.visibility = "1,0";
     test_store_record(store, &first);
     test_store_record(store, &draft);
     struct device_checks later = one_check(arena, device, VERDICT_FAILED, 12);

@@ -5,7 +5,7 @@
 #include "store/history.h"
 #include "tests/support/store_fixture.h"
 #include "tests/support/test_store.h"
-#include "workflow/origin.h"
+#include "workflow/stored_inputs.h"
 
 #define N2 "hosts: [{names: n2, gpus: {count: 4}}]"
 #define UNRESOLVED "SELECT id FROM placement WHERE results IS NULL"
@@ -68,6 +68,19 @@ static void a_write_that_is_rolled_back_leaves_format_1(void **state)
     assert_string_equal(checksum(*state), before);
 }
 
+static void a_users_view_with_a_new_tables_name_is_named_and_kept(void **state)
+{
+    struct scratch *scratch = *state;
+    scratch_sql(scratch, "CREATE VIEW Run AS SELECT * FROM placements");
+    const char *before = checksum(scratch);
+    struct outcome refused = DPENGINE(scratch, "drain", "n1", "--reason", "fan");
+    assert_status(refused, 1);
+    assert_contains(refused.err, "DROP VIEW Run;");
+    assert_string_equal(checksum(scratch), before);
+    scratch_sql(scratch, "DROP VIEW Run");
+    assert_status(DPENGINE(scratch, "drain", "n1", "--reason", "fan"), 0);
+}
+
 static void later_placements_share_what_was_upgraded(void **state)
 {
     struct scratch *scratch = *state;
@@ -108,19 +121,19 @@ static void a_placement_that_cannot_be_read_spoils_no_other(void **state)
 
 static int clusters_read;
 
-static bool parse_and_count(struct arena *arena, int64_t id, const struct origin *origin,
+static bool parse_and_count(struct arena *arena, int64_t id, const struct placement_inputs *inputs,
                             const struct request **request, const struct cluster **cluster,
                             struct error *error)
 {
     clusters_read += cluster != NULL;
-    return origin_parse(arena, id, origin, request, cluster, error);
+    return stored_inputs_parse(arena, id, inputs, request, cluster, error);
 }
 
 static void each_cluster_is_read_once_even_if_it_is_refused(void **state)
 {
     struct scratch *scratch = *state;
     struct store_setup counting = test_store_setup_for(scratch, "root");
-    counting.parse_origin = parse_and_count;
+    counting.parse_inputs = parse_and_count;
     for (int refused = 0; refused <= 1; refused++) {
         if (refused)
             scratch_sql(scratch, "UPDATE document SET text = '[' WHERE id = 2");
@@ -224,6 +237,7 @@ int main(void)
         UPGRADE_TEST(questions_and_dry_runs_leave_the_file_alone),
         UPGRADE_TEST(a_write_that_is_rolled_back_leaves_format_1),
         UPGRADE_TEST(later_placements_share_what_was_upgraded),
+        UPGRADE_TEST(a_users_view_with_a_new_tables_name_is_named_and_kept),
         UPGRADE_TEST(a_placement_that_cannot_be_read_spoils_no_other),
         UPGRADE_TEST(each_cluster_is_read_once_even_if_it_is_refused),
         UPGRADE_TEST(a_users_own_view_survives),

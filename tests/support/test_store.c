@@ -4,7 +4,7 @@
 
 #include "config/cluster.h"
 #include "config/request.h"
-#include "workflow/origin.h"
+#include "workflow/stored_inputs.h"
 
 struct test_store_world test_store_world;
 
@@ -39,7 +39,7 @@ struct store_setup test_store_setup_for(struct scratch *scratch, const char *use
                                 .clock = read_clock,
                                 .run_lives = run_lives,
                                 .find_ended_allocations = find_ended_allocations,
-                                .parse_origin = origin_parse};
+                                .parse_inputs = stored_inputs_parse};
 }
 
 struct store *test_store_open(struct scratch *scratch, const char *user, const char *allocation)
@@ -100,7 +100,7 @@ struct draft test_store_draft(struct scratch *scratch, const char *request, cons
     }
     return (struct draft){
         {.plan = plan, .results = plan_results(scratch->arena, &plan)},
-        {.origin = {.request = request, .cluster = cluster, .resolved_request = plan.request},
+        {.inputs = {.request = request, .cluster = cluster, .resolved_request = plan.request},
          .is_held_plan = true}};
 }
 
@@ -134,7 +134,7 @@ const char *test_store_taken(struct scratch *scratch, struct store *store, const
 
 struct placement_row test_store_entry(struct store *store, const char *ref)
 {
-    struct placement_row entry;
-    READ(store_find, store, ref, &entry);
-    return entry;
+    struct placement_row row;
+    READ(store_find, store, ref, &row);
+    return row;
 }

@@ -13,7 +13,7 @@
 #include "base/text.h"
 
 #define WIRE_ALL_HOSTS UINT32_MAX
-enum { WIRE_FRAME = 256, WIRE_VERSION = 1 };
+enum { WIRE_FRAME = 256, WIRE_VERSION = 2 };
 
 enum verb {
     // From the leader.

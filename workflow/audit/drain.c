@@ -78,13 +78,12 @@ static bool note_holders(struct drain_change *change, const struct device_select
     struct filter filter = FILTER_ALL;
     filter.since = END_OF_TIME; // so only those that have not ended
     filter.devices = device_selector_filter(change->context->arena, selector);
-    struct placement_rows entries;
-    if (!store_list_placements(change->store, &filter, &entries, error))
+    struct placement_rows rows;
+    if (!store_list_placements(change->store, &filter, &rows, error))
         return false;
-    LIST_EACH (entry, &entries)
+    LIST_EACH (row, &rows)
         ADD_NOTICE(change, "placement %" PRId64 " (%s, of %s) stays on what is drained until it %s",
-                   entry->id, entry->name, entry->user,
-                   entry->running ? "ends" : "is planned again");
+                   row->id, row->name, row->user, row->running ? "ends" : "is planned again");
     return true;
 }
 

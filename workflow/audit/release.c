@@ -8,93 +8,92 @@
 
 // NULL if it can be released without --force.
 static const char *why_force_is_needed(const struct context *context,
-                                       const struct placement_row *entry)
+                                       const struct placement_row *row)
 {
-    bool foreign = !text_equal(entry->user, context->user);
-    if (entry->ended_at || !(foreign || entry->running))
+    bool foreign = !text_equal(row->user, context->user);
+    if (row->ended_at || !(foreign || row->running))
         return NULL;
     if (!foreign)
         return "has live processes";
-    return text_format(context->arena, "belongs to %s%s", entry->user,
-                       entry->running ? ", and has live processes" : "");
+    return text_format(context->arena, "belongs to %s%s", row->user,
+                       row->running ? ", and has live processes" : "");
 }
 
 static bool find_all(const struct context *context, struct store *store, const struct strings *refs,
-                     bool force, struct placement_rows *entries, struct error *error)
+                     bool force, struct placement_rows *rows, struct error *error)
 {
-    *entries = (struct placement_rows){0};
+    *rows = (struct placement_rows){0};
     struct map seen = {0};
     LIST_EACH (ref, refs) {
-        struct placement_row *entry = NEW(context->arena, struct placement_row);
-        if (!store_find(store, *ref, entry, error))
+        struct placement_row *row = NEW(context->arena, struct placement_row);
+        if (!store_find(store, *ref, row, error))
             return false;
-        const char *why_forced = why_force_is_needed(context, entry);
+        const char *why_forced = why_force_is_needed(context, row);
         if (why_forced && !force) {
-            error_fail(error, STATUS_INPUT, "placement %" PRId64 " (%s) %s", entry->id, entry->name,
+            error_fail(error, STATUS_INPUT, "placement %" PRId64 " (%s) %s", row->id, row->name,
                        why_forced);
-            if (entry->running)
+            if (row->running)
                 error_note(error,
                            "releasing it stops no process, and lets others have its devices");
             return error_help(error, "add --force to release it all the same; that is recorded");
         }
-        uint32_t next = (uint32_t)entries->count;
-        if (map_add(context->arena, &seen, &entry->id, sizeof entry->id, next) == next)
-            LIST_ADD(context->arena, entries, *entry);
+        uint32_t next = (uint32_t)rows->count;
+        if (map_add(context->arena, &seen, &row->id, sizeof row->id, next) == next)
+            LIST_ADD(context->arena, rows, *row);
     }
     return true;
 }
 
 static bool end_one(const struct context *context, struct store *store,
-                    const struct placement_row *entry, struct error *error)
+                    const struct placement_row *row, struct error *error)
 {
-    const char *why_forced = why_force_is_needed(context, entry);
-    struct event_row forced = {.kind = "forced", .placement_id = entry->id, .name = entry->name};
+    const char *why_forced = why_force_is_needed(context, row);
+    struct event_row forced = {.kind = "forced", .placement_id = row->id, .name = row->name};
     if (why_forced)
         forced.detail =
             text_format(context->arena, "released with --force, though it %s", why_forced);
     return (!why_forced || store_add_event(store, forced, error)) &&
-           store_end(store, entry->id, "released", why_forced ? "with --force" : NULL, error);
+           store_end(store, row->id, "released", why_forced ? "with --force" : NULL, error);
 }
 
 // A name means its newest placement. If that is a run, an older held plan of the name may remain.
 static bool note_held_plan(const struct context *context, struct store *store,
-                           const struct placement_row *entry, struct strings *notices,
+                           const struct placement_row *row, struct strings *notices,
                            struct error *error)
 {
     struct held_plan held_plan;
-    if (!store_find_held_plan(store, entry->name, &held_plan, error))
+    if (!store_find_held_plan(store, row->name, &held_plan, error))
         return false;
-    if (held_plan.id && held_plan.id != entry->id)
+    if (held_plan.id && held_plan.id != row->id)
         LIST_ADD(context->arena, notices,
                  text_format(context->arena, "your placement %" PRId64 " of %s is still held",
-                             held_plan.id, entry->name));
+                             held_plan.id, row->name));
     return true;
 }
 
-static bool any_held(const struct placement_rows *entries)
+static bool any_held(const struct placement_rows *rows)
 {
-    LIST_EACH (entry, entries)
-        if (!entry->ended_at)
+    LIST_EACH (row, rows)
+        if (!row->ended_at)
             return true;
     return false;
 }
 
 // It reads before it writes, since writing would create a store even for a mistyped REF.
 static bool release(const struct context *context, struct store *store, const struct strings *refs,
-                    bool force, struct placement_rows *entries, struct strings *notices,
+                    bool force, struct placement_rows *rows, struct strings *notices,
                     struct error *error)
 {
-    if (!store_begin_auditing(store, error) ||
-        !find_all(context, store, refs, force, entries, error))
+    if (!store_begin_auditing(store, error) || !find_all(context, store, refs, force, rows, error))
         return false;
-    if (any_held(entries) && (!store_commit(store, error) || !store_begin_writing(store, error) ||
-                              !find_all(context, store, refs, force, entries, error)))
+    if (any_held(rows) && (!store_commit(store, error) || !store_begin_writing(store, error) ||
+                           !find_all(context, store, refs, force, rows, error)))
         return false;
-    LIST_EACH (entry, entries)
-        if (!entry->ended_at && !end_one(context, store, entry, error))
+    LIST_EACH (row, rows)
+        if (!row->ended_at && !end_one(context, store, row, error))
             return false;
-    LIST_EACH (entry, entries)
-        if (!note_held_plan(context, store, entry, notices, error))
+    LIST_EACH (row, rows)
+        if (!note_held_plan(context, store, row, notices, error))
             return false;
     return store_commit(store, error);
 }
@@ -103,15 +102,14 @@ bool release_placements(const struct context *context, const struct strings *ref
                         struct release_result *result, struct error *error)
 {
     struct store *store = context_store(context);
-    struct placement_rows entries;
+    struct placement_rows rows;
     *result = (struct release_result){0};
-    bool released = release(context, store, refs, force, &entries, &result->notices, error);
+    bool released = release(context, store, refs, force, &rows, &result->notices, error);
     store_close(store);
     if (!released)
         return false;
-    LIST_EACH (entry, &entries)
+    LIST_EACH (row, &rows)
         LIST_ADD(context->arena, &result->placements,
-                 (struct release_row){entry->id, entry->name,
-                                      entry->ended_at ? entry->end_reason : NULL});
+                 (struct release_row){row->id, row->name, row->ended_at ? row->end_reason : NULL});
     return true;
 }

@@ -112,17 +112,17 @@ static bool count_refs(struct suspects *suspects, struct store *store, const str
 {
     struct map seen = {0};
     LIST_EACH (ref, refs) {
-        struct placement_row *entry = NEW(suspects->arena, struct placement_row);
+        struct placement_row *placement = NEW(suspects->arena, struct placement_row);
         struct device_refs failed;
-        if (!store_find(store, *ref, entry, error))
+        if (!store_find(store, *ref, placement, error))
             return false;
-        if (map_add(suspects->arena, &seen, &entry->id, sizeof entry->id, *count) != *count)
+        if (map_add(suspects->arena, &seen, &placement->id, sizeof placement->id, *count) != *count)
             continue;
         ++*count;
-        if (!count_placement(suspects, store, entry->id, USED, error) ||
-            !store_read_failed_devices(store, entry->id, &failed, error))
+        if (!count_placement(suspects, store, placement->id, USED, error) ||
+            !store_read_failed_devices(store, placement->id, &failed, error))
             return false;
-        count_devices(suspects, failed.items, failed.count, FAILED_FIRST, entry->id);
+        count_devices(suspects, failed.items, failed.count, FAILED_FIRST, placement->id);
     }
     return true;
 }
@@ -143,12 +143,12 @@ static bool count_good_runs(struct suspects *suspects, struct store *store, stru
     if (has_uuid)
         filter.devices.hosts = (struct map){0};
 
-    struct placement_rows entries;
+    struct placement_rows good_runs;
     filter.only_good_runs = true;
-    if (!store_list_placements(store, &filter, &entries, error))
+    if (!store_list_placements(store, &filter, &good_runs, error))
         return false;
-    LIST_EACH (entry, &entries)
-        if (!count_placement(suspects, store, entry->id, RAN_WELL, error))
+    LIST_EACH (placement, &good_runs)
+        if (!count_placement(suspects, store, placement->id, RAN_WELL, error))
             return false;
     return true;
 }

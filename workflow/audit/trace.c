@@ -2,13 +2,13 @@
 
 #include "store/history.h"
 
-static struct trace_row trace_job(struct arena *arena, const struct placement_row *entry,
+static struct trace_row trace_job(struct arena *arena, const struct placement_row *row,
                                   const struct job *job, bool on_gpu)
 {
     struct trace_row traced = {
-        .name = entry->name,
-        .submit = entry->created_at,
-        .duration = entry->ended_at ? entry->ended_at - entry->created_at : TRACE_NO_DURATION,
+        .name = row->name,
+        .submit = row->created_at,
+        .duration = row->ended_at ? row->ended_at - row->created_at : TRACE_NO_DURATION,
         .replicas = job->replicas,
         .tasks = job->tasks,
         .cpus = job->cpus,
@@ -25,27 +25,27 @@ static struct trace_row trace_job(struct arena *arena, const struct placement_ro
 
 // The request is read into `scratch`, which the caller frees.
 static bool trace_placement(struct arena *arena, struct arena *scratch, struct store *store,
-                            const struct placement_row *entry, struct trace_rows *jobs,
+                            const struct placement_row *row, struct trace_rows *jobs,
                             struct error *error)
 {
     const struct request *request;
-    if (!store_read_request(store, scratch, entry, &request, error))
+    if (!store_read_request(store, scratch, row, &request, error))
         return false;
 
     // A request need not say which type of device a job gets, so this goes by what it got.
     struct rank_map rank_map = {0};
     if (request->jobs.count > 1 &&
-        !store_read_rank_map_into(store, scratch, NULL, entry->id, &rank_map, error))
+        !store_read_rank_map_into(store, scratch, NULL, row->id, &rank_map, error))
         return false;
     for (size_t j = 0; j < request->jobs.count; j++) {
         const struct job *job = &request->jobs.items[j];
         if (job->colocate_with != NO_JOB)
             continue;
         bool on_gpu = j < rank_map.count ? rank_map.items[j].devices->physical != NO_GPU
-                                         : entry->gpu_shares > 0;
-        struct trace_row traced = trace_job(arena, entry, job, on_gpu);
+                                         : row->gpu_shares > 0;
+        struct trace_row traced = trace_job(arena, row, job, on_gpu);
         if (request->jobs.count > 1)
-            traced.name = text_format(arena, "%s/%s", entry->name, job->name);
+            traced.name = text_format(arena, "%s/%s", row->name, job->name);
         LIST_ADD(arena, jobs, traced);
     }
     return true;
@@ -56,14 +56,14 @@ bool trace_from_history(const struct context *context, const struct history_quer
 {
     struct store *store = context_store(context);
     struct filter filter;
-    struct placement_rows entries = {0};
+    struct placement_rows rows = {0};
     *jobs = (struct trace_rows){0};
     bool read = history_query_begin(context, query, store, &filter, error);
     filter.without_runs = true;
-    read = read && store_list_placements(store, &filter, &entries, error);
-    for (size_t i = entries.count; read && i--;) {
+    read = read && store_list_placements(store, &filter, &rows, error);
+    for (size_t i = rows.count; read && i--;) {
         struct arena scratch = {0};
-        read = trace_placement(context->arena, &scratch, store, &entries.items[i], jobs, error);
+        read = trace_placement(context->arena, &scratch, store, &rows.items[i], jobs, error);
         arena_free(&scratch);
     }
     store_close(store);

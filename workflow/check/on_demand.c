@@ -152,23 +152,22 @@ static bool take_placement(struct on_demand *on_demand, struct error *error)
 {
     const struct context *context = on_demand->context;
     const char *ref = on_demand->options->ref;
-    struct placement_row entry;
+    struct placement_row row;
     struct placement placement;
     // An unknown REF must not create a store.
     if (!store_begin_reading(on_demand->store, error) ||
-        !store_find(on_demand->store, ref, &entry, error) ||
-        !store_commit(on_demand->store, error) || !store_begin_writing(on_demand->store, error) ||
-        !store_find(on_demand->store, ref, &entry, error) ||
+        !store_find(on_demand->store, ref, &row, error) || !store_commit(on_demand->store, error) ||
+        !store_begin_writing(on_demand->store, error) ||
+        !store_find(on_demand->store, ref, &row, error) ||
         !placement_load(context, on_demand->store, ref, &placement, error))
         return false;
     on_demand->id = placement.id;
     on_demand->plan = placement.plan;
 
     // Whoever holds a GPU may start on it at any moment, by a launcher of their own.
-    bool held = !entry.ended_at,
-         is_anothers = !text_equal(entry.user, context->user) && getuid() != 0;
+    bool held = !row.ended_at, is_anothers = !text_equal(row.user, context->user) && getuid() != 0;
     on_demand->check.in_use = held;
-    on_demand->check.running = entry.running || (held && is_anothers);
+    on_demand->check.running = row.running || (held && is_anothers);
     if (on_demand->check.running)
         return true;
     struct rank_map rank_map = rank_map_of_plan(context->arena, &placement.plan);

@@ -3,6 +3,7 @@
 #include <jansson.h>
 #include <string.h>
 
+#include "engine/held.h"
 #include "report/escape.h"
 #include "workflow/holds/run_identity.h"
 
@@ -31,6 +32,39 @@ struct lease *leases_of_plan(struct arena *arena, const struct plan *plan)
         }
     }
     return leases;
+}
+
+void lease_add_to_usage(const struct lease *lease, struct usage *usage)
+{
+    LIST_EACH (gpu, &lease->gpus) {
+        struct held_gpu held = {gpu->device.uuid, gpu->parent.uuid, gpu->device.physical,
+                                gpu->parent.physical, gpu->amount};
+        held_host_add_to_usage(&(struct held_host){gpu->device.host, .gpus = &held, 1}, usage, 0);
+    }
+}
+
+struct cluster *lease_cluster(struct arena *arena, const struct lease *lease)
+{
+    int32_t last = NO_GPU;
+    LIST_EACH (gpu, &lease->gpus)
+        last = MAX(last, MAX(gpu->device.physical, gpu->parent.physical));
+    struct gpu_set *set = gpu_set_new(arena, (uint32_t)(last + 1));
+    LIST_EACH (gpu, &lease->gpus) {
+        struct gpu *described = &set->gpus[gpu->device.physical];
+        described->uuid = gpu->device.uuid;
+        described->memory = gpu->memory;
+        described->mig_parent = gpu->parent.physical;
+        if (gpu->parent.physical != NO_GPU) {
+            set->gpus[gpu->parent.physical].uuid = gpu->parent.uuid;
+            set->gpus[gpu->parent.physical].partitioned = true;
+        }
+    }
+    gpu_set_finish(set);
+    struct cluster *cluster = cluster_new(arena);
+    uint32_t kind = cluster_add_kind(arena, cluster, host_kind_plain(arena, set));
+    cluster_add_host(arena, cluster,
+                     (struct host){lease->gpus.items->device.host, kind, ROOT_DOMAIN});
+    return cluster;
 }
 
 static void add_text(struct text *json, const char *key, const char *value)

@@ -30,6 +30,11 @@ struct leased_gpu leased_gpu_of(const struct cluster *cluster, struct device gpu
 // One for each of the cluster's hosts, with only `gpus` filled in.
 struct lease *leases_of_plan(struct arena *arena, const struct plan *plan);
 
+// Takes its GPUs by the same rule as a hold's. It must not be a queue entry.
+void lease_add_to_usage(const struct lease *lease, struct usage *usage);
+// A cluster of one host, with all that the lease says of it. The lease must have a GPU.
+struct cluster *lease_cluster(struct arena *arena, const struct lease *lease);
+
 // One line of JSON. It leaves out `user`, which is the owner of the lease's file.
 const char *lease_text(struct arena *arena, const struct lease *lease);
 bool lease_parse(struct arena *arena, const char *text, struct lease *lease);

@@ -1,17 +1,7 @@
 #include "workflow/holds/occupancy.h"
 
-#include "engine/held.h"
 #include "store/holds.h"
 #include "workflow/holds/lease_folder.h"
-
-static void add_leased_gpus(const struct lease *lease, struct usage *usage)
-{
-    LIST_EACH (gpu, &lease->gpus) {
-        struct held_gpu held = {gpu->device.uuid, gpu->parent.uuid, gpu->device.physical,
-                                gpu->parent.physical, gpu->amount};
-        held_host_add_to_usage(&(struct held_host){gpu->device.host, .gpus = &held, 1}, usage, 0);
-    }
-}
 
 static void add_leases(struct arena *arena, const struct occupancy_query *query,
                        const struct leases *leases, struct occupancy *occupancy)
@@ -24,7 +14,7 @@ static void add_leases(struct arena *arena, const struct occupancy_query *query,
             continue;
         LIST_ADD(arena, &occupancy->leases, *lease);
         if (holds_gpus)
-            add_leased_gpus(lease, occupancy->usage);
+            lease_add_to_usage(lease, occupancy->usage);
     }
 }
 

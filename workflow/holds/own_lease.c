@@ -5,7 +5,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "engine/rank_map.h"
 #include "os/clock.h"
 #include "workflow/holds/lease_file.h"
 #include "workflow/holds/lease_folder.h"
@@ -15,7 +14,7 @@ struct own_lease {
     struct arena *arena;
     const char *file_name;
     int file, folder_lock; // -1 while there is none
-    bool is_agents;
+    bool for_agent;
     struct lease lease;
 };
 
@@ -38,7 +37,7 @@ struct own_lease *own_lease_for_agent(struct arena *arena, const char *run_ident
 {
     struct own_lease *own = join_run(arena, run_identity);
     own->file_name = text_format(arena, "%s-%d", own->file_name, getpid());
-    own->is_agents = true;
+    own->for_agent = true;
     return own;
 }
 
@@ -187,21 +186,26 @@ static bool ports_are_free(struct arena *arena, const struct lease *wanted,
     return true;
 }
 
-static bool gpu_is_free(const struct leased_gpu *wanted, const char *run_identity,
-                        const struct leases *others, struct error *error)
+// Others are added one at a time, so that the error can name the run that leaves no room.
+static bool gpus_are_free(struct arena *arena, const struct lease *wanted,
+                          const struct leases *others, int32_t *physical, struct error *error)
 {
-    struct gpu_amount total = wanted->amount;
-    LIST_EACH (other, others)
-        LIST_EACH (gpu, &other->gpus) {
-            if (other->waiting || text_equal(other->run_identity, run_identity) ||
-                !device_ref_same(gpu->device, wanted->device))
+    if (!wanted->gpus.count)
+        return true;
+    struct usage *usage = usage_new(arena, lease_cluster(arena, wanted));
+    LIST_EACH (other, others) {
+        if (other->waiting || text_equal(other->run_identity, wanted->run_identity))
+            continue;
+        lease_add_to_usage(other, usage);
+        LIST_EACH (gpu, &wanted->gpus) {
+            if (usage_gpu_fits(usage, (struct device){0, (int16_t)gpu->device.physical, 0},
+                               gpu->amount))
                 continue;
-            total.share += gpu->amount.share;
-            total.memory += gpu->amount.memory;
-            if (total.share > WHOLE_GPU || (wanted->memory && total.memory > wanted->memory))
-                return error_fail(error, STATUS_NO_PLAN, "GPU %d is leased by %s's run \"%s\"",
-                                  wanted->device.physical, other->user, other->name);
+            *physical = gpu->device.physical;
+            return error_fail(error, STATUS_NO_PLAN, "GPU %d is leased by %s's run \"%s\"",
+                              *physical, other->user, other->name);
         }
+    }
     return true;
 }
 
@@ -213,11 +217,8 @@ enum lease_answer own_lease_take(struct own_lease *own, const struct lease *want
         return LEASE_FAILED;
     enum lease_answer answer = LEASE_GRANTED;
     // The leader's own GPUs were granted by the solve, which knows what its store has released.
-    LIST_EACH (gpu, &wanted->gpus)
-        if (own->is_agents && !gpu_is_free(gpu, wanted->run_identity, &others, error)) {
-            answer = LEASE_GPU_TAKEN;
-            *physical = gpu->device.physical;
-        }
+    if (own->for_agent && !gpus_are_free(own->arena, wanted, &others, physical, error))
+        answer = LEASE_GPU_TAKEN;
     if (answer == LEASE_GRANTED && !ports_are_free(own->arena, wanted, &others, error))
         answer = LEASE_PORT_TAKEN;
     if (answer == LEASE_GRANTED && !write_file(own, wanted, error))

@@ -21,7 +21,7 @@ static bool narrow_to_visible(struct arena *arena, struct found_cluster *found,
                               const struct inputs *inputs, const struct gpu_list *cuda_order,
                               struct error *error)
 {
-    const char *variable = inputs->origin.visibility;
+    const char *variable = inputs->for_store.visibility;
     found->unwritten |= variable && found->cluster->local_host != NO_HOST;
     return visibility_narrow_local(arena, found->cluster, variable, cuda_order, error);
 }
@@ -115,7 +115,8 @@ bool inputs_read(struct context *context, const struct plan_options *options, st
     if (!file)
         return false;
 
-    *inputs = (struct inputs){&file->request, .origin.visibility = getenv("CUDA_VISIBLE_DEVICES")};
+    *inputs =
+        (struct inputs){&file->request, .for_store.visibility = getenv("CUDA_VISIBLE_DEVICES")};
     struct found_cluster found = {0};
     if (!find_cluster(context, options->cluster_path, file, &found, inputs, error))
         return false;
@@ -125,11 +126,11 @@ bool inputs_read(struct context *context, const struct plan_options *options, st
     struct stored_request stored;
     if (!request_for_store(arena, file, &stored, error))
         return false;
-    struct origin *origin = &inputs->origin;
-    origin->request = stored.text;
-    origin->resolved_request = stored.request;
-    origin->inline_cluster_at = stored.cluster_at;
-    origin->inline_cluster_size = stored.cluster_size;
-    origin->cluster = found.unwritten ? cluster_write(arena, found.cluster) : found.text;
+    struct placement_inputs *kept = &inputs->for_store;
+    kept->request = stored.text;
+    kept->resolved_request = stored.request;
+    kept->inline_cluster_at = stored.cluster_at;
+    kept->inline_cluster_size = stored.cluster_size;
+    kept->cluster = found.unwritten ? cluster_write(arena, found.cluster) : found.text;
     return true;
 }

@@ -12,7 +12,7 @@ struct inputs {
     struct strings unreachable_hosts; // of an allocation
     // What the store keeps; empty in a dry run. Its cluster has visibility already applied, since
     // what an index in the variable means depends on the machine and the day.
-    struct origin origin;
+    struct placement_inputs for_store;
 };
 
 // Inside an allocation, this may learn the context's `allocation_ends_at`.

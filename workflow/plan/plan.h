@@ -22,6 +22,7 @@ struct device_list {
 // if nothing runs on that. Otherwise it is a placement of its own, held while its processes live.
 struct plan_run {
     struct own_lease *own_lease;
+    int64_t id;                 // that of its first placement; 0 until it has one
     const char *command;        // for the record
     struct device_list avoided; // GPUs, or with NO_GPU hosts, that were in the way of its launch
     // It waits for room. A refusal then puts it in the queue, and is neither explained nor
@@ -48,10 +49,12 @@ bool planner_place(struct planner *planner, const struct plan_run *run, struct p
 const struct usage *planner_usage(const struct planner *planner);
 // How many earlier runs were waiting for what this one could use, when it last tried.
 size_t planner_runs_ahead(const struct planner *planner);
-// Whether the request would fit if nothing were held or busy; if not, waiting is no use. GPUs that
-// it has failed without draining them do not count, and the second gives their number.
+// Whether the request would fit if nothing were held or busy. If not, waiting is no use.
 bool planner_could_ever_fit(struct planner *planner);
+// How many GPUs have failed a check for their host's fault. They are not drained, but this planner
+// does not use them again.
 size_t planner_count_undrained(const struct planner *planner);
+
 // Ends the placement, since its user could not be told of it. Adds to `error`, which says why, what
 // became of it.
 void planner_withdraw(struct planner *planner, const struct placement *placement,

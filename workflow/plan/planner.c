@@ -1,7 +1,7 @@
-// The first plan is found with no lock held, since a large one takes a while. Then each round is
-// one transaction, which revises the plan if it must and either records it or reserves its devices
-// for a check. Checks too run unlocked, and a device that fails one is drained before the next
-// round, unless its host may yet prove to be the cause.
+// The first plan is found without locking the store, since a large one takes a while. Then each
+// round is one transaction, which revises the plan if it must and either records it or reserves its
+// devices for a check. Checks too run unlocked, and a device that fails one is drained before the
+// next round, unless its host may yet prove to be the cause.
 #include "workflow/plan/planner.h"
 
 #include <inttypes.h>
@@ -127,10 +127,11 @@ static bool record(struct planner *planner, struct placement *placement, struct 
 {
     const struct plan_run *run = &planner->placing.run;
     struct recording recording = {
-        .origin = planner->inputs.origin,
+        .inputs = planner->inputs.for_store,
         .is_held_plan = !run->own_lease || planner->placing.predecessor.id,
         .command = run->command,
         .run_identity = run_identity_of(planner),
+        .run_id = run->id,
     };
     struct device_checks to_drain =
         check_lay_blame(&planner->arena, planner->inputs.cluster, &planner->placing.checks, true);

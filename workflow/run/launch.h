@@ -35,5 +35,5 @@ enum { PORT_TRIES = 40 };
 void launch_add_ports(const struct launch *launch, struct lease *leases_by_host);
 // Moves every port, after one was found to be in use.
 void launch_move_ports(struct launch *launch);
-// Appends all that a task's environment has that this process's may not, or lacks.
+// Appends the variables that a task's environment sets or removes.
 void launch_add_variables(struct launch *launch, const struct task *task, struct pairs *variables);

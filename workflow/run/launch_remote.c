@@ -70,7 +70,7 @@ static void send_leases(struct remote_launch *remote)
 }
 
 // Tells of each host that is in the way, and has the next plan avoid it, or just its GPU.
-static bool avoid_obstacles(struct remote_launch *remote, bool ports_too)
+static bool avoid_refusing_hosts(struct remote_launch *remote, bool ports_too)
 {
     const struct launch *launch = remote->launch;
     bool found = false;
@@ -95,7 +95,7 @@ static bool avoid_obstacles(struct remote_launch *remote, bool ports_too)
 // Has every host lease its GPUs and ports, before anything starts on any.
 static bool lease_everywhere(struct remote_launch *remote)
 {
-    for (int tries = 1; !avoid_obstacles(remote, tries > PORT_TRIES); tries++) {
+    for (int tries = 1; !avoid_refusing_hosts(remote, tries > PORT_TRIES); tries++) {
         send_leases(remote);
         agents_gather(remote->agents, 0);
         bool granted = true;

@@ -104,8 +104,8 @@ static enum launch_end launch(struct run *run, const struct placement *placement
                             .listener = &run->options->listener,
                             .own_lease = run->planning.own_lease,
                             .avoided = &run->planning.avoided};
-    launch.environment =
-        (struct environment){.arena = arena, .tasks = &launch.tasks, .bare = run->options->bare};
+    launch.environment = (struct environment){
+        .arena = arena, .tasks = &launch.tasks, .from_gpus_option = run->options->from_gpus_option};
     if (!tasks_list(arena, placement, plan->request->framework, &run->options->command,
                     &launch.tasks, error) ||
         !environment_fits(&launch.environment, error))
@@ -142,6 +142,8 @@ static bool place_and_launch(struct run *run, struct error *error)
         struct placement placement;
         if (!place(run, &placement, error))
             return false;
+        if (!run->planning.id)
+            run->planning.id = placement.id;
         bool told = options->listener.on_placed(options->listener.context, &placement,
                                                 planner_usage(run->planner), error);
         if (options->plan.dry_run)

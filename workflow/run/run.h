@@ -9,7 +9,7 @@
 struct run_options {
     struct plan_options plan;
     struct strings command;
-    bool bare; // the request is a quick one
+    bool from_gpus_option; // the request stands for `--gpus N`
     int64_t wait_seconds;
     struct run_listener listener;
 };

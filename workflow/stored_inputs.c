@@ -1,4 +1,4 @@
-#include "workflow/origin.h"
+#include "workflow/stored_inputs.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -15,24 +15,24 @@ static const struct source *stored_source(struct arena *arena, int64_t id, const
     return source;
 }
 
-bool origin_parse(struct arena *arena, int64_t id, const struct origin *origin,
-                  const struct request **request, const struct cluster **cluster,
-                  struct error *error)
+bool stored_inputs_parse(struct arena *arena, int64_t id, const struct placement_inputs *inputs,
+                         const struct request **request, const struct cluster **cluster,
+                         struct error *error)
 {
     const struct request_file *file =
-        request_read(arena, stored_source(arena, id, "request", origin->request), error);
+        request_read(arena, stored_source(arena, id, "request", inputs->request), error);
     if (!file)
         return false;
-    if (cluster && !origin->cluster && !file->inline_cluster)
+    if (cluster && !inputs->cluster && !file->inline_cluster)
         return error_fail(error, STATUS_SYSTEM,
                           "the store has lost placement %" PRId64 "'s cluster", id);
     if (cluster) {
         // `localhost` is the machine that planned, wherever the placement is looked at.
         struct cluster *read =
-            origin->cluster
-                ? cluster_read(arena, stored_source(arena, id, "cluster", origin->cluster),
-                               origin->machine, error)
-                : cluster_read_node(arena, file->inline_cluster, origin->machine, error);
+            inputs->cluster
+                ? cluster_read(arena, stored_source(arena, id, "cluster", inputs->cluster),
+                               inputs->machine, error)
+                : cluster_read_node(arena, file->inline_cluster, inputs->machine, error);
         if (!read)
             return false;
         read->local_host = NO_HOST;

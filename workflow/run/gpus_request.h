@@ -4,10 +4,10 @@
 #include "base/error.h"
 
 // Each is as it was typed, and all but `gpus` may be NULL.
-struct quick_request {
+struct gpus_request {
     const char *gpus, *name, *memory, *share, *model;
 };
 
 // The request, in YAML, for one task with that many GPUs.
-const struct source *run_quick_request(struct arena *arena, const struct quick_request *quick,
+const struct source *gpus_request_yaml(struct arena *arena, const struct gpus_request *typed,
                                        struct error *error);

@@ -1,4 +1,4 @@
-#include "workflow/run/quick_request.h"
+#include "workflow/run/gpus_request.h"
 
 #include <string.h>
 
@@ -7,17 +7,17 @@
 #include "config/source.h"
 #include "engine/gpus.h"
 
-static bool read_numbers(const struct quick_request *quick, uint64_t *gpus, struct error *error)
+static bool read_numbers(const struct gpus_request *typed, uint64_t *gpus, struct error *error)
 {
     const struct place nowhere = {0};
     uint64_t unused;
-    if (!units_parse_count(quick->gpus, nowhere, 0, MAX_GPUS, gpus, error))
+    if (!units_parse_count(typed->gpus, nowhere, 0, MAX_GPUS, gpus, error))
         return error_note(error, "that is the value of --gpus");
-    if (quick->memory && !units_parse_size(quick->memory, nowhere, &unused, error))
+    if (typed->memory && !units_parse_size(typed->memory, nowhere, &unused, error))
         return error_note(error, "that is the value of --memory");
-    if (quick->share && !units_parse_thousandths(quick->share, nowhere, &unused, error))
+    if (typed->share && !units_parse_thousandths(typed->share, nowhere, &unused, error))
         return error_note(error, "that is the value of --share");
-    if (!*gpus && (quick->memory || quick->share || quick->model))
+    if (!*gpus && (typed->memory || typed->share || typed->model))
         return error_fail(
             error, STATUS_INPUT,
             "--memory, --share and --model describe GPUs, so mean nothing with --gpus 0");
@@ -44,7 +44,7 @@ static void write_models(struct arena *arena, struct yaml_writer *yaml, const ch
 }
 
 static void write_job(struct arena *arena, struct yaml_writer *yaml,
-                      const struct quick_request *quick, uint64_t gpus)
+                      const struct gpus_request *typed, uint64_t gpus)
 {
     yaml_writer_mapping(yaml, LAYOUT_BLOCK);
     yaml_writer_text(yaml, "name");
@@ -55,26 +55,26 @@ static void write_job(struct arena *arena, struct yaml_writer *yaml,
         yaml_writer_text(yaml, "devices_per_task");
         yaml_writer_number(yaml, gpus);
     }
-    write_typed(yaml, "memory", quick->memory);
-    write_typed(yaml, "share", quick->share);
-    if (quick->model)
-        write_models(arena, yaml, quick->model);
+    write_typed(yaml, "memory", typed->memory);
+    write_typed(yaml, "share", typed->share);
+    if (typed->model)
+        write_models(arena, yaml, typed->model);
     yaml_writer_end(yaml);
 }
 
-const struct source *run_quick_request(struct arena *arena, const struct quick_request *quick,
+const struct source *gpus_request_yaml(struct arena *arena, const struct gpus_request *typed,
                                        struct error *error)
 {
     uint64_t gpus;
-    if (!read_numbers(quick, &gpus, error))
+    if (!read_numbers(typed, &gpus, error))
         return NULL;
     struct text text = {.arena = arena};
     struct yaml_writer *yaml = yaml_writer_open(&text);
     yaml_writer_mapping(yaml, LAYOUT_BLOCK);
-    write_typed(yaml, "name", quick->name ? quick->name : "run");
+    write_typed(yaml, "name", typed->name ? typed->name : "run");
     yaml_writer_text(yaml, "jobs");
     yaml_writer_list(yaml, LAYOUT_BLOCK);
-    write_job(arena, yaml, quick, gpus);
+    write_job(arena, yaml, typed, gpus);
     yaml_writer_end(yaml);
     yaml_writer_end(yaml);
     yaml_writer_close(yaml);
