@@ -6,20 +6,20 @@
 #include "base/hostlist.h"
 #include "base/sort.h"
 
-struct host_list {
+struct host_indices {
     LIST_FIELDS(uint32_t);
 };
 
-static bool recall(const struct host_sets *sets, const struct text *recipe, struct host_set *set)
+static bool find_cached(const struct host_sets *sets, const struct text *key, struct host_set *set)
 {
-    uint32_t known = map_find(&sets->recipes, recipe->bytes, recipe->length);
+    uint32_t known = map_find(&sets->keys, key->bytes, key->length);
     if (known != MAP_ABSENT)
         *set = sets->sets.items[known];
     return known != MAP_ABSENT;
 }
 
-static struct host_set remember(struct host_sets *sets, const struct text *recipe,
-                                const struct host_list *hosts)
+static struct host_set add_to_cache(struct host_sets *sets, const struct text *key,
+                                    const struct host_indices *hosts)
 {
     size_t size = hosts->count * sizeof *hosts->items;
     uint32_t index = size ? map_find(&sets->contents, hosts->items, size) : MAP_ABSENT;
@@ -33,8 +33,8 @@ static struct host_set remember(struct host_sets *sets, const struct text *recip
         }
         LIST_ADD(sets->arena, &sets->sets, set);
     }
-    map_add(sets->arena, &sets->recipes, text_copy(sets->arena, recipe->bytes, recipe->length),
-            recipe->length, index);
+    map_add(sets->arena, &sets->keys, text_copy(sets->arena, key->bytes, key->length), key->length,
+            index);
     return sets->sets.items[index];
 }
 
@@ -53,7 +53,7 @@ static bool no_such_host(const struct cluster *cluster, struct arena *scratch, c
 }
 
 static bool look_up(struct host_sets *sets, struct arena *scratch,
-                    const struct constraint *constraint, struct host_list *hosts,
+                    const struct constraint *constraint, struct host_indices *hosts,
                     struct error *error)
 {
     struct strings names = {0}, unknown = {0};
@@ -94,12 +94,12 @@ bool host_sets_named(struct host_sets *sets, const struct constraint *constraint
     if (!constraint->hosts.count)
         return true;
     struct arena scratch = {0};
-    struct text recipe = {.arena = &scratch};
-    text_add_format(&recipe, "names %s", text_join(&scratch, &constraint->hosts, ","));
-    bool found = recall(sets, &recipe, set);
-    struct host_list hosts = {0};
+    struct text key = {.arena = &scratch};
+    text_add_format(&key, "names %s", text_join(&scratch, &constraint->hosts, ","));
+    bool found = find_cached(sets, &key, set);
+    struct host_indices hosts = {0};
     if (!found && (found = look_up(sets, &scratch, constraint, &hosts, error)))
-        *set = remember(sets, &recipe, &hosts);
+        *set = add_to_cache(sets, &key, &hosts);
     arena_free(&scratch);
     return found;
 }
@@ -122,15 +122,15 @@ struct host_set host_sets_labelled(struct host_sets *sets, const struct pairs *l
     if (!labels->count)
         return set;
     struct arena scratch = {0};
-    struct text recipe = {.arena = &scratch};
+    struct text key = {.arena = &scratch};
     LIST_EACH (label, labels)
-        text_add_format(&recipe, "label %s%c%s%c", label->key, 0, label->value, 0);
-    if (!recall(sets, &recipe, &set)) {
-        struct host_list hosts = {0};
+        text_add_format(&key, "label %s%c%s%c", label->key, 0, label->value, 0);
+    if (!find_cached(sets, &key, &set)) {
+        struct host_indices hosts = {0};
         for (uint32_t host = 0; host < sets->cluster->hosts.count; host++)
             if (has_labels(cluster_kind(sets->cluster, host), labels))
                 LIST_ADD(&scratch, &hosts, host);
-        set = remember(sets, &recipe, &hosts);
+        set = add_to_cache(sets, &key, &hosts);
     }
     arena_free(&scratch);
     return set;
@@ -145,15 +145,15 @@ struct host_set host_sets_intersect(struct host_sets *sets, struct host_set a, s
     if (!a.count || a.hosts == b.hosts)
         return a;
     struct arena scratch = {0};
-    struct text recipe = {.arena = &scratch};
-    text_add_format(&recipe, "both %p %p", (const void *)a.hosts, (const void *)b.hosts);
+    struct text key = {.arena = &scratch};
+    text_add_format(&key, "both %p %p", (const void *)a.hosts, (const void *)b.hosts);
     struct host_set set;
-    if (!recall(sets, &recipe, &set)) {
-        struct host_list hosts = {0};
+    if (!find_cached(sets, &key, &set)) {
+        struct host_indices hosts = {0};
         for (uint32_t i = 0; i < a.count; i++)
             if (host_set_has(&b, a.hosts[i]))
                 LIST_ADD(&scratch, &hosts, a.hosts[i]);
-        set = remember(sets, &recipe, &hosts);
+        set = add_to_cache(sets, &key, &hosts);
     }
     arena_free(&scratch);
     return set;

@@ -17,7 +17,7 @@ struct host_sets {
     const struct cluster *cluster;
     struct strings *notices;
     LIST(struct host_set) sets;
-    struct map recipes, contents;
+    struct map keys, contents;
 };
 
 // Fails if the lists are malformed, or name no host of the cluster.

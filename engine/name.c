@@ -7,13 +7,20 @@
 // The parser is compiled twice, strict and lenient, each into one function that calls nothing.
 #define INLINE static inline __attribute__((always_inline))
 
-enum field { FIELD_JOB = 1, FIELD_REPLICA = 2, FIELD_TASK = 4, FIELD_DEVICE = 8 };
-enum fault { FAULT_NONE, FAULT_FIELD, FAULT_REPEATED, FAULT_WORD, FAULT_NUMBER, FAULT_TOO_LARGE };
+enum name_field { FIELD_JOB = 1, FIELD_REPLICA = 2, FIELD_TASK = 4, FIELD_DEVICE = 8 };
+enum name_fault {
+    FAULT_NONE,
+    FAULT_FIELD,
+    FAULT_REPEATED,
+    FAULT_WORD,
+    FAULT_NUMBER,
+    FAULT_TOO_LARGE
+};
 
 static const struct name_word gpu_type = {"GPU", 3}, cpu_type = {"CPU", 3};
 
 // `*end` is readable, and is no letter, digit or `_`.
-struct parser {
+struct name_parser {
     const char *at, *end;
     bool lenient;
 };
@@ -28,7 +35,7 @@ INLINE bool is_digit(char c)
     return (unsigned char)(c - '0') < 10;
 }
 
-INLINE bool take(struct parser *parser, const char *word)
+INLINE bool take(struct name_parser *parser, const char *word)
 {
     size_t length = strlen(word);
     if ((size_t)(parser->end - parser->at) < length ||
@@ -39,7 +46,7 @@ INLINE bool take(struct parser *parser, const char *word)
     return true;
 }
 
-INLINE enum fault take_word(struct parser *parser, struct name_word *word)
+INLINE enum name_fault take_word(struct name_parser *parser, struct name_word *word)
 {
     const char *at = parser->at;
     if (!is_letter(*at))
@@ -51,7 +58,7 @@ INLINE enum fault take_word(struct parser *parser, struct name_word *word)
     return FAULT_NONE;
 }
 
-INLINE enum fault take_number(struct parser *parser, int32_t *number)
+INLINE enum name_fault take_number(struct name_parser *parser, int32_t *number)
 {
     if (!is_digit(*parser->at))
         return take(parser, "*") ? FAULT_NONE : FAULT_NUMBER;
@@ -79,19 +86,19 @@ static bool respell_usual_type(struct name_word *type)
 }
 
 // TYPE or TYPE:ID.
-INLINE enum fault take_device(struct parser *parser, struct device_name *name)
+INLINE enum name_fault take_device(struct name_parser *parser, struct device_name *name)
 {
-    enum fault fault = take_word(parser, &name->type);
+    enum name_fault fault = take_word(parser, &name->type);
     if (parser->lenient)
         respell_usual_type(&name->type);
     return !fault && take(parser, ":") ? take_number(parser, &name->id) : fault;
 }
 
 // A device without "device:", which only the usual types may be.
-INLINE enum fault take_short_device(struct parser *parser, struct device_name *name)
+INLINE enum name_fault take_short_device(struct name_parser *parser, struct device_name *name)
 {
     if (parser->lenient) {
-        enum fault fault = take_device(parser, name);
+        enum name_fault fault = take_device(parser, name);
         return respell_usual_type(&name->type) ? fault : FAULT_FIELD;
     }
     if (take(parser, "cpu:") || take(parser, "CPU:"))
@@ -103,7 +110,8 @@ INLINE enum fault take_short_device(struct parser *parser, struct device_name *n
     return take_number(parser, &name->id);
 }
 
-INLINE enum fault take_field(struct parser *parser, struct device_name *name, enum field *field)
+INLINE enum name_fault take_field(struct name_parser *parser, struct device_name *name,
+                                  enum name_field *field)
 {
     *field = FIELD_JOB;
     if (take(parser, "job:"))
@@ -119,15 +127,15 @@ INLINE enum fault take_field(struct parser *parser, struct device_name *name, en
 }
 
 // On a fault, the parser is left at the start of the field that has it.
-INLINE enum fault parse(struct parser *parser, struct device_name *name)
+INLINE enum name_fault parse(struct name_parser *parser, struct device_name *name)
 {
     *name = DEVICE_NAME_ANY;
     if (parser->end - parser->at == 1 && *parser->at == '/')
         return FAULT_NONE;
     for (unsigned seen = 0; parser->at < parser->end;) {
         const char *start = parser->at;
-        enum field field = FIELD_DEVICE;
-        enum fault fault = FAULT_FIELD;
+        enum name_field field = FIELD_DEVICE;
+        enum name_fault fault = FAULT_FIELD;
         if (take(parser, "/"))
             fault = take_field(parser, name, &field);
         else if (parser->lenient)
@@ -147,7 +155,7 @@ INLINE enum fault parse(struct parser *parser, struct device_name *name)
 
 bool device_name_parse(const char *text, struct device_name *name)
 {
-    struct parser parser = {text, text + strlen(text), .lenient = false};
+    struct name_parser parser = {text, text + strlen(text), .lenient = false};
     struct device_name parsed;
     if (parse(&parser, &parsed))
         return false;
@@ -155,7 +163,7 @@ bool device_name_parse(const char *text, struct device_name *name)
     return true;
 }
 
-static bool explain(enum fault fault, const char *text, const char *field, struct place place,
+static bool explain(enum name_fault fault, const char *text, const char *field, struct place place,
                     struct error *error)
 {
     int length = 1 + (int)strcspn(field + 1, "/");
@@ -187,13 +195,13 @@ bool device_name_parse_typed(const char *text, struct place place, struct device
         respell_usual_type(&name->type);
         return true;
     }
-    struct parser parser = {text, text + strlen(text), .lenient = true};
+    struct name_parser parser = {text, text + strlen(text), .lenient = true};
     while (isspace((unsigned char)*parser.at))
         parser.at++;
     while (parser.end > parser.at && isspace((unsigned char)parser.end[-1]))
         parser.end--;
     struct device_name parsed;
-    enum fault fault = parse(&parser, &parsed);
+    enum name_fault fault = parse(&parser, &parsed);
     if (fault)
         return explain(fault, text, parser.at, place, error);
     *name = parsed;
@@ -232,7 +240,7 @@ const char *device_name_text(struct arena *arena, const struct device_name *name
 
 bool name_word_is_valid(const char *text)
 {
-    struct parser parser = {text, text + strlen(text), .lenient = false};
+    struct name_parser parser = {text, text + strlen(text), .lenient = false};
     struct name_word word = {0};
     return !take_word(&parser, &word) && word.length && parser.at == parser.end;
 }

@@ -29,6 +29,8 @@ struct gpu_amount plan_gpu_amount(const struct plan *plan, uint32_t job, uint32_
     const struct job *jobs = plan->request->jobs.items, *owner = &jobs[job];
     if (owner->colocate_with != NO_JOB)
         return (struct gpu_amount){0};
+    if (!owner->share && !plan->jobs[job].guests.count) // the usual case, which must be quick
+        return (struct gpu_amount){WHOLE_GPU, owner->memory + owner->shard_memory};
 
     uint64_t largest = memory_needed(owner, gpu), together = owner->time_shared ? 0 : largest;
     LIST_EACH (guest, &plan->jobs[job].guests) {
@@ -53,12 +55,15 @@ static bool transfer(const struct plan *plan, struct usage *usage, bool take, in
     for (uint32_t j = 0; j < plan->request->jobs.count; j++) {
         const struct job *job = &plan->request->jobs.items[j];
         struct host_amount host_amount = plan_host_amount(plan, j);
+        bool takes_of_host = host_amount.cpus || host_amount.memory;
         for (uint32_t i = 0; i < job->replicas * job->ranks; i++) {
             struct device device = plan->jobs[j].devices[i];
-            if (i % job->devices_per_task == 0 && take) {
+            bool starts_task = takes_of_host && i % job->devices_per_task == 0;
+            fitted &= !usage->hosts[device.host].block;
+            if (starts_task && take) {
                 fitted &= usage_host_fits(usage, device.host, host_amount) > 0;
                 usage_take_host(usage, device.host, host_amount, holder);
-            } else if (i % job->devices_per_task == 0) {
+            } else if (starts_task) {
                 usage_return_host(usage, device.host, host_amount);
             }
             if (device.physical == NO_GPU)

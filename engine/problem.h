@@ -30,7 +30,7 @@ struct problem_job {
     LIST(struct task_class) classes;
     uint32_t *class_of_task; // at replica x tasks + task; NULL if all have the first class
     uint32_t commonest_class;
-    bool all_on_cpu;       // so its own `within: nvlink` rules have lapsed
+    bool all_on_cpu;       // so its own `within: nvlink` rules do not apply
     uint32_t spread_limit; // replicas that may touch one domain: 1 unless relaxed
 };
 

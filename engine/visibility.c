@@ -8,7 +8,7 @@
 #define DIGITS "0123456789"
 
 // A list being read, one entry at a time.
-struct walk {
+struct visible_walk {
     struct arena *arena;
     const struct visibility *visibility;
     const struct gpu_set *gpus;
@@ -28,7 +28,7 @@ static char *trimmed_copy(struct arena *arena, const char *start, size_t length)
     return text_copy(arena, start, length);
 }
 
-static bool note_stop(const struct walk *walk)
+static bool note_stop(const struct visible_walk *walk)
 {
     if (!walk->count)
         return error_note(walk->error, "CUDA would stop at that entry, and show no GPU");
@@ -37,7 +37,7 @@ static bool note_stop(const struct walk *walk)
                       walk->count, text_plural(walk->count));
 }
 
-static bool refuse_entry(const struct walk *walk, const char *entry)
+static bool refuse_entry(const struct visible_walk *walk, const char *entry)
 {
     error_at(walk->error, walk->visibility->place, "%s has \"%s\", which is no GPU index or UUID",
              walk->origin, entry);
@@ -52,7 +52,7 @@ static bool refuse_entry(const struct walk *walk, const char *entry)
     return error_help(walk->error, "list each GPU, with commas and no ranges: 0,1,2,3");
 }
 
-static bool find_uuid(const struct walk *walk, const char *entry, int32_t *physical)
+static bool find_uuid(const struct visible_walk *walk, const char *entry, int32_t *physical)
 {
     uint32_t matches = 0;
     size_t length = strlen(entry);
@@ -75,7 +75,7 @@ static bool find_uuid(const struct walk *walk, const char *entry, int32_t *physi
 }
 
 // Gives NO_GPU for an entry that ends the list.
-static bool find_gpu(const struct walk *walk, const char *entry, int32_t *physical)
+static bool find_gpu(const struct visible_walk *walk, const char *entry, int32_t *physical)
 {
     *physical = NO_GPU;
     if (strncasecmp(entry, "GPU-", 4) == 0 || strncasecmp(entry, "MIG-", 4) == 0)
@@ -91,7 +91,7 @@ static bool find_gpu(const struct walk *walk, const char *entry, int32_t *physic
     return true;
 }
 
-static bool add_gpu(struct walk *walk, const char *entry, int32_t physical)
+static bool add_gpu(struct visible_walk *walk, const char *entry, int32_t physical)
 {
     for (int32_t i = 0; i < (int32_t)walk->gpus->count; i++) {
         const struct gpu *gpu = &walk->gpus->gpus[i];
@@ -112,7 +112,7 @@ static bool add_gpu(struct walk *walk, const char *entry, int32_t physical)
 bool visibility_parse(struct arena *arena, const struct visibility *visibility,
                       const struct gpu_set *gpus, struct gpu_list *shown, struct error *error)
 {
-    struct walk walk = {arena, visibility, gpus, .error = error};
+    struct visible_walk walk = {arena, visibility, gpus, .error = error};
     walk.origin = visibility->place.source ? "`visible`" : "CUDA_VISIBLE_DEVICES";
     const char *at = trimmed_copy(arena, visibility->text, strlen(visibility->text));
     if (strcasecmp(at, "none") == 0 || strcasecmp(at, "NoDevFiles") == 0)

@@ -44,11 +44,18 @@ struct replay {
     size_t releases, done;
 };
 
+// NULL if the size has none at present.
+static const struct problem *cached_problem(const struct replay *replay, uint32_t index)
+{
+    const struct size_state *size = &replay->sizes[index];
+    return size->generation == replay->generation ? size->problem : NULL;
+}
+
 // Valid until the next call.
 static const struct problem *problem_of(struct replay *replay, uint32_t index, struct error *error)
 {
     struct size_state *size = &replay->sizes[index];
-    if (size->generation == replay->generation && size->problem)
+    if (cached_problem(replay, index))
         return size->problem;
     if (++replay->problem_count % MAX_PROBLEMS == 0) {
         arena_free(&replay->problems);
@@ -68,7 +75,10 @@ static bool solve_in(struct replay *replay, const struct simulated_cluster *simu
     const struct problem *problem = problem_of(replay, size, error);
     struct solve_input input = {
         .problem = problem, .usage = simulated->usage, .room = simulated->packer};
-    return problem && solve(&replay->scratch, &input, plan, error);
+    bool solved = problem && solve(&replay->scratch, &input, plan, error);
+    if (!solved && error->status == STATUS_SYSTEM && !replay->result->failure)
+        replay->result->failure = text_format(replay->arena, "%s", error->message);
+    return solved;
 }
 
 static void explain_misfit(struct replay *replay, const struct trace_job *job)
@@ -122,13 +132,16 @@ static void announce_change(struct replay *replay, const struct plan *plan)
     }
 }
 
-static void count_reach(struct replay *replay, const struct plan *plan)
+// Of the ring of a trace's job.
+static enum tier longest_hop(const struct cluster *cluster, const struct device *devices,
+                             uint32_t ranks)
 {
-    struct plan_hops hops = cost_hops(&replay->scratch, plan);
-    int tier = MAX_TIERS - 1;
-    while (tier > TIER_NVLINK && !hops.items[0].hops[tier])
-        tier--;
-    replay->result->reach[tier]++;
+    enum tier longest = hop_between(cluster, devices[ranks - 1], devices[0]).tier;
+    for (uint32_t rank = 1; rank < ranks; rank++) {
+        enum tier tier = hop_between(cluster, devices[rank - 1], devices[rank]).tier;
+        longest = MAX(longest, tier);
+    }
+    return longest;
 }
 
 static void start(struct replay *replay, uint32_t index, const struct plan *plan)
@@ -144,7 +157,7 @@ static void start(struct replay *replay, uint32_t index, const struct plan *plan
         (struct job_result){FATE_PLACED, replay->now, plan->cost, devices};
     replay->result->cost += plan->cost;
     if (demand->gpus && ranks > 1)
-        count_reach(replay, plan);
+        replay->result->reach[longest_hop(plan->cluster, devices, ranks)]++;
 
     plan_hold(plan, replay->live.usage, 0);
     announce_change(replay, plan);
@@ -159,8 +172,10 @@ static void finish(struct replay *replay, uint32_t index)
     uint32_t size = replay->trace->jobs.items[index].size;
     const struct demand *demand = &replay->trace->sizes.items[size];
     struct job_plan held = {.devices = (struct device *)replay->result->jobs[index].devices};
-    struct plan plan = {demand_request(&replay->scratch, "job", demand), replay->result->cluster,
-                        .jobs = &held};
+    const struct problem *problem = cached_problem(replay, size);
+    struct plan plan = {problem ? problem->request
+                                : demand_request(&replay->scratch, "job", demand),
+                        replay->result->cluster, .jobs = &held};
     plan_release(&plan, replay->live.usage);
     announce_change(replay, &plan);
     arena_free(&replay->scratch);
@@ -252,7 +267,7 @@ struct simulation simulate(struct arena *arena, const struct trace *trace,
         event_queue_add(arena, &replay.arrivals,
                         (struct job_event){trace->jobs.items[i].submit, i});
 
-    while (replay.arrivals.count || replay.departures.count) {
+    while ((replay.arrivals.count || replay.departures.count) && !result.failure) {
         replay.now = MIN(event_queue_next(&replay.arrivals), event_queue_next(&replay.departures));
         if (event_queue_next(&replay.arrivals) == replay.now)
             arrive(&replay, event_queue_take(&replay.arrivals));

@@ -37,6 +37,9 @@ struct simulation {
     // The first job that could never fit, and why.
     const struct trace_job *misfit;
     const char *misfit_reason;
+    // If the solver failed with STATUS_SYSTEM, its message. The replay then stopped early, and the
+    // results must not be shown.
+    const char *failure;
 
     int64_t began, ended; // the first submit, and the last event of any sort
     struct reading last, mean, peak;

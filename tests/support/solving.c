@@ -33,7 +33,7 @@ bool solving_run(struct solving *solving)
     const struct usage *before = usage_copy(arena, solving->usage);
     struct solve_input input = {
         solving->problem,  solving->usage,   packer_new(arena, solving->usage),
-        solving->previous, solving->explain, NULL};
+        solving->previous, solving->explain, solving->trace};
     bool solved = solve(arena, &input, &solving->plan, solving->error);
     for (uint32_t host = 0; host < solving->cluster->hosts.count; host++) {
         assert_int_equal(before->hosts[host].taken.cpus, solving->usage->hosts[host].taken.cpus);

@@ -12,6 +12,7 @@ struct solving {
     const struct rank_map *previous;
     bool explain;
     struct plan plan;
+    struct strings *trace;
 };
 
 struct solving solving_new(struct error *error, const char *cluster);

@@ -1,4 +1,4 @@
-// Who has what a refused request lacks.
+// Names the placements and drains that have what a refused request lacks.
 #pragma once
 
 #include "engine/solver/find/find.h"

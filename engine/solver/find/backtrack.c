@@ -78,9 +78,9 @@ static struct region useless_around(struct backtrack *search, struct rank_ref re
         uint32_t scope = depth > levels ? SCOPE_HOST : depth;
         uint64_t needed = !state_class(state, ref)->on_cpu, block = 0;
         LIST_EACH (rule, &ref.group->rules) {
-            uint64_t gpus = tree_scope(state->cluster, rule->scope) == scope
-                                ? gpus_for_rule(state, rule, ref)
-                                : 0;
+            bool in_host = rule->scope == SCOPE_NVLINK && !state->cluster->nvlink_depth;
+            uint64_t gpus =
+                (in_host ? SCOPE_HOST : rule->scope) == scope ? gpus_for_rule(state, rule, ref) : 0;
             needed = MAX(needed, gpus);
             block = rule->partition ? MAX(block, gpus) : block;
         }

@@ -14,40 +14,41 @@ static void trace(struct candidates *candidates, const char *strategy, const cha
 }
 
 // Returns whether it is the best yet.
-static bool score_latest(struct candidates *candidates)
+static bool score_latest(struct candidates *candidates, struct score *score)
 {
-    struct score score = state_add_score(candidates->state, candidates->replica, (struct score){0});
-    trace(candidates, candidates->latest, "", score);
-    int order = candidates->best ? score_compare(score, candidates->score) : -1;
+    *score = state_add_score(candidates->state, candidates->replica, (struct score){0});
+    trace(candidates, candidates->latest, "", *score);
+    int order = candidates->best ? score_compare(*score, candidates->score) : -1;
     bool is_best = order < 0 || (order == 0 && candidates->later_wins_ties);
     if (is_best) {
         candidates->best = candidates->latest;
-        candidates->score = score;
+        candidates->score = *score;
     }
     candidates->latest = NULL;
     return is_best;
 }
 
-bool candidates_set_aside(struct candidates *candidates)
+struct score candidates_set_aside(struct candidates *candidates)
 {
+    struct score score = SCORE_WORST;
     if (!candidates->latest)
-        return false;
+        return score;
     uint32_t ranks = candidates->replica.group->ranks;
     if (!candidates->devices)
         candidates->devices = NEW_ARRAY(&candidates->arena, struct device, ranks);
-    bool is_best = score_latest(candidates);
-    if (is_best)
+    if (score_latest(candidates, &score))
         memcpy(candidates->devices, state_device(candidates->state, candidates->replica),
                ranks * sizeof *candidates->devices);
     state_unplace_replica(candidates->state, candidates->replica);
-    return is_best;
+    return score;
 }
 
 bool candidates_finish(struct candidates *candidates)
 {
     struct state *state = candidates->state;
     bool needs_score = candidates->best || state->trace;
-    bool placed = candidates->latest && (!needs_score || score_latest(candidates));
+    bool placed =
+        candidates->latest && (!needs_score || score_latest(candidates, &(struct score){0}));
     if (!placed && candidates->best) {
         state_unplace_replica(state, candidates->replica);
         placed = state_place_replica(state, candidates->replica, candidates->devices);

@@ -16,7 +16,7 @@ struct candidates {
     struct arena arena;
 };
 
-// Takes the latest placement out of the state, if there is one. Returns whether it is the best yet.
-bool candidates_set_aside(struct candidates *candidates);
+// Takes the latest placement out of the state, if there is one, and returns its score.
+struct score candidates_set_aside(struct candidates *candidates);
 // Leaves the best placement in the state, and frees the rest. Returns false if there was none.
 bool candidates_finish(struct candidates *candidates);

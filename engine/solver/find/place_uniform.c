@@ -8,7 +8,7 @@
 #include "engine/solver/find/tiling/mapping.h"
 #include "engine/solver/model/list_sort.h"
 
-enum { MOST_HOSTS_COMPARED = 48, MOST_TIGHTENED = 4 };
+enum { MOST_HOSTS_COMPARED = 48, MOST_TIGHTENED = 4, MOST_ANNEALED = 3, FEW_RANKS = 1024 };
 // The tilings tried for each view of the hosts: fewer for a larger replica or cluster.
 enum { RANKS_TO_TRY = 400000, MOST_TRIES = 12, FEWEST_TRIES = 3 };
 
@@ -23,6 +23,7 @@ struct cached_pieces {
 struct tiling {
     struct arena arena;
     struct mapping mapping; // has no subtree if there is no tiling
+    struct score score;
 };
 
 struct uniform_placer {
@@ -32,7 +33,8 @@ struct uniform_placer {
     bool thorough;
     struct arena arena;
     struct candidates candidates;
-    struct tiling latest, best; // behind the candidates of those names
+    struct tiling latest;              // that of the candidate in the state
+    struct tiling best[MOST_ANNEALED]; // of the earlier ones, in order
     uint32_t tries_left;
 
     // These depend on the meaning of `nvlink` that is being tried.
@@ -67,7 +69,7 @@ static bool is_in_fuller_domain(const struct state *state, uint32_t a, uint32_t 
     return a < b;
 }
 
-// The hosts that can hold the whole replica, with one standing for all that are like it. The home
+// The hosts that can hold the whole replica, with only one of any that are alike. The home
 // comes first, then those with the most NVLink, then the fullest.
 static struct host_capacities shortlist(struct uniform_placer *placer)
 {
@@ -211,13 +213,21 @@ static bool place_tiling(struct uniform_placer *placer, struct tiling *tiling)
     return true;
 }
 
+// Takes the latest candidate out of the state. Its tiling is kept if it is among the best.
 static void set_aside(struct uniform_placer *placer)
 {
-    bool is_best = candidates_set_aside(&placer->candidates);
-    arena_free(is_best ? &placer->best.arena : &placer->latest.arena);
-    if (is_best)
-        placer->best = placer->latest;
+    struct tiling tiling = placer->latest;
+    tiling.score = candidates_set_aside(&placer->candidates);
     placer->latest = (struct tiling){0};
+    for (struct tiling *kept = placer->best;
+         kept < placer->best + MOST_ANNEALED && tiling.mapping.subtree; kept++) {
+        if (kept->mapping.subtree && score_compare(kept->score, tiling.score) <= 0)
+            continue;
+        struct tiling displaced = *kept;
+        *kept = tiling;
+        tiling = displaced;
+    }
+    arena_free(&tiling.arena);
 }
 
 // Tiles the replica in pieces of a size, on the hosts that can take at least `least_ranks`.
@@ -239,11 +249,10 @@ static bool try_tiling(struct uniform_placer *placer, uint32_t size, struct host
     }
     placer->tries_left--;
     placer->latest = tiling;
-    placer->candidates.latest =
-        state->trace
-            ? text_format(&placer->arena, "tiling in pieces of %u on hosts with %u or more free",
-                          size, least_ranks)
-            : "tiling";
+    placer->candidates.latest = "tiling";
+    if (state->trace)
+        placer->candidates.latest = text_format(&placer->arena, "tiling in pieces of %u%s", size,
+                                                least_ranks > size ? " on the largest hosts" : "");
     return true;
 }
 
@@ -337,21 +346,25 @@ static void try_view(struct uniform_placer *placer, enum host_view view)
     arena_free(&scratch);
 }
 
-// Anneals the best candidate so far, if that is a tiling.
-static void try_annealing(struct uniform_placer *placer)
+// The best tiling does not always anneal to the best result, so the next best are annealed too.
+static void anneal_best(struct uniform_placer *placer)
 {
-    if (placer->candidates.best)
+    if (placer->best[0].mapping.subtree)
         set_aside(placer);
-    struct tiling *tiling = placer->candidates.best ? &placer->best : &placer->latest;
-    if (!tiling->mapping.subtree || !anneal(&tiling->mapping))
-        return;
-    struct tiling annealed = *tiling;
-    *tiling = (struct tiling){0};
-    mapping_order_hosts(&annealed.mapping);
-    set_aside(placer);
-    if (place_tiling(placer, &annealed))
-        placer->candidates.latest = "annealing";
-    arena_free(&annealed.arena);
+    else // the only tiling need not be scored
+        placer->best[0] = placer->latest;
+    placer->latest = (struct tiling){0};
+    size_t count = placer->replica.group->ranks <= FEW_RANKS ? MOST_ANNEALED : MOST_ANNEALED - 1;
+    for (size_t i = 0; i < MOST_ANNEALED; i++) {
+        struct tiling *tiling = &placer->best[i];
+        if (placer->thorough && i < count && tiling->mapping.subtree && anneal(&tiling->mapping)) {
+            mapping_order_hosts(&tiling->mapping);
+            candidates_set_aside(&placer->candidates);
+            placer->candidates.latest = place_tiling(placer, tiling) ? "annealing" : NULL;
+        }
+        arena_free(&tiling->arena);
+        *tiling = (struct tiling){0};
+    }
 }
 
 static void try_nvlink_mode(struct uniform_placer *placer, enum nvlink_mode nvlink,
@@ -389,8 +402,7 @@ static void try_nvlink_mode(struct uniform_placer *placer, enum nvlink_mode nvli
         return;
     for (enum host_view view = VIEW_BEST_LINKED; view <= VIEW_LINKED_PART; view++)
         try_view(placer, view);
-    if (placer->thorough)
-        try_annealing(placer);
+    anneal_best(placer);
 }
 
 bool place_uniform(struct state *state, struct rank_ref replica, const uint32_t *hosts,
@@ -403,8 +415,6 @@ bool place_uniform(struct state *state, struct rank_ref replica, const uint32_t 
         try_nvlink_mode(&placer, NVLINK_AS_LEVEL, hosts, host_count);
     try_nvlink_mode(&placer, either ? NVLINK_IN_HOST : replica.group->nvlink, hosts, host_count);
     bool placed = candidates_finish(&placer.candidates);
-    arena_free(&placer.latest.arena);
-    arena_free(&placer.best.arena);
     arena_free(&placer.arena);
     return placed;
 }

@@ -155,6 +155,8 @@ static uint32_t host_allows(const struct state *state, struct rank_ref ref, uint
             blocks = MIN(blocks, (job->max_tasks_per_host - taken) / tasks);
         }
     }
+    if (!cpus && !memory)
+        return state->usage->hosts[host].block ? 0 : blocks;
     struct host_amount amount = {(uint64_t)MIN(cpus, UINT64_MAX),
                                  (uint64_t)MIN(memory, UINT64_MAX)};
     uint32_t by_amount = usage_host_fits(state->usage, host, amount);

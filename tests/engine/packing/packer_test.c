@@ -6,7 +6,7 @@
 #include "engine/score/cost.h"
 #include "tests/support/test.h"
 
-struct site {
+struct fixture {
     struct arena arena;
     const struct cluster *cluster;
     struct usage *usage;
@@ -15,157 +15,158 @@ struct site {
 
 static int site_setup(void **state)
 {
-    static struct site site;
-    *state = &site;
+    static struct fixture fixture;
+    *state = &fixture;
     return 0;
 }
 
 static int site_teardown(void **state)
 {
-    arena_free(&((struct site *)*state)->arena);
+    arena_free(&((struct fixture *)*state)->arena);
     return 0;
 }
 
-static struct site *site_of(void **state, const char *yaml)
+static struct fixture *fixture_of(void **state, const char *yaml)
 {
-    struct site *site = *state;
+    struct fixture *fixture = *state;
     struct source source = {"c.yaml", yaml, strlen(yaml)};
-    struct error error = {.arena = &site->arena};
-    site->cluster = cluster_read(&site->arena, COPY_ARRAY(&site->arena, &source, 1), NULL, &error);
-    if (!site->cluster)
+    struct error error = {.arena = &fixture->arena};
+    fixture->cluster =
+        cluster_read(&fixture->arena, COPY_ARRAY(&fixture->arena, &source, 1), NULL, &error);
+    if (!fixture->cluster)
         fail_msg("%s", error.message);
-    site->usage = usage_new(&site->arena, site->cluster);
-    site->packer = packer_new(&site->arena, site->usage);
-    return site;
+    fixture->usage = usage_new(&fixture->arena, fixture->cluster);
+    fixture->packer = packer_new(&fixture->arena, fixture->usage);
+    return fixture;
 }
 
-static void take(struct site *site, uint32_t host, int16_t physical, uint32_t share)
+static void take(struct fixture *fixture, uint32_t host, int16_t physical, uint32_t share)
 {
-    usage_take_gpu(site->usage, (struct device){host, physical, 0}, (struct gpu_amount){share, 0},
-                   0);
-    packer_host_changed(site->packer, host);
+    usage_take_gpu(fixture->usage, (struct device){host, physical, 0},
+                   (struct gpu_amount){share, 0}, 0);
+    packer_host_changed(fixture->packer, host);
 }
 
-static struct strings model(struct site *site, const char *name)
+static struct strings model(struct fixture *fixture, const char *name)
 {
     struct strings models = {0};
-    LIST_ADD(&site->arena, &models, name);
+    LIST_ADD(&fixture->arena, &models, name);
     return models;
 }
 
 // NULL if no host could ever serve.
-static const struct problem *problem_of(struct site *site, struct demand demand)
+static const struct problem *problem_of(struct fixture *fixture, struct demand demand)
 {
     demand.tasks = 1;
-    return problem_new(&site->arena, demand_request(&site->arena, "job", &demand), site->cluster,
-                       &(struct error){.arena = &site->arena});
+    return problem_new(&fixture->arena, demand_request(&fixture->arena, "job", &demand),
+                       fixture->cluster, &(struct error){.arena = &fixture->arena});
 }
 
-static void hold(struct site *site, const struct plan *plan)
+static void hold(struct fixture *fixture, const struct plan *plan)
 {
-    plan_hold(plan, site->usage, 0);
-    packer_host_changed(site->packer, plan->jobs[0].devices[0].host);
+    plan_hold(plan, fixture->usage, 0);
+    packer_host_changed(fixture->packer, plan->jobs[0].devices[0].host);
 }
 
 // Holds the task's place, and spells it as "host:0,1".
-static const char *place(struct site *site, struct demand demand)
+static const char *place(struct fixture *fixture, struct demand demand)
 {
-    const struct problem *problem = problem_of(site, demand);
+    const struct problem *problem = problem_of(fixture, demand);
     assert_non_null(problem);
-    struct plan plan = plan_new(&site->arena, problem->request, site->cluster);
-    enum packer_answer answer = packer_place_task(site->packer, problem, &plan);
+    struct plan plan = plan_new(&fixture->arena, problem->request, fixture->cluster);
+    enum packer_answer answer = packer_place_task(fixture->packer, problem, &plan);
     if (answer != PACKER_PLACED)
         return answer == PACKER_FULL ? "full" : "does not apply";
-    hold(site, &plan);
-    struct text text = {.arena = &site->arena};
+    hold(fixture, &plan);
+    struct text text = {.arena = &fixture->arena};
     const struct device *devices = plan.jobs[0].devices;
-    text_add_string(&text, site->cluster->hosts.items[devices[0].host].name);
+    text_add_string(&text, fixture->cluster->hosts.items[devices[0].host].name);
     for (uint32_t rank = 0; rank < demand.gpus; rank++)
         text_add_format(&text, "%c%d", rank ? ',' : ':', devices[rank].physical);
     return text_string(&text);
 }
 
-#define assert_placed(site, where, ...) \
-    assert_string_equal(place(site, (struct demand){__VA_ARGS__}), where)
-#define LEARN(site, times, ...) \
-    packer_learn((site)->packer, &(struct demand){.tasks = 1, __VA_ARGS__}, times)
+#define assert_placed(fixture, where, ...) \
+    assert_string_equal(place(fixture, (struct demand){__VA_ARGS__}), where)
+#define LEARN(fixture, times, ...) \
+    packer_learn((fixture)->packer, &(struct demand){.tasks = 1, __VA_ARGS__}, times)
 
 static void lone_gpus_go_before_pairs(void **state)
 {
     for (uint32_t history = 0; history <= 1000; history += 1000) {
-        struct site *site =
-            site_of(state, "hosts:\n"
-                           "- {names: a, gpus: {count: 4, nvlink: [[0, 1], [2, 3]]}}\n"
-                           "- {names: b, gpus: {count: 3, nvlink: [[0, 1]]}}");
-        LEARN(site, history, .gpus = 1);
-        take(site, 0, 2, WHOLE_GPU);
-        assert_placed(site, "a:3", .gpus = 1);
-        assert_placed(site, "b:2", .gpus = 1);
-        assert_placed(site, "a:0,1", .gpus = 2);
-        assert_placed(site, "b:0,1", .gpus = 2);
-        assert_placed(site, "full", .gpus = 1);
+        struct fixture *fixture =
+            fixture_of(state, "hosts:\n"
+                              "- {names: a, gpus: {count: 4, nvlink: [[0, 1], [2, 3]]}}\n"
+                              "- {names: b, gpus: {count: 3, nvlink: [[0, 1]]}}");
+        LEARN(fixture, history, .gpus = 1);
+        take(fixture, 0, 2, WHOLE_GPU);
+        assert_placed(fixture, "a:3", .gpus = 1);
+        assert_placed(fixture, "b:2", .gpus = 1);
+        assert_placed(fixture, "a:0,1", .gpus = 2);
+        assert_placed(fixture, "b:0,1", .gpus = 2);
+        assert_placed(fixture, "full", .gpus = 1);
     }
 }
 
 static void used_hosts_and_racks_go_before_empty_ones(void **state)
 {
     for (uint32_t history = 0; history <= 1000; history += 1000) {
-        struct site *site = site_of(
+        struct fixture *fixture = fixture_of(
             state, "levels: [rack]\n"
                    "defaults: {cpus: 96, gpus: {count: 8, nvlink: all}}\n"
                    "hosts:\n"
                    "- {names: small, at: {rack: r0}, cpus: 48, gpus: {count: 4, nvlink: all}}\n"
                    "- {names: 'h[1-3]', at: {rack: r1}}");
-        LEARN(site, history, .gpus = 1, .cpus = 8000);
-        take(site, 2, 0, WHOLE_GPU);
-        assert_placed(site, "h2:1", .gpus = 1, .cpus = 8000);
-        assert_placed(site, "h2:2,3,4,5,6,7", .gpus = 6);
-        assert_placed(site, "h1:0", .gpus = 1, .cpus = 8000);
+        LEARN(fixture, history, .gpus = 1, .cpus = 8000);
+        take(fixture, 2, 0, WHOLE_GPU);
+        assert_placed(fixture, "h2:1", .gpus = 1, .cpus = 8000);
+        assert_placed(fixture, "h2:2,3,4,5,6,7", .gpus = 6);
+        assert_placed(fixture, "h1:0", .gpus = 1, .cpus = 8000);
     }
 }
 
 static void shares_take_the_tightest_hole_without_history(void **state)
 {
-    struct site *site = site_of(state, "hosts: [{names: a, gpus: {count: 4}}]");
-    take(site, 0, 1, 100);
-    take(site, 0, 2, 600);
-    assert_placed(site, "a:2", .gpus = 1, .share = 300);
-    assert_placed(site, "a:1", .gpus = 1, .share = 300);
-    assert_placed(site, "a:0", .gpus = 1, .share = 700);
+    struct fixture *fixture = fixture_of(state, "hosts: [{names: a, gpus: {count: 4}}]");
+    take(fixture, 0, 1, 100);
+    take(fixture, 0, 2, 600);
+    assert_placed(fixture, "a:2", .gpus = 1, .share = 300);
+    assert_placed(fixture, "a:1", .gpus = 1, .share = 300);
+    assert_placed(fixture, "a:0", .gpus = 1, .share = 700);
 }
 
 static void holes_are_kept_for_the_shares_that_come(void **state)
 {
-    struct site *site = site_of(state, "hosts: [{names: 'h[0-99]', gpus: {count: 8}}]");
-    LEARN(site, 500, .gpus = 1, .share = 500);
-    LEARN(site, 250, .gpus = 1, .share = 400);
-    LEARN(site, 500, .gpus = 1, .share = 300);
-    take(site, 0, 0, 500);
-    take(site, 0, 1, 300);
-    assert_placed(site, "h0:1", .gpus = 1, .share = 400);
-    assert_placed(site, "h0:0", .gpus = 1, .share = 500);
+    struct fixture *fixture = fixture_of(state, "hosts: [{names: 'h[0-99]', gpus: {count: 8}}]");
+    LEARN(fixture, 500, .gpus = 1, .share = 500);
+    LEARN(fixture, 250, .gpus = 1, .share = 400);
+    LEARN(fixture, 500, .gpus = 1, .share = 300);
+    take(fixture, 0, 0, 500);
+    take(fixture, 0, 1, 300);
+    assert_placed(fixture, "h0:1", .gpus = 1, .share = 400);
+    assert_placed(fixture, "h0:0", .gpus = 1, .share = 500);
 }
 
 static void hungry_tasks_go_where_cpus_and_memory_are_spare(void **state)
 {
-    struct site *site = site_of(state, "defaults: {gpus: {count: 2}}\n"
-                                       "hosts:\n"
-                                       "- {names: lean, cpus: 16, memory: 64GiB}\n"
-                                       "- {names: cpus, cpus: 96, memory: 64GiB}\n"
-                                       "- {names: memory, cpus: 16, memory: 1TiB}");
-    LEARN(site, 100, .gpus = 1, .cpus = 8000, .host_memory = UINT64_C(32) << 30);
-    assert_placed(site, "memory:0", .gpus = 1, .host_memory = UINT64_C(60) << 30, .cpus = 8000);
-    assert_placed(site, "cpus:0", .gpus = 1, .cpus = 16000, .host_memory = UINT64_C(32) << 30);
-    assert_placed(site, "cpus", .cpus = 12000);
+    struct fixture *fixture = fixture_of(state, "defaults: {gpus: {count: 2}}\n"
+                                                "hosts:\n"
+                                                "- {names: lean, cpus: 16, memory: 64GiB}\n"
+                                                "- {names: cpus, cpus: 96, memory: 64GiB}\n"
+                                                "- {names: memory, cpus: 16, memory: 1TiB}");
+    LEARN(fixture, 100, .gpus = 1, .cpus = 8000, .host_memory = UINT64_C(32) << 30);
+    assert_placed(fixture, "memory:0", .gpus = 1, .host_memory = UINT64_C(60) << 30, .cpus = 8000);
+    assert_placed(fixture, "cpus:0", .gpus = 1, .cpus = 16000, .host_memory = UINT64_C(32) << 30);
+    assert_placed(fixture, "cpus", .cpus = 12000);
 }
 
 static void cpu_tasks_keep_off_gpu_hosts(void **state)
 {
-    struct site *site = site_of(state, "hosts:\n"
-                                       "- {names: gpu, cpus: 32, gpus: {count: 4}}\n"
-                                       "- {names: cpu, cpus: 64, gpus: {count: 0}}");
-    assert_placed(site, "cpu", .cpus = 8000);
-    assert_placed(site, "gpu", .cpus = 0);
+    struct fixture *fixture = fixture_of(state, "hosts:\n"
+                                                "- {names: gpu, cpus: 32, gpus: {count: 4}}\n"
+                                                "- {names: cpu, cpus: 64, gpus: {count: 0}}");
+    assert_placed(fixture, "cpu", .cpus = 8000);
+    assert_placed(fixture, "gpu", .cpus = 0);
 }
 
 static void models_that_jobs_insist_on_are_spared(void **state)
@@ -173,14 +174,14 @@ static void models_that_jobs_insist_on_are_spared(void **state)
     const char *yaml = "hosts:\n"
                        "- {names: a, gpus: {count: 4, model: A100, memory: 80GiB}}\n"
                        "- {names: t, gpus: {count: 4, model: T4, memory: 16GiB}}";
-    struct site *site = site_of(state, yaml);
-    assert_placed(site, "a:0", .gpus = 1);
-    LEARN(site, 5, .gpus = 1, .models = model(site, "a100"));
-    assert_placed(site, "t:0", .gpus = 1);
+    struct fixture *fixture = fixture_of(state, yaml);
+    assert_placed(fixture, "a:0", .gpus = 1);
+    LEARN(fixture, 5, .gpus = 1, .models = model(fixture, "a100"));
+    assert_placed(fixture, "t:0", .gpus = 1);
 
-    site = site_of(state, yaml);
-    LEARN(site, 5, .gpus = 1, .memory = UINT64_C(40) << 30);
-    assert_placed(site, "t:0", .gpus = 1);
+    fixture = fixture_of(state, yaml);
+    LEARN(fixture, 5, .gpus = 1, .memory = UINT64_C(40) << 30);
+    assert_placed(fixture, "t:0", .gpus = 1);
 }
 
 static void nvlink_outweighs_a_scarce_model_only_where_sets_are_few(void **state)
@@ -192,57 +193,58 @@ static void nvlink_outweighs_a_scarce_model_only_where_sets_are_few(void **state
                  "- {names: 'a[1-%d]', gpus: {count: 8, model: A100, nvlink: all}}\n"
                  "- {names: t, gpus: {count: 4, model: T4}}",
                  hosts);
-        struct site *site = site_of(state, yaml);
-        LEARN(site, 1000, .gpus = 1, .models = model(site, "t4"));
-        assert_placed(site, hosts == 1 ? "t:0" : "a1:0", .gpus = 1);
+        struct fixture *fixture = fixture_of(state, yaml);
+        LEARN(fixture, 1000, .gpus = 1, .models = model(fixture, "t4"));
+        assert_placed(fixture, hosts == 1 ? "t:0" : "a1:0", .gpus = 1);
     }
 }
 
 static void places_for_gangs_are_spared(void **state)
 {
     for (uint32_t history = 0; history <= 50; history += 50) {
-        struct site *site =
-            site_of(state, "hosts: [{names: 'h[0-1]', gpus: {count: 6, nvlink: all}}]");
-        LEARN(site, history, .gpus = 4);
-        take(site, 0, 0, WHOLE_GPU);
-        take(site, 0, 1, WHOLE_GPU);
-        take(site, 1, 0, WHOLE_GPU);
-        assert_placed(site, history ? "h1:1" : "h0:2", .gpus = 1);
+        struct fixture *fixture =
+            fixture_of(state, "hosts: [{names: 'h[0-1]', gpus: {count: 6, nvlink: all}}]");
+        LEARN(fixture, history, .gpus = 4);
+        take(fixture, 0, 0, WHOLE_GPU);
+        take(fixture, 0, 1, WHOLE_GPU);
+        take(fixture, 1, 0, WHOLE_GPU);
+        assert_placed(fixture, history ? "h1:1" : "h0:2", .gpus = 1);
     }
 }
 
 static void old_jobs_are_forgotten(void **state)
 {
-    struct site *site = site_of(
+    struct fixture *fixture = fixture_of(
         state,
         "hosts: [{names: a, gpus: {count: 4, model: A}}, {names: b, gpus: {count: 4, model: B}}]");
-    LEARN(site, 1000000, .gpus = 1, .models = model(site, "A"));
+    LEARN(fixture, 1000000, .gpus = 1, .models = model(fixture, "A"));
     for (uint32_t job = 0; job < 5000; job++)
-        LEARN(site, 1, .gpus = 1, .cpus = job);
-    assert_placed(site, "a:0", .gpus = 1);
+        LEARN(fixture, 1, .gpus = 1, .cpus = job);
+    assert_placed(fixture, "a:0", .gpus = 1);
 }
 
 // The least cost of any devices that fit, from `rank` on; UINT64_MAX if none do.
-static uint64_t least_cost(struct site *site, struct plan *plan, uint32_t host, uint32_t rank)
+static uint64_t least_cost(struct fixture *fixture, struct plan *plan, uint32_t host, uint32_t rank)
 {
     const struct job *job = plan->request->jobs.items;
     struct device *devices = plan->jobs[0].devices;
     if (rank == job->ranks)
-        return plan_fits(plan, site->usage) ? cost_of_plan(plan) : UINT64_MAX;
+        return plan_fits(plan, fixture->usage) ? cost_of_plan(plan) : UINT64_MAX;
     uint64_t least = UINT64_MAX;
-    const struct gpu_list *visible = &cluster_kind(site->cluster, host)->visible;
+    const struct gpu_list *visible = &cluster_kind(fixture->cluster, host)->visible;
     for (uint16_t logical = 0; logical < visible->count; logical++) {
         devices[rank] = (struct device){host, visible->physical[logical], logical};
-        bool usable = problem_gpu_suits(plan, 0, rank, cluster_gpu(site->cluster, devices[rank]));
+        bool usable =
+            problem_gpu_suits(plan, 0, rank, cluster_gpu(fixture->cluster, devices[rank]));
         for (uint32_t earlier = 0; earlier < rank; earlier++)
             usable &= devices[earlier].logical != logical;
-        uint64_t cost = usable ? least_cost(site, plan, host, rank + 1) : UINT64_MAX;
+        uint64_t cost = usable ? least_cost(fixture, plan, host, rank + 1) : UINT64_MAX;
         least = MIN(least, cost);
     }
     return least;
 }
 
-static struct demand random_demand(struct site *site, struct random *random)
+static struct demand random_demand(struct fixture *fixture, struct random *random)
 {
     static const uint32_t shares[] = {WHOLE_GPU, WHOLE_GPU, 1, 250, 333, 500, 810};
     struct demand demand = {
@@ -251,56 +253,57 @@ static struct demand random_demand(struct site *site, struct random *random)
         .cpus = random_below(random, 6000),
         .memory = random_below(random, 4) ? 0 : (uint64_t)random_below(random, 30) << 30};
     if (!random_below(random, 4))
-        demand.models = model(site, random_below(random, 2) ? "A" : "B");
+        demand.models = model(fixture, random_below(random, 2) ? "A" : "B");
     return demand;
 }
 
-static int64_t loss_of(struct site *site, const struct plan *plan)
+static int64_t loss_of(struct fixture *fixture, const struct plan *plan)
 {
     uint32_t host = plan->jobs[0].devices[0].host;
-    int64_t before = packer_host_worth(site->packer, host);
-    plan_hold(plan, site->usage, 0);
-    int64_t after = packer_host_worth(site->packer, host);
-    plan_release(plan, site->usage);
+    int64_t before = packer_host_worth(fixture->packer, host);
+    plan_hold(plan, fixture->usage, 0);
+    int64_t after = packer_host_worth(fixture->packer, host);
+    plan_release(plan, fixture->usage);
     return before - after;
 }
 
-static void check_no_gpu_loses_less(struct site *site, const struct plan *plan, struct plan *other)
+static void check_no_gpu_loses_less(struct fixture *fixture, const struct plan *plan,
+                                    struct plan *other)
 {
-    int64_t loss = loss_of(site, plan), rounding = 2;
-    for (uint32_t host = 0; host < site->cluster->hosts.count; host++) {
-        const struct gpu_list *visible = &cluster_kind(site->cluster, host)->visible;
+    int64_t loss = loss_of(fixture, plan), rounding = 2;
+    for (uint32_t host = 0; host < fixture->cluster->hosts.count; host++) {
+        const struct gpu_list *visible = &cluster_kind(fixture->cluster, host)->visible;
         for (uint16_t logical = 0; logical < visible->count; logical++) {
             struct device device = {host, visible->physical[logical], logical};
             other->jobs[0].devices[0] = device;
-            if (problem_gpu_suits(other, 0, 0, cluster_gpu(site->cluster, device)) &&
-                plan_fits(other, site->usage))
-                assert_true(loss <= loss_of(site, other) + rounding);
+            if (problem_gpu_suits(other, 0, 0, cluster_gpu(fixture->cluster, device)) &&
+                plan_fits(other, fixture->usage))
+                assert_true(loss <= loss_of(fixture, other) + rounding);
         }
     }
 }
 
-static void check_against_every_choice(struct site *site, const struct problem *problem,
+static void check_against_every_choice(struct fixture *fixture, const struct problem *problem,
                                        const struct plan *plan, enum packer_answer answer)
 {
-    struct plan other = plan_new(&site->arena, problem->request, site->cluster);
+    struct plan other = plan_new(&fixture->arena, problem->request, fixture->cluster);
     uint64_t least = UINT64_MAX;
-    for (uint32_t host = 0; host < site->cluster->hosts.count; host++) {
-        uint64_t cost = least_cost(site, &other, host, 0);
+    for (uint32_t host = 0; host < fixture->cluster->hosts.count; host++) {
+        uint64_t cost = least_cost(fixture, &other, host, 0);
         least = MIN(least, cost);
     }
     if (answer == PACKER_FULL)
         assert_int_equal(least, UINT64_MAX);
     if (answer != PACKER_PLACED)
         return;
-    assert_true(plan_fits(plan, site->usage));
+    assert_true(plan_fits(plan, fixture->usage));
     assert_int_equal(cost_of_plan(plan), least);
     if (problem->request->jobs.items[0].ranks == 1)
-        check_no_gpu_loses_less(site, plan, &other);
+        check_no_gpu_loses_less(fixture, plan, &other);
     const struct device *devices = plan->jobs[0].devices;
     for (uint32_t rank = 0; rank < problem->request->jobs.items[0].ranks; rank++) {
-        assert_true(problem_gpu_suits(plan, 0, rank, cluster_gpu(site->cluster, devices[rank])));
-        assert_int_equal(cluster_kind(site->cluster, devices[rank].host)
+        assert_true(problem_gpu_suits(plan, 0, rank, cluster_gpu(fixture->cluster, devices[rank])));
+        assert_int_equal(cluster_kind(fixture->cluster, devices[rank].host)
                              ->visible.physical[devices[rank].logical],
                          devices[rank].physical);
         assert_true(rank == 0 || devices[rank].logical > devices[rank - 1].logical);
@@ -309,7 +312,7 @@ static void check_against_every_choice(struct site *site, const struct problem *
 
 static void answers_agree_with_trying_everything(void **state)
 {
-    struct site *site = site_of(
+    struct fixture *fixture = fixture_of(
         state, "levels: [rack]\n"
                "defaults: {cpus: 12, at: {rack: r0}}\n"
                "hosts:\n"
@@ -320,29 +323,29 @@ static void answers_agree_with_trying_everything(void **state)
                "- {names: uneven, at: {rack: r1}, gpus: {count: 3, model: B, links: [X PIX SYS, "
                "PIX X SYS, SYS SYS X]}}\n");
     // One in each rack, since a host's worth leaves out the premium on an untouched rack.
-    usage_block(site->usage, (struct device){0, 1, 0}, BLOCK_DRAINED);
-    usage_block(site->usage, (struct device){3, 0, 0}, BLOCK_BUSY);
+    usage_block(fixture->usage, (struct device){0, 1, 0}, BLOCK_DRAINED);
+    usage_block(fixture->usage, (struct device){3, 0, 0}, BLOCK_BUSY);
     struct random random = {1};
     struct plan held[24] = {0};
     size_t answers[3] = {0};
     for (int round = 0; round < 1500; round++) {
         struct plan *plan = &held[random_below(&random, COUNT_OF(held))];
         if (plan->request) {
-            plan_release(plan, site->usage);
-            packer_host_changed(site->packer, plan->jobs[0].devices[0].host);
+            plan_release(plan, fixture->usage);
+            packer_host_changed(fixture->packer, plan->jobs[0].devices[0].host);
             plan->request = NULL;
         }
-        struct demand demand = random_demand(site, &random);
-        const struct problem *problem = problem_of(site, demand);
+        struct demand demand = random_demand(fixture, &random);
+        const struct problem *problem = problem_of(fixture, demand);
         if (!problem)
             continue;
-        *plan = plan_new(&site->arena, problem->request, site->cluster);
-        enum packer_answer answer = packer_place_task(site->packer, problem, plan);
-        check_against_every_choice(site, problem, plan, answer);
+        *plan = plan_new(&fixture->arena, problem->request, fixture->cluster);
+        enum packer_answer answer = packer_place_task(fixture->packer, problem, plan);
+        check_against_every_choice(fixture, problem, plan, answer);
         answers[answer]++;
-        packer_learn(site->packer, &demand, 1);
+        packer_learn(fixture->packer, &demand, 1);
         if (answer == PACKER_PLACED)
-            hold(site, plan);
+            hold(fixture, plan);
         else
             plan->request = NULL;
     }

@@ -267,6 +267,18 @@ static void the_group_with_least_to_lose_makes_room(void **state)
     assert_int_equal(solving_moves(&solving), 8 + 16);
 }
 
+static void a_replica_that_must_move_whole_is_tiled_afresh(void **state)
+{
+    const char *job = "jobs: [{name: j, within: pod, mesh: {shape: [8, 4, 8], traffic: {d0: 100, "
+                      "d1: 1, d2: 10}}}]";
+    struct solving solving = solving_new(*state, solving_racks(*state, 2, 4, 8));
+    uint64_t cost = solving_plan(&solving, job)->cost;
+    solving_replace(&solving);
+    drain_host_of(&solving, 0);
+    assert_int_equal(solving_plan(&solving, job)->cost, cost);
+    assert_int_equal(solving_moves(&solving), 256);
+}
+
 static void resizing_keeps_the_ranks_that_remain(void **state)
 {
     struct solving solving = solving_new(*state, solving_racks(*state, 2, 8, 24));
@@ -303,6 +315,7 @@ int main(void)
         READING_TEST(a_group_that_cannot_move_displaces_the_least),
         READING_TEST(a_new_pin_moves_only_the_ranks_in_its_way),
         READING_TEST(the_group_with_least_to_lose_makes_room),
+        READING_TEST(a_replica_that_must_move_whole_is_tiled_afresh),
         READING_TEST(resizing_keeps_the_ranks_that_remain),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

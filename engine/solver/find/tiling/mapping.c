@@ -43,13 +43,18 @@ static uint32_t usual_run(struct arena *arena, const struct segments *segments, 
     return (uint32_t)sizes[at];
 }
 
+static bool are_equal(const struct segments *a, const struct segments *b)
+{
+    return a->count == b->count && memcmp(a->items, b->items, a->count * sizeof *a->items) == 0;
+}
+
 // Moves the pieces of one switch to its children, and returns the traffic that this cuts.
 static double split(struct mapper *mapper, uint32_t depth, const struct subtree_node *node,
                     const struct piece_set *set)
 {
     struct arena scratch = {0};
     const struct subtree *subtree = mapper->subtree;
-    struct segments plain, segments;
+    struct segments plain;
     subtree_divide(&scratch, subtree, depth, node, set->count, 1, &plain);
     struct strip strips[MOST_STRIPS];
     uint32_t run = usual_run(&scratch, &plain, set->count);
@@ -64,10 +69,11 @@ static double split(struct mapper *mapper, uint32_t depth, const struct subtree_
         // Segments that are multiples of a grain end where the strip's cross-sections or rings do.
         uint32_t grains[] = {1, strip->grains[0], strip->grains[1], subtree->policy.unit};
         for (size_t g = 0; g < COUNT_OF(grains); g++) {
-            segments = plain;
-            if (g > 0 &&
-                (grains[g] <= 1 || grains[g] % mapper->pieces->unit[depth + 1] ||
-                 !subtree_divide(&scratch, subtree, depth, node, set->count, grains[g], &segments)))
+            struct segments segments = plain;
+            if (g > 0 && (grains[g] <= 1 || grains[g] % mapper->pieces->unit[depth + 1] ||
+                          !subtree_divide(&scratch, subtree, depth, node, set->count, grains[g],
+                                          &segments) ||
+                          are_equal(&segments, &plain)))
                 continue;
             double cut = pieces_cut(mapper->pieces, mapper->order, &segments, node->child_count,
                                     &mapper->meter);
@@ -143,13 +149,12 @@ static void try_policies(struct arena *arena, struct mapper *mapper, struct mapp
     uint32_t units[1 + MOST_UNITS] = {1};
     size_t count = 1 + strips_whole_tiles(&all, largest, units + 1, MOST_UNITS);
     for (size_t i = 0; i < count && best->cost > 0; i++) {
-        if ((smallest_used == largest && largest % units[i] == 0) ||
-            (i > 0 && units[i] % pieces->unit[depth]))
-            continue;
-        if (i > 0)
-            try_policy(mapper, (struct rack_policy){.unit = units[i]}, best);
-        if (depth > 1)
-            try_policy(mapper, (struct rack_policy){units[i], .fewest_racks = true}, best);
+        struct rack_policy policy = {units[i], .fewest_racks = depth > 1};
+        bool keeps_blocks = i == 0 || policy.unit % pieces->unit[depth] == 0;
+        bool changes_nothing = (smallest_used == largest && largest % policy.unit == 0) ||
+                               (policy.unit == 1 && !policy.fewest_racks);
+        if (keeps_blocks && !changes_nothing)
+            try_policy(mapper, policy, best);
     }
 }
 
