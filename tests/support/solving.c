@@ -35,6 +35,8 @@ bool solving_run(struct solving *solving)
         solving->problem,  solving->usage,   packer_new(arena, solving->usage),
         solving->previous, solving->explain, solving->trace};
     bool solved = solve(arena, &input, &solving->plan, solving->error);
+    if (!solved && solving->error->status != STATUS_NO_PLAN)
+        fail_msg("%s", solving->error->message);
     for (uint32_t host = 0; host < solving->cluster->hosts.count; host++) {
         assert_int_equal(before->hosts[host].taken.cpus, solving->usage->hosts[host].taken.cpus);
         assert_int_equal(before->hosts[host].taken.memory,

@@ -18,7 +18,8 @@ struct solving {
 struct solving solving_new(struct error *error, const char *cluster);
 // Reads a request, less its `name`. Fails where merging it with the cluster does.
 bool solving_read(struct solving *solving, const char *request);
-// Solves the request that was read, and fails the test if that changes the usage.
+// Solves the request that was read, and fails the test if that changes the usage or makes an
+// invalid plan.
 bool solving_run(struct solving *solving);
 // Both; the test fails unless there is a plan.
 const struct plan *solving_plan(struct solving *solving, const char *request);
