@@ -99,7 +99,8 @@ def bench_queue(program: Path, folder: Path, data: Path) -> None:
             gap = f"{mean(gaps):+.3f} ± {stdev(gaps) / len(gaps) ** 0.5:.3f}"
             rows.append([path.stem, figure, *means(figures), gap])
     print_table(
-        f"Multi-GPU jobs at {queued.BUSY:.0%} load (mean of {len(SEEDS)} seeds; ± its standard error)",
+        f"Multi-GPU jobs at {queued.BUSY:.0%} load "
+        f"(mean of {len(SEEDS)} seeds; ± its standard error)",
         ["Trace", "Figure", "dpengine", "Best fit", "Limit", "dpengine less best fit"],
         rows,
     )

@@ -56,9 +56,10 @@ static bool transfer(const struct plan *plan, struct usage *usage, bool take, in
         const struct job *job = &plan->request->jobs.items[j];
         struct host_amount host_amount = plan_host_amount(plan, j);
         bool takes_of_host = host_amount.cpus || host_amount.memory;
-        for (uint32_t i = 0; i < job->replicas * job->ranks; i++) {
+        for (uint32_t i = 0, rank = 0; i < job->replicas * job->ranks; i++, rank++) {
             struct device device = plan->jobs[j].devices[i];
-            bool starts_task = takes_of_host && i % job->devices_per_task == 0;
+            rank = rank < job->ranks ? rank : 0;
+            bool starts_task = takes_of_host && rank % job->devices_per_task == 0;
             fitted &= !usage->hosts[device.host].block;
             if (starts_task && take) {
                 fitted &= usage_host_fits(usage, device.host, host_amount) > 0;
@@ -69,7 +70,7 @@ static bool transfer(const struct plan *plan, struct usage *usage, bool take, in
             if (device.physical == NO_GPU)
                 continue;
             struct gpu_amount amount =
-                plan_gpu_amount(plan, j, i % job->ranks, cluster_gpu(plan->cluster, device));
+                plan_gpu_amount(plan, j, rank, cluster_gpu(plan->cluster, device));
             if (take) {
                 fitted &= usage_gpu_fits(usage, device, amount);
                 usage_take_gpu(usage, device, amount, holder);
