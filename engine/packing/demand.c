@@ -1,4 +1,4 @@
-#include "engine/packing/packer.h"
+#include "engine/packing/demand.h"
 
 struct demands demands_of_plan(struct arena *arena, const struct plan *plan)
 {

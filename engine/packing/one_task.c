@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "engine/packing/host_index.h"
+
 // A way to place the task on one host.
 struct task_choice {
     uint32_t host;     // NO_HOST if there is none

@@ -1,7 +1,11 @@
 // The place for one task that costs least, and then loses the least worth.
 #pragma once
 
-#include "engine/packing/host_index.h"
+#include "engine/problem.h"
+
+struct host_index;
+
+enum packer_answer { PACKER_PLACED, PACKER_FULL, PACKER_DOES_NOT_APPLY };
 
 // Whether the request is one task with no domain rule.
 bool one_task_applies(const struct problem *problem);

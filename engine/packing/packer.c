@@ -1,6 +1,6 @@
 #include "engine/packing/packer.h"
 
-#include "engine/packing/one_task.h"
+#include "engine/packing/host_index.h"
 
 // The mix is that of the latest demands, which bounds the work and lets it follow a change.
 enum { MAX_DEMAND_COUNTS = 4096, JOBS_PER_PRICING = 256 };

@@ -1,27 +1,8 @@
 // Among plans of equal cost, the packer prefers the one that leaves the most useful capacity.
 #pragma once
 
-#include "engine/problem.h"
-
-// The size of one task of a job that has been seen.
-struct demand {
-    uint32_t gpus;  // 0 for a CPU task
-    uint32_t share; // of each GPU
-    uint64_t cpus, host_memory;
-    struct strings models;
-    uint64_t memory; // of each GPU; 0 if not given
-    uint32_t tasks;  // of this size, in the whole job
-};
-
-struct demands {
-    LIST_FIELDS(struct demand);
-};
-
-// What a placed request asked for: one demand for each job that holds devices of its own.
-struct demands demands_of_plan(struct arena *arena, const struct plan *plan);
-// A request of one job that asks for just this.
-const struct request *demand_request(struct arena *arena, const char *name,
-                                     const struct demand *demand);
+#include "engine/packing/demand.h"
+#include "engine/packing/one_task.h"
 
 struct packer;
 
@@ -35,8 +16,6 @@ void packer_host_changed(struct packer *packer, uint32_t host);
 // The worth of what is free on a host, as `usage` stands at this moment: the solver calls it before
 // and after trying a plan, and of two that cost the same takes the one that loses less.
 int64_t packer_host_worth(struct packer *packer, uint32_t host);
-
-enum packer_answer { PACKER_PLACED, PACKER_FULL, PACKER_DOES_NOT_APPLY };
 
 // The quick way for a request of one task: fills in the devices of a plan from plan_new() with the
 // cheapest choice that leaves the most. It does not apply to a request with a `within` rule, nor

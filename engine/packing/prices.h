@@ -2,7 +2,7 @@
 #pragma once
 
 #include "engine/packing/catalog.h"
-#include "engine/packing/packer.h"
+#include "engine/packing/demand.h"
 #include "engine/packing/share_prices.h"
 
 enum { SHORTAGE_STEPS = 64, MAX_MULTI_GPU = 16 };

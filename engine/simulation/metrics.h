@@ -5,7 +5,7 @@
 // memory.
 #pragma once
 
-#include "engine/simulation/simulate.h"
+#include "engine/simulation/results.h"
 
 struct metrics;
 
