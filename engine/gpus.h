@@ -23,14 +23,6 @@ struct gpu {
 // A cell of nvidia-smi's matrix. NVn is LINK_NVLINK + n.
 enum link { LINK_SELF, LINK_PIX, LINK_PXB, LINK_PHB, LINK_NODE, LINK_SYS, LINK_NVLINK };
 
-enum {
-    DISTANCE_NVLINK = 1,
-    DISTANCE_NARROW_NVLINK = 2,
-    DISTANCE_PIX = 4,
-    DISTANCE_IN_HOST = 8,
-    DISTANCE_SWITCH = 16,
-};
-
 // Immutable once finished, and shared by the hosts that are alike. Indexed by physical index.
 struct gpu_set {
     uint32_t count;
@@ -54,14 +46,6 @@ static inline uint32_t gpu_set_link(const struct gpu_set *set, uint32_t a, uint3
     if (set->links)
         return set->links[a * set->count + b];
     return set->island[a] == set->island[b] ? LINK_NVLINK : LINK_SYS;
-}
-
-static inline uint32_t gpu_set_distance(const struct gpu_set *set, uint32_t a, uint32_t b)
-{
-    uint32_t link = gpu_set_link(set, a, b);
-    if (link < LINK_NVLINK)
-        return a == b ? 0 : DISTANCE_PIX + link - LINK_PIX;
-    return link < set->best_link ? DISTANCE_NARROW_NVLINK : DISTANCE_NVLINK;
 }
 
 // "X", "PIX", "NV12" and so on, in any letter case; "SOC" is the old name of "SYS".

@@ -20,6 +20,8 @@ from pathlib import Path
 # What each folder may include, besides its own files. "a/b" is the files directly in that folder,
 # and "a/**" is those of a/ and of all its subfolders. A file with a row of its own follows that.
 ENGINE = "base engine/**"
+MODEL = "base engine engine/score engine/packing engine/solver/model"
+FIND = f"{MODEL} engine/solver/find"
 BELOW_WORKFLOW = f"{ENGINE} os config/** cuda/** store report/** workflow"
 HOLDS = f"{BELOW_WORKFLOW} workflow/holds"
 SLURM = f"{HOLDS} workflow/slurm"
@@ -34,8 +36,12 @@ MAY_INCLUDE = {
     "engine/score": "base engine",
     "engine/packing": "base engine engine/score",
     "engine/solver": "base engine engine/score engine/packing engine/solver/**",
-    "engine/solver/tiling": "base engine engine/score engine/solver",
-    "engine/solver/refusal": "base engine engine/solver",
+    "engine/solver/model": "base engine engine/score engine/packing",
+    "engine/solver/find/tiling": MODEL,
+    "engine/solver/find": f"{MODEL} engine/solver/find/tiling",
+    "engine/solver/improve": FIND,
+    "engine/solver/relax": f"{FIND} engine/solver/improve",
+    "engine/solver/explain": f"{FIND} engine/solver/relax",
     "engine/simulation": "base engine engine/score engine/packing engine/solver",
     "config": f"{ENGINE} config/request",
     "config/request": f"{ENGINE} config",

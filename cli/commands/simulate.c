@@ -63,6 +63,8 @@ static bool run(struct invocation *invocation, struct error *error)
                                         .observer = &progress};
     struct simulation simulation = simulate(invocation->arena, &trace, cluster, &settings);
     progress_clear(&progress);
+    if (simulation.failure)
+        return error_fail(error, STATUS_SYSTEM, "%s", simulation.failure);
 
     struct terminal out = terminal_open(stdout), notices = terminal_open(stderr);
     report_simulation_notices(invocation->arena, &notices, &simulation);

@@ -1,4 +1,5 @@
 #include "engine/packing/catalog.h"
+#include "engine/score/distance.h"
 
 #include <string.h>
 

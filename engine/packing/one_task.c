@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "engine/packing/host_index.h"
+#include "engine/score/distance.h"
 
 // A way to place the task on one host.
 struct task_choice {

@@ -3,6 +3,23 @@
 
 #include "engine/cluster.h"
 
+enum {
+    DISTANCE_NVLINK = 1,
+    DISTANCE_NARROW_NVLINK = 2,
+    DISTANCE_PIX = 4,
+    DISTANCE_IN_HOST = 8,
+    DISTANCE_SWITCH = 16,
+};
+
+// Between two GPUs of one host, by physical index.
+static inline uint32_t gpu_set_distance(const struct gpu_set *set, uint32_t a, uint32_t b)
+{
+    uint32_t link = gpu_set_link(set, a, b);
+    if (link < LINK_NVLINK)
+        return a == b ? 0 : DISTANCE_PIX + link - LINK_PIX;
+    return link < set->best_link ? DISTANCE_NARROW_NVLINK : DISTANCE_NVLINK;
+}
+
 // How far a hop goes. TIER_SWITCH is under the innermost switch, and each tier after it climbs one
 // more level, so a cluster has TIER_SWITCH + levels + 1 of them.
 enum tier { TIER_NVLINK, TIER_HOST, TIER_SWITCH, MAX_TIERS = TIER_SWITCH + MAX_LEVELS + 1 };

@@ -2,6 +2,7 @@
 
 #include "base/units.h"
 #include "engine/score/cost.h"
+#include "engine/score/distance.h"
 
 void score_add_replica(struct score *score, const struct cluster *cluster, const struct job *job,
                        const struct device *devices)

@@ -74,7 +74,7 @@ static bool solve_in(struct replay *replay, const struct simulated_cluster *simu
 {
     const struct problem *problem = problem_of(replay, size, error);
     struct solve_input input = {
-        .problem = problem, .usage = simulated->usage, .room = simulated->packer};
+        .problem = problem, .usage = simulated->usage, .packer = simulated->packer};
     bool solved = problem && solve(&replay->scratch, &input, plan, error);
     if (!solved && error->status == STATUS_SYSTEM && !replay->result->failure)
         replay->result->failure = text_format(replay->arena, "%s", error->message);
@@ -90,7 +90,7 @@ static void explain_misfit(struct replay *replay, const struct trace_job *job)
     struct solve_input input = {.problem =
                                     problem_new(arena, request, replay->result->cluster, &error),
                                 .usage = replay->empty.usage,
-                                .room = replay->empty.packer,
+                                .packer = replay->empty.packer,
                                 .explain = true};
     if (input.problem)
         solve(arena, &input, &(struct plan){0}, &error);

@@ -1,5 +1,6 @@
 #include "config/cluster.h"
 
+#include "engine/score/distance.h"
 #include "tests/support/reading.h"
 
 static struct cluster *parse(struct error *error, const char *text)

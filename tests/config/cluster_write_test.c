@@ -3,6 +3,7 @@
 #include "base/random.h"
 #include "config/cluster.h"
 #include "config/source.h"
+#include "engine/score/distance.h"
 #include "tests/support/test.h"
 
 static const struct cluster *read_text(struct arena *arena, const char *text)

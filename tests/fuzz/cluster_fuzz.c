@@ -1,5 +1,6 @@
 #include "config/cluster.h"
 #include "config/source.h"
+#include "engine/score/distance.h"
 #include "tests/fuzz/fuzz.h"
 
 static void check_kind(const struct host_kind *kind)

@@ -1,6 +1,7 @@
 // Replacing a GPU that passed its check but is far slower than its like, or has a recent fault. One
 // slow GPU sets the pace of a whole job, yet it is better than none, so it gives way only to a plan
 // that is as good in every other respect.
+#include "engine/score/score.h"
 #include "workflow/plan/planner.h"
 
 // If the replacements are no better, the cause is not in the GPUs, and each try takes a check.
@@ -15,7 +16,8 @@ static bool serves_as(const struct gpu *new, const struct gpu *old)
 
 static bool is_as_good(const struct plan *other, const struct plan *plan)
 {
-    if (other->cost > plan->cost || other->relaxed.count > plan->relaxed.count)
+    if (score_compare(score_of_plan(other), score_of_plan(plan)) > 0 ||
+        other->relaxed.count > plan->relaxed.count)
         return false;
     for (uint32_t j = 0; j < plan->request->jobs.count; j++) {
         const struct job *job = &plan->request->jobs.items[j];

@@ -120,9 +120,9 @@ bool planner_solve_for(struct planner *planner, struct solve_input input, struct
                        struct error *error)
 {
     input.problem = planner->problem;
-    input.room = packer_new(&planner->arena, input.usage);
+    input.packer = packer_new(&planner->arena, input.usage);
     LIST_EACH (seen, &planner->placing.demands)
-        packer_learn(input.room, &seen->demand, seen->jobs);
+        packer_learn(input.packer, &seen->demand, seen->jobs);
     const char *debug = getenv("DPENGINE_DEBUG");
     struct strings trace = {0};
     input.trace = debug && *debug && !text_equal(debug, "0") ? &trace : NULL;

@@ -94,7 +94,7 @@ struct find_result find_plan(struct arena *arena, struct arena *scratch,
                              bool thorough)
 {
     struct state *state = state_new(scratch, problem, input->usage);
-    state->packer = thorough ? input->room : NULL;
+    state->packer = thorough ? input->packer : NULL;
     state->trace = input->trace;
     state->trace_arena = arena;
     struct find_result result = {OUTCOME_GAVE_UP, state,
@@ -120,11 +120,11 @@ enum find_outcome find_one_task(struct arena *arena, const struct solve_input *i
                                 struct plan *plan)
 {
     const struct request *request = input->problem->request;
-    if (!input->room || input->previous || request->jobs.count > 1 ||
+    if (!input->packer || input->previous || request->jobs.count > 1 ||
         request->jobs.items->replicas * request->jobs.items->tasks > 1)
         return OUTCOME_GAVE_UP;
     *plan = plan_new(arena, request, input->problem->cluster);
-    enum packer_answer answer = packer_place_task(input->room, input->problem, plan);
+    enum packer_answer answer = packer_place_task(input->packer, input->problem, plan);
     if (answer != PACKER_PLACED)
         return answer == PACKER_FULL ? OUTCOME_IMPOSSIBLE : OUTCOME_GAVE_UP;
     TRACE(arena, input->trace, "result: the packer won, %s",

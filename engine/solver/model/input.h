@@ -9,7 +9,7 @@ struct packer;
 struct solve_input {
     const struct problem *problem;
     struct usage *usage;             // without `previous`; worked in, and left as it was
-    struct packer *room;             // over `usage`; breaks ties between plans of equal score
+    struct packer *packer;           // over `usage`; breaks ties between plans of equal score
     const struct rank_map *previous; // the placement that this one replaces, or NULL
     bool explain;                    // on refusal, search for the cause and for a change that fits
     struct strings *trace;           // if set, it gets a line for each step, in the arena
