@@ -1,6 +1,7 @@
 #include "engine/solver/find/draft.h"
 
 #include "base/sets.h"
+#include "base/sort.h"
 #include "engine/score/distance.h"
 
 static bool is_confined(const struct state *state, struct rank_ref ref)
@@ -91,6 +92,29 @@ static const uint32_t *swap_hosts(struct arena *arena, const struct state *state
     return real;
 }
 
+// Each pinned rank swaps GPUs with the rank that the draft has on its pin.
+static void swap_gpus(struct arena *arena, const struct state *state,
+                      struct previous_devices *draft)
+{
+    uint32_t ranks = draft->replica.group->ranks, *order = sets_new(arena, ranks);
+    sort_items(order, ranks, draft->hosts);
+    for (uint32_t i = 0, first = 0; i < ranks; i++) {
+        struct device *own = &draft->devices[order[i]];
+        int32_t pin = state_class(state, rank_in(draft->replica, order[i]))->pinned_id;
+        first = draft->hosts[order[first]] == draft->hosts[order[i]] ? first : i;
+        if (pin == ANY_GPU || pin >= MAX_GPUS)
+            continue;
+        for (uint32_t k = first; k < ranks && draft->hosts[order[k]] == draft->hosts[order[i]];
+             k++) {
+            if (draft->devices[order[k]].logical == pin) {
+                draft->devices[order[k]].logical = own->logical;
+                break;
+            }
+        }
+        own->logical = (uint16_t)pin;
+    }
+}
+
 void draft_adapt(const struct state *state, struct previous_devices *draft, uint32_t home)
 {
     struct arena scratch = {0};
@@ -99,9 +123,12 @@ void draft_adapt(const struct state *state, struct previous_devices *draft, uint
     if (anchor.rank < group->ranks && group->traffic.meshes.count == 1)
         rotate(&scratch, draft, anchor.rank, rank_nearest_home(state, draft, anchor, home));
     const uint32_t *real = swap_hosts(&scratch, state, draft);
+    for (uint32_t rank = 0; rank < group->ranks; rank++)
+        draft->hosts[rank] = real[draft->devices[rank].host];
+    swap_gpus(&scratch, state, draft);
     for (uint32_t rank = 0; rank < group->ranks; rank++) {
         struct device device = draft->devices[rank];
-        uint32_t host = draft->hosts[rank] = real[device.host];
+        uint32_t host = draft->hosts[rank];
         draft->devices[rank] = device.physical == NO_GPU ? cpu_of(host)
                                : device.logical < state_usable(state, host).count
                                    ? state_gpu(state, host, device.logical)

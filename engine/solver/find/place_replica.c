@@ -91,9 +91,14 @@ static bool place_with_special_ranks(const struct replica_placer *placer)
         candidates.latest = "backtracking";
     if (placer->thorough || !candidates.latest) {
         uint32_t home = draft_home(placer->state, placer->replica);
-        candidates_set_aside(&candidates);
-        if (place_by_draft(placer, home))
-            candidates.latest = "repairing a draft";
+        // The pins may suit a plain draft better than one that is fitted to its racks.
+        struct replica_placer drafter = *placer;
+        for (int thorough = 0; thorough <= placer->thorough; thorough++) {
+            drafter.thorough = thorough;
+            candidates_set_aside(&candidates);
+            if (place_by_draft(&drafter, home))
+                candidates.latest = thorough ? "repairing a draft" : "repairing a plain draft";
+        }
     }
     return candidates_finish(&candidates);
 }

@@ -230,17 +230,16 @@ static void set_aside(struct uniform_placer *placer)
     arena_free(&tiling.arena);
 }
 
-// Tiles the replica in pieces of a size, on the hosts that can take at least `least_ranks`.
-static bool try_tiling(struct uniform_placer *placer, uint32_t size, struct host_capacities hosts,
-                       uint32_t least_ranks)
+// Tiles the replica in these pieces. `which` describes the hosts in the trace.
+static bool try_tiling(struct uniform_placer *placer, const struct pieces *pieces,
+                       struct host_capacities hosts, const char *which)
 {
     struct state *state = placer->state;
     if (!placer->tries_left)
         return false;
     set_aside(placer);
     struct tiling tiling = {0};
-    struct subtree *subtree = subtree_new(&tiling.arena, state, pieces_of_size(placer, size), hosts,
-                                          least_ranks, placer->home);
+    struct subtree *subtree = subtree_new(&tiling.arena, state, pieces, hosts, placer->home);
     if (subtree)
         tiling.mapping = mapping_find(&tiling.arena, subtree, placer->thorough);
     if (!subtree || !place_tiling(placer, &tiling)) {
@@ -251,29 +250,62 @@ static bool try_tiling(struct uniform_placer *placer, uint32_t size, struct host
     placer->latest = tiling;
     placer->candidates.latest = "tiling";
     if (state->trace)
-        placer->candidates.latest = text_format(&placer->arena, "tiling in pieces of %u%s", size,
-                                                least_ranks > size ? " on the largest hosts" : "");
+        placer->candidates.latest =
+            text_format(&placer->arena, "tiling in pieces of %u%s", pieces->size, which);
     return true;
 }
 
-// Returns whether pieces of this size fit. Where hosts differ in how many they take, it first tries
-// just the largest hosts that are enough.
+// Tiling fills the nearest hosts however small they are, which can split a replica over many. So
+// this tries just enough of the largest hosts, from the racks with the most open GPUs.
+static bool try_largest_hosts(struct uniform_placer *placer, const struct pieces *pieces,
+                              struct host_capacities hosts)
+{
+    const struct state *state = placer->state;
+    uint32_t size = pieces->size, needed = pieces->count;
+    struct arena scratch = {0};
+    hosts.items = COPY_ARRAY(&scratch, hosts.items, hosts.count);
+    LIST_SORT(
+        &scratch, &hosts, own,
+        (uint64_t)(needed - MIN(own->ranks / size, needed)) << 16 |
+            (UINT16_MAX - MIN(state->open_in_domain[state->cluster->hosts.items[own->host].domain],
+                              UINT16_MAX)));
+    while (hosts.items[hosts.count - 1].ranks < size)
+        hosts.count--;
+    size_t count = 0;
+    for (uint64_t slots = 0;
+         count < hosts.count && (slots < needed || hosts.items[count].ranks / size >=
+                                                       MIN(hosts.items[0].ranks / size, needed));
+         count++)
+        slots += hosts.items[count].ranks / size;
+
+    // A `within` rule may leave some of their slots unusable, and then more hosts are needed.
+    bool fitted = false;
+    for (; count < hosts.count && !fitted; count += count / 8 + 1) {
+        struct host_capacities largest = {hosts.items, count, count};
+        LIST_SORT(&scratch, &largest, own, state->tree.position_of[own->host]);
+        fitted = try_tiling(placer, pieces, largest, " on the largest hosts");
+    }
+    arena_free(&scratch);
+    return fitted;
+}
+
+// Returns whether pieces of at most this size fit.
 static bool try_size(struct uniform_placer *placer, uint32_t size, struct host_capacities hosts)
 {
-    uint32_t ranks = placer->replica.group->ranks, least = UINT32_MAX, next;
     uint64_t capacity = 0;
-    for (;; least = next) {
-        capacity = next = 0;
-        LIST_EACH (host, &hosts) {
-            uint32_t usable = MIN(host->ranks, ranks + size - 1) / size * size;
-            capacity += usable >= least ? usable : 0;
-            next = usable < least ? MAX(next, usable) : next;
-        }
-        if (capacity >= ranks || !next)
-            break;
+    uint32_t smallest = UINT32_MAX, largest = 0;
+    LIST_EACH (host, &hosts) {
+        if (host->ranks < size)
+            continue;
+        capacity += host->ranks;
+        smallest = MIN(smallest, host->ranks);
+        largest = MAX(largest, host->ranks);
     }
-    bool fitted = capacity >= ranks && next && try_tiling(placer, size, hosts, least);
-    return (capacity >= ranks && try_tiling(placer, size, hosts, size)) || fitted;
+    if (capacity < placer->replica.group->ranks || !placer->tries_left)
+        return false;
+    const struct pieces *pieces = pieces_of_size(placer, size);
+    bool fitted = smallest / size < largest / size && try_largest_hosts(placer, pieces, hosts);
+    return try_tiling(placer, pieces, hosts, "") || fitted;
 }
 
 // Pieces as large as hosts allow cut the least traffic, unless they split the heaviest rings.

@@ -6,9 +6,11 @@
 enum { SEEDS = 6, RACKS = 12, RACKS_IN_POD = 4 };
 
 enum cluster_style {
-    WHOLE_HOSTS, // each rack has 2 to 16 free hosts of 8 NVLinked GPUs
-    MIXED_LINKS, // or each rack has one of several kinds of host
-    SOME_FABRIC, // and NVLink joins the hosts of some racks
+    WHOLE_HOSTS,  // each rack has 2 to 16 free hosts of 8 NVLinked GPUs
+    MIXED_LINKS,  // or each rack has one of several kinds of host
+    SOME_FABRIC,  // and NVLink joins the hosts of some racks
+    PARTLY_TAKEN, // like WHOLE_HOSTS, but about half of the hosts have 1 to 7 GPUs drained
+    AFTER_A_LOSS, // and the cost is that of the repair when the first rank's host is drained
 };
 
 struct ceiling {
@@ -29,11 +31,29 @@ static struct solving seeded_cluster(struct error *error, enum cluster_style sty
                     style == SOME_FABRIC ? "nvlink_level: rack\n" : "");
     for (uint32_t rack = 0; rack < RACKS; rack++) {
         uint32_t hosts = 2 + random_below(&random, 15);
-        uint32_t kind = style >= MIXED_LINKS ? random_below(&random, COUNT_OF(kinds)) : 0;
+        uint32_t kind = style == MIXED_LINKS || style == SOME_FABRIC
+                            ? random_below(&random, COUNT_OF(kinds))
+                            : 0;
         text_add_format(&text, "- {names: 'r%un[1-%u]', at: {pod: p%u, rack: r%u}, gpus: {%s}}\n",
                         rack, hosts, rack / RACKS_IN_POD, rack, kinds[kind]);
     }
-    return solving_new(error, text_string(&text));
+    struct solving solving = solving_new(error, text_string(&text));
+    for (uint32_t host = 0; style >= PARTLY_TAKEN && host < solving.cluster->hosts.count; host++)
+        for (uint16_t gpu = (uint16_t)(1 + random_below(&random, 14)); gpu < 8; gpu++)
+            usage_block(solving.usage, (struct device){host, gpu, gpu}, BLOCK_DRAINED);
+    return solving;
+}
+
+static uint64_t seeded_cost(struct error *error, const struct ceiling *ceiling, uint64_t seed)
+{
+    struct solving solving = seeded_cluster(error, ceiling->style, seed);
+    const struct plan *plan = solving_plan(&solving, ceiling->request);
+    if (ceiling->style != AFTER_A_LOSS)
+        return plan->cost;
+    usage_block(solving.usage, (struct device){plan->jobs[0].devices[0].host, NO_GPU, 0},
+                BLOCK_DRAINED);
+    solving_replace(&solving);
+    return solving_plan(&solving, ceiling->request)->cost;
 }
 
 #define MESH(keys) "jobs: [{name: j, mesh: {" keys "}}]"
@@ -45,10 +65,19 @@ static const struct ceiling ceilings[] = {
      MESH("shape: [12, 5], traffic: {d0: 1, d1: 100}")},
     {"smaller pieces", SOME_FABRIC, 22100, MESH("shape: [13, 6], traffic: {d0: 10, d1: 10}")},
     {"strips", WHOLE_HOSTS, 719000, MESH("shape: [12, 4, 8], traffic: {d0: 10, d1: 1, d2: 100}")},
-    {"grains", SOME_FABRIC, 8920, MESH("shape: [9, 8], traffic: {d0: 3, d1: 10}")},
+    {"strips of a second mesh", WHOLE_HOSTS, 157000,
+     "jobs: [{name: j, mesh: [{shape: [2, 96], traffic: {d0: 1, d1: 1}}, "
+     "{shape: [8, 24], traffic: {d0: 100, d1: 1}}]}]"},
+    {"grains", MIXED_LINKS, 8100, MESH("shape: [12, 3], traffic: {d0: 3, d1: 10}")},
+    {"the exchange", WHOLE_HOSTS, 1140000,
+     MESH("shape: [9, 5, 8], traffic: {d0: 10, d1: 10, d2: 100}")},
     {"rack units", WHOLE_HOSTS, 495000, MESH("shape: [8, 6, 8], traffic: {d0: 1, d1: 10, d2: 20}")},
     {"the fewest racks", WHOLE_HOSTS, 492000,
      MESH("shape: [52, 8], traffic: {d0: 10, d1: 10}, within: {d1: host}")},
+    {"only the large racks", SOME_FABRIC, 63200, MESH("shape: [23, 6], traffic: {d0: 10, d1: 10}")},
+    {"the largest hosts", PARTLY_TAKEN, 33350, MESH("shape: [34, 3], traffic: {d0: 10, d1: 1}")},
+    {"the better linked of equal hosts", MIXED_LINKS, 53500,
+     MESH("shape: [34, 4], traffic: {d0: 10, d1: 1}")},
     {"annealing", WHOLE_HOSTS, 247000,
      MESH("shape: [3, 3, 5], traffic: {d0: 100, d1: 100, d2: 3}")},
     {"the best linked hosts", SOME_FABRIC, 2970, MESH("shape: [200]")},
@@ -59,6 +88,14 @@ static const struct ceiling ceilings[] = {
     {"swapping a draft's hosts", WHOLE_HOSTS, 165000,
      MESH("shape: [2, 6, 8]") "\nrules: [{match: '/task:0', hosts: r2n1}, {match: '/task:30', "
                               "hosts: r2n2}]"},
+    {"swapping a draft's GPUs", WHOLE_HOSTS, 396000,
+     MESH("shape: [4, 7, 8]") "\nrules: [{match: '/task:42', device: 'gpu:0'}, "
+                              "{match: '/task:139', hosts: r5n1, device: 'gpu:6'}, "
+                              "{match: '/task:223', device: 'gpu:1'}]"},
+    {"a plain draft", WHOLE_HOSTS, 475000,
+     MESH("shape: [8, 4, 8]") "\nrules: [{match: '/task:1', hosts: r6n1}, {match: '/task:84', "
+                              "hosts: r5n2}]"},
+    {"keeping a lost host's ranks together", AFTER_A_LOSS, 5800, MESH("shape: [4, 8]")},
     {"backtracking beside a draft", WHOLE_HOSTS, 362000,
      MESH("shape: [4, 6, 8], within: {d2: host}") "\nrules: [{match: '/task:0', hosts: r5n1}, "
                                                   "{match: '/task:100', hosts: r5n2}, {match: "
@@ -78,10 +115,8 @@ static void no_case_exceeds_its_ceiling(void **state)
     bool exceeded = false;
     for (const struct ceiling *own = ceilings; own < ceilings + COUNT_OF(ceilings); own++) {
         uint64_t cost = 0;
-        for (uint64_t seed = 1; seed <= SEEDS; seed++) {
-            struct solving solving = seeded_cluster(*state, own->style, seed);
-            cost += solving_plan(&solving, own->request)->cost;
-        }
+        for (uint64_t seed = 1; seed <= SEEDS; seed++)
+            cost += seeded_cost(*state, own, seed);
         if (cost > own->cost)
             print_error("%s: cost %llu is above %llu\n", own->step, (unsigned long long)cost,
                         (unsigned long long)own->cost);

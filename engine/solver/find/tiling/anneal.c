@@ -145,7 +145,7 @@ static float try_move(struct annealer *annealer, uint32_t piece, float temperatu
 // Equal tiles of a mesh, each on a host of its own, gain nothing, and neither does a single ring.
 static bool is_ragged(const struct subtree *subtree)
 {
-    bool ragged = !subtree->pieces->grid || !subtree->pieces->are_tiles;
+    bool ragged = !subtree->pieces->grids.count || !subtree->pieces->are_tiles;
     LIST_EACH (host, &subtree->at[subtree->host_depth])
         ragged |= host->slots > 1;
     return ragged && !subtree->pieces->is_ring;

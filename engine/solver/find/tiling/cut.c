@@ -28,7 +28,7 @@ static struct nesting find_nesting(const struct blocks *blocks, uint32_t size)
 static struct strip best_strip(struct arena *arena, const struct piece_set *set, uint32_t run)
 {
     struct strip strips[MOST_STRIPS];
-    bool many = set->count > MANY_ATOMS;
+    bool many = set->count > MANY_ATOMS && set->pieces->grids.count == 1;
     size_t count = strips_propose(arena, set, run, strips, many ? FEWER_STRIPS : MOST_STRIPS),
            best = 0;
     struct segments runs = {0};
@@ -63,7 +63,10 @@ static void join_atoms(const struct traffic *traffic, const struct blocks *block
 
     struct piece_set set = {.items = atoms, .count = per_block};
     struct strip strip = {0};
-    if (pieces_grid(traffic)) {
+    bool has_grid = false;
+    LIST_EACH (own, &traffic->meshes)
+        has_grid |= mesh_is_grid(own->mesh, traffic->ranks);
+    if (has_grid) {
         set.pieces = pieces_new(&scratch, traffic, blocks, levels, owner_of);
         strip = best_strip(&scratch, &set, run);
     }

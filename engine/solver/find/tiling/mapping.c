@@ -5,9 +5,9 @@
 
 #include "base/sets.h"
 #include "base/sort.h"
-#include "engine/solver/find/tiling/strips.h"
+#include "engine/solver/find/tiling/exchange.h"
 
-enum { MOST_STRIPS = 9, SOME_STRIPS = 4, MOST_UNITS = 6 };
+enum { MOST_STRIPS = 9, SOME_STRIPS = 4, MOST_UNITS = 6, RACK_SIZES = 3 };
 
 struct mapper {
     struct subtree *subtree;
@@ -48,6 +48,42 @@ static bool are_equal(const struct segments *a, const struct segments *b)
     return a->count == b->count && memcmp(a->items, b->items, a->count * sizeof *a->items) == 0;
 }
 
+// Replaces the plain segments in `best` with the best for the mapper's order, and returns their
+// cut.
+static double divide_order(struct arena *arena, struct mapper *mapper, uint32_t depth,
+                           const struct subtree_node *node, const struct strip *strip,
+                           uint32_t count, struct segments *best)
+{
+    const struct subtree *subtree = mapper->subtree;
+    const struct pieces *pieces = mapper->pieces;
+    struct segments plain = *best, segments;
+    double least = pieces_cut(pieces, mapper->order, &plain, node->child_count, &mapper->meter);
+
+    // Segments that are multiples of a grain end where the strip's cross-sections or rings do.
+    uint32_t grains[] = {strip->grains[0], strip->grains[1], subtree->policy.unit},
+             unit = pieces->unit[depth + 1];
+    for (size_t g = 0; g < COUNT_OF(grains); g++) {
+        if (grains[g] <= 1 || grains[g] % unit ||
+            !subtree_divide(arena, subtree, depth, node, count, grains[g], &segments) ||
+            are_equal(&segments, &plain))
+            continue;
+        double cut =
+            pieces_cut(pieces, mapper->order, &segments, node->child_count, &mapper->meter);
+        *best = cut < least ? segments : *best;
+        least = MIN(least, cut);
+    }
+
+    segments = *best;
+    if (mapper->strips < MOST_STRIPS || pieces->is_ring || depth + 1 == subtree->host_depth ||
+        !exchange_segments(arena, &(struct piece_set){pieces, mapper->order, count, NULL},
+                           subtree->at[depth + 1].items + node->first_child, unit, &segments,
+                           &mapper->meter))
+        return least;
+    double cut = pieces_cut(pieces, mapper->order, &segments, node->child_count, &mapper->meter);
+    *best = cut < least ? segments : *best;
+    return MIN(least, cut);
+}
+
 // Moves the pieces of one switch to its children, and returns the traffic that this cuts.
 static double split(struct mapper *mapper, uint32_t depth, const struct subtree_node *node,
                     const struct piece_set *set)
@@ -66,22 +102,12 @@ static double split(struct mapper *mapper, uint32_t depth, const struct subtree_
     double least = plain.count > 1 ? DBL_MAX : 0;
     for (const struct strip *strip = strips; strip < strips + count && least > 0; strip++) {
         strips_order(strip, set, mapper->order);
-        // Segments that are multiples of a grain end where the strip's cross-sections or rings do.
-        uint32_t grains[] = {1, strip->grains[0], strip->grains[1], subtree->policy.unit};
-        for (size_t g = 0; g < COUNT_OF(grains); g++) {
-            struct segments segments = plain;
-            if (g > 0 && (grains[g] <= 1 || grains[g] % mapper->pieces->unit[depth + 1] ||
-                          !subtree_divide(&scratch, subtree, depth, node, set->count, grains[g],
-                                          &segments) ||
-                          are_equal(&segments, &plain)))
-                continue;
-            double cut = pieces_cut(mapper->pieces, mapper->order, &segments, node->child_count,
-                                    &mapper->meter);
-            if (cut < least) {
-                least = cut;
-                best = segments;
-                best_strip = strip;
-            }
+        struct segments segments = plain;
+        double cut = divide_order(&scratch, mapper, depth, node, strip, set->count, &segments);
+        if (cut < least) {
+            least = cut;
+            best = segments;
+            best_strip = strip;
         }
     }
     strips_order(best_strip, set, mapper->order);
@@ -156,6 +182,13 @@ static void try_policies(struct arena *arena, struct mapper *mapper, struct mapp
         if (keeps_blocks && !changes_nothing)
             try_policy(mapper, policy, best);
     }
+    // A few large racks may cut less than many small ones, even if they are in more pods.
+    uint32_t spread = pieces->is_ring ? 0 : largest - smallest_used;
+    for (uint32_t i = 0; i < MIN(spread, RACK_SIZES) && best->cost > 0; i++)
+        try_policy(
+            mapper,
+            (struct rack_policy){1, .least_slots = largest - spread * i / MIN(spread, RACK_SIZES)},
+            best);
 }
 
 struct mapping mapping_find(struct arena *arena, struct subtree *subtree, bool thorough)

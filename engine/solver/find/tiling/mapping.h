@@ -8,7 +8,7 @@
 
 #include "engine/solver/find/tiling/subtree.h"
 
-// Unless `thorough`, it tries fewer strips and no rack policy.
+// Unless `thorough`, it tries fewer strips, no exchange and no rack policy.
 struct mapping mapping_find(struct arena *arena, struct subtree *subtree, bool thorough);
 // Puts each rack's pieces on its hosts in order again, where that cannot change the cost.
 void mapping_order_hosts(struct mapping *mapping);

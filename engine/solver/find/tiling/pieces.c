@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+enum { MOST_GRIDS = 3 };
+
 static void gather_ranks(struct arena *arena, struct pieces *pieces, uint32_t ranks,
                          uint32_t *piece_of, uint32_t *spare)
 {
@@ -48,16 +50,12 @@ static void gather_edges(struct arena *arena, struct pieces *pieces, const struc
     pieces->edges = edges.items;
 }
 
-const struct traffic_mesh *pieces_grid(const struct traffic *traffic)
+bool mesh_is_grid(const struct mesh *mesh, uint32_t ranks)
 {
-    LIST_EACH (own, &traffic->meshes) {
-        uint32_t long_axes = 0;
-        for (uint32_t a = 0; a < own->mesh->axis_count; a++)
-            long_axes += own->mesh->axes[a].size > 1;
-        if (own->mesh->size == traffic->ranks && (long_axes > 1 || own->mesh->ids))
-            return own;
-    }
-    return NULL;
+    uint32_t long_axes = 0;
+    for (uint32_t a = 0; a < mesh->axis_count; a++)
+        long_axes += mesh->axes[a].size > 1;
+    return mesh->size == ranks && (long_axes > 1 || mesh->ids);
 }
 
 static void find_leaders(struct arena *arena, struct pieces *pieces, const struct blocks *blocks,
@@ -108,10 +106,14 @@ struct pieces *pieces_new(struct arena *arena, const struct traffic *traffic,
     gather_ranks(arena, pieces, traffic->ranks, piece_of, spare);
     gather_edges(arena, pieces, traffic, piece_of, spare);
     arena_free(&scratch);
-    pieces->grid = pieces_grid(traffic);
-    pieces->corner = NEW_ARRAY(arena, uint32_t, pieces->count);
-    for (uint32_t position = traffic->ranks; pieces->grid && position-- > 0;)
-        pieces->corner[piece_of[mesh_rank_at(pieces->grid->mesh, position)]] = position;
+    LIST_EACH (own, &traffic->meshes) {
+        if (!mesh_is_grid(own->mesh, traffic->ranks) || pieces->grids.count == MOST_GRIDS)
+            continue;
+        uint32_t *corner = NEW_ARRAY(arena, uint32_t, pieces->count);
+        for (uint32_t position = traffic->ranks; position-- > 0;)
+            corner[piece_of[mesh_rank_at(own->mesh, position)]] = position;
+        LIST_ADD(arena, &pieces->grids, (struct grid){own, corner});
+    }
     find_leaders(arena, pieces, blocks, levels, piece_of);
     classify(pieces);
     return pieces;

@@ -11,6 +11,12 @@ struct piece_edge {
     float weight;
 };
 
+// A mesh that the pieces can be seen as tiles of.
+struct grid {
+    const struct traffic_mesh *mesh;
+    uint32_t *corner; // each piece's lowest position in it
+};
+
 // Pieces are numbered in the order of their lowest ranks.
 struct pieces {
     uint32_t count, size; // a piece has `size` ranks, or fewer at the end of a block
@@ -19,8 +25,7 @@ struct pieces {
     struct piece_edge *edges;
     bool is_ring;   // or less than one, so that there is no better order than the ranks' own
     bool are_tiles; // all have the same traffic with others, as equal tiles of a mesh do
-    const struct traffic_mesh *grid; // the mesh that they are tiles of, or NULL
-    uint32_t *corner;                // each piece's lowest position in it
+    LIST(struct grid) grids;
 
     // For each depth, how many pieces must share a domain there, and for each piece the first of
     // those that it must share with; NULL where that is itself.
@@ -31,8 +36,8 @@ struct pieces {
 // `piece_of` gives each rank's piece in any numbering below the number of ranks, and is renumbered.
 struct pieces *pieces_new(struct arena *arena, const struct traffic *traffic,
                           const struct blocks *blocks, uint32_t levels, uint32_t *piece_of);
-// The first mesh that has all the ranks, and has them in more than a plain row; or NULL.
-const struct traffic_mesh *pieces_grid(const struct traffic *traffic);
+// Whether the mesh has all the ranks, and has them in more than a plain row.
+bool mesh_is_grid(const struct mesh *mesh, uint32_t ranks);
 
 // A run of pieces, in some order, that goes to one child of a switch.
 struct segment {

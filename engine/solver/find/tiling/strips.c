@@ -15,9 +15,10 @@ struct patch_axis {
     double everyone;       // on an all-to-all axis, the traffic between two steps of it; else 0
 };
 
-// A set of pieces seen in the grid, without the axes on which it has no extent. Lightest first.
+// A set of pieces seen in a grid, without the axes on which it has no extent. Lightest first.
 struct patch {
     const uint32_t *items;
+    const struct grid *grid;
     uint32_t axis_count;
     struct patch_axis axes[MAX_DIMENSIONS];
     double density; // pieces for each combination of coordinates
@@ -29,13 +30,12 @@ static uint32_t leader_of(const struct piece_set *set, uint32_t index)
 }
 
 static struct patch_axis measure_axis(struct arena *arena, const struct piece_set *set,
-                                      uint32_t index, uint64_t *keys)
+                                      const struct grid *grid, uint32_t index, uint64_t *keys)
 {
-    const struct traffic_mesh *grid = set->pieces->grid;
-    const struct axis *axis = &grid->mesh->axes[index];
+    const struct axis *axis = &grid->mesh->mesh->axes[index];
+    uint32_t stride = grid->mesh->strides[index];
     for (uint32_t i = 0; i < set->count; i++)
-        keys[i] =
-            sort_key(set->pieces->corner[leader_of(set, i)] / grid->strides[index] % axis->size, i);
+        keys[i] = sort_key(grid->corner[leader_of(set, i)] / stride % axis->size, i);
     sort_keys(keys, set->count);
 
     struct patch_axis result = {.coordinates = NEW_ARRAY(arena, uint32_t, set->count)};
@@ -59,13 +59,14 @@ static double heaviness(const struct patch_axis *axis)
     return axis->everyone > 0 ? axis->everyone * (axis->extent - 1) : axis->weight;
 }
 
-static struct patch *patch_new(struct arena *arena, const struct piece_set *set)
+static struct patch *patch_new(struct arena *arena, const struct piece_set *set,
+                               const struct grid *grid)
 {
     struct patch *patch = NEW(arena, struct patch);
-    *patch = (struct patch){set->items, .density = set->count};
+    *patch = (struct patch){set->items, grid, .density = set->count};
     uint64_t *keys = NEW_ARRAY(arena, uint64_t, set->count);
-    for (uint32_t a = 0; a < set->pieces->grid->mesh->axis_count; a++) {
-        struct patch_axis axis = measure_axis(arena, set, a, keys);
+    for (uint32_t a = 0; a < grid->mesh->mesh->axis_count; a++) {
+        struct patch_axis axis = measure_axis(arena, set, grid, a, keys);
         if (axis.extent == 1)
             continue;
         uint32_t at = patch->axis_count++;
@@ -148,15 +149,18 @@ size_t strips_propose(struct arena *arena, const struct piece_set *set, uint32_t
                       struct strip *strips, size_t most)
 {
     strips[0] = (struct strip){0};
-    if (most == 1 || !set->pieces->grid || set->pieces->is_ring)
-        return 1;
-    struct strip_search search = {run, strips + 1, .most = most - 1};
-    struct strip strip = {.patch = patch_new(arena, set)};
-    for (; strip.run_axis < strip.patch->axis_count; strip.run_axis++) {
-        search.shapes = 0;
-        try_slices(&search, &strip, strip.patch->axis_count, strip.patch->density, true);
+    size_t count = 1, grids = set->pieces->is_ring ? 0 : set->pieces->grids.count;
+    for (size_t g = 0; g < grids && count < most; g++) {
+        struct strip_search search = {run, strips + count,
+                                      .most = MAX((most - count) / (grids - g), 1)};
+        struct strip strip = {.patch = patch_new(arena, set, &set->pieces->grids.items[g])};
+        for (; strip.run_axis < strip.patch->axis_count; strip.run_axis++) {
+            search.shapes = 0;
+            try_slices(&search, &strip, strip.patch->axis_count, strip.patch->density, true);
+        }
+        count += search.count;
     }
-    return 1 + search.count;
+    return count;
 }
 
 // Adds a digit that runs backwards after an odd prefix, so that consecutive keys are neighbours.
@@ -202,7 +206,7 @@ void strips_order(const struct strip *strip, const struct piece_set *set, uint32
     struct arena scratch = {0};
     const struct patch *patch = strip->patch;
     if (patch && patch->items != set->items)
-        patch = patch_new(&scratch, set);
+        patch = patch_new(&scratch, set, patch->grid);
     if (patch && patch->axis_count) {
         uint64_t *keys = NEW_ARRAY(&scratch, uint64_t, set->count);
         find_keys(strip, patch, set->count, keys);
@@ -233,20 +237,21 @@ size_t strips_whole_tiles(const struct piece_set *set, uint32_t largest, uint32_
                           size_t most)
 {
     enum { DIVISORS = 3 };
-    if (!set->pieces->grid || set->pieces->is_ring)
-        return 0;
     struct arena scratch = {0};
-    const struct patch *patch = patch_new(&scratch, set);
-    uint32_t tile = MAX((uint32_t)patch->density, 1);
     size_t count = 0;
-    for (uint32_t a = patch->axis_count; a-- > 0 && tile < largest; tile *= patch->axes[a].extent) {
-        uint32_t extent = patch->axes[a].extent, found = 0;
-        if (a + 1 == patch->axis_count && tile * extent <= 4 * largest)
-            count = add_size(tile * extent, sizes, count, most);
-        for (uint32_t width = MIN(extent, largest); width > 1 && found < DIVISORS; width--) {
-            if (extent % width == 0 && (uint64_t)tile * width <= largest) {
-                count = add_size(tile * width, sizes, count, most);
-                found++;
+    for (size_t g = 0; g < set->pieces->grids.count && !set->pieces->is_ring; g++) {
+        const struct patch *patch = patch_new(&scratch, set, &set->pieces->grids.items[g]);
+        uint32_t tile = MAX((uint32_t)patch->density, 1);
+        for (uint32_t a = patch->axis_count; a-- > 0 && tile < largest;
+             tile *= patch->axes[a].extent) {
+            uint32_t extent = patch->axes[a].extent, found = 0;
+            if (a + 1 == patch->axis_count && tile * extent <= 4 * largest)
+                count = add_size(tile * extent, sizes, count, most);
+            for (uint32_t width = MIN(extent, largest); width > 1 && found < DIVISORS; width--) {
+                if (extent % width == 0 && (uint64_t)tile * width <= largest) {
+                    count = add_size(tile * width, sizes, count, most);
+                    found++;
+                }
             }
         }
     }

@@ -22,7 +22,7 @@ struct strip {
     uint32_t grains[2]; // the pieces in a cross-section and in a whole strip; 0 where that varies
 };
 
-// Some pieces, in ascending order. Those with one leader stay next to each other.
+// Some pieces. Strips take them in ascending order, and keep those with one leader together.
 struct piece_set {
     const struct pieces *pieces;
     const uint32_t *items;

@@ -56,7 +56,7 @@ static void rank_children(struct subtree *subtree, uint32_t depth)
 
 struct subtree *subtree_new(struct arena *arena, const struct state *state,
                             const struct pieces *pieces, struct host_capacities hosts,
-                            uint32_t least_ranks, uint32_t home)
+                            uint32_t home)
 {
     const struct cluster *cluster = state->cluster;
     struct subtree *subtree = NEW(arena, struct subtree);
@@ -65,13 +65,14 @@ struct subtree *subtree_new(struct arena *arena, const struct state *state,
     subtree->at[host_depth].items = NEW_ARRAY(arena, struct subtree_node, hosts.count);
     bool on_fabric = true;
     LIST_EACH (host, &hosts) {
-        if (host->ranks < least_ranks)
+        if (host->ranks < pieces->size)
             continue;
         uint32_t slots = MIN(host->ranks / pieces->size, pieces->count),
-                 open = state->open_in_host[host->host];
+                 open = state->open_in_host[host->host],
+                 unlinked = host->ranks - MIN(host->linked, host->ranks);
         subtree->at[host_depth].items[subtree->at[host_depth].count++] =
-            (struct subtree_node){host->host, .slots = slots, .preferred = slots, .open = open,
-                                  .is_home = host->host == home};
+            (struct subtree_node){host->host, .slots = slots, .preferred = slots,
+                                  .open = open + unlinked, .is_home = host->host == home};
         on_fabric &= open && cluster_on_fabric(cluster, (struct device){host->host, 0, 0});
     }
     for (uint32_t depth = host_depth; depth > 0; depth--) {
@@ -160,7 +161,8 @@ void subtree_set_policy(struct subtree *subtree, struct rack_policy policy)
 {
     subtree->policy = policy;
     LIST_EACH (rack, &subtree->at[subtree->host_depth - 1]) {
-        rack->preferred = round_down(rack->slots, policy.unit);
+        rack->preferred =
+            rack->slots < policy.least_slots ? 0 : round_down(rack->slots, policy.unit);
         rack->preferred = rack->is_home && !rack->preferred ? rack->slots : rack->preferred;
     }
     sum_preferred(subtree);

@@ -12,15 +12,16 @@ struct subtree_node {
     uint32_t parent, first_child, child_count;
     uint32_t slots;     // pieces that it can take, in the whole blocks that its depth requires
     uint32_t preferred; // of those, the ones that the rack policy would use
-    uint32_t open;      // GPUs; of two equal nodes the fuller goes first
+    uint32_t open;      // GPUs, twice where NVLink misses them; of equal nodes the least goes first
     bool is_home;
     double full_cost; // a guess at the cost inside it when all its preferred slots are used
 };
 
 // How racks are used, for as long as the cluster has enough slots to keep to it.
 struct rack_policy {
-    uint32_t unit;     // racks take multiples of this many pieces
-    bool fewest_racks; // in the fewest pods that will do, only the largest racks are used
+    uint32_t unit;        // racks take multiples of this many pieces
+    bool fewest_racks;    // in the fewest pods that will do, only the largest racks are used
+    uint32_t least_slots; // smaller racks are not used
 };
 
 struct subtree {
@@ -39,11 +40,11 @@ struct mapping {
     double cost;       // of the traffic between hosts, above what it would be over NVLink
 };
 
-// Over those of the hosts, given in tree order, that can take `least_ranks`. The nodes that have
-// `home` are used before any other. Returns NULL if the pieces do not fit.
+// The hosts are given in tree order. The nodes that have `home` are used before any other. Returns
+// NULL if the pieces do not fit.
 struct subtree *subtree_new(struct arena *arena, const struct state *state,
                             const struct pieces *pieces, struct host_capacities hosts,
-                            uint32_t least_ranks, uint32_t home);
+                            uint32_t home);
 void subtree_set_policy(struct subtree *subtree, struct rack_policy policy);
 
 // Divides `count` pieces among a node's children, numbered from 0. With a `grain` above 1, each
