@@ -279,11 +279,12 @@ static bool try_largest_hosts(struct uniform_placer *placer, const struct pieces
         slots += hosts.items[count].ranks / size;
 
     // A `within` rule may leave some of their slots unusable, and then more hosts are needed.
-    bool fitted = false;
-    for (; count < hosts.count && !fitted; count += count / 8 + 1) {
+    bool enough = false, fitted = false;
+    for (; count < hosts.count && !enough; count += count / 8 + 1) {
         struct host_capacities largest = {hosts.items, count, count};
         LIST_SORT(&scratch, &largest, own, state->tree.position_of[own->host]);
-        fitted = try_tiling(placer, pieces, largest, " on the largest hosts");
+        enough = subtree_new(&scratch, state, pieces, largest, placer->home);
+        fitted = enough && try_tiling(placer, pieces, largest, " on the largest hosts");
     }
     arena_free(&scratch);
     return fitted;

@@ -43,11 +43,6 @@ static uint32_t usual_run(struct arena *arena, const struct segments *segments, 
     return (uint32_t)sizes[at];
 }
 
-static bool are_equal(const struct segments *a, const struct segments *b)
-{
-    return a->count == b->count && memcmp(a->items, b->items, a->count * sizeof *a->items) == 0;
-}
-
 // Replaces the plain segments in `best` with the best for the mapper's order, and returns their
 // cut.
 static double divide_order(struct arena *arena, struct mapper *mapper, uint32_t depth,
@@ -56,16 +51,15 @@ static double divide_order(struct arena *arena, struct mapper *mapper, uint32_t 
 {
     const struct subtree *subtree = mapper->subtree;
     const struct pieces *pieces = mapper->pieces;
-    struct segments plain = *best, segments;
-    double least = pieces_cut(pieces, mapper->order, &plain, node->child_count, &mapper->meter);
+    struct segments segments;
+    double least = pieces_cut(pieces, mapper->order, best, node->child_count, &mapper->meter);
 
     // Segments that are multiples of a grain end where the strip's cross-sections or rings do.
     uint32_t grains[] = {strip->grains[0], strip->grains[1], subtree->policy.unit},
              unit = pieces->unit[depth + 1];
     for (size_t g = 0; g < COUNT_OF(grains); g++) {
         if (grains[g] <= 1 || grains[g] % unit ||
-            !subtree_divide(arena, subtree, depth, node, count, grains[g], &segments) ||
-            are_equal(&segments, &plain))
+            !subtree_divide(arena, subtree, depth, node, count, grains[g], &segments))
             continue;
         double cut =
             pieces_cut(pieces, mapper->order, &segments, node->child_count, &mapper->meter);
