@@ -4,7 +4,13 @@
 
 #define NO_PIECE UINT32_MAX
 
-enum { STAGES = 24, MOVES_PER_RANK = 800, MOST_MOVES = 1000000 };
+enum {
+    STAGES = 24,
+    MOVES_PER_RANK = 800,
+    MOST_MOVES = 1000000,
+    TILE_MOVES = 40000,
+    FEW_TILES = 512
+};
 
 // A place for one piece on a host.
 struct anneal_slot {
@@ -142,19 +148,28 @@ static float try_move(struct annealer *annealer, uint32_t piece, float temperatu
     return change;
 }
 
-// Equal tiles of a mesh, each on a host of its own, gain nothing, and neither does a single ring.
-static bool is_ragged(const struct subtree *subtree)
+// Equal tiles of a mesh, each on a host of its own, gain little, and only in unequal racks.
+static uint64_t most_moves(const struct mapping *mapping)
 {
-    bool ragged = !subtree->pieces->grids.count || !subtree->pieces->are_tiles;
+    const struct subtree *subtree = mapping->subtree;
+    const struct pieces *pieces = subtree->pieces;
+    const struct subtree_node *hosts = subtree->at[subtree->host_depth].items,
+                              *racks = subtree->at[subtree->host_depth - 1].items;
+    bool ragged = !pieces->grids.count || !pieces->are_tiles, unequal = false;
     LIST_EACH (host, &subtree->at[subtree->host_depth])
         ragged |= host->slots > 1;
-    return ragged && !subtree->pieces->is_ring;
+    for (uint32_t piece = 1; piece < pieces->count && pieces->count <= FEW_TILES; piece++)
+        unequal |= racks[hosts[mapping->host_of[piece]].parent].slots !=
+                   racks[hosts[mapping->host_of[0]].parent].slots;
+    return ragged ? MOST_MOVES : unequal ? TILE_MOVES : 0;
 }
 
 bool anneal(struct mapping *mapping)
 {
     const struct pieces *pieces = mapping->subtree->pieces;
-    if (mapping->cost <= 0 || !is_ragged(mapping->subtree))
+    uint64_t moves =
+        MIN((uint64_t)MOVES_PER_RANK * pieces->count * pieces->size, most_moves(mapping));
+    if (mapping->cost <= 0 || pieces->is_ring || !moves)
         return false;
     struct arena scratch = {0};
     struct annealer annealer = {pieces, .code = NEW_ARRAY(&scratch, uint64_t, pieces->count),
@@ -163,7 +178,6 @@ bool anneal(struct mapping *mapping)
     bool improved = false;
     if (encode_hosts(&scratch, &annealer, mapping->subtree)) {
         make_slots(&scratch, &annealer, mapping->subtree, mapping->host_of);
-        uint64_t moves = MIN((uint64_t)MOVES_PER_RANK * pieces->count * pieces->size, MOST_MOVES);
         uint32_t passes = MAX((uint32_t)moves / STAGES / pieces->count, 1); // in each stage
         for (uint32_t left = STAGES * passes; left-- > 0;) {
             uint32_t stage = left / passes;

@@ -36,6 +36,8 @@ static const float *measure_runs(struct arena *arena, const struct piece_set *se
 static bool exchange_pair(const float *row, uint32_t width, struct segment *a, struct segment *b,
                           int least, int most, int unit)
 {
+    if (least == most && a->count == b->count)
+        return false;
     struct segment first = *a, last = *b, best[] = {*a, *b};
     float best_inside = -1;
     for (int swapped = 0; swapped <= 1; swapped++) {
