@@ -29,10 +29,11 @@ static uint64_t pairs_among(uint64_t count)
     return count * (count - 1) / 2;
 }
 
-static size_t run_length(const uint64_t *keys, size_t count, size_t start, int ignored_bits)
+// How many of the sorted keys, from `start` on, are equal.
+static size_t run_length(const uint64_t *keys, size_t count, size_t start)
 {
     size_t end = start;
-    while (end < count && keys[end] >> ignored_bits == keys[start] >> ignored_bits)
+    while (end < count && keys[end] == keys[start])
         end++;
     return end - start;
 }
@@ -50,7 +51,7 @@ static uint64_t pairs_together(const struct cluster *cluster, const struct devic
     sort_keys(keys, used);
     uint64_t pairs = 0;
     for (size_t i = 0, run; i < used; i += run)
-        pairs += pairs_among(run = run_length(keys, used, i, 0));
+        pairs += pairs_among(run = run_length(keys, used, i));
     return pairs;
 }
 
@@ -62,7 +63,7 @@ static uint64_t in_host_distance(const struct cluster *cluster, const struct dev
     sort_keys(keys, count);
     uint64_t sum = 0;
     for (size_t i = 0, run; i < count; i += run) {
-        run = run_length(keys, count, i, 0);
+        run = run_length(keys, count, i);
         struct device a = {(uint32_t)(keys[i] >> 16), (int16_t)keys[i], 0};
         count_hops(totals, hop_between(cluster, a, a), pairs_among(run));
         for (size_t j = i + run; j < count && keys[j] >> 16 == a.host; j++)

@@ -94,6 +94,7 @@ static const char *check_domains(struct validator *validator)
     LIST_EACH (rule, &rules) {
         const struct problem_job *job = &problem->jobs[rule->job];
         uint32_t scope = scope_of(problem->cluster, soft_rule_domain(problem->request, rule));
+        // NVLink means nothing to a job on CPUs, unless a rule ties it to another job.
         bool is_own = rule->kind == RULE_AXIS || rule->kind == RULE_JOB_WITHIN;
         if (scope == SCOPE_NVLINK && is_own && job->all_on_cpu)
             continue;
@@ -118,9 +119,8 @@ bool plan_validate(const struct plan *plan, const struct problem *problem, struc
         fault = "it takes a device that is drained or busy, or more of one than is free";
     if (fault) {
         error_fail(error, STATUS_SYSTEM, "the solver made a plan that is not valid: %s", fault);
-        error_help(
-            error,
-            "this is a defect in dpengine; please report it with the request and the cluster");
+        error_help(error, "this is a defect in dpengine; please report it with the request and "
+                          "the cluster");
     }
     arena_free(&validator.arena);
     return !fault;

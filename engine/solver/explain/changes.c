@@ -25,12 +25,12 @@ static const char *const key_names[] = {NULL,     "tasks", "replicas", "devices_
                                         "memory", "share", "cpus",     "host_memory",
                                         "model",  "hosts", "labels",   "max_tasks_per_host"};
 
-// A key whose value is `asked`, and may be lowered in steps.
-struct lowered_key {
+// A key of the request. Those from KEY_MODEL on are left out, and the others are lowered.
+struct changed_key {
     uint32_t job;
     enum request_key name;
-    uint32_t axis; // or the rule
-    uint64_t asked, step;
+    uint32_t index;       // of the axis or the rule
+    uint64_t asked, step; // a lower value is a multiple of the step
 };
 
 struct change_finder {
@@ -41,7 +41,7 @@ struct change_finder {
     struct request_changes changes;
 };
 
-static void resize(struct job *job, const struct lowered_key *key, uint32_t value)
+static void resize(struct job *job, const struct changed_key *key, uint32_t value)
 {
     struct mesh *mesh = job->meshes.items;
     if (key->name == KEY_DEVICES)
@@ -49,8 +49,8 @@ static void resize(struct job *job, const struct lowered_key *key, uint32_t valu
     uint32_t size = key->name == KEY_AXIS    ? value
                     : key->name == KEY_TASKS ? value * job->devices_per_task
                                              : value * job->tasks;
-    job->ranks = mesh->size = mesh->size / mesh->axes[key->axis].size * size;
-    mesh->axes[key->axis].size = size;
+    job->ranks = mesh->size = mesh->size / mesh->axes[key->index].size * size;
+    mesh->axes[key->index].size = size;
     job->tasks = job->ranks / job->devices_per_task;
     job->shard_memory = 0;
     LIST_EACH (tensor, &job->tensors)
@@ -68,7 +68,7 @@ static void limit_replicas(struct request *request, uint32_t index, uint32_t rep
             limit_replicas(request, j, replicas);
 }
 
-static void set_key(struct arena *arena, struct request *request, const struct lowered_key *key,
+static void set_key(struct arena *arena, struct request *request, const struct changed_key *key,
                     uint64_t value)
 {
     struct job *job = &request->jobs.items[key->job];
@@ -99,7 +99,7 @@ static void set_key(struct arena *arena, struct request *request, const struct l
         break;
     case KEY_RULE:
         request->rules.items = COPY_ARRAY(arena, request->rules.items, request->rules.count);
-        request->rules.items[key->axis] = request->rules.items[--request->rules.count];
+        request->rules.items[key->index] = request->rules.items[--request->rules.count];
         break;
     case KEY_MAX_TASKS:
         job->max_tasks_per_host = 0;
@@ -109,7 +109,7 @@ static void set_key(struct arena *arena, struct request *request, const struct l
     }
 }
 
-static bool fits_with(struct change_finder *finder, const struct lowered_key *key, uint64_t value)
+static bool fits_with(struct change_finder *finder, const struct changed_key *key, uint64_t value)
 {
     if (!finder->budget)
         return false;
@@ -127,7 +127,7 @@ static bool fits_with(struct change_finder *finder, const struct lowered_key *ke
 }
 
 // The most steps that fit; 0 if none does. The shortage's own ratio is the first guess.
-static uint64_t most_steps(struct change_finder *finder, const struct lowered_key *key)
+static uint64_t most_steps(struct change_finder *finder, const struct changed_key *key)
 {
     const struct shortage *shortage = &finder->found->shortage;
     uint64_t fitting = 0, too_many = (key->asked + key->step - 1) / key->step;
@@ -144,17 +144,18 @@ static uint64_t most_steps(struct change_finder *finder, const struct lowered_ke
     return fitting;
 }
 
-static void add_change(struct change_finder *finder, struct request_change change)
+// Keeps the list in order. Among equal changes, the one that was found first comes first.
+static void add_change(struct change_finder *finder, uint32_t job, double kept, const char *text)
 {
-    LIST_ADD(finder->arena, &finder->changes, change);
+    LIST_ADD(finder->arena, &finder->changes, (struct request_change){0});
     struct request_change *changes = finder->changes.items;
     size_t at = finder->changes.count - 1;
-    for (; at > 0 && changes[at - 1].kept < change.kept; at--)
+    for (; at > 0 && changes[at - 1].kept < kept; at--)
         changes[at] = changes[at - 1];
-    changes[at] = change;
+    changes[at] = (struct request_change){text, job, kept};
 }
 
-static void try_lowering(struct change_finder *finder, struct lowered_key key)
+static void try_lowering(struct change_finder *finder, struct changed_key key)
 {
     struct arena *arena = finder->arena;
     uint64_t value = most_steps(finder, &key) * key.step;
@@ -162,14 +163,14 @@ static void try_lowering(struct change_finder *finder, struct lowered_key key)
         return;
     const struct job *job = &finder->input->problem->request->jobs.items[key.job];
     const char *name =
-        key.name == KEY_AXIS ? job->meshes.items->axes[key.axis].name : key_names[key.name];
+        key.name == KEY_AXIS ? job->meshes.items->axes[key.index].name : key_names[key.name];
     const char *amount = key.name == KEY_MEMORY || key.name == KEY_HOST_MEMORY
                              ? units_exact_size(arena, value)
                          : key.name == KEY_SHARE || key.name == KEY_CPUS
                              ? units_thousandths(arena, value)
                              : text_format(arena, "%llu", (unsigned long long)value);
-    add_change(finder, (struct request_change){text_format(arena, "%s: %s", name, amount), key.job,
-                                               (double)value / (double)key.asked});
+    add_change(finder, key.job, (double)value / (double)key.asked,
+               text_format(arena, "%s: %s", name, amount));
 }
 
 static bool can_resize(const struct request *request, uint32_t index)
@@ -185,10 +186,11 @@ static void try_resizing(struct change_finder *finder, uint32_t index)
 {
     const struct job *job = &finder->input->problem->request->jobs.items[index];
     const struct mesh *mesh = job->meshes.items;
+    // A job that gives no mesh has one made for it, at the job's own place in the file.
     if (mesh->axis_count == 1 && text_equal(mesh->axes->name, "d0") &&
         mesh->place.line == job->place.line && mesh->place.column == job->place.column) {
-        try_lowering(finder, (struct lowered_key){index, KEY_TASKS, 0, job->tasks, 1});
-        try_lowering(finder, (struct lowered_key){index, KEY_DEVICES, 0, job->devices_per_task, 1});
+        try_lowering(finder, (struct changed_key){index, KEY_TASKS, 0, job->tasks, 1});
+        try_lowering(finder, (struct changed_key){index, KEY_DEVICES, 0, job->devices_per_task, 1});
         return;
     }
     // Among equal changes the first wins, and a long axis is the likeliest to be data parallel.
@@ -197,10 +199,10 @@ static void try_resizing(struct change_finder *finder, uint32_t index)
         longest = mesh->axes[a].size > mesh->axes[longest].size ? a : longest;
     for (uint32_t i = 0; i < mesh->axis_count; i++) {
         uint32_t a = (longest + i) % mesh->axis_count, size = mesh->axes[a].size;
-        try_lowering(finder, (struct lowered_key){index, KEY_AXIS, a, size,
-                                                  job->devices_per_task /
-                                                      greatest_common_divisor(job->devices_per_task,
-                                                                              mesh->size / size)});
+        // The ranks must still make whole tasks.
+        uint32_t per_task = job->devices_per_task,
+                 step = per_task / greatest_common_divisor(per_task, mesh->size / size);
+        try_lowering(finder, (struct changed_key){index, KEY_AXIS, a, size, step});
     }
 }
 
@@ -214,25 +216,23 @@ static void try_job(struct change_finder *finder, uint32_t index)
     const struct request *request = finder->input->problem->request;
     const struct job *job = &request->jobs.items[index];
     if (job->colocate_with == NO_JOB) {
-        try_lowering(finder, (struct lowered_key){index, KEY_REPLICAS, 0, job->replicas, 1});
+        try_lowering(finder, (struct changed_key){index, KEY_REPLICAS, 0, job->replicas, 1});
         if (can_resize(request, index))
             try_resizing(finder, index);
-        try_lowering(finder, (struct lowered_key){index, KEY_SHARE, 0, job->share, 1});
+        try_lowering(finder, (struct changed_key){index, KEY_SHARE, 0, job->share, 1});
     }
+    uint64_t memory = job->memory, cpus = job->cpus, of_host = job->host_memory;
+    try_lowering(finder, (struct changed_key){index, KEY_MEMORY, 0, memory, size_step(memory)});
+    try_lowering(finder, (struct changed_key){index, KEY_CPUS, 0, cpus, cpus > 2000 ? 1000 : 100});
     try_lowering(finder,
-                 (struct lowered_key){index, KEY_MEMORY, 0, job->memory, size_step(job->memory)});
-    try_lowering(
-        finder, (struct lowered_key){index, KEY_CPUS, 0, job->cpus, job->cpus > 2000 ? 1000 : 100});
-    try_lowering(finder, (struct lowered_key){index, KEY_HOST_MEMORY, 0, job->host_memory,
-                                              size_step(job->host_memory)});
+                 (struct changed_key){index, KEY_HOST_MEMORY, 0, of_host, size_step(of_host)});
     size_t given[] = {job->models.count, job->constraint.hosts.count, job->labels.count,
                       job->max_tasks_per_host};
     for (enum request_key key = KEY_MODEL; key <= KEY_MAX_TASKS; key++)
         if (given[key - KEY_MODEL] &&
-            fits_with(finder, &(struct lowered_key){.job = index, .name = key}, 0))
-            add_change(finder, (struct request_change){
-                                   text_format(finder->arena, "leaving out `%s`", key_names[key]),
-                                   index, 0});
+            fits_with(finder, &(struct changed_key){.job = index, .name = key}, 0))
+            add_change(finder, index, 0,
+                       text_format(finder->arena, "leaving out `%s`", key_names[key]));
 }
 
 struct request_changes changes_find(struct arena *arena, const struct solve_input *input,
@@ -244,10 +244,9 @@ struct request_changes changes_find(struct arena *arena, const struct solve_inpu
     for (size_t i = 0; i < MIN(request->jobs.count, MOST_JOBS); i++)
         try_job(&finder, (uint32_t)((first + i) % request->jobs.count));
     for (uint32_t i = 0; i < MIN(request->rules.count, MOST_JOBS); i++)
-        if (fits_with(&finder, &(struct lowered_key){.name = KEY_RULE, .axis = i}, 0))
-            add_change(&finder, (struct request_change){
-                                    text_format(arena, "leaving out the rule on line %u",
-                                                request->rules.items[i].match_place.line),
-                                    NO_JOB, 0.5});
+        if (fits_with(&finder, &(struct changed_key){.name = KEY_RULE, .index = i}, 0))
+            add_change(&finder, NO_JOB, 0.5,
+                       text_format(arena, "leaving out the rule on line %u",
+                                   request->rules.items[i].match_place.line));
     return finder.changes;
 }

@@ -13,6 +13,6 @@ struct request_changes {
     LIST_FIELDS(struct request_change);
 };
 
-// Each changes one key of one job. The smallest come first.
+// Each changes one key of one job, or leaves out one rule. Those that keep the most come first.
 struct request_changes changes_find(struct arena *arena, const struct solve_input *input,
                                     const struct find_result *found);

@@ -1,8 +1,7 @@
 #include "engine/solver/explain/explain.h"
 
-#include "base/units.h"
 #include "engine/solver/explain/changes.h"
-#include "engine/solver/explain/holders.h"
+#include "engine/solver/explain/notes.h"
 #include "engine/solver/find/shortage_text.h"
 #include "engine/solver/relax/minimise.h"
 
@@ -31,12 +30,10 @@ static struct blocking_rules find_blocking_rules(struct arena *arena,
     struct blocking_rules blocking = {0};
     struct soft_rules rules;
     struct strings texts = {0};
-    size_t count =
-        soft_rules_minimise(&scratch, input, SOFT_DEVICE | SOFT_SPREAD | SOFT_WITHIN, &rules)
-            ? rules.count
-            : 0;
-    for (const struct soft_rule *rule = rules.items; count-- > 0; rule++) {
-        if (!rule->given_up)
+    bool fits =
+        soft_rules_minimise(&scratch, input, SOFT_DEVICE | SOFT_SPREAD | SOFT_WITHIN, &rules);
+    LIST_EACH (rule, &rules) {
+        if (!fits || !rule->given_up)
             continue;
         blocking.soft |= rule->kind == RULE_PIN      ? SOFT_DEVICE
                          : rule->kind == RULE_SPREAD ? SOFT_SPREAD
@@ -61,13 +58,15 @@ static struct place place_of(const struct problem *problem, const struct shortag
 {
     const struct job *job = &problem->request->jobs.items[shortage->job];
     struct domain_rule rule = shortage_rule(problem, shortage);
-    if (rule.name || (shortage->kind >= SHORT_OF_SHARES && shortage->kind <= SHORT_OF_MEMORY))
-        return rule.name ? rule.place : (struct place){0};
+    if (rule.name)
+        return rule.place;
+    if (shortage_is_of_total(shortage))
+        return (struct place){0};
     return job->constraint.device.id == NAME_ANY ? job->place : job->constraint.device_place;
 }
 
-static void state_cause(const struct solve_input *input, const struct find_result *found,
-                        const struct blocking_rules *rules, struct error *error)
+static void set_cause(const struct solve_input *input, const struct find_result *found,
+                      const struct blocking_rules *rules, struct error *error)
 {
     if (found->counted)
         error_at(error, place_of(input->problem, &found->shortage), "%s",
@@ -81,20 +80,6 @@ static void state_cause(const struct solve_input *input, const struct find_resul
         error_at(error, rules->place,
                  "the free devices cannot hold all the request's tasks together");
     error->status = STATUS_NO_PLAN;
-}
-
-static void note_totals(const struct solve_input *input, struct error *error)
-{
-    struct arena scratch = {0};
-    const struct state *state = state_new(&scratch, input->problem, input->usage);
-    uint64_t ranks = job_groups_rank_count(&state->groups), hosts = 0;
-    for (size_t host = 0; host < state->cluster->hosts.count; host++)
-        hosts += state->open_in_host[host] > 0;
-    uint32_t open = state->open_in_domain[ROOT_DOMAIN];
-    error_note(error, "it has %s rank%s to place, and there is room on %s GPU%s in %s host%s",
-               units_count(&scratch, ranks), text_plural(ranks), units_count(&scratch, open),
-               text_plural(open), units_count(&scratch, hosts), text_plural(hosts));
-    arena_free(&scratch);
 }
 
 static const char *soft_kinds(struct arena *arena, unsigned soft)
@@ -113,10 +98,8 @@ static bool explain_fully(const struct solve_input *input, const struct find_res
     struct arena *arena = error->arena;
     const struct request *request = input->problem->request;
     struct blocking_rules rules = find_blocking_rules(arena, input);
-    state_cause(input, found, &rules, error);
-    if (!found->counted)
-        note_totals(input, error);
-    holders_note(input, found, error);
+    set_cause(input, found, &rules, error);
+    notes_add(input, found, error);
 
     struct strings ways = {0};
     struct request_changes changes = changes_find(arena, input, found);
@@ -138,7 +121,7 @@ bool explain_refusal(const struct solve_input *input, const struct problem *rela
                      const struct find_result *found, struct error *error)
 {
     if (!input->explain) {
-        state_cause(input, found, &(struct blocking_rules){0}, error);
+        set_cause(input, found, &(struct blocking_rules){0}, error);
         return false;
     }
     if (relaxed == input->problem)

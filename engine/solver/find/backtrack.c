@@ -53,15 +53,11 @@ static uint64_t gpus_for_rule(const struct state *state, const struct within_rul
     return ref.group->any_cpu ? 0 : rule->partition->sizes[rule->partition->block_of[ref.rank]];
 }
 
+// Whether the region could take this many more ranks of the replica.
 static bool has_capacity(struct backtrack *search, struct rank_ref ref, struct region region,
                          uint64_t ranks)
 {
-    // The other ranks of the block need not have this one's pin or hosts, and the last rank has the
-    // fewest guests.
-    struct task_class anywhere = {false, ANY_GPU, {.all = true}};
-    struct capacity_query query =
-        state_query(search->state, rank_in(ref, ref.group->ranks - 1), &ref.group->blocks);
-    query.class = ref.group->alike ? NULL : &anywhere;
+    struct capacity_query query = state_query_any_rank(search->state, ref);
     uint64_t found = 0;
     for (uint32_t at = region.begin; at < region.end && found < ranks && spend(search, 1); at++)
         found += state_capacity(search->state, &query, search->state->tree.host_at[at]).ranks;
@@ -214,6 +210,7 @@ static bool next_device(struct backtrack *search, struct rank_ref ref,
         double cost =
             neighbours_cost(neighbours, state->cluster, state_device(state, rank_in(ref, 0)), gpu);
         uint64_t free_share = WHOLE_GPU - usage_gpu(state->usage, gpu.host, gpu.physical).share;
+        // The key orders by cost, then by free share, and then by logical id.
         uint64_t key = ((uint64_t)MIN(cost, 1e12) * (WHOLE_GPU + 1) + free_share) * MAX_GPUS + i;
         if (key >= frame->next_key && key < least) {
             least = key;
@@ -227,7 +224,7 @@ static bool next_device(struct backtrack *search, struct rank_ref ref,
     return true;
 }
 
-// Likewise for a host.
+// Whether the host would only repeat the search under the one that was tried last.
 static bool is_twin_host(const struct backtrack *search, uint32_t tried, uint32_t host)
 {
     const struct state *state = search->state;
@@ -285,19 +282,15 @@ enum find_outcome backtrack_place(struct state *state, struct rank_refs refs, st
     LIST_SORT(&scratch, &refs, ref, placing_order(state, *ref));
     steps += refs.count * (STEPS_PER_RANK + 2 * state->largest_host) +
              (uint64_t)STEPS_PER_HOST * region_size(region);
-    struct backtrack search = {state,
-                               refs,
-                               region,
-                               home,
-                               steps,
-                               all_interchangeable(state, refs),
-                               MAX(state->largest_host, 1)};
+    struct backtrack search = {state, refs,  region,
+                               home,  steps, .wanted_limit = MAX(state->largest_host, 1)};
+    search.interchangeable = all_interchangeable(state, refs);
     struct backtrack_frame *frames = NEW_ARRAY(&scratch, struct backtrack_frame, refs.count);
     size_t placed = 0;
     for (bool forward = true; placed < refs.count && search.steps;) {
         if (forward)
-            frames[placed] =
-                (struct backtrack_frame){{choose_centre(&search, placed), 0}, NO_HOST, 0, 0};
+            frames[placed] = (struct backtrack_frame){.walk.centre = choose_centre(&search, placed),
+                                                      .host = NO_HOST};
         forward = place_next_choice(&search, refs.items[placed], &frames[placed]);
         if (forward)
             placed++;

@@ -134,6 +134,7 @@ static bool serve_alike(const struct exact_search *search, uint32_t a, uint32_t 
     return state_gpus_alike(search->state, p, q);
 }
 
+// Whether two devices of one host could swap their ranks in any plan.
 static bool are_twins(const struct exact_search *search, uint32_t a, uint32_t b)
 {
     const struct device *devices = search->exact->devices;
@@ -152,6 +153,7 @@ static bool are_twins(const struct exact_search *search, uint32_t a, uint32_t b)
     return true;
 }
 
+// Whether these are the first devices of two hosts that nothing tells apart.
 static bool start_twin_hosts(const struct exact_search *search, uint32_t a, uint32_t b)
 {
     const struct device *devices = search->exact->devices;
@@ -166,7 +168,7 @@ static bool start_twin_hosts(const struct exact_search *search, uint32_t a, uint
 
 // Whether a rank and a later one could swap devices in any plan, with no change in its score. The
 // first ranks of two replicas stand for those replicas.
-static bool interchange(const struct exact_search *search, uint32_t a, uint32_t b)
+static bool can_swap(const struct exact_search *search, uint32_t a, uint32_t b)
 {
     struct rank_ref p = search->exact->refs.items[a], q = search->exact->refs.items[b];
     const struct job_group *group = p.group;
@@ -196,7 +198,7 @@ static void describe(struct exact_search *search)
     for (uint32_t b = 0; b < search->count; b++) {
         describe_rank(search, b);
         int a = (int)b - 1;
-        while (a >= 0 && !interchange(search, (uint32_t)a, b))
+        while (a >= 0 && !can_swap(search, (uint32_t)a, b))
             a--;
         search->ranks[b].mirror = a;
     }

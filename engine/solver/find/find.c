@@ -8,6 +8,8 @@
 enum { MOST_JOB_ORDERS = 4, THOROUGH_STEPS = 20000000, QUICK_STEPS = 300000 };
 enum { LEAST_BUDGET = 30000000, BUDGET_PER_RANK = 160, SETUP_PER_RANK = 6 };
 
+const char *const strategy_names[] = {"repair", "job by job", "exact search", "backtracking"};
+
 // A replica that spans hosts and kept no device is better tiled afresh than filled in rank by rank.
 static void unplace_if_all_moved(struct state *state, const struct previous_devices *previous)
 {
@@ -21,14 +23,14 @@ static void unplace_if_all_moved(struct state *state, const struct previous_devi
         state_unplace_replica(state, previous->replica);
 }
 
-static enum find_outcome by_repair(struct find_result *result, bool thorough)
+static enum find_outcome by_repair(struct state *state, const struct previous_plan *previous,
+                                   bool thorough)
 {
-    struct state *state = result->state;
     for (enum repair_style style = REPAIR_KEEP_FIRST; style <= REPAIR_PARTLY; style++) {
-        if (!repair_place(state, &result->previous, state->tree.regions[ROOT_DOMAIN], style))
+        if (!repair_place(state, previous, state->tree.regions[ROOT_DOMAIN], style))
             continue;
-        LIST_EACH (previous, &result->previous)
-            unplace_if_all_moved(state, previous);
+        LIST_EACH (replica, previous)
+            unplace_if_all_moved(state, replica);
         if (place_jobs(state, thorough, &(const struct job_group *){NULL}))
             return OUTCOME_PLACED;
         state_clear(state);
@@ -50,15 +52,8 @@ static enum find_outcome job_by_job(struct find_result *result, bool thorough)
     return OUTCOME_GAVE_UP;
 }
 
-static enum find_outcome by_exact_search(struct find_result *result, bool thorough)
+static enum find_outcome by_backtracking(struct state *state, bool thorough)
 {
-    (void)thorough;
-    return solve_small(result->state, &result->previous);
-}
-
-static enum find_outcome by_backtracking(struct find_result *result, bool thorough)
-{
-    struct state *state = result->state;
     struct rank_refs refs = {0};
     LIST_EACH (group, &state->groups)
         for (struct rank_ref replica = {group, 0, 0}; replica.replica < group->replicas;
@@ -68,25 +63,26 @@ static enum find_outcome by_backtracking(struct find_result *result, bool thorou
                            thorough ? THOROUGH_STEPS : QUICK_STEPS);
 }
 
-static const struct {
-    const char *name;
-    enum find_outcome (*run)(struct find_result *result, bool thorough);
-} strategies[] = {
-    [STRATEGY_REPAIR] = {"repair", by_repair},
-    [STRATEGY_JOB_BY_JOB] = {"job by job", job_by_job},
-    [STRATEGY_EXACT] = {"exact search", by_exact_search},
-    [STRATEGY_BACKTRACKING] = {"backtracking", by_backtracking},
-};
-
-const char *strategy_name(enum strategy strategy)
-{
-    return strategies[strategy].name;
-}
-
 void trace_plan(const struct state *state, const char *step, const char *what)
 {
     TRACE(state->trace_arena, state->trace, "%s: %s, %s", step, what,
           score_text(state->arena, state_score(state)));
+}
+
+// Records what a strategy came to, and returns whether that ends the search.
+static bool decides(struct find_result *result, enum strategy strategy, enum find_outcome outcome)
+{
+    const struct state *state = result->state;
+    result->strategy = strategy;
+    result->outcome = outcome;
+    if (outcome == OUTCOME_PLACED)
+        trace_plan(state, "find", strategy_names[strategy]);
+    else
+        TRACE(state->trace_arena, state->trace, "find: %s, %s", strategy_names[strategy],
+              result->counted                 ? "and counting proves that no plan exists"
+              : outcome == OUTCOME_IMPOSSIBLE ? "which proves that no plan exists"
+                                              : "no plan");
+    return outcome != OUTCOME_GAVE_UP;
 }
 
 struct find_result find_plan(struct arena *arena, struct arena *scratch,
@@ -97,22 +93,16 @@ struct find_result find_plan(struct arena *arena, struct arena *scratch,
     state->packer = thorough ? input->packer : NULL;
     state->trace = input->trace;
     state->trace_arena = arena;
-    struct find_result result = {OUTCOME_GAVE_UP, state,
-                                 .previous = previous_plan_read(state, input->previous)};
-    for (enum strategy i = 0; i < COUNT_OF(strategies) && result.outcome == OUTCOME_GAVE_UP; i++) {
-        if ((i == STRATEGY_REPAIR && !result.previous.count) ||
-            (i == STRATEGY_EXACT && !solve_small_applies(state)))
-            continue;
-        result.strategy = i;
-        result.outcome = strategies[i].run(&result, thorough);
-        if (result.outcome == OUTCOME_PLACED)
-            trace_plan(state, "find", strategies[i].name);
-        else
-            TRACE(arena, input->trace, "find: %s, %s", strategies[i].name,
-                  result.counted                         ? "and counting proves that no plan exists"
-                  : result.outcome == OUTCOME_IMPOSSIBLE ? "which proves that no plan exists"
-                                                         : "no plan");
-    }
+    struct previous_plan previous = previous_plan_read(state, input->previous);
+    struct find_result result = {.state = state, .previous = previous};
+    if (previous.count && decides(&result, STRATEGY_REPAIR, by_repair(state, &previous, thorough)))
+        return result;
+    if (decides(&result, STRATEGY_JOB_BY_JOB, job_by_job(&result, thorough)))
+        return result;
+    if (solve_small_applies(state) &&
+        decides(&result, STRATEGY_EXACT, solve_small(state, &previous)))
+        return result;
+    decides(&result, STRATEGY_BACKTRACKING, by_backtracking(state, thorough));
     return result;
 }
 

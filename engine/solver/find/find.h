@@ -7,11 +7,11 @@
 #include "engine/solver/model/previous_devices.h"
 
 enum strategy { STRATEGY_REPAIR, STRATEGY_JOB_BY_JOB, STRATEGY_EXACT, STRATEGY_BACKTRACKING };
+extern const char *const strategy_names[];
 
 struct find_result {
     enum find_outcome outcome;
-    // If a plan was found, it is placed in the state, and so taken in the usage, until
-    // improve_plan.
+    // A plan that was found stays placed in the state, and taken in the usage, until improve_plan.
     struct state *state;
     struct previous_plan previous;
     enum strategy strategy;
@@ -36,6 +36,5 @@ uint64_t find_budget(const struct problem *problem);
 struct find_result find_any_plan(const struct solve_input *input, const struct problem *problem,
                                  uint64_t *budget);
 
-const char *strategy_name(enum strategy strategy);
 // Adds "STEP: WHAT, cost 1,024" to the trace, with the score of the whole plan in the state.
 void trace_plan(const struct state *state, const char *step, const char *what);

@@ -150,8 +150,7 @@ static struct open_domains list_domains(struct arena *arena, const struct state 
     for (uint64_t s = 0; s < COUNT_OF(scopes); s++) {
         for (uint32_t at = region.begin; scopes[s] && at < region.end && domains.count < most;) {
             uint32_t host = state->tree.host_at[at], open = state_open_gpus(state, scopes[s], host);
-            struct region own =
-                region_overlap(region, tree_region(&state->tree, scopes[s], cpu_of(host)));
+            struct region own = region_overlap(region, tree_region_at(&state->tree, scopes[s], at));
             if (open >= gpus)
                 LIST_ADD(arena, &domains, (struct open_domain){own, s << 32 | open});
             at = own.end;
@@ -277,8 +276,8 @@ bool place_jobs(struct state *state, bool thorough, const struct job_group **stu
 
     struct region everywhere = state->tree.regions[ROOT_DOMAIN];
     struct placing_unit request = {0};
-    struct open_domains domains = list_domains(&placer.arena, state, scope, everywhere,
-                                               job_groups_least_gpus(&state->groups), SIZE_MAX);
+    struct open_domains domains =
+        list_domains(&placer.arena, state, scope, everywhere, state->groups.least_gpus, SIZE_MAX);
     bool placed = scope ? place_in_one_domain(&placer, request, &domains, placer.thorough)
                         : place_unit(&placer, request, everywhere);
     *stuck = placed ? NULL : placer.stuck;

@@ -5,6 +5,7 @@
 
 enum { FILL_STEPS = 20000, EVICTION_STEPS = 5000 };
 enum { MOST_ROUNDS = 3, MOST_EVICTIONS = 64, MOST_VICTIMS = 64 };
+enum { NO_DOMAIN = INT32_MAX };
 
 struct repair {
     struct state *state;
@@ -39,8 +40,6 @@ static void stay(struct repair *repair, uint32_t rank, const struct device *devi
         !state_is_placed(repair->state, ref) && state_fits(repair->state, ref, devices[rank]))
         state_place(repair->state, ref, devices[rank]);
 }
-
-enum { NO_DOMAIN = INT32_MAX };
 
 static uint32_t domain_of(const struct repair *repair, uint32_t scope, struct device device)
 {

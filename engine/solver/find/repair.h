@@ -2,7 +2,8 @@
 //
 // First every rank that can keep its device does. Ranks that shared a lost host then look for a new
 // one together. If a rule leaves them none, ever larger blocks around them are moved, or other
-// blocks are moved out of their way.
+// blocks are moved out of their way. A special rank is one that state_is_special picks out, such as
+// a pinned one.
 #pragma once
 
 #include "engine/solver/model/previous_devices.h"

@@ -7,13 +7,8 @@ static uint64_t *count_by_domain(struct arena *arena, struct state *state, struc
                                  uint32_t widest, uint32_t *usable_hosts)
 {
     const struct cluster *cluster = state->cluster;
-    // The count must never be too low. So it asks about the last rank, which has the fewest guests,
-    // and where tasks differ it assumes that each may go anywhere.
-    struct task_class anywhere = {group->any_cpu, ANY_GPU, {.all = true}};
-    struct capacity_query query =
-        state_query(state, (struct rank_ref){group, 0, group->ranks - 1}, &group->blocks);
+    struct capacity_query query = state_query_any_rank(state, (struct rank_ref){group, 0, 0});
     query.replicas = group->replicas;
-    query.class = group->alike ? NULL : &anywhere;
     if (widest == SCOPE_NONE)
         query.per_island = 1;
     if (widest == SCOPE_NONE || widest == SCOPE_NVLINK)
@@ -37,17 +32,17 @@ static uint64_t *count_by_domain(struct arena *arena, struct state *state, struc
 static uint64_t count_for_group(struct state *state, const struct shortage *shortage)
 {
     struct arena scratch = {0};
-    struct job_group *group = state_group(state, shortage->job);
-    uint32_t hosts = 0;
-    bool groups = shortage->kind == SHORT_OF_GROUPS;
+    uint32_t hosts = 0, scope = shortage->scope;
     const uint64_t *ranks =
-        count_by_domain(&scratch, state, group,
-                        groups ? shortage->scope : MIN(shortage->scope, SCOPE_HOST), &hosts);
-    uint64_t free = groups                          ? ranks[ROOT_DOMAIN] / shortage->size
-                    : shortage->scope == SCOPE_HOST ? hosts
-                                                    : 0;
-    for (size_t domain = 0; !groups && domain < state->cluster->domains.count; domain++)
-        free += state->cluster->domains.items[domain].depth == shortage->scope && ranks[domain];
+        count_by_domain(&scratch, state, state_group(state, shortage->job), scope, &hosts);
+    uint64_t free = 0;
+    if (shortage->kind == SHORT_OF_GROUPS)
+        free = ranks[ROOT_DOMAIN] / shortage->size;
+    else if (scope == SCOPE_HOST)
+        free = hosts;
+    else
+        for (size_t domain = 0; domain < state->cluster->domains.count; domain++)
+            free += state->cluster->domains.items[domain].depth == scope && ranks[domain];
     arena_free(&scratch);
     return free;
 }
@@ -97,11 +92,10 @@ static uint64_t count_for_request(const struct state *state, const struct shorta
     uint64_t most = 0;
     for (uint32_t at = 0; at < state->cluster->hosts.count;) {
         uint64_t sum = 0;
-        for (uint32_t end = tree_region(&state->tree, scope, cpu_of(state->tree.host_at[at])).end;
-             at < end; at++)
-            if (__builtin_add_overflow(
-                    sum, free_on_host(state, shortage->kind, state->tree.host_at[at]), &sum))
-                sum = UINT64_MAX;
+        for (uint32_t end = tree_region_at(&state->tree, scope, at).end; at < end; at++) {
+            uint64_t free = free_on_host(state, shortage->kind, state->tree.host_at[at]);
+            sum += MIN(free, UINT64_MAX - sum);
+        }
         most = MAX(most, sum);
     }
     // NVLink that stays in a host joins no more than the largest island.
@@ -135,12 +129,12 @@ static uint64_t count_blocks(const struct state *state, const struct shortage *s
 
 uint64_t shortage_recount(struct state *state, const struct shortage *shortage)
 {
-    if (shortage->kind == SHORT_OF_BLOCKS || shortage->kind == SHORT_OF_PAIRS)
+    if (shortage->kind == SHORT_OF_BLOCKS || shortage->kind == SHORT_OF_NEAR_BLOCKS)
         return count_blocks(state, shortage);
     if (shortage->kind == SHORT_OF_GROUPS || shortage->kind == SHORT_OF_DOMAINS)
         return count_for_group(state, shortage);
-    return shortage->kind == SHORT_OF_SPECIAL ? count_for_class(state, shortage)
-                                              : count_for_request(state, shortage);
+    return shortage->kind == SHORT_OF_CLASS ? count_for_class(state, shortage)
+                                            : count_for_request(state, shortage);
 }
 
 static bool is_short(struct state *state, struct shortage candidate, struct shortage *shortage)
@@ -161,7 +155,7 @@ static bool is_short_for_class(struct state *state, struct job_group *group,
     struct shortage *classes = NEW_ARRAY(&scratch, struct shortage, own->classes.count);
     for (uint32_t task = job->replicas * job->tasks; task-- > 0;) {
         struct shortage *class = &classes[own->class_of_task[task]];
-        *class = (struct shortage){SHORT_OF_SPECIAL, group->owner, .replica = task / job->tasks,
+        *class = (struct shortage){SHORT_OF_CLASS, group->owner, .replica = task / job->tasks,
                                    .rank = task % job->tasks * job->devices_per_task,
                                    .needed = class->needed + 1};
     }
@@ -179,55 +173,51 @@ static bool is_short_for_class(struct state *state, struct job_group *group,
     return found;
 }
 
+// NVLink domains are counted only where each lies in one host.
+static bool can_count(const struct job_group *group, uint32_t scope)
+{
+    return scope != SCOPE_NVLINK || group->nvlink == NVLINK_IN_HOST;
+}
+
 static bool is_short_for_group(struct state *state, struct job_group *group,
                                struct shortage *shortage)
 {
     uint32_t index = group->owner;
     uint64_t ranks = (uint64_t)group->replicas * group->ranks;
-    if (state->problem->jobs[group->owner].class_of_task &&
-        is_short_for_class(state, group, shortage))
+    if (state->problem->jobs[index].class_of_task && is_short_for_class(state, group, shortage))
         return true;
     if (group->any_cpu && group->any_gpu)
         return false;
     // From the narrowest scope out, so that the rule named is the first that cannot be kept.
     for (size_t level = group->blocks.count; level-- > 0;) {
         const struct partition *partition = &group->blocks.items[level];
-        bool countable = partition->size &&
-                         (partition->scope != SCOPE_NVLINK || group->nvlink == NVLINK_IN_HOST);
-        if (countable &&
-            is_short(state,
-                     (struct shortage){SHORT_OF_GROUPS, index, partition->scope, partition->size,
-                                       .needed = ranks / partition->size},
-                     shortage))
+        if (!partition->size || !can_count(group, partition->scope))
+            continue;
+        struct shortage groups = {SHORT_OF_GROUPS, index, partition->scope, partition->size,
+                                  .needed = ranks / partition->size};
+        if (is_short(state, groups, shortage))
             return true;
     }
-    if (is_short(state, (struct shortage){SHORT_OF_GROUPS, index, SCOPE_NONE, 1, .needed = ranks},
-                 shortage))
+    struct shortage plain = {SHORT_OF_GROUPS, index, SCOPE_NONE, 1, .needed = ranks};
+    if (is_short(state, plain, shortage))
         return true;
-    uint32_t spread = scope_of(state->cluster, state_job(state, group->owner)->spread),
-             limit = state->problem->jobs[group->owner].spread_limit;
-    if (spread && spread != SCOPE_NVLINK &&
-        is_short(state,
-                 (struct shortage){SHORT_OF_DOMAINS, index, spread,
-                                   .needed = (group->replicas + limit - 1) / limit},
-                 shortage))
+    uint32_t spread = scope_of(state->cluster, state_job(state, index)->spread),
+             limit = state->problem->jobs[index].spread_limit;
+    struct shortage domains = {SHORT_OF_DOMAINS, index, spread,
+                               .needed = (group->replicas + limit - 1) / limit};
+    if (spread && spread != SCOPE_NVLINK && is_short(state, domains, shortage))
         return true;
     LIST_EACH (rule, &group->rules) {
         if (!rule->sets_per_replica || !rule->least_gpus)
             continue;
-        if (is_short(state,
-                     (struct shortage){SHORT_OF_OPEN_GPUS, index, rule->scope,
-                                       .needed = rule->least_gpus},
-                     shortage))
-            return true;
         uint32_t scope = rule->scope == SCOPE_NVLINK && group->nvlink == NVLINK_AS_LEVEL
                              ? state->cluster->nvlink_depth
                              : rule->scope;
-        if (rule->exclusive && (scope != SCOPE_NVLINK || group->nvlink == NVLINK_IN_HOST) &&
-            is_short(state,
-                     (struct shortage){SHORT_OF_PAIRS, index, scope, (uint32_t)rule->least_gpus,
-                                       .needed = rule->replicas},
-                     shortage))
+        struct shortage one = {SHORT_OF_OPEN_GPUS, index, rule->scope, .needed = rule->least_gpus};
+        struct shortage all = {SHORT_OF_NEAR_BLOCKS, index, scope, (uint32_t)rule->least_gpus,
+                               .needed = rule->replicas};
+        if (is_short(state, one, shortage) ||
+            (rule->exclusive && can_count(group, scope) && is_short(state, all, shortage)))
             return true;
     }
     return false;
@@ -257,7 +247,7 @@ static bool is_short_for_request(struct state *state, struct shortage *shortage)
 static bool counts_in_blocks(const struct job_group *group, const struct partition *partition)
 {
     return !group->any_cpu && !group->shares_gpus && partition->size &&
-           (partition->scope != SCOPE_NVLINK || group->nvlink == NVLINK_IN_HOST);
+           can_count(group, partition->scope);
 }
 
 // How many blocks like `own` lose their place to one block of `size`. A block of 5 on a host of 8
@@ -266,15 +256,13 @@ static bool counts_in_blocks(const struct job_group *group, const struct partiti
 static uint64_t blocks_displaced(const struct state *state, const struct partition *own,
                                  uint32_t size)
 {
-    const struct cluster *cluster = state->cluster;
+    const struct tree *tree = &state->tree;
     uint32_t least = UINT32_MAX, plain = size / own->size;
-    size_t count = own->scope == SCOPE_NVLINK || size <= own->size ? 0
-                   : own->scope == SCOPE_HOST                      ? cluster->hosts.count
-                                                                   : cluster->domains.count;
-    for (size_t i = 0; i < count; i++) {
-        uint32_t open = own->scope == SCOPE_HOST                        ? state->open_in_host[i]
-                        : cluster->domains.items[i].depth == own->scope ? state->open_in_domain[i]
-                                                                        : 0;
+    if (own->scope == SCOPE_NVLINK || size <= own->size || state->groups.count > FEW_GROUPS)
+        return plain;
+    for (uint32_t at = 0; at < state->cluster->hosts.count;
+         at = tree_region_at(tree, own->scope, at).end) {
+        uint32_t open = state_open_gpus(state, own->scope, tree->host_at[at]);
         if (open >= 2 * size)
             return plain;
         if (open >= size)
@@ -294,17 +282,14 @@ static bool is_short_of_blocks(struct state *state, const struct job_group *susp
             uint64_t most = 0;
             LIST_EACH (partition, &group->blocks)
                 if (partition->scope >= own->scope && counts_in_blocks(group, partition)) {
-                    uint64_t each = state->groups.count > FEW_GROUPS
-                                        ? partition->size / own->size
-                                        : blocks_displaced(state, own, partition->size);
+                    uint64_t each = blocks_displaced(state, own, partition->size);
                     most = MAX(most, partition->count * each);
                 }
             needed += most * group->replicas;
         }
-        if (is_short(state,
-                     (struct shortage){SHORT_OF_BLOCKS, suspect->owner, own->scope, own->size,
-                                       .needed = needed},
-                     shortage))
+        struct shortage blocks = {SHORT_OF_BLOCKS, suspect->owner, own->scope, own->size,
+                                  .needed = needed};
+        if (is_short(state, blocks, shortage))
             return true;
     }
     return false;
@@ -312,7 +297,7 @@ static bool is_short_of_blocks(struct state *state, const struct job_group *susp
 
 bool shortage_find(struct state *state, const struct job_group *suspect, struct shortage *shortage)
 {
-    size_t first = suspect ? (size_t)(suspect - state->groups.items) : 0;
+    size_t first = (size_t)(suspect - state->groups.items);
     size_t count = MIN(state->groups.count, MOST_LOOKS / 8 / (state->cluster->hosts.count + 1) + 1);
     for (size_t i = 0; i < count; i++)
         if (is_short_for_group(state, &state->groups.items[(first + i) % state->groups.count],

@@ -15,7 +15,7 @@ struct small_devices {
 
 bool solve_small_applies(const struct state *state)
 {
-    return job_groups_rank_count(&state->groups) <= EXACT_RANKS;
+    return state->groups.rank_count <= EXACT_RANKS;
 }
 
 static bool fits_some_rank(struct state *state, struct rank_refs refs, struct device device)

@@ -23,9 +23,9 @@ static bool return_to_previous(struct state *state, const struct previous_plan *
     return false;
 }
 
-// Whether the exact search could not better a lone replica that place_uniform has placed. It
-// already has the best host if its score cannot be beaten there. With more than 8 ranks on one
-// axis, on hosts whose GPUs are all equally far apart, the search would only spend its budget.
+// Whether the exact search would be wasted on a lone replica that place_uniform has placed. One
+// case is a replica on one host, with a score that cannot be beaten. The other is one axis of more
+// than 8 ranks on hosts with NVLink between all GPUs, where the search only spends its budget.
 static bool is_settled(const struct state *state)
 {
     struct rank_ref replica = {state->groups.items, 0, 0};
@@ -119,11 +119,11 @@ struct plan improve_plan(struct arena *arena, const struct solve_input *input,
         !(afresh && !replaces && is_settled(state))) {
         struct score before = state_score(state);
         solve_small(state, &found->previous);
-        trace_plan(state, "improve", strategy_name(STRATEGY_EXACT));
+        trace_plan(state, "improve", strategy_names[STRATEGY_EXACT]);
         winner = score_compare(state_score(state), before) ? STRATEGY_EXACT : winner;
     }
     if (state->trace)
-        trace_plan(state, "result", text_format(state->arena, "%s won", strategy_name(winner)));
+        trace_plan(state, "result", text_format(state->arena, "%s won", strategy_names[winner]));
 
     struct plan plan = copy_plan(arena, state, request);
     plan_release(&plan, state->usage); // quicker than state_clear, and the state is not used again

@@ -158,22 +158,6 @@ void gpu_need_add(struct gpu_need *need, const struct job_group *group, uint32_t
         need->whole += (uint64_t)ranks * replicas;
 }
 
-uint64_t job_groups_least_gpus(const struct job_groups *groups)
-{
-    struct gpu_need need = {0};
-    LIST_EACH (group, groups)
-        gpu_need_add(&need, group, group->ranks, group->replicas);
-    return need.whole + need.shared;
-}
-
-uint64_t job_groups_rank_count(const struct job_groups *groups)
-{
-    uint64_t ranks = 0;
-    LIST_EACH (group, groups)
-        ranks += (uint64_t)group->replicas * group->ranks;
-    return ranks;
-}
-
 static enum nvlink_mode nvlink_mode_of(const struct problem *problem)
 {
     const struct cluster *cluster = problem->cluster;
@@ -249,13 +233,12 @@ static void add_near_rule(struct arena *arena, struct job_groups *groups,
     gpu_need_add(&need, own, job->ranks, 1);
     gpu_need_add(&need, other, own == other ? 0 : target->ranks, 1);
     struct within_rule rule = {scope,
-                               NULL,
-                               job->ranks,
-                               job->replicas,
-                               target->first_set,
-                               1,
-                               !need.shared,
-                               need.whole + need.shared};
+                               .ranks = job->ranks,
+                               .replicas = job->replicas,
+                               .first_set = target->first_set,
+                               .sets_per_replica = 1,
+                               .exclusive = !need.shared,
+                               .least_gpus = need.whole + need.shared};
     target->replicas = MAX(target->replicas, job->replicas);
     if (job->replicas == other->replicas)
         target->least_gpus = MAX(target->least_gpus, rule.least_gpus);
@@ -274,15 +257,20 @@ struct job_groups job_groups_new(struct arena *arena, const struct problem *prob
     struct counts known = {0};
     for (uint32_t j = 0; j < request->jobs.count; j++)
         add_near_rule(arena, &groups, problem, j, &known);
+    struct gpu_need need = {0};
+    LIST_EACH (group, &groups) {
+        gpu_need_add(&need, group, group->ranks, group->replicas);
+        groups.rank_count += (uint64_t)group->replicas * group->ranks;
+    }
+    groups.least_gpus = need.whole + need.shared;
     if (!request->within.name)
         return groups;
 
-    uint64_t gpus = job_groups_least_gpus(&groups);
     LIST_EACH (group, &groups)
         LIST_ADD(arena, &group->rules,
                  (struct within_rule){scope_of(problem->cluster, request->within), NULL,
                                       group->ranks, group->replicas, groups.set_count,
-                                      .least_gpus = gpus});
+                                      .least_gpus = groups.least_gpus});
     groups.set_count++;
     return groups;
 }

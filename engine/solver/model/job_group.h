@@ -1,4 +1,5 @@
-// A job together with the jobs colocated with it: one set of ranks to place, once for each replica.
+// A job (the owner) together with the jobs colocated with it (its guests): one set of ranks to
+// place, once for each replica.
 //
 // A block is a set of ranks that must share a domain. Mesh groups that overlap join into one block,
 // and ranks that share a host share a rack too. So on a [pp 2, dp 2, tp 2] mesh,
@@ -26,7 +27,8 @@ struct partition {
     struct rank_list *members; // of each block; made by job_group_block
 };
 
-// Outermost first, and only for scopes that have a block of several ranks.
+// The partitions of a group, outermost first, and only for scopes that have a block of several
+// ranks.
 struct blocks {
     LIST_FIELDS(struct partition);
     bool regular; // every partition has blocks of one size
@@ -65,12 +67,13 @@ struct job_group {
 struct job_groups {
     LIST_FIELDS(struct job_group);
     uint32_t *group_of_job;
-    size_t set_count; // of all their rules
+    size_t set_count;    // of all their rules
+    uint64_t rank_count; // of all replicas of all the groups
+    uint64_t least_gpus; // that those ranks can do with
 };
 
 struct job_groups job_groups_new(struct arena *arena, const struct problem *problem,
                                  const struct plan *plan);
-uint64_t job_groups_rank_count(const struct job_groups *groups);
 // Whether all of a replica's tasks have the same class.
 bool job_group_is_uniform(const struct job_group *group, const struct problem *problem,
                           uint32_t replica);
@@ -95,8 +98,6 @@ struct gpu_need {
 
 void gpu_need_add(struct gpu_need *need, const struct job_group *group, uint32_t ranks,
                   uint32_t replicas);
-// The fewest GPUs that all replicas of all the groups can do with.
-uint64_t job_groups_least_gpus(const struct job_groups *groups);
 
 static inline bool within_rule_is_near(const struct within_rule *rule)
 {

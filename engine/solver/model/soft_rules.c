@@ -148,34 +148,25 @@ const char *soft_rule_text(struct arena *arena, const struct problem *problem,
     return text_format(arena, "%s: %s", rule->kind == RULE_SPREAD ? "spread" : "within", domain);
 }
 
-static bool all_in_domain(const struct cluster *cluster, uint32_t scope, uint32_t domain,
-                          const struct device *devices, size_t count)
+// Whether all of these devices are in the domain of `first`.
+static bool all_with(const struct plan *plan, uint32_t scope, struct device first,
+                     const struct device *devices, size_t count)
 {
+    uint32_t domain = scope_domain(plan->cluster, scope, first);
     for (size_t i = 0; i < count; i++)
-        if (scope_domain(cluster, scope, devices[i]) != domain)
+        if (scope_domain(plan->cluster, scope, devices[i]) != domain)
             return false;
     return true;
 }
 
-static bool replica_keeps_within(const struct plan *plan, const struct soft_rule *rule,
-                                 uint32_t scope, size_t replica)
+static bool groups_keep_within(const struct plan *plan, uint32_t scope, struct mesh_groups groups,
+                               const struct device *devices)
 {
-    const struct cluster *cluster = plan->cluster;
-    const struct job *jobs = plan->request->jobs.items, *job = &jobs[rule->job];
-    const struct device *devices = plan->jobs[rule->job].devices + replica * job->ranks;
-    if (rule->kind != RULE_AXIS) {
-        uint32_t domain = scope_domain(cluster, scope, devices[0]);
-        return all_in_domain(cluster, scope, domain, devices, job->ranks) &&
-               (rule->kind != RULE_NEAR ||
-                all_in_domain(cluster, scope, domain,
-                              plan->jobs[job->near].devices + replica * jobs[job->near].ranks,
-                              jobs[job->near].ranks));
-    }
-    struct mesh_groups groups = mesh_groups(&job->meshes.items[rule->mesh], rule->axis);
     for (uint32_t group = 0; group < groups.count; group++) {
-        uint32_t domain = scope_domain(cluster, scope, devices[mesh_group_rank(&groups, group, 0)]);
-        for (uint32_t member = 1; member < groups.length; member++)
-            if (scope_domain(cluster, scope, devices[mesh_group_rank(&groups, group, member)]) !=
+        uint32_t domain =
+            scope_domain(plan->cluster, scope, devices[mesh_group_rank(&groups, group, 0)]);
+        for (uint32_t i = 1; i < groups.length; i++)
+            if (scope_domain(plan->cluster, scope, devices[mesh_group_rank(&groups, group, i)]) !=
                 domain)
                 return false;
     }
@@ -184,14 +175,26 @@ static bool replica_keeps_within(const struct plan *plan, const struct soft_rule
 
 bool plan_keeps_within(const struct plan *plan, const struct soft_rule *rule, uint32_t scope)
 {
-    const struct job *jobs = plan->request->jobs.items;
-    uint32_t first_domain = scope_domain(plan->cluster, scope, plan->jobs[0].devices[0]);
+    const struct job *jobs = plan->request->jobs.items, *job = &jobs[rule->job];
     bool kept = true;
-    for (size_t j = 0; rule->kind == RULE_REQUEST_WITHIN && j < plan->request->jobs.count; j++)
-        kept &= all_in_domain(plan->cluster, scope, first_domain, plan->jobs[j].devices,
-                              (size_t)jobs[j].replicas * jobs[j].ranks);
-    for (size_t replica = 0; replica < jobs[rule->job].replicas && kept; replica++)
-        kept = replica_keeps_within(plan, rule, scope, replica);
+    if (rule->kind == RULE_REQUEST_WITHIN) {
+        for (size_t j = 0; j < plan->request->jobs.count && kept; j++)
+            kept = all_with(plan, scope, plan->jobs[0].devices[0], plan->jobs[j].devices,
+                            (size_t)jobs[j].replicas * jobs[j].ranks);
+        return kept;
+    }
+    for (size_t replica = 0; replica < job->replicas && kept; replica++) {
+        const struct device *devices = plan->jobs[rule->job].devices + replica * job->ranks;
+        if (rule->kind == RULE_AXIS)
+            kept = groups_keep_within(
+                plan, scope, mesh_groups(&job->meshes.items[rule->mesh], rule->axis), devices);
+        else
+            kept = all_with(plan, scope, devices[0], devices, job->ranks);
+        if (rule->kind == RULE_NEAR)
+            kept &= all_with(plan, scope, devices[0],
+                             plan->jobs[job->near].devices + replica * jobs[job->near].ranks,
+                             jobs[job->near].ranks);
+    }
     return kept;
 }
 

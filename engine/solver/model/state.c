@@ -1,18 +1,7 @@
 #include "engine/solver/model/state.h"
 
-#include <string.h>
-
-#include "base/sort.h"
-#include "engine/packing/packer.h"
-
 // The kinds of count.
 enum { TASKS_ON_HOST, RANKS_ON_GPU, RANKS_IN_DOMAIN, REPLICAS_IN_DOMAIN };
-
-static bool is_open(const struct state *state, struct device gpu)
-{
-    struct gpu_use use = usage_gpu(state->usage, gpu.host, gpu.physical);
-    return !use.block && use.share < WHOLE_GPU;
-}
 
 static void count_open(struct state *state)
 {
@@ -24,7 +13,7 @@ static void count_open(struct state *state)
         uint32_t usable = state_usable(state, host).count,
                  open = use->gpus || use->block ? 0 : usable;
         for (uint32_t i = 0; use->gpus && i < usable; i++)
-            open += is_open(state, state_gpu(state, host, i));
+            open += state_is_open(state, state_gpu(state, host, i));
         state->open_in_host[host] = open;
         state->open_in_domain[cluster->hosts.items[host].domain] += open;
         state->largest_host = MAX(state->largest_host, usable);
@@ -70,25 +59,18 @@ static struct counts_key on_gpu(struct rank_ref ref, struct device gpu)
                                gpu.host * MAX_GPUS + (uint32_t)gpu.physical};
 }
 
-static struct gpu_amount gpu_amount(const struct state *state, struct rank_ref ref,
-                                    struct device gpu)
-{
-    return plan_gpu_amount(&state->plan, ref.group->owner, ref.rank,
-                           cluster_gpu(state->cluster, gpu));
-}
-
 // Matching a model is slow, so the last answer is kept. Rank 0 has every guest, so what suits it
 // suits all ranks.
 static bool suits(struct state *state, struct rank_ref ref, const struct gpu *gpu)
 {
     bool alone = ref.group->jobs.count == 1;
-    if (state->last_model.group == ref.group && state->last_model.model == gpu->model &&
-        state->last_model.has_memory == (gpu->memory != 0) && (state->last_model.suits || alone))
-        return state->last_model.suits;
+    struct model_answer *last = &state->last_model;
+    if (last->group == ref.group && last->model == gpu->model &&
+        last->has_memory == (gpu->memory != 0) && (last->suits || alone))
+        return last->suits;
     bool suited = problem_gpu_suits(&state->plan, ref.group->owner, ref.rank, gpu);
     if (ref.rank == 0 || alone)
-        state->last_model =
-            (__typeof__(state->last_model)){ref.group, gpu->model, gpu->memory != 0, suited};
+        *last = (struct model_answer){ref.group, gpu->model, gpu->memory != 0, suited};
     return suited;
 }
 
@@ -109,8 +91,7 @@ static bool spread_allows(const struct state *state, struct rank_ref ref, uint32
     return counts_get(&state->counts, replicas) < limit || counts_get(&state->counts, own_ranks);
 }
 
-// All that depends on which of a host's devices it is, apart from the within_rules.
-static bool device_allows(struct state *state, struct rank_ref ref, struct device device)
+bool state_device_allows(struct state *state, struct rank_ref ref, struct device device)
 {
     LIST_EACH (job, &ref.group->constrained) {
         const struct task_class *class = state_class_in(state, ref, *job);
@@ -121,7 +102,7 @@ static bool device_allows(struct state *state, struct rank_ref ref, struct devic
     }
     if (device.physical == NO_GPU)
         return true;
-    return usage_gpu_fits(state->usage, device, gpu_amount(state, ref, device)) &&
+    return usage_gpu_fits(state->usage, device, state_gpu_amount(state, ref, device)) &&
            suits(state, ref, cluster_gpu(state->cluster, device)) &&
            !(ref.group->shares_gpus && counts_get(&state->counts, on_gpu(ref, device)));
 }
@@ -131,10 +112,8 @@ static bool takes_of_host(const struct job *job)
     return job->cpus || job->host_memory || job->max_tasks_per_host;
 }
 
-// How many blocks of `ranks` ranks the host can take, apart from its devices. With `ranks` 0 it is
-// the one rank alone, which pays for the tasks that it is the first rank of.
-static uint32_t host_allows(const struct state *state, struct rank_ref ref, uint32_t ranks,
-                            uint32_t host)
+uint32_t state_host_allows(const struct state *state, struct rank_ref ref, uint32_t ranks,
+                           uint32_t host)
 {
     unsigned __int128 cpus = 0, memory = 0;
     uint32_t blocks = UINT32_MAX;
@@ -171,10 +150,11 @@ bool state_fits(struct state *state, struct rank_ref ref, struct device device)
         if (set && set->placed && set->domain != scope_domain(state->cluster, rule->scope, device))
             return false;
     }
-    return device_allows(state, ref, device) && host_allows(state, ref, 0, device.host) > 0;
+    return state_device_allows(state, ref, device) &&
+           state_host_allows(state, ref, 0, device.host) > 0;
 }
 
-// Here and below, `change` is 1 to place the rank and -1 to unplace it.
+// In the account functions, `change` is 1 to place the rank and -1 to unplace it.
 static void account_job(struct state *state, struct rank_ref ref, uint32_t index,
                         struct device device, int change)
 {
@@ -183,6 +163,7 @@ static void account_job(struct state *state, struct rank_ref ref, uint32_t index
         uint32_t domain = spread_domain(state, index, device);
         struct counts_key replicas = {REPLICAS_IN_DOMAIN, index, 0, domain},
                           own_ranks = {RANKS_IN_DOMAIN, index, ref.replica, domain};
+        // A replica enters a domain with its first rank there, and leaves with its last.
         if (counts_add(state->arena, &state->counts, own_ranks, change) == (change > 0))
             counts_add(state->arena, &state->counts, replicas, change);
     }
@@ -199,14 +180,14 @@ static void account_job(struct state *state, struct rank_ref ref, uint32_t index
 
 static void account_gpu(struct state *state, struct rank_ref ref, struct device gpu, int change)
 {
-    bool was_open = is_open(state, gpu);
+    bool was_open = state_is_open(state, gpu);
     if (change > 0)
-        usage_take_gpu(state->usage, gpu, gpu_amount(state, ref, gpu), 0);
+        usage_take_gpu(state->usage, gpu, state_gpu_amount(state, ref, gpu), 0);
     else
-        usage_return_gpu(state->usage, gpu, gpu_amount(state, ref, gpu));
+        usage_return_gpu(state->usage, gpu, state_gpu_amount(state, ref, gpu));
     if (ref.group->shares_gpus)
         counts_add(state->arena, &state->counts, on_gpu(ref, gpu), change);
-    if (is_open(state, gpu) == was_open)
+    if (state_is_open(state, gpu) == was_open)
         return;
     state->open_in_host[gpu.host] -= (uint32_t)change;
     for (uint32_t domain = state->cluster->hosts.items[gpu.host].domain;;
@@ -343,160 +324,4 @@ struct score state_score(const struct state *state)
         for (uint32_t replica = 0; replica < group->replicas; replica++)
             score = state_add_score(state, (struct rank_ref){group, replica, 0}, score);
     return score;
-}
-
-bool state_gpus_alike(const struct state *state, struct device a, struct device b)
-{
-    const struct gpu *p = cluster_gpu(state->cluster, a), *q = cluster_gpu(state->cluster, b);
-    struct gpu_use x = usage_gpu(state->usage, a.host, a.physical),
-                   y = usage_gpu(state->usage, b.host, b.physical);
-    return x.share == y.share && x.memory == y.memory && !x.block == !y.block &&
-           p->memory == q->memory && text_equal(p->model, q->model);
-}
-
-bool state_hosts_alike(const struct state *state, uint32_t a, uint32_t b)
-{
-    const struct host *p = &state->cluster->hosts.items[a], *q = &state->cluster->hosts.items[b];
-    const struct host_use *x = &state->usage->hosts[a], *y = &state->usage->hosts[b];
-    bool alike = p->kind == q->kind && p->domain == q->domain && x->block == y->block &&
-                 x->taken.cpus == y->taken.cpus && x->taken.memory == y->taken.memory;
-    for (uint32_t i = 0; alike && i < state_usable(state, a).count; i++)
-        alike = state_gpus_alike(state, state_gpu(state, a, i), state_gpu(state, b, i));
-    return alike;
-}
-
-struct capacity_query state_query(const struct state *state, struct rank_ref ref,
-                                  const struct blocks *blocks)
-{
-    bool islands_in_host = blocks != &ref.group->blocks || ref.group->nvlink == NVLINK_IN_HOST;
-    uint32_t per_task = state_job(state, ref.group->owner)->devices_per_task;
-    return (struct capacity_query){ref, MAX(blocks_size_at(blocks, SCOPE_HOST), per_task),
-                                   islands_in_host ? blocks_size_at(blocks, SCOPE_NVLINK) : 1,
-                                   .replicas = 1};
-}
-
-// How many of the query's replicas could each put a rank on the GPU.
-static uint32_t ranks_on_gpu(const struct state *state, const struct capacity_query *query,
-                             struct device gpu)
-{
-    if (query->replicas == 1 || !query->ref.group->shares_gpus)
-        return 1;
-    struct gpu_amount amount = gpu_amount(state, query->ref, gpu);
-    struct gpu_use use = usage_gpu(state->usage, gpu.host, gpu.physical);
-    uint64_t times = MIN(query->replicas, (WHOLE_GPU - use.share) / amount.share),
-             memory_left = cluster_gpu(state->cluster, gpu)->memory - use.memory;
-    return (uint32_t)(amount.memory ? MIN(times, memory_left / amount.memory) : times);
-}
-
-static struct host_capacity gpu_capacity(struct state *state, const struct capacity_query *query,
-                                         uint32_t host)
-{
-    const struct gpu_set *set = cluster_kind(state->cluster, host)->gpus;
-    struct host_capacity in_island[MAX_GPUS], total = {0};
-    memset(in_island, 0, set->count * sizeof *in_island);
-    uint32_t gpus = 0;
-    for (uint32_t i = 0; i < state_usable(state, host).count; i++) {
-        struct device gpu = state_gpu(state, host, i);
-        if (!is_open(state, gpu) || !device_allows(state, query->ref, gpu))
-            continue;
-        in_island[set->island[gpu.physical]].ranks += ranks_on_gpu(state, query, gpu);
-        in_island[set->island[gpu.physical]].linked++;
-        gpus++;
-    }
-    for (uint32_t i = 0; i < set->count && gpus >= query->per_host; i++) {
-        if (in_island[i].linked >= query->per_island)
-            total.ranks += in_island[i].ranks / query->per_island * query->per_island;
-        total.linked = MAX(total.linked, in_island[i].linked);
-    }
-    return total;
-}
-
-// As far as the host's devices decide.
-static struct host_capacity device_capacity(struct state *state, struct capacity_query *query,
-                                            uint32_t host)
-{
-    if (state_class(state, query->ref)->on_cpu)
-        return (struct host_capacity){.ranks = device_allows(state, query->ref, cpu_of(host)) *
-                                               MAX_RANKS};
-    if (!state->open_in_host[host])
-        return (struct host_capacity){0};
-    bool like_its_kind = !state->usage->hosts[host].gpus;
-    LIST_EACH (job, &query->ref.group->constrained)
-        like_its_kind &= !state_job(state, *job)->spread.name;
-    if (!like_its_kind)
-        return gpu_capacity(state, query, host);
-    if (query->untouched_kind != cluster_kind(state->cluster, host))
-        query->untouched = gpu_capacity(state, query, host);
-    query->untouched_kind = cluster_kind(state->cluster, host);
-    return query->untouched;
-}
-
-struct host_capacity state_capacity(struct state *state, struct capacity_query *query,
-                                    uint32_t host)
-{
-    const struct task_class *assumed = state->assumed_class;
-    state->assumed_class = query->class ? query->class : assumed;
-    state->work += 1 + state->open_in_host[host] / 2;
-    struct host_capacity devices = device_capacity(state, query, host);
-    uint32_t blocks = devices.ranks ? host_allows(state, query->ref, query->per_host, host) : 0;
-    uint32_t ranks = blocks ? MIN(blocks, devices.ranks / query->per_host) * query->per_host : 0;
-    state->assumed_class = assumed;
-    return (struct host_capacity){host, ranks, MIN(devices.linked, ranks)};
-}
-
-static size_t keep_distinct(uint64_t *values, size_t count)
-{
-    sort_keys(values, count);
-    size_t kept = 0;
-    for (size_t i = 0; i < count; i++)
-        if (!kept || values[i] != values[kept - 1])
-            values[kept++] = values[i];
-    return kept;
-}
-
-static int64_t worth_of_hosts(struct packer *packer, const uint64_t *hosts, size_t count)
-{
-    int64_t sum = 0;
-    for (size_t i = 0; i < count && packer; i++)
-        sum += packer_host_worth(packer, (uint32_t)hosts[i]);
-    return sum;
-}
-
-struct packing_loss state_packing_loss(struct state *state, struct rank_refs refs)
-{
-    struct arena scratch = {0};
-    const struct device *devices = state_copy_devices(&scratch, state, refs);
-    uint64_t *used =
-        NEW_ARRAY(&scratch, uint64_t, refs.count); // hosts, then their racks, and so on
-    for (size_t i = 0; i < refs.count; i++)
-        used[i] = devices[i].host;
-    size_t distinct = keep_distinct(used, refs.count);
-
-    struct packing_loss loss = {.worth = -worth_of_hosts(state->packer, used, distinct)};
-    state_unplace_all(state, refs);
-    loss.worth += worth_of_hosts(state->packer, used, distinct);
-    for (size_t i = 0; i < refs.count; i++)
-        state_place(state, refs.items[i], devices[i]);
-
-    const struct cluster *cluster = state->cluster;
-    for (size_t climbed = 0; climbed <= cluster->levels.count; climbed++) {
-        for (size_t i = 0; i < distinct; i++) {
-            loss.open[climbed] += (climbed ? state->open_in_domain : state->open_in_host)[used[i]];
-            used[i] = climbed ? cluster->domains.items[used[i]].parent
-                              : cluster->hosts.items[used[i]].domain;
-        }
-        distinct = keep_distinct(used, distinct);
-    }
-    arena_free(&scratch);
-    return loss;
-}
-
-int packing_loss_compare(const struct packing_loss *a, const struct packing_loss *b)
-{
-    if (a->worth != b->worth)
-        return a->worth < b->worth ? -1 : 1;
-    for (size_t i = 0; i < COUNT_OF(a->open); i++)
-        if (a->open[i] != b->open[i])
-            return a->open[i] < b->open[i] ? -1 : 1;
-    return 0;
 }

@@ -25,6 +25,13 @@ struct rule_domain {
     struct device first;
 };
 
+// Whether a GPU of some model suits a group.
+struct model_answer {
+    const struct job_group *group;
+    const char *model;
+    bool has_memory, suits;
+};
+
 struct state {
     struct arena *arena;
     const struct problem *problem;
@@ -46,12 +53,8 @@ struct state {
 
     const struct task_class *assumed_class; // while it is set, every task counts as this class
     uint32_t spread_limit;                  // tightens the limit of the group being placed
-    struct gpu_choices *gpu_choices;        // pick_gpus's cache
-    struct {
-        const struct job_group *group;
-        const char *model;
-        bool has_memory, suits;
-    } last_model; // the last answer to whether a GPU suits a group
+    struct gpu_choices *gpu_choices;        // the cache of pick_gpus.c
+    struct model_answer last_model;
 };
 
 struct state *state_new(struct arena *arena, const struct problem *problem, struct usage *usage);
@@ -118,6 +121,20 @@ static inline bool same_replica(struct rank_ref a, struct rank_ref b)
     return a.group == b.group && a.replica == b.replica;
 }
 
+static inline bool state_is_open(const struct state *state, struct device gpu)
+{
+    struct gpu_use use = usage_gpu(state->usage, gpu.host, gpu.physical);
+    return !use.block && use.share < WHOLE_GPU;
+}
+
+// What the rank would take of the GPU.
+static inline struct gpu_amount state_gpu_amount(const struct state *state, struct rank_ref ref,
+                                                 struct device gpu)
+{
+    return plan_gpu_amount(&state->plan, ref.group->owner, ref.rank,
+                           cluster_gpu(state->cluster, gpu));
+}
+
 // The open GPUs in the host's domain of a scope, which is not SCOPE_NVLINK.
 static inline uint32_t state_open_gpus(const struct state *state, uint32_t scope, uint32_t host)
 {
@@ -137,7 +154,15 @@ state_rule_domain(const struct state *state, const struct within_rule *rule, str
                                 block];
 }
 
+// A rank fits a device if its within_rules allow that, and so do the next two functions.
 bool state_fits(struct state *state, struct rank_ref ref, struct device device);
+// Tests the device's type, id, model and room, and `spread`.
+bool state_device_allows(struct state *state, struct rank_ref ref, struct device device);
+// How many blocks of `ranks` ranks the host can take, apart from its devices. With `ranks` 0 it is
+// the one rank alone, which pays for the tasks that it is the first rank of.
+uint32_t state_host_allows(const struct state *state, struct rank_ref ref, uint32_t ranks,
+                           uint32_t host);
+
 // The device must fit.
 void state_place(struct state *state, struct rank_ref ref, struct device device);
 // These two place all the ranks, or none if some device does not fit.
@@ -193,6 +218,8 @@ struct capacity_query {
 // For one replica, in the sizes that `blocks` require.
 struct capacity_query state_query(const struct state *state, struct rank_ref ref,
                                   const struct blocks *blocks);
+// Likewise for all its ranks at once. Where tasks differ, the answers may be too high, but not low.
+struct capacity_query state_query_any_rank(const struct state *state, struct rank_ref replica);
 struct host_capacity state_capacity(struct state *state, struct capacity_query *query,
                                     uint32_t host);
 

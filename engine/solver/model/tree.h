@@ -26,6 +26,12 @@ struct tree tree_new(struct arena *arena, const struct cluster *cluster);
 // The hosts of the device's domain. With an NVLink domain, it may have other hosts too.
 struct region tree_region(const struct tree *tree, uint32_t scope, struct device device);
 
+// Likewise for the host at a position.
+static inline struct region tree_region_at(const struct tree *tree, uint32_t scope, uint32_t at)
+{
+    return tree_region(tree, scope, (struct device){tree->host_at[at], NO_GPU, 0});
+}
+
 static inline uint32_t region_size(struct region region)
 {
     return region.end - region.begin;

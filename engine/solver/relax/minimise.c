@@ -27,29 +27,29 @@ static void mark_hopeless(const struct solve_input *input, struct soft_rules *ru
     struct arena scratch = {0};
     const struct problem *problem = input->problem;
     struct state *state = state_new(&scratch, problem, input->usage);
-    struct counts answers = {0}; // by job and class for pins, and by scope for the rest; from 1
+    // Many rules ask the same. These have 1 more than each answer, so that 0 means not asked yet.
+    struct counts hopeless_pins = {0};
+    uint32_t most_open[SCOPE_NVLINK + 1] = {0};
     LIST_EACH (rule, rules) {
         const struct job *job = state_job(state, rule->job);
         if (rule->kind == RULE_PIN) {
             const struct task_class *class = soft_rule_class(problem, rule);
             struct counts_key key = {
-                RULE_PIN, rule->job,
+                .job = rule->job,
                 .where = (uint32_t)(class - problem->jobs[rule->job].classes.items)};
-            if (!counts_get(&answers, key))
-                counts_add(&scratch, &answers, key, 1 + pin_is_hopeless(state, job, class));
-            rule->hopeless = counts_get(&answers, key) > 1;
+            if (!counts_get(&hopeless_pins, key))
+                counts_add(&scratch, &hopeless_pins, key, 1 + pin_is_hopeless(state, job, class));
+            rule->hopeless = counts_get(&hopeless_pins, key) > 1;
         } else if ((rule->kind == RULE_AXIS || rule->kind == RULE_JOB_WITHIN) &&
                    !state_group(state, rule->job)->any_cpu) {
-            struct shortage open = {
-                SHORT_OF_OPEN_GPUS,
-                .scope = scope_of(problem->cluster, soft_rule_domain(problem->request, rule))};
-            struct counts_key key = {RULE_AXIS, .where = open.scope};
-            if (!counts_get(&answers, key))
-                counts_add(&scratch, &answers, key, 1 + (int)shortage_recount(state, &open));
+            uint32_t scope = scope_of(problem->cluster, soft_rule_domain(problem->request, rule));
+            struct shortage open = {SHORT_OF_OPEN_GPUS, .scope = scope};
+            if (!most_open[scope])
+                most_open[scope] = 1 + (uint32_t)shortage_recount(state, &open);
             rule->needed = rule->kind == RULE_AXIS
                                ? job->meshes.items[rule->mesh].axes[rule->axis].size
                                : job->ranks;
-            rule->most_free = counts_get(&answers, key) - 1;
+            rule->most_free = most_open[scope] - 1;
             rule->hopeless = rule->needed > rule->most_free;
         }
     }
@@ -67,7 +67,7 @@ static bool fits(struct minimiser *minimiser)
     return outcome == OUTCOME_PLACED;
 }
 
-// Hopeless rules stay given up. Returns whether the run has any other.
+// Hopeless rules stay given up. Returns whether the range has any other.
 static bool mark(struct soft_rules *rules, size_t first, size_t end, bool given_up)
 {
     bool changed = false;
@@ -78,7 +78,7 @@ static bool mark(struct soft_rules *rules, size_t first, size_t end, bool given_
     return changed;
 }
 
-// Takes back as many rules of a run as still fit, the later half first.
+// Takes back as many rules of a range as still fit, the later half first.
 static void take_back(struct minimiser *minimiser, size_t first, size_t end)
 {
     if (!minimiser->budget || !mark(minimiser->rules, first, end, false) || fits(minimiser))

@@ -1,4 +1,4 @@
-#include "engine/solver/explain/holders.h"
+#include "engine/solver/explain/notes.h"
 
 #include "base/units.h"
 #include "engine/solver/find/shortage_text.h"
@@ -183,20 +183,35 @@ static void note_hidden(const struct problem *problem, struct error *error)
                    units_count(error->arena, hidden), text_plural(hidden));
 }
 
-void holders_note(const struct solve_input *input, const struct find_result *found,
-                  struct error *error)
+static void note_totals(const struct solve_input *input, struct error *error)
+{
+    struct arena scratch = {0};
+    const struct state *state = state_new(&scratch, input->problem, input->usage);
+    uint64_t ranks = state->groups.rank_count, hosts = 0;
+    for (size_t host = 0; host < state->cluster->hosts.count; host++)
+        hosts += state->open_in_host[host] > 0;
+    uint32_t open = state->open_in_domain[ROOT_DOMAIN];
+    error_note(error, "it has %s rank%s to place, and there is room on %s GPU%s in %s host%s",
+               units_count(&scratch, ranks), text_plural(ranks), units_count(&scratch, open),
+               text_plural(open), units_count(&scratch, hosts), text_plural(hosts));
+    arena_free(&scratch);
+}
+
+void notes_add(const struct solve_input *input, const struct find_result *found,
+               struct error *error)
 {
     const struct shortage *shortage = &found->shortage;
-    struct gain_counter *counter =
-        &(struct gain_counter){input, found, find_budget(input->problem)};
+    struct gain_counter counter = {input, found, find_budget(input->problem)};
+    if (!found->counted)
+        note_totals(input, error);
     uint64_t at_most =
-        gain_from(counter, (struct imagined_release){.all_holds = true, .all_blocks = true});
+        gain_from(&counter, (struct imagined_release){.all_holds = true, .all_blocks = true});
     if (at_most) {
-        note_placements(counter, error);
+        note_placements(&counter, error);
         note_gain(found, "drained devices", "have",
-                  gain_from(counter, (struct imagined_release){.block = BLOCK_DRAINED}), error);
+                  gain_from(&counter, (struct imagined_release){.block = BLOCK_DRAINED}), error);
         note_gain(found, "devices that are busy, failed or did not answer", "have",
-                  gain_from(counter, (struct imagined_release){.block = BLOCK_BUSY}), error);
+                  gain_from(&counter, (struct imagined_release){.block = BLOCK_BUSY}), error);
     }
     if (!found->counted || shortage->free + at_most >= shortage->needed)
         return;
@@ -207,6 +222,6 @@ void holders_note(const struct solve_input *input, const struct find_result *fou
         error_note(error, "nothing that is held would add to that, so waiting will not help");
     if (shortage->kind != SHORT_OF_CPUS && shortage->kind != SHORT_OF_MEMORY)
         note_hidden(input->problem, error);
-    if (shortage->kind < SHORT_OF_SHARES)
+    if (shortage_is_of_one_job(shortage))
         note_hardware(input->problem, shortage->job, error);
 }
