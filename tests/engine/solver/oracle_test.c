@@ -1,6 +1,7 @@
 // The solver beside an exhaustive search, on seeded random cases.
 #include <stdio.h>
 
+#include "engine/solver/validate.h"
 #include "tests/support/oracle.h"
 #include "tests/support/random_case.h"
 
@@ -183,6 +184,42 @@ static void one_regular_replica_is_never_left_undecided(void **state)
     for_seeds(6000000, 12, (struct case_limits){2, 200, 8}, is_decided_at_every_size);
 }
 
+// Moves one rank at a time to a random device, and keeps the moves that leave the plan valid.
+static void is_judged_alike(struct random_case *made, struct census *census)
+{
+    struct solving *solving = &made->solving;
+    if (!solve_validly(made, census))
+        return;
+    struct plan *plan = &solving->plan;
+    struct oracle *oracle = oracle_for(made);
+    struct random random = {strlen(made->text)};
+    for (int move = 0; move < 100; move++) {
+        uint32_t index = random_below(&random, (uint32_t)plan->request->jobs.count),
+                 host = random_below(&random, (uint32_t)plan->cluster->hosts.count);
+        const struct job *job = &plan->request->jobs.items[index];
+        struct device *device = &plan->jobs[index]
+                                     .devices[random_below(&random, job->replicas * job->ranks)],
+                      before = *device;
+        struct gpu_list usable = problem_usable(solving->problem, host);
+        uint16_t id = (uint16_t)random_below(&random, usable.count + 1);
+        *device = id < usable.count ? (struct device){host, usable.physical[id], id}
+                                    : (struct device){host, NO_GPU, 0};
+
+        struct error error = {.arena = solving->error->arena};
+        bool valid = plan_validate(plan, solving->problem, solving->usage, &error);
+        check(valid == (oracle_judge(oracle, plan) != UINT64_MAX), made,
+              valid ? "validation passed a plan that the oracle rejects" : error.message);
+        if (!valid)
+            *device = before;
+    }
+}
+
+static void validation_agrees_with_the_oracle(void **state)
+{
+    (void)state;
+    for_seeds(7000000, 400, (struct case_limits){6, 32, 6}, is_judged_alike);
+}
+
 static void the_oracle_can_fail(void **state)
 {
     struct solving solving =
@@ -203,6 +240,7 @@ int main(void)
         cmocka_unit_test(small_cases_are_solved_exactly),
         cmocka_unit_test(eight_ranks_on_sixteen_gpus_are_solved_exactly),
         cmocka_unit_test(small_repairs_move_the_fewest_and_then_cost_least),
+        cmocka_unit_test(validation_agrees_with_the_oracle),
         cmocka_unit_test(large_repairs_are_valid),
         cmocka_unit_test(one_regular_replica_is_never_left_undecided),
         cmocka_unit_test(large_plans_are_valid_and_refusals_true),
