@@ -2,20 +2,15 @@
 
 #include "base/sort.h"
 
-struct hop_totals {
-    uint64_t hops[MAX_TIERS];
-    uint64_t cost;
-};
-
 // Returns the distance that the hops cover together.
-static unsigned __int128 count_hops(struct hop_totals *totals, struct hop hop, uint64_t hops)
+static unsigned __int128 count_hops(struct axis_hops *totals, struct hop hop, uint64_t hops)
 {
     totals->hops[hop.tier] += hops;
     return (unsigned __int128)hop.distance * hops;
 }
 
 static uint64_t ring_distance(const struct cluster *cluster, const struct device *members,
-                              uint32_t count, struct hop_totals *totals)
+                              uint32_t count, struct axis_hops *totals)
 {
     uint64_t sum = 0;
     for (uint32_t i = count > 2 ? 0 : 1; i < count; i++)
@@ -56,7 +51,7 @@ static uint64_t pairs_together(const struct cluster *cluster, const struct devic
 }
 
 static uint64_t in_host_distance(const struct cluster *cluster, const struct device *members,
-                                 uint32_t count, uint64_t *keys, struct hop_totals *totals)
+                                 uint32_t count, uint64_t *keys, struct axis_hops *totals)
 {
     for (uint32_t i = 0; i < count; i++)
         keys[i] = (uint64_t)members[i].host << 16 | (uint16_t)members[i].physical;
@@ -76,7 +71,7 @@ static uint64_t in_host_distance(const struct cluster *cluster, const struct dev
 // Counts the pairs that part at each level, since a large group has too many to visit.
 static unsigned __int128 all_pairs_distance(const struct cluster *cluster,
                                             const struct device *members, uint32_t count,
-                                            uint64_t *keys, struct hop_totals *totals)
+                                            uint64_t *keys, struct axis_hops *totals)
 {
     unsigned __int128 sum = in_host_distance(cluster, members, count, keys, totals);
     uint32_t levels = (uint32_t)cluster->levels.count;
@@ -98,7 +93,7 @@ static unsigned __int128 all_pairs_distance(const struct cluster *cluster,
 }
 
 static void add_axis(const struct cluster *cluster, const struct mesh *mesh, uint32_t index,
-                     const struct device *devices, struct hop_totals *totals)
+                     const struct device *devices, struct axis_hops *totals)
 {
     enum { FEW = 64 };
     const struct axis *axis = &mesh->axes[index];
@@ -126,7 +121,7 @@ static void add_axis(const struct cluster *cluster, const struct mesh *mesh, uin
 uint64_t cost_of_replica(const struct cluster *cluster, const struct job *job,
                          const struct device *devices)
 {
-    struct hop_totals totals = {0};
+    struct axis_hops totals = {0};
     LIST_EACH (mesh, &job->meshes)
         for (uint32_t axis = 0; axis < mesh->axis_count; axis++)
             add_axis(cluster, mesh, axis, devices, &totals);
@@ -177,11 +172,11 @@ static const struct device *in_host_order(struct arena *arena, const struct job 
     return sorted ? sorted : devices;
 }
 
-static struct hop_totals over_replicas(const struct cluster *cluster, const struct job *job,
-                                       const struct mesh *mesh, uint32_t axis,
-                                       const struct device *devices)
+static struct axis_hops over_replicas(const struct cluster *cluster, const struct job *job,
+                                      const struct mesh *mesh, uint32_t axis,
+                                      const struct device *devices)
 {
-    struct hop_totals totals = {0};
+    struct axis_hops totals = {.job = job, .axis = &mesh->axes[axis]};
     for (size_t replica = 0; replica < job->replicas; replica++)
         add_axis(cluster, mesh, axis, devices + replica * job->ranks, &totals);
     return totals;
@@ -200,11 +195,8 @@ struct plan_hops cost_hops(struct arena *arena, const struct plan *plan)
             for (uint32_t a = 0; a < mesh->axis_count; a++) {
                 if (mesh->axes[a].size == 1)
                     continue;
-                struct hop_totals totals = over_replicas(plan->cluster, job, mesh, a, devices);
-                struct axis_hops hops = {job, &mesh->axes[a], .cost = totals.cost,
-                                         .host_order_cost = totals.cost};
-                for (int tier = 0; tier < MAX_TIERS; tier++)
-                    hops.hops[tier] = totals.hops[tier];
+                struct axis_hops hops = over_replicas(plan->cluster, job, mesh, a, devices);
+                hops.host_order_cost = hops.cost;
                 if (plain != devices)
                     hops.host_order_cost = over_replicas(plan->cluster, job, mesh, a, plain).cost;
                 LIST_ADD(arena, &all, hops);

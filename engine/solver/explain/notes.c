@@ -108,10 +108,11 @@ static void note_gain(const struct find_result *found, const char *who, const ch
 static void note_placements(struct gain_counter *counter, struct error *error)
 {
     const struct find_result *found = counter->found;
-    struct arena scratch = {0};
     uint64_t all = gain_from(counter, (struct imagined_release){.all_holds = true}), named = 0;
-    struct holder_counts holders =
-        all ? list_holders(&scratch, counter->input->usage) : (struct holder_counts){0};
+    if (!all)
+        return;
+    struct arena scratch = {0};
+    struct holder_counts holders = list_holders(&scratch, counter->input->usage);
     size_t asked = MIN(holders.count, MOST_ASKED), notes = error->notes.count;
     for (size_t i = 0; i < asked && error->notes.count < notes + MOST_NAMED; i++) {
         const struct holder_count *holder = &holders.items[i];
@@ -122,13 +123,13 @@ static void note_placements(struct gain_counter *counter, struct error *error)
                   "holds", gain, error);
         named += gain;
     }
-    if (all > named && !named && holders.count > 1 && holders.count <= MOST_NAMED) {
+    if (!named && holders.count > 1 && holders.count <= MOST_NAMED) {
         struct strings ids = {0};
         LIST_EACH (holder, &holders)
             LIST_ADD(&scratch, &ids, text_format(&scratch, "%lld", (long long)holder->id));
-        note_gain(found,
-                  text_format(&scratch, "placements %s together", text_join(&scratch, &ids, ", ")),
-                  "hold", all, error);
+        const char *who =
+            text_format(&scratch, "placements %s together", text_join(&scratch, &ids, ", "));
+        note_gain(found, who, "hold", all, error);
     } else if (all > named) {
         note_gain(found, named ? "other holds, alone or together," : "the holds together", "take",
                   all - named, error);

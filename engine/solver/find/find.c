@@ -55,10 +55,8 @@ static enum find_outcome job_by_job(struct find_result *result, bool thorough)
 static enum find_outcome by_backtracking(struct state *state, bool thorough)
 {
     struct rank_refs refs = {0};
-    LIST_EACH (group, &state->groups)
-        for (struct rank_ref replica = {group, 0, 0}; replica.replica < group->replicas;
-             replica.replica++)
-            state_select(state->arena, state, replica, job_group_ranks(group), false, &refs);
+    LIST_EACH (replica, &state->replicas)
+        state_select(state->arena, state, *replica, job_group_ranks(replica->group), false, &refs);
     return backtrack_place(state, refs, state->tree.regions[ROOT_DOMAIN], NO_HOST,
                            thorough ? THOROUGH_STEPS : QUICK_STEPS);
 }

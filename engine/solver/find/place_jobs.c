@@ -262,13 +262,12 @@ static bool place_near_group(struct job_placer *placer, const struct near_group 
 bool place_jobs(struct state *state, bool thorough, const struct job_group **stuck)
 {
     uint64_t unplaced = 0;
-    uint32_t scope = scope_of(state->cluster, state->problem->request->within);
-    LIST_EACH (group, &state->groups) {
-        for (struct rank_ref ref = {group, 0, 0}; ref.replica < group->replicas; ref.replica++) {
-            unplaced += !state_is_placed(state, ref);
-            scope = state_is_placed(state, ref) ? SCOPE_NONE : scope; // it has fixed the domain
-        }
-    }
+    LIST_EACH (replica, &state->replicas)
+        unplaced += !state_is_placed(state, *replica);
+    // A replica that is already placed has fixed the domain of the request's `within`.
+    uint32_t scope = unplaced < state->replicas.count
+                         ? SCOPE_NONE
+                         : scope_of(state->cluster, state->problem->request->within);
     bool sweeps = unplaced > FEW_REPLICAS && unplaced * state->cluster->hosts.count > MOST_LOOKS;
     struct job_placer placer = {state, .thorough = thorough && !sweeps, .sweeps = sweeps,
                                 .stuck = state->groups.items};

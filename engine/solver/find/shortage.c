@@ -2,49 +2,37 @@
 
 enum { MOST_LOOKS = 2000000, FEW_GROUPS = 16 };
 
-// The ranks that fit in each domain, in whole blocks of the scopes from `widest` inwards.
-static uint64_t *count_by_domain(struct arena *arena, struct state *state, struct job_group *group,
-                                 uint32_t widest, uint32_t *usable_hosts)
+// How many groups fit in the cluster, or else how many domains have room for any rank.
+static uint64_t count_for_group(struct state *state, const struct shortage *shortage)
 {
     const struct cluster *cluster = state->cluster;
+    struct job_group *group = state_group(state, shortage->job);
+    uint32_t scope = shortage->scope;
     struct capacity_query query = state_query_any_rank(state, (struct rank_ref){group, 0, 0});
     query.replicas = group->replicas;
-    if (widest == SCOPE_NONE)
+    if (scope == SCOPE_NONE)
         query.per_island = 1;
-    if (widest == SCOPE_NONE || widest == SCOPE_NVLINK)
+    if (scope == SCOPE_NONE || scope == SCOPE_NVLINK)
         query.per_host = query.per_island;
-    uint64_t *ranks = NEW_ARRAY(arena, uint64_t, cluster->domains.count);
+
+    // The ranks that fit in each domain, in whole blocks of the scope and of those inside it.
+    struct arena scratch = {0};
+    uint64_t *ranks = NEW_ARRAY(&scratch, uint64_t, cluster->domains.count), with_room = 0;
     for (uint32_t host = 0; host < cluster->hosts.count; host++) {
         uint32_t capacity = state_capacity(state, &query, host).ranks;
         ranks[cluster->hosts.items[host].domain] += capacity;
-        *usable_hosts += capacity > 0;
+        with_room += scope == SCOPE_HOST && capacity;
     }
     for (size_t index = cluster->domains.count - 1; index > ROOT_DOMAIN; index--) {
         const struct domain *domain = &cluster->domains.items[index];
-        uint32_t size =
-            widest && domain->depth >= widest ? blocks_size_at(&group->blocks, domain->depth) : 1;
-        ranks[index] -= ranks[index] % size;
+        if (scope && domain->depth >= scope)
+            ranks[index] -= ranks[index] % blocks_size_at(&group->blocks, domain->depth);
         ranks[domain->parent] += ranks[index];
+        with_room += domain->depth == scope && ranks[index];
     }
-    return ranks;
-}
-
-static uint64_t count_for_group(struct state *state, const struct shortage *shortage)
-{
-    struct arena scratch = {0};
-    uint32_t hosts = 0, scope = shortage->scope;
-    const uint64_t *ranks =
-        count_by_domain(&scratch, state, state_group(state, shortage->job), scope, &hosts);
-    uint64_t free = 0;
-    if (shortage->kind == SHORT_OF_GROUPS)
-        free = ranks[ROOT_DOMAIN] / shortage->size;
-    else if (scope == SCOPE_HOST)
-        free = hosts;
-    else
-        for (size_t domain = 0; domain < state->cluster->domains.count; domain++)
-            free += state->cluster->domains.items[domain].depth == scope && ranks[domain];
+    uint64_t total = ranks[ROOT_DOMAIN];
     arena_free(&scratch);
-    return free;
+    return shortage->kind == SHORT_OF_GROUPS ? total / shortage->size : with_room;
 }
 
 static uint64_t count_for_class(struct state *state, const struct shortage *shortage)
@@ -297,15 +285,14 @@ static bool is_short_of_blocks(struct state *state, const struct job_group *susp
 
 bool shortage_find(struct state *state, const struct job_group *suspect, struct shortage *shortage)
 {
-    size_t first = (size_t)(suspect - state->groups.items);
-    size_t count = MIN(state->groups.count, MOST_LOOKS / 8 / (state->cluster->hosts.count + 1) + 1);
-    for (size_t i = 0; i < count; i++)
-        if (is_short_for_group(state, &state->groups.items[(first + i) % state->groups.count],
-                               shortage))
-            return true;
-    bool found = is_short_for_request(state, shortage);
+    const struct job_groups *groups = &state->groups;
+    size_t first = (size_t)(suspect - groups->items);
+    size_t count = MIN(groups->count, MOST_LOOKS / 8 / (state->cluster->hosts.count + 1) + 1);
+    bool found = false;
+    for (size_t i = 0; i < count && !found; i++)
+        found = is_short_for_group(state, &groups->items[(first + i) % groups->count], shortage);
+    found = found || is_short_for_request(state, shortage);
     for (size_t i = 0; i < MIN(count, FEW_GROUPS) && !found; i++)
-        found = is_short_of_blocks(state, &state->groups.items[(first + i) % state->groups.count],
-                                   shortage);
+        found = is_short_of_blocks(state, &groups->items[(first + i) % groups->count], shortage);
     return found;
 }

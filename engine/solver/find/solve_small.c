@@ -81,9 +81,8 @@ enum find_outcome solve_small(struct state *state, const struct previous_plan *p
 {
     struct device were[EXACT_RANKS];
     struct exact exact = {.whole_request = true, .previous = previous->count ? were : NULL};
-    LIST_EACH (group, &state->groups) {
-        for (uint32_t i = 0; i < group->replicas * group->ranks; i++) {
-            struct rank_ref ref = {group, i / group->ranks, i % group->ranks};
+    LIST_EACH (replica, &state->replicas) {
+        for (struct rank_ref ref = *replica; ref.rank < ref.group->ranks; ref.rank++) {
             were[exact.refs.count] = NO_DEVICE;
             LIST_EACH (own, previous)
                 if (same_replica(own->replica, ref))

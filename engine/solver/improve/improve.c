@@ -28,9 +28,9 @@ static bool return_to_previous(struct state *state, const struct previous_plan *
 // than 8 ranks on hosts with NVLink between all GPUs, where the search only spends its budget.
 static bool is_settled(const struct state *state)
 {
-    struct rank_ref replica = {state->groups.items, 0, 0};
+    struct rank_ref replica = state->replicas.items[0];
     const struct job_group *group = replica.group;
-    if (state->groups.count > 1 || group->replicas > 1 || !group->alike)
+    if (state->replicas.count > 1 || !group->alike)
         return false;
     const struct device *devices = state_device(state, replica);
     bool one_host = true, all_linked = true;

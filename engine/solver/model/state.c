@@ -45,9 +45,12 @@ struct state *state_new(struct arena *arena, const struct problem *problem, stru
     state->groups = job_groups_new(arena, problem, &state->plan);
     state->tree = tree_new(arena, problem->cluster);
     state->rule_domains = NEW_ARRAY(arena, struct rule_domain, state->groups.set_count);
-    LIST_EACH (group, &state->groups)
+    LIST_EACH (group, &state->groups) {
+        for (uint32_t replica = 0; replica < group->replicas; replica++)
+            LIST_ADD(arena, &state->replicas, (struct rank_ref){group, replica, 0});
         for (size_t i = 0; i < (size_t)group->replicas * group->ranks; i++)
             state->plan.jobs[group->owner].devices[i] = NO_DEVICE;
+    }
     count_open(state);
     state->largest_island = largest_island(problem);
     return state;
@@ -265,9 +268,8 @@ void state_unplace_replica(struct state *state, struct rank_ref replica)
 
 void state_clear(struct state *state)
 {
-    LIST_EACH (group, &state->groups)
-        for (uint32_t replica = 0; replica < group->replicas; replica++)
-            state_unplace_replica(state, (struct rank_ref){group, replica, 0});
+    LIST_EACH (replica, &state->replicas)
+        state_unplace_replica(state, *replica);
 }
 
 void state_select(struct arena *arena, const struct state *state, struct rank_ref replica,
@@ -320,8 +322,7 @@ struct score state_add_score(const struct state *state, struct rank_ref replica,
 struct score state_score(const struct state *state)
 {
     struct score score = {0};
-    LIST_EACH (group, &state->groups)
-        for (uint32_t replica = 0; replica < group->replicas; replica++)
-            score = state_add_score(state, (struct rank_ref){group, replica, 0}, score);
+    LIST_EACH (replica, &state->replicas)
+        score = state_add_score(state, *replica, score);
     return score;
 }

@@ -39,6 +39,7 @@ struct state {
     struct usage *usage;
     struct plan plan; // only owners' devices are kept up; NO_DEVICE while unplaced
     struct job_groups groups;
+    struct rank_refs replicas; // of all the groups
     struct tree tree;
     struct rule_domain *rule_domains;
     struct counts counts;                    // for `spread`, `max_tasks_per_host` and shared GPUs
