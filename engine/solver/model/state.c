@@ -183,14 +183,14 @@ static void account_job(struct state *state, struct rank_ref ref, uint32_t index
 
 static void account_gpu(struct state *state, struct rank_ref ref, struct device gpu, int change)
 {
-    bool was_open = state_is_open(state, gpu);
     if (change > 0)
         usage_take_gpu(state->usage, gpu, state_gpu_amount(state, ref, gpu), 0);
-    else
+    bool fills_it = !state_is_open(state, gpu); // asked while the rank is on it
+    if (change < 0)
         usage_return_gpu(state->usage, gpu, state_gpu_amount(state, ref, gpu));
     if (ref.group->shares_gpus)
         counts_add(state->arena, &state->counts, on_gpu(ref, gpu), change);
-    if (state_is_open(state, gpu) == was_open)
+    if (!fills_it)
         return;
     state->open_in_host[gpu.host] -= (uint32_t)change;
     for (uint32_t domain = state->cluster->hosts.items[gpu.host].domain;;
