@@ -3,6 +3,7 @@
 enum {
     MOST_RUNS = 65536,
     MOST_SEGMENTS = 64,
+    FEW_SEGMENTS = 4,
     MOST_PASSES = 4,
     FARTHEST = 7,
     MOST_UNITS_PASSED = 4
@@ -76,9 +77,13 @@ bool exchange_segments(struct arena *arena, const struct piece_set *set,
                        struct segments *segments, struct cut_meter *meter)
 {
     uint32_t width = 0, passes = 0;
-    LIST_EACH (segment, segments)
+    bool unequal = false; // grains already suit many equal children
+    LIST_EACH (segment, segments) {
         width = MAX(width, MIN(children[segment->child].slots, set->count) + 1);
-    if ((uint64_t)set->count * width > MOST_RUNS || segments->count > MOST_SEGMENTS)
+        unequal |= children[segment->child].slots != children[segments->items->child].slots;
+    }
+    if (segments->count > (unequal ? MOST_SEGMENTS : FEW_SEGMENTS) ||
+        (uint64_t)set->count * width > MOST_RUNS)
         return false;
     const float *inside = measure_runs(arena, set, width, meter);
     segments->items = COPY_ARRAY(arena, segments->items, segments->count);
