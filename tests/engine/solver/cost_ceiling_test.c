@@ -69,8 +69,8 @@ static const struct ceiling ceilings[] = {
      "jobs: [{name: j, mesh: [{shape: [2, 96], traffic: {d0: 1, d1: 1}}, "
      "{shape: [8, 24], traffic: {d0: 100, d1: 1}}]}]"},
     {"grains", MIXED_LINKS, 8100, MESH("shape: [12, 3], traffic: {d0: 3, d1: 10}")},
-    {"the exchange", WHOLE_HOSTS, 1140000,
-     MESH("shape: [9, 5, 8], traffic: {d0: 10, d1: 10, d2: 100}")},
+    {"the exchange", WHOLE_HOSTS, 659500,
+     MESH("shape: [5, 9, 8], traffic: {d0: 1, d1: 10, d2: 100}")},
     {"rack units", WHOLE_HOSTS, 495000, MESH("shape: [8, 6, 8], traffic: {d0: 1, d1: 10, d2: 20}")},
     {"the fewest racks", WHOLE_HOSTS, 492000,
      MESH("shape: [52, 8], traffic: {d0: 10, d1: 10}, within: {d1: host}")},
