@@ -303,6 +303,20 @@ static void the_store_is_the_first_that_is_named(void **state)
     assert_non_null(scratch_read(scratch, ".local/state/dpengine/placements.db"));
 }
 
+static void the_debug_trace_goes_to_standard_error_and_changes_nothing(void **state)
+{
+    struct scratch *scratch = *state;
+    scratch_write(scratch, "job.yaml",
+                  "name: x\ncluster: {hosts: [{names: 'n[1-4]', gpus: {count: 8, nvlink: all}}]}\n"
+                  "jobs: [{name: w, mesh: {shape: [4, 5]}}]\n");
+    struct outcome plain = DPENGINE(scratch, "plan", "job.yaml", "--dry-run", "-o", "json");
+    assert_string_equal(plain.err, "");
+    scratch_setenv(scratch, "DPENGINE_DEBUG", "1");
+    struct outcome traced = DPENGINE(scratch, "plan", "job.yaml", "--dry-run", "-o", "json");
+    assert_string_equal(traced.out, plain.out);
+    assert_contains(traced.err, "solver: result: job by job won");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -320,6 +334,7 @@ int main(void)
         SCRATCH_TEST(gpus_that_this_machine_lacks_hold_and_drain_nothing),
         SCRATCH_TEST(secrets_are_not_stored),
         SCRATCH_TEST(the_store_is_the_first_that_is_named),
+        SCRATCH_TEST(the_debug_trace_goes_to_standard_error_and_changes_nothing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
