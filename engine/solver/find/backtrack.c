@@ -2,7 +2,7 @@
 
 #include "engine/solver/model/list_sort.h"
 
-enum { FEW_HOSTS = 256, STEPS_PER_RANK = 400, STEPS_PER_HOST = 8 };
+enum { FEW_HOSTS = 256, STEPS_PER_RANK = 400, STEPS_PER_HOST = 8, MOST_WALKS = 4 };
 
 // Walks a region's hosts outwards from a centre: that host, the rest of its rack, the rest of its
 // pod, and so on. For a rank that only a few hosts may take, it walks just those.
@@ -146,8 +146,40 @@ static uint32_t nearby_host(const struct backtrack *search, struct rank_ref ref,
     return state->tree.host_at[MIN(region.begin, state->cluster->hosts.count - 1)];
 }
 
+// Of the hosts for `wanted` ranks that are nearest to `nearby` and to the rank's first placed
+// neighbours, the cheapest.
+static uint32_t cheapest_host(struct backtrack *search, struct rank_ref ref,
+                              struct capacity_query *query, uint32_t nearby, uint32_t wanted)
+{
+    struct state *state = search->state;
+    struct region region = state_region(state, ref, search->region);
+    const struct device *devices = state_device(state, rank_in(ref, 0));
+    struct neighbours neighbours = traffic_neighbours(&ref.group->traffic, ref.rank);
+    uint32_t best = NO_HOST, host, walks = 0;
+    double least = 0;
+    for (size_t i = 0; i <= neighbours.count && walks < MOST_WALKS; i++) {
+        struct host_walk walk = {i ? devices[neighbours.items[i - 1].rank].host : nearby, 0};
+        if (i && (walk.centre == nearby || !tree_has(&state->tree, region, walk.centre)))
+            continue;
+        walks++;
+        while ((host = next_host(search, ref, &walk)) != NO_HOST &&
+               state_capacity(state, query, host).ranks < wanted)
+            continue;
+        if (host == NO_HOST)
+            break;
+        double cost = neighbours_cost(neighbours, state->cluster, devices,
+                                      state_class(state, ref)->on_cpu ? cpu_of(host)
+                                                                      : state_gpu(state, host, 0));
+        if (best == NO_HOST || cost < least) {
+            best = host;
+            least = cost;
+        }
+    }
+    return best;
+}
+
 // Where a rank starts to look: on the last rank's host if that can take it, and otherwise on the
-// nearest host that can take the following ranks too.
+// cheapest host that can take the following ranks too.
 static uint32_t choose_centre(struct backtrack *search, size_t index)
 {
     struct state *state = search->state;
@@ -170,10 +202,9 @@ static uint32_t choose_centre(struct backtrack *search, size_t index)
            same_replica(refs[index + wanted], ref))
         wanted++;
     for (; wanted > 0; wanted /= 2) {
-        struct host_walk walk = {nearby, 0};
-        for (uint32_t host; (host = next_host(search, ref, &walk)) != NO_HOST;)
-            if (state_capacity(state, &query, host).ranks >= wanted)
-                return host;
+        uint32_t host = cheapest_host(search, ref, &query, nearby, wanted);
+        if (host != NO_HOST)
+            return host;
         if (region_size(region) == region_size(search->region) && !few_hosts(state, ref))
             search->wanted_limit = wanted / 2;
     }
