@@ -123,7 +123,7 @@ static struct occupancy_query query_this_machine(const struct context *context)
         context->on_warning(&warning);
     return (struct occupancy_query){context_store(context),
                                     machine_cluster(arena, machine, context->host), machine,
-                                    .leases = leases};
+                                    .leases = leases, .only_gpus = true};
 }
 
 bool status_read(const struct context *context, struct status_listing *status, struct error *error)

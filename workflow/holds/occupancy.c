@@ -81,13 +81,22 @@ static bool read_leases(struct arena *arena, const struct occupancy_query *query
                             : lease_folder_read(arena, leases, error);
 }
 
+static bool read_store(const struct occupancy_query *query, struct usage *usage,
+                       struct error *error)
+{
+    // On a login node, this saves `status` a pass over every hold.
+    bool matters = !query->only_gpus;
+    LIST_EACH (kind, &query->cluster->kinds)
+        matters |= kind->gpus->count > 0;
+    return !matters || store_read_usage(query->store, usage, query->own_placement, error);
+}
+
 bool occupancy_read(struct arena *arena, const struct occupancy_query *query,
                     struct occupancy *occupancy, struct error *error)
 {
     struct occupancy found = {.usage = usage_new(arena, query->cluster)};
     struct leases leases;
-    if (!store_read_usage(query->store, found.usage, query->own_placement, error) ||
-        !read_leases(arena, query, &leases, error))
+    if (!read_store(query, found.usage, error) || !read_leases(arena, query, &leases, error))
         return false;
     add_leases(arena, query, &leases, &found);
     if (query->own_lease)

@@ -17,6 +17,7 @@ struct occupancy_query {
     const struct cluster *cluster;
     const struct machine *machine; // the cluster's local host, as its driver shows it
     const struct leases *leases;   // if NULL, they are read now
+    bool only_gpus;                // CPUs and host memory do not matter to the asker
 
     // The asker's own placement, which is left out. So are `user`'s processes on `own_gpus`.
     int64_t own_placement;

@@ -157,8 +157,6 @@ bool relax_plan(struct arena *arena, struct arena *scratch, const struct solve_i
 {
     struct relaxer relaxer = {arena, scratch, input, .plan = plan};
     bool fits = soft_rules_minimise(scratch, input, input->problem->request->soft, &relaxer.rules);
-    *relaxed = relaxer.rules.count ? soft_rules_apply(scratch, input->problem, &relaxer.rules)
-                                   : input->problem;
     size_t given_up = 0;
     LIST_EACH (rule, &relaxer.rules)
         given_up += rule->given_up;
@@ -166,8 +164,11 @@ bool relax_plan(struct arena *arena, struct arena *scratch, const struct solve_i
           fits ? "it fits" : "no plan, even", given_up, relaxer.rules.count);
 
     // The quick search has found a plan. The thorough one chooses differently, and so may not.
-    if (!fits ||
-        !(find_and_improve(&relaxer, true, plan) || find_and_improve(&relaxer, false, plan)))
+    bool found =
+        fits && (find_and_improve(&relaxer, true, plan) || find_and_improve(&relaxer, false, plan));
+    *relaxed = relaxer.rules.count ? soft_rules_apply(scratch, input->problem, &relaxer.rules)
+                                   : input->problem;
+    if (!found)
         return false;
     spread_thinly(&relaxer);
     list_relaxations(&relaxer);
