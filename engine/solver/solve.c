@@ -33,8 +33,7 @@ static bool make_plan(struct arena *arena, struct arena *scratch, const struct s
     }
     // The state is as large as those that the next steps will make.
     arena_free(scratch);
-    found =
-        (struct find_result){found.outcome, .counted = found.counted, .shortage = found.shortage};
+    found = find_result_without_state(found);
     if (soft && relax_plan(arena, scratch, input, plan, kept))
         return true;
     return explain_refusal(input, *kept, &found, error);

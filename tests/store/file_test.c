@@ -203,6 +203,19 @@ static void a_store_in_a_place_like_tmp_is_private(void **state)
     assert_contains(as_user(*state, BOB, read_drains), "Permission denied");
 }
 
+static void assert_can_only_read(struct scratch *scratch,
+                                 bool (*action)(struct store *, struct error *))
+{
+    const char *before = digest(scratch);
+    // First the file is read-only, and then only its folder.
+    for (mode_t mode = 0644; mode <= 0666; mode += 022) {
+        assert_int_equal(chmod(scratch->store, mode), 0);
+        assert_string_equal(as_user(scratch, EVE, action), "");
+        assert_contains(as_user(scratch, EVE, drain), "is read-only");
+        assert_string_equal(digest(scratch), before);
+    }
+}
+
 static void a_read_only_store_answers_and_is_left_alone(void **state)
 {
     struct scratch *scratch = *state;
@@ -213,14 +226,7 @@ static void a_read_only_store_answers_and_is_left_alone(void **state)
     test_store_record(store, &draft);
     store_close(store);
     test_store_world.milliseconds += 2000;
-    const char *before = digest(scratch);
-    // First the file is read-only, and then only its folder.
-    for (mode_t mode = 0644; mode <= 0666; mode += 022) {
-        assert_int_equal(chmod(scratch->store, mode), 0);
-        assert_string_equal(as_user(scratch, EVE, read_drains), "");
-        assert_contains(as_user(scratch, EVE, drain), "is read-only");
-        assert_string_equal(digest(scratch), before);
-    }
+    assert_can_only_read(scratch, read_drains);
 }
 
 static bool load_first(struct store *store, struct error *error)
@@ -238,13 +244,7 @@ static void a_read_only_store_of_format_1_answers(void **state)
     struct scratch *scratch = *state;
     give_folder_to_lab(scratch, 0755);
     store_fixture_restore(scratch, 1);
-    const char *before = digest(scratch);
-    for (mode_t mode = 0644; mode <= 0666; mode += 022) {
-        assert_int_equal(chmod(scratch->store, mode), 0);
-        assert_string_equal(as_user(scratch, EVE, load_first), "");
-        assert_contains(as_user(scratch, EVE, drain), "is read-only");
-        assert_string_equal(digest(scratch), before);
-    }
+    assert_can_only_read(scratch, load_first);
 }
 
 static void a_writer_waits_for_another_programs_lock(void **state)

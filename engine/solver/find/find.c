@@ -144,6 +144,5 @@ struct find_result find_any_plan(const struct solve_input *input, const struct p
     state_clear(result.state);
     *budget -= MIN(*budget, result.state->work + SETUP_PER_RANK * size_of(problem));
     arena_free(&scratch);
-    return (struct find_result){result.outcome, .counted = result.counted,
-                                .shortage = result.shortage};
+    return find_result_without_state(result);
 }

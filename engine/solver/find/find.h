@@ -20,6 +20,13 @@ struct find_result {
     struct shortage shortage;
 };
 
+// What is still valid once the state's arena has been freed.
+static inline struct find_result find_result_without_state(struct find_result result)
+{
+    return (struct find_result){result.outcome, .counted = result.counted,
+                                .shortage = result.shortage};
+}
+
 // `problem` replaces that of the input. Unless `thorough`, it only matters that a plan is found.
 // The state lives in `scratch`, and the trace's lines in `arena`.
 struct find_result find_plan(struct arena *arena, struct arena *scratch,
