@@ -26,7 +26,8 @@ BELOW_WORKFLOW = f"{ENGINE} os config/** cuda/** store report/** workflow"
 HOLDS = f"{BELOW_WORKFLOW} workflow/holds"
 SLURM = f"{HOLDS} workflow/slurm"
 AGENTS = f"{SLURM} workflow/agents"
-CHECK = f"{AGENTS} workflow/check"
+POOL = f"{AGENTS} workflow/pool"
+CHECK = f"{POOL} workflow/check"
 PLAN = f"{CHECK} workflow/plan"
 RUN = f"{PLAN} workflow/run"
 MAY_INCLUDE = {
@@ -63,12 +64,14 @@ MAY_INCLUDE = {
     "workflow/slurm": HOLDS,
     "workflow/context_store.c": SLURM,
     "workflow/agents": SLURM,
-    "workflow/check": AGENTS,
+    "workflow/pool": AGENTS,
+    "workflow/check": POOL,
     "workflow/plan": CHECK,
     "workflow/run": PLAN,
+    "workflow/sweep": RUN,
     "workflow/audit": RUN,
-    "cli": f"{RUN} workflow/audit",
-    "cli/commands": f"{RUN} workflow/audit cli",
+    "cli": f"{RUN} workflow/sweep workflow/audit",
+    "cli/commands": f"{RUN} workflow/sweep workflow/audit cli",
 }
 
 # Who may include a private folder from outside the product.
