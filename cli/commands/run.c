@@ -35,6 +35,14 @@ static const struct option_spec option_table[] = {
     {"wait", OPTION_DURATION_OR(options.run.wait_seconds, WAIT_FOR_EVER),
      .help = "if the devices are taken, queue for them, for at most TIME; runs start in order of "
              "arrival"},
+    {"detach", OPTION_FLAG(options.run.detach),
+     .help = "print the run's id and return; the run waits for room and outlives your login"},
+    {"each", OPTION_TEXT(options.run.each, "FILE"),
+     .help = "make a run of each line of this file, a shell command, and start them in order"},
+    {"max", OPTION_COUNT(options.run.most_at_once, "N", 1, UINT32_MAX),
+     .help = "with --each, run at most N lines at once"},
+    {"env", OPTION_TEXTS(options.run.env, "NAME[=VALUE]"),
+     .help = "give the tasks this variable, on any host; may be repeated"},
     {"restarts", OPTION_COUNT(RULES.restarts, "N", 0, MAX_RESTARTS),
      .help =
          "after a failure, replace what is at fault and start the replica again, up to N times"},

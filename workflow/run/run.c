@@ -1,8 +1,6 @@
 #include "workflow/run/run.h"
 
-#include "base/units.h"
 #include "os/clock.h"
-#include "workflow/holds/queue_wait.h"
 #include "workflow/plan/attempts.h"
 #include "workflow/run/command_text.h"
 #include "workflow/run/pairs.h"
@@ -10,15 +8,12 @@
 #include "workflow/run/recovery.h"
 #include "workflow/slurm/step.h"
 
-// How long a run that waits keeps off a host that was in its way.
-enum { AVOIDANCE_SECONDS = 60 };
-
 struct run {
     struct context *context;
     const struct run_options *options;
     struct planner *planner;
     struct plan_run planning;
-    double wait_until;
+    struct waiting waiting;
     struct run_console console;
     const struct run_rules *rules;
     regex_t progress;
@@ -35,72 +30,6 @@ static void tell_of_overridden_variables(const struct run *run)
             if (variable_is_ours(pair->key, request->framework))
                 context_notice(run->context, "job %s's %s is not used: the plan sets it", job->name,
                                pair->key);
-}
-
-static bool place_once(struct run *run, bool will_retry, struct placement *placement,
-                       struct error *error)
-{
-    context_update_time(run->context);
-    run->planning.will_retry = will_retry;
-    return planner_place(run->planner, &run->planning, placement, error);
-}
-
-static const char *runs_ahead(const struct run *run)
-{
-    size_t count = planner_runs_ahead(run->planner);
-    return count ? text_format(run->context->arena, "%zu earlier run%s", count, text_plural(count))
-                 : NULL;
-}
-
-// False if it was not placed, which is an error unless `error->status` is STATUS_NO_PLAN.
-static bool place_when_there_is_room(struct run *run, struct placement *placement,
-                                     struct error *error)
-{
-    if (place_once(run, true, placement, error))
-        return true;
-    if (error->status != STATUS_NO_PLAN || !planner_could_ever_fit(run->planner))
-        return false;
-    const char *ahead = runs_ahead(run);
-    context_notice(run->context, "waiting for room%s%s", ahead ? ", behind " : "",
-                   ahead ? ahead : "");
-
-    struct queue_wait wait = {run->context->store_path,
-                              own_lease_current(run->planning.own_lease)->run_identity,
-                              .deadline = run->wait_until};
-    bool placed = false;
-    double avoid_until = clock_seconds() + AVOIDANCE_SECONDS;
-    while (!placed && error->status == STATUS_NO_PLAN && queue_wait_sleep(&wait)) {
-        size_t undrained = planner_count_undrained(run->planner);
-        placed = place_once(run, true, placement, error);
-        if (planner_count_undrained(run->planner) > undrained &&
-            !planner_could_ever_fit(run->planner))
-            break;
-        if (clock_seconds() >= avoid_until)
-            run->planning.avoided.count = 0;
-    }
-    queue_wait_end(&wait);
-    return placed;
-}
-
-static bool place(struct run *run, struct placement *placement, struct error *error)
-{
-    bool waits = run->planning.own_lease && run->options->wait_seconds;
-    if (waits && place_when_there_is_room(run, placement, error))
-        return true;
-    if (waits && error->status != STATUS_NO_PLAN)
-        return false;
-    if (place_once(run, false, placement, error))
-        return true;
-    if (error->status != STATUS_NO_PLAN)
-        return false;
-    if (runs_ahead(run))
-        error_note(error, "what this run could use is kept for %s in the queue", runs_ahead(run));
-    if (waits && clock_seconds() >= run->wait_until)
-        error_note(error, "no room came within %s",
-                   units_duration(error->arena, run->options->wait_seconds));
-    else if (!waits && planner_could_ever_fit(run->planner))
-        error_note(error, "with --wait, it starts when there is room");
-    return false;
 }
 
 static void on_drain(void *run, const struct device_check *check)
@@ -204,7 +133,7 @@ static bool place_and_launch(struct run *run, struct error *error)
     enum launch_end end = LAUNCH_ELSEWHERE;
     do {
         struct placement placement;
-        if (!place(run, &placement, error))
+        if (!waiting_place(&run->waiting, &placement, error))
             return false;
         if (!run->planning.id)
             run->console.run_id = run->planning.id = placement.id;
@@ -260,10 +189,11 @@ bool run_request(struct context *context, const struct run_options *options,
     if (!runs)
         return true;
     struct run run = {context, options, planner_open(context, &options->plan, error),
-                      .wait_until = clock_seconds() + (double)options->wait_seconds,
                       .console = {.context = context, .listener = &options->listener}};
     if (!run.planner)
         return false;
+    run.waiting = (struct waiting){context, run.planner, &run.planning, options->wait_seconds,
+                                   .until = clock_seconds() + (double)options->wait_seconds};
     run.rules = &planner_request(run.planner)->run;
     bool compiled =
         run.rules->progress && progress_compile(run.rules->progress, &run.progress, error);

@@ -3,14 +3,17 @@
 
 #include "workflow/plan/plan.h"
 #include "workflow/run/listener.h"
-
-#define WAIT_FOR_EVER INT64_MAX
+#include "workflow/run/waiting.h"
 
 struct run_options {
     struct plan_options plan;
     struct strings command;
     bool from_gpus_option; // the request stands for `--gpus N`
     int64_t wait_seconds;
+    bool detach;
+    const char *each;      // the path of a sweep's file, or NULL
+    uint32_t most_at_once; // of a sweep's lines; 0 for no limit
+    struct strings env;    // NAME or NAME=VALUE, as typed
     struct run_listener listener;
 };
 
