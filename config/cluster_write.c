@@ -429,6 +429,10 @@ const char *cluster_write(struct arena *arena, const struct cluster *cluster)
 
     if (cluster->name)
         add_key(&text, "", "name", yaml_scalar(&scratch, cluster->name));
+    if (cluster->is_example)
+        add_key(&text, "", "example", "true");
+    if (cluster->launcher)
+        add_key(&text, "", "launcher", cluster->launcher == CLUSTER_LAUNCHER_SSH ? "ssh" : "mpirun");
     write_levels(&writer);
     if (cluster->rails)
         add_key(&text, "", "rails", "true");

@@ -46,6 +46,8 @@ struct domain {
     uint32_t parent, depth;
 };
 
+enum cluster_launcher { CLUSTER_LAUNCHER_UNSAID, CLUSTER_LAUNCHER_SSH, CLUSTER_LAUNCHER_MPIRUN };
+
 struct cluster {
     const char *name;      // NULL if it has none
     struct strings levels; // outermost first; set before any domain is added
@@ -57,6 +59,8 @@ struct cluster {
     LIST(struct domain) domains; // parents before their children
     LIST(struct host_kind) kinds;
     LIST(struct host) hosts; // in the file's order
+    enum cluster_launcher launcher; // outside Slurm; ssh makes the cluster a pool
+    bool is_example;                // its hosts are made up, and are never reached
     uint32_t local_host;     // this machine, or NO_HOST
     struct map host_names, domain_paths, uuids;
     struct host_spellings *spellings;

@@ -21,6 +21,8 @@ struct inventory inventory_like(struct arena *arena, const struct cluster *clust
     like->name = cluster->name;
     like->nvlink_depth = cluster->nvlink_depth;
     like->pods = cluster->pods;
+    like->launcher = cluster->launcher;
+    like->is_example = cluster->is_example;
     like->rails = cluster->rails;
     memcpy(like->oversubscription, cluster->oversubscription, sizeof like->oversubscription);
     return inventory;

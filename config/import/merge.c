@@ -172,6 +172,8 @@ static bool start_inventory(struct cluster_merger *merger, struct error *error)
         inventory_like(arena, is_network || (theirs[0] && !ours[0]) ? added : known);
     struct cluster *result = merger->inventory.cluster;
     result->name = known->name ? known->name : added->name;
+    result->launcher = known->launcher ? known->launcher : added->launcher;
+    result->is_example = known->is_example;
     result->pods = merge_pods(merger);
     if (!result->nvlink_depth)
         result->nvlink_depth = added->nvlink_depth;

@@ -331,6 +331,8 @@ struct sql_value cluster_pack(struct arena *arena, const struct cluster *cluster
         uint32_t ratio = cluster->oversubscription[level];
         snapshot_put_number(&out, ratio == NOT_OVERSUBSCRIBED ? 0 : ratio);
     }
+    snapshot_put_number(&out, cluster->launcher);
+    snapshot_put_number(&out, cluster->is_example);
     return snapshot_finish(&out);
 }
 
@@ -365,5 +367,7 @@ struct cluster *cluster_unpack(struct arena *arena, struct sql_value snapshot,
         uint32_t ratio = snapshot_between(&in, 0, UINT32_MAX);
         cluster->oversubscription[level] = ratio ? ratio : NOT_OVERSUBSCRIBED;
     }
+    cluster->launcher = snapshot_between(&in, 0, CLUSTER_LAUNCHER_MPIRUN);
+    cluster->is_example = snapshot_number(&in);
     return take_hosts(&unpacker, hosts, total) ? cluster : NULL;
 }

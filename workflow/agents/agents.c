@@ -168,6 +168,8 @@ bool agents_start(struct agents *agents, const struct host_numbers *hosts, size_
         LIST_ADD(agents->arena, &names, agents->hosts[*host].name);
     const int *ids = launcher_group_hosts(agents->arena, agents->launcher_kind, &names);
     size_t first = agents->groups.count, size = (hosts->count + launchers - 1) / launchers;
+    if (agents->launcher_kind == LAUNCHER_SSH)
+        size = 1;
     for (size_t i = 0; i < hosts->count; i++) {
         uint32_t group = group_with_room(agents, first, ids[i], size);
         agents->group_of_host[hosts->items[i]] = group;

@@ -1,13 +1,11 @@
 #include "workflow/agents/launcher.h"
 
-#include <errno.h>
-#include <limits.h>
 #include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
 
 #include "base/units.h"
 #include "engine/host_name.h"
+#include "workflow/agents/programs.h"
+#include "workflow/agents/ssh.h"
 #include "workflow/context.h"
 #include "workflow/slurm/srun.h"
 
@@ -16,17 +14,7 @@ enum { USUAL_LOST_SECONDS = 6, HOSTS_PER_LOST_SECOND = 128 };
 
 const char *launcher_name(enum launcher_kind launcher_kind)
 {
-    return launcher_kind == LAUNCHER_SRUN ? "srun" : "mpirun";
-}
-
-static bool is_in_path(struct arena *arena, const char *name)
-{
-    const char *path = getenv("PATH");
-    char *rest = text_format(arena, "%s", path ? path : "/bin:/usr/bin");
-    for (const char *folder; (folder = strsep(&rest, ":"));)
-        if (access(text_format(arena, "%s/%s", *folder ? folder : ".", name), X_OK) == 0)
-            return true;
-    return false;
+    return launcher_kind == LAUNCHER_SRUN ? "srun" : launcher_kind == LAUNCHER_SSH ? "ssh" : "mpirun";
 }
 
 int *launcher_group_hosts(struct arena *arena, enum launcher_kind launcher_kind,
@@ -35,7 +23,7 @@ int *launcher_group_hosts(struct arena *arena, enum launcher_kind launcher_kind,
     int *groups = NEW_ARRAY(arena, int, hosts->count);
     const char *this_host = this_host_name(arena);
     for (size_t i = 0; i < hosts->count; i++)
-        groups[i] = launcher_kind == LAUNCHER_MPIRUN && host_names_match(this_host, hosts->items[i])
+        groups[i] = launcher_kind != LAUNCHER_SRUN && host_names_match(this_host, hosts->items[i])
                         ? GROUP_DIRECT
                         : GROUP_USUAL;
     if (launcher_kind == LAUNCHER_SRUN)
@@ -61,23 +49,23 @@ bool launcher_prepare(struct arena *arena, enum launcher_kind launcher_kind, int
                       const struct strings *hosts, const struct strings *srun_options,
                       struct child *launcher, struct error *error)
 {
-    if (group != GROUP_DIRECT && !is_in_path(arena, launcher_name(launcher_kind))) {
+    *launcher = (struct child){0};
+    // This machine's list means nothing on another.
+    child_set_variable(arena, launcher, "CUDA_VISIBLE_DEVICES", NULL);
+    if (group != GROUP_DIRECT && launcher_kind == LAUNCHER_SSH)
+        return ssh_prepare(arena, hosts->items[0], (const char *[]){"agent", hosts->items[0], NULL},
+                           launcher, error);
+    if (group != GROUP_DIRECT && !program_is_in_path(arena, launcher_name(launcher_kind))) {
         error_fail(error, STATUS_SYSTEM, "other hosts are reached through %s, which is not in PATH",
                    launcher_name(launcher_kind));
         return launcher_kind == LAUNCHER_SRUN
                    ? false
-                   : error_help(error, "install Open MPI 4 or 5, or use `dpengine plan` and then "
-                                       "`dpengine export`");
+                   : error_help(error, "install Open MPI 4 or 5, or write `launcher: ssh` in the "
+                                       "cluster file");
     }
-    char program[PATH_MAX];
-    if (!realpath(THIS_PROGRAM, program))
-        return error_fail(error, STATUS_SYSTEM, "cannot find this program's own file: %s",
-                          strerror(errno));
-
-    *launcher = (struct child){0};
-    // This machine's list means nothing on another.
-    child_set_variable(arena, launcher, "CUDA_VISIBLE_DEVICES", NULL);
-    const char *path = text_copy(arena, program, strlen(program));
+    const char *path = program_own_path(arena, error);
+    if (!path)
+        return false;
     if (group == GROUP_DIRECT)
         CHILD_ADD_WORDS(arena, launcher, path, "agent", hosts->items[0]);
     else if (launcher_kind == LAUNCHER_MPIRUN)
@@ -121,4 +109,30 @@ enum launcher_kind launcher_choose(bool launching)
 {
     const char *job = getenv("SLURM_JOB_ID");
     return job && *job ? LAUNCHER_SRUN : launching ? LAUNCHER_MPIRUN : LAUNCHER_NONE;
+}
+
+enum launcher_kind launcher_for(const struct cluster *cluster, bool launching)
+{
+    const char *job = getenv("SLURM_JOB_ID");
+    if (cluster->is_example)
+        return LAUNCHER_NONE;
+    if (job && *job)
+        return LAUNCHER_SRUN;
+    if (cluster->launcher == CLUSTER_LAUNCHER_SSH)
+        return LAUNCHER_SSH;
+    if (!launching)
+        return LAUNCHER_NONE;
+    struct arena scratch = {0};
+    bool has_mpirun = cluster->launcher || program_is_in_path(&scratch, "mpirun");
+    arena_free(&scratch);
+    return has_mpirun ? LAUNCHER_MPIRUN : LAUNCHER_SSH;
+}
+
+bool launcher_refuse_example(const struct cluster *cluster, struct error *error)
+{
+    if (!cluster->is_example)
+        return true;
+    error_fail(error, STATUS_INPUT, "this cluster is an example, so nothing can run on it");
+    return error_help(error, "remove `cluster:` from the request to use this machine or the Slurm "
+                             "allocation, or give --cluster FILE");
 }

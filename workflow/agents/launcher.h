@@ -1,17 +1,24 @@
-// The srun or mpirun command that starts one `dpengine agent` on each of some hosts.
+// The srun, mpirun or ssh command that starts one `dpengine agent` on each of some hosts.
 #pragma once
 
+#include "engine/cluster.h"
 #include "os/child.h"
 
-enum launcher_kind { LAUNCHER_NONE, LAUNCHER_SRUN, LAUNCHER_MPIRUN };
+enum launcher_kind { LAUNCHER_NONE, LAUNCHER_SRUN, LAUNCHER_MPIRUN, LAUNCHER_SSH };
 
 // srun inside a Slurm allocation. Elsewhere mpirun for `run` and `check`, and nothing for `plan`.
 enum launcher_kind launcher_choose(bool launching);
+// None for an example, and srun inside a Slurm allocation. Elsewhere it is ssh for a pool. Any other
+// cluster is reached only when `launching`, as by `run` and `check`: through mpirun, or through ssh
+// if the cluster names no launcher and Open MPI is not installed.
+enum launcher_kind launcher_for(const struct cluster *cluster, bool launching);
+// False if the cluster's hosts are made up.
+bool launcher_refuse_example(const struct cluster *cluster, struct error *error);
 
 const char *launcher_name(enum launcher_kind launcher_kind);
 
 // One command starts the agents of a group of hosts. A group is one of these, or else one of
-// srun_group_hosts.
+// srun_group_hosts. With ssh, a group has one host.
 enum {
     GROUP_USUAL = -1,
     GROUP_DIRECT = -2, // this machine, since `mpirun --stdin all` gives no input to its own host

@@ -391,7 +391,7 @@ struct watch *watch_open(struct arena *arena, const struct cluster *cluster,
     for (size_t i = 0; i < count; i++)
         all[i].name = cluster->hosts.items[i].name;
     watch->agents =
-        agents_new(&watch->agents_arena, launcher_choose(true), all, count, true, error);
+        agents_new(&watch->agents_arena, launcher_for(cluster, true), all, count, true, error);
     if (watch->agents && watch->agents->launcher_kind == LAUNCHER_SRUN && rules->srun_options.count)
         watch->agents->srun_options = &rules->srun_options;
     if (!watch->agents || !launcher_lost_after(hosts->count, &watch->limit, error) ||

@@ -277,7 +277,7 @@ static bool take_and_check(struct on_demand *on_demand, struct device_checks *re
         return false;
     if (!plan->request)
         return true;
-    if (remote_check_plan(arena, launcher_choose(true), plan, &on_demand->check, results, error)) {
+    if (remote_check_plan(arena, launcher_for(plan->cluster, true), plan, &on_demand->check, results, error)) {
         fail_unusable_hosts(on_demand, results);
         skip_unreached(on_demand, results);
         return record(on_demand, results, true, error);

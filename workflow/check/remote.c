@@ -12,7 +12,7 @@ static bool *find_reachable(struct arena *arena, enum launcher_kind launcher_kin
 {
     bool *reachable = NEW_ARRAY(arena, bool, cluster->hosts.count);
     struct strings allocated = {0};
-    if (launcher_kind == LAUNCHER_MPIRUN)
+    if (launcher_kind != LAUNCHER_SRUN)
         memset(reachable, true, cluster->hosts.count);
     else if (!allocation_hosts(arena, &allocated, error))
         return NULL;

@@ -77,7 +77,7 @@ static struct pairs carried_variables(const struct agent_orders *orders)
         "PATH=", "LD_LIBRARY_PATH=", "PYTHONPATH=", "VIRTUAL_ENV=", "CONDA_PREFIX=", "NCCL_",
         "GLOO_", "PYTHONUNBUFFERED="};
     struct pairs carried = {0};
-    for (char **entry = environ; *entry && launcher_kind == LAUNCHER_MPIRUN; entry++)
+    for (char **entry = environ; *entry && launcher_kind != LAUNCHER_SRUN; entry++)
         for (size_t i = 0; i < COUNT_OF(starts); i++)
             if (strncmp(*entry, starts[i], strlen(starts[i])) == 0 && strchr(*entry, '='))
                 LIST_ADD(orders->arena, &carried,

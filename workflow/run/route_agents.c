@@ -388,7 +388,7 @@ bool route_open_agents(struct launch *launch, struct error *error)
     const struct cluster *cluster = launch->tasks.cluster;
     struct remote_launch *remote = NEW(arena, struct remote_launch);
     *remote = (struct remote_launch){
-        launch, arena, launcher_choose(true),
+        launch, arena, launcher_for(cluster, true),
         .hosts = NEW_ARRAY(arena, struct remote_host, cluster->hosts.count), .line.arena = arena};
     struct host_numbers hosts = hosts_of(remote, arena, NULL);
     remote->watch = watch_open(arena, cluster, &hosts, launch->rules,

@@ -1,0 +1,146 @@
+// sshd hands one line to the user's login shell, which may be of any kind. So the line only starts
+// /bin/sh, in words that all shells read alike:
+//
+//     exec /bin/sh -c 'FINDER' sh 0.2.0 /home/u/venv/bin/dpengine venv/bin/dpengine survey
+#include "workflow/agents/ssh.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "workflow/agents/programs.h"
+
+#define OUTPUT_MARK "@dpengine-output"
+#define NOT_FOUND_MARK "@dpengine-found:"
+
+enum { SSH_OWN_FAILURE = 255 };
+
+// A login that runs a command has seldom activated a virtual environment, and on Debian it lacks
+// even ~/.local/bin. So this tries the path that the program has here, the same path below the
+// other home folder, PATH, and ~/.local/bin. It takes the first that is of the right version.
+static const char FINDER[] =
+    "v=$1 a=$2 b=$3 o=; shift 3; "
+    "for p in \"$a\" \"$HOME/$b\" dpengine \"$HOME/.local/bin/dpengine\"; do "
+    "s=$(\"$p\" --version 2>/dev/null </dev/null) || continue; s=${s%%[[:cntrl:]]*}; "
+    "if [ \"$s\" = \"dpengine $v\" ]; then echo; echo " OUTPUT_MARK "; exec \"$p\" \"$@\"; fi; "
+    "o=\"$s in $(command -v \"$p\")\"; done; "
+    "echo \"" NOT_FOUND_MARK "$o\" >&2; exit 127";
+
+// Within single quotes, csh still expands "!" and fish still reads "\" as an escape.
+static void add_word(struct text *line, const char *word)
+{
+    text_add_string(line, " '");
+    for (const char *at = word; *at; at++)
+        text_add_format(line, strchr("'\\!", *at) ? "'\\%c'" : "%c", *at);
+    text_add_string(line, "'");
+}
+
+static const char *below_home(const char *path)
+{
+    const char *home = getenv("HOME");
+    size_t length = home ? strlen(home) : 0;
+    return length && !strncmp(path, home, length) && path[length] == '/' ? path + length + 1 : "";
+}
+
+static const char *remote_line(struct arena *arena, const char *program, const char *const *words)
+{
+    if (strchr(program, '\n')) // csh cannot be given one in the same way as the others
+        program = "";
+    struct text line = {.arena = arena};
+    text_add_string(&line, "exec /bin/sh -c");
+    const char *first[] = {FINDER, "sh", DPENGINE_VERSION, program, below_home(program)};
+    for (size_t i = 0; i < COUNT_OF(first); i++)
+        add_word(&line, first[i]);
+    for (; *words; words++)
+        add_word(&line, *words);
+    return line.bytes;
+}
+
+bool ssh_prepare(struct arena *arena, const char *host, const char *const *words,
+                 struct child *child, struct error *error)
+{
+    if (!program_is_in_path(arena, "ssh")) {
+        error_fail(error, STATUS_SYSTEM, "other hosts are reached through ssh, which is not in PATH");
+        return error_help(error, "install OpenSSH's client, such as with `apt install openssh-client`");
+    }
+    const char *program = program_own_path(arena, error);
+    if (!program)
+        return false;
+    // Settings that suit a person's login would get in the way: a terminal, a command such as tmux,
+    // or a forwarded port that the login has already. If the user shares connections, the one that
+    // carries them must be a process apart, since ours are stopped while other runs go on.
+    CHILD_ADD_WORDS(arena, child, "ssh", "-T", "-x", "-oBatchMode=yes", "-oClearAllForwardings=yes",
+                    "-oRemoteCommand=none", "-oPermitLocalCommand=no", "-oControlPersist=60", "--",
+                    host, remote_line(arena, program, words));
+    // The ssh that reaches a jump host is not given BatchMode.
+    child_set_variable(arena, child, "SSH_ASKPASS", "false");
+    child_set_variable(arena, child, "SSH_ASKPASS_REQUIRE", "force");
+    return true;
+}
+
+const char *ssh_output(const struct text *output)
+{
+    static const char mark[] = "\n" OUTPUT_MARK "\n";
+    const char *at = memmem(text_string(output), output->length, mark, strlen(mark));
+    return at ? at + strlen(mark) : NULL;
+}
+
+// The first that applies is taken. In `advice`, "@" stands for the host.
+static const struct {
+    const char *sign, *advice;
+} CAUSES[] = {
+    {"HOST IDENTIFICATION HAS CHANGED",
+     "its host key has changed; find out why, and then type `ssh @`, which says what to do"},
+    {"Host key verification failed",
+     "ssh does not know its host key; type `ssh @` once, and check the fingerprint"},
+    {"Permission denied (",
+     "it accepts none of your ssh keys; type `ssh-copy-id @`, or `ssh-add` if your key has a "
+     "passphrase"},
+    {"Too many authentication failures",
+     "ssh offered it too many keys; give it an IdentityFile and IdentitiesOnly in ~/.ssh/config"},
+    {"Could not resolve hostname",
+     "ssh does not know that name; correct it, or give it a HostName in ~/.ssh/config"},
+    {"Connection refused",
+     "it refused the connection; start sshd there, or give it a Port in ~/.ssh/config"},
+    {"No route to host", "ssh found no route to it; see whether `ssh @` works"},
+    {"Network is unreachable", "ssh found no route to it; see whether `ssh @` works"},
+};
+
+static const char *advice_for(struct arena *arena, const char *advice, const char *host)
+{
+    const char *at = strchr(advice, '@');
+    return at ? text_format(arena, "%.*s%s%s", (int)(at - advice), advice, host, at + 1) : advice;
+}
+
+static const char *not_found(struct arena *arena, const char *other)
+{
+    const char *advice = "install " DPENGINE_VERSION " there, at the same path as here or in "
+                         "~/.local/bin: `pip install --user dpengine==" DPENGINE_VERSION "`";
+    other = text_printable(arena, text_copy(arena, other, strcspn(other, "\r\n")));
+    return *other ? text_format(arena, "it has %s; %s", other, advice)
+                  : text_format(arena, "it has no dpengine; %s", advice);
+}
+
+const char *ssh_known_failure(struct arena *arena, const char *host, const char *errors)
+{
+    const char *found = strstr(errors, NOT_FOUND_MARK);
+    if (found)
+        return not_found(arena, found + strlen(NOT_FOUND_MARK));
+    for (size_t i = 0; i < COUNT_OF(CAUSES); i++)
+        if (strstr(errors, CAUSES[i].sign))
+            return advice_for(arena, CAUSES[i].advice, host);
+    return NULL;
+}
+
+const char *ssh_failure(struct arena *arena, const char *host, const struct timed_child *timed)
+{
+    bool has_started = ssh_output(&timed->output);
+    const char *known = has_started ? NULL : ssh_known_failure(arena, host, text_string(&timed->errors));
+    if (known)
+        return known;
+    const char *outcome = text_printable(arena, timed_child_outcome(arena, timed));
+    if (has_started && child_shell_status(&timed->child) != SSH_OWN_FAILURE)
+        return text_format(arena, "its dpengine %s", outcome);
+    if (timed_child_timed_out(timed))
+        outcome = text_format(arena, "gave no answer in %g s", timed->deadline_ms / 1e3);
+    return text_format(arena, "ssh %s; see whether `ssh %s true` works", outcome, host);
+}

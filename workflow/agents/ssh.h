@@ -1,0 +1,29 @@
+// Running dpengine on another host through the user's own ssh.
+//
+//     struct timed_child timed = {.deadline_ms = 5000};
+//     if (!ssh_prepare(arena, "lab2", (const char *[]){"survey", NULL}, &timed.child, error))
+//         return false;
+//     timed_children_run(arena, &timed, 1);
+//     const char *text = timed_child_succeeded(&timed) ? ssh_output(&timed.output) : NULL;
+//     if (!text)
+//         ... ssh_failure(arena, "lab2", &timed)
+//
+// ssh never asks a question, and the user's settings for host keys stand.
+#pragma once
+
+#include "os/timed_child.h"
+
+// Sets the command and variables of `child`, so that it runs `dpengine WORDS...` on the host. The
+// words end with NULL, and none has a line break. Fails if ssh is not installed.
+//
+// The program there is of this version, and gets the variables of a login, not this process's.
+bool ssh_prepare(struct arena *arena, const char *host, const char *const *words,
+                 struct child *child, struct error *error);
+
+// What dpengine printed, without what the shell's start-up files did. NULL if it has not started.
+const char *ssh_output(const struct text *output);
+
+// Why it did not succeed, and what to type, to follow "lab2 did not answer: ".
+const char *ssh_failure(struct arena *arena, const char *host, const struct timed_child *timed);
+// The same for what ssh wrote to standard error; NULL if that shows no cause that is known.
+const char *ssh_known_failure(struct arena *arena, const char *host, const char *errors);
