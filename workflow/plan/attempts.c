@@ -96,6 +96,33 @@ bool planner_end_run(struct planner *planner, const struct attempt_end *end, str
     return write_end(planner, store_end_run, end, error);
 }
 
+void planner_end_run_later(struct planner *planner, const struct attempt_end *end)
+{
+    planner->ended_placement = planner->current.id;
+    planner->ended_as = end_to_record(planner->context->arena, planner, *end);
+    if (!planner->options.no_check || planner->inputs.cluster->hosts.count > 1)
+        planner_record_last_end(planner);
+}
+
+bool planner_owes_end(const struct planner *planner)
+{
+    return planner->ended_placement;
+}
+
+void planner_record_last_end(struct planner *planner)
+{
+    struct error error = {.arena = planner->context->arena};
+    int64_t id = planner->ended_placement;
+    planner->ended_placement = 0;
+    if (!id || (store_begin_writing(planner->store, &error) &&
+                store_end_run(planner->store, id, &planner->ended_as, &error) &&
+                store_commit(planner->store, &error)))
+        return;
+    store_rollback(planner->store);
+    error_note(&error, "how run %jd ended is not recorded", (intmax_t)planner->current.run_id);
+    planner->context->on_warning(&error);
+}
+
 void planner_keep_alive(struct planner *planner)
 {
     double now = clock_seconds();

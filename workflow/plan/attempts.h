@@ -37,6 +37,13 @@ bool planner_next_attempt(struct planner *planner, const struct attempt_end *end
 // Ends the last attempt and the run, once its last process has gone. The placement ends too,
 // unless it is a held plan.
 bool planner_end_run(struct planner *planner, const struct attempt_end *end, struct error *error);
+// The same for a planner that is to place another run. Where that saves a commit, the end is left
+// for planner_place to record. The run's lease must stay until planner_owes_end is false.
+void planner_end_run_later(struct planner *planner, const struct attempt_end *end);
+bool planner_owes_end(const struct planner *planner);
+// Records such an end now, if there is one. A failure is a warning: the hold still ends, as soon as
+// a command sees that the run is over.
+void planner_record_last_end(struct planner *planner);
 
 // Notes that the run still lives, so that if it is killed it is billed only until then. Call it as
 // often as you like: it writes once a minute, and never waits for the store.

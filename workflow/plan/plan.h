@@ -34,13 +34,16 @@ struct plan_run {
     // recorded.
     bool will_retry;
 
-    // Both may be NULL. The first takes the place of remote_check_plan, outside any transaction.
+    // All may be NULL. The first takes the place of remote_check_plan, outside any transaction.
     // The second is called after each drain has been recorded.
     bool (*check)(void *context, struct arena *arena, const struct plan *plan,
                   const struct check_options *options, struct device_checks *results,
                   struct error *error);
     void (*on_drain)(void *context, const struct device_check *check);
     void *context;
+    // Its devices are kept from others, and are about to be checked.
+    void (*on_reserved)(void *owner);
+    void *owner;
 };
 
 struct planner;
@@ -56,7 +59,8 @@ const struct request *planner_request(const struct planner *planner);
 const struct machine *planner_machine(const struct planner *planner);
 
 // Solves, reserves, checks, routes around bad devices and records. On failure nothing new is held,
-// and what it would have replaced is still held. It may be called again after STATUS_NO_PLAN.
+// and what it would have replaced is still held. It may be called again after STATUS_NO_PLAN,
+// and for another run once the last has ended.
 // `run` is kept, and workflow/plan/attempts.h reads it again.
 bool planner_place(struct planner *planner, const struct plan_run *run, struct placement *placement,
                    struct error *error);

@@ -4,11 +4,13 @@
 // next round, unless its host may yet prove to be the cause.
 #include "workflow/plan/planner.h"
 
+#include "os/clock.h"
 #include "store/attempts.h"
 #include "workflow/check/check.h"
 #include "workflow/check/remote.h"
 #include "workflow/check/verdicts.h"
 #include "workflow/holds/marker_sync.h"
+#include "workflow/plan/attempts.h"
 #include "workflow/plan/local_host.h"
 #include "workflow/plan/overrides.h"
 #include "workflow/pods.h"
@@ -17,6 +19,9 @@
 // A fault that follows the job from device to device must not drain a whole cluster.
 enum { MOST_ROUNDS = 32 };
 
+// For so long, the next run of the same planner may go by GPUs that were found without a process.
+#define MACHINE_SECONDS 0.5
+
 struct planner *planner_open(struct context *context, const struct plan_options *options,
                              struct error *error)
 {
@@ -24,6 +29,7 @@ struct planner *planner_open(struct context *context, const struct plan_options 
     *planner = (struct planner){.context = context, .options = *options};
     if (!inputs_read(context, options, &planner->inputs, error))
         return NULL;
+    planner->machine_good_until = clock_seconds() + MACHINE_SECONDS;
     overrides_apply(context->arena, options, &planner->inputs);
     planner->store = context_store(context);
     planner->problem =
@@ -41,6 +47,7 @@ void planner_close(struct planner *planner)
 {
     store_close(planner->store);
     arena_free(&planner->arena);
+    arena_free(&planner->machine_arena);
     arena_free(&planner->bad_arena);
     LIST_EACH (arena, &planner->kept_arenas)
         arena_free(arena);
@@ -200,6 +207,8 @@ static bool reserve_and_check(struct planner *planner, struct device_checks *res
                                &history, error) ||
         !store_commit(planner->store, error))
         return false;
+    if (placing->run.on_reserved && !placing->restart)
+        placing->run.on_reserved(placing->run.owner);
     placing->tried = rank_map_of_plan(arena, plan);
     placing->kept_spares = plan->spares;
 
@@ -293,11 +302,32 @@ static bool choose_lease(struct planner *planner, struct error *error)
     return (placing->lease = planner->plan_lease = own_lease_new(planner->context->arena, error));
 }
 
+// One commit both ends the last run and starts this one. A plan for one host is quick to find, so
+// that too is done inside the transaction.
+static bool end_last_and_place(struct planner *planner, struct placement *placement,
+                               struct error *error)
+{
+    struct own_lease *own_lease = planner->placing.lease;
+    if (!store_begin_writing(planner->store, error) ||
+        !store_end_run(planner->store, planner->ended_placement, &planner->ended_as, error) ||
+        !planner_read_occupancy(planner, error) || !planner_solve(planner, error))
+        return false;
+    for (bool changed; own_lease_was_overtaken(own_lease);)
+        if (!planner_revise(planner, &changed, error))
+            return false;
+    if (!own_lease_leave_queue(own_lease, error) || !record(planner, placement, error))
+        return false;
+    planner->ended_placement = 0;
+    return true;
+}
+
 static bool place(struct planner *planner, struct placement *placement, struct error *error)
 {
     markers_settle(planner->context, planner->store, !planner->options.dry_run);
     if (!choose_lease(planner, error))
         return false;
+    if (planner->ended_placement)
+        return end_last_and_place(planner, placement, error);
     if (!store_begin_reading(planner->store, error) || !planner_read_occupancy(planner, error) ||
         !store_commit(planner->store, error) || !planner_solve(planner, error))
         return false;
@@ -320,24 +350,53 @@ static void rule_out_lesser_gpus(struct planner *planner)
         planner->problem = any;
 }
 
+static bool has_processes(const struct machine *machine)
+{
+    for (uint32_t i = 0; i < machine->kind.gpus->count; i++)
+        if (machine->states[i].processes.count)
+            return true;
+    return false;
+}
+
+// Processes come and go while a run waits, and between runs.
+static bool look_at_machine(struct planner *planner, struct error *error)
+{
+    const struct machine *machine = planner->inputs.machine;
+    if (!machine || (clock_seconds() < planner->machine_good_until &&
+                     !(planner->has_placed && has_processes(machine))))
+        return true;
+    struct arena arena = {0};
+    if (!(machine = machine_discover(&arena, error))) {
+        arena_free(&arena);
+        return false;
+    }
+    arena_free(&planner->machine_arena);
+    planner->machine_arena = arena;
+    planner->inputs.machine = machine;
+    planner->machine_good_until = clock_seconds() + MACHINE_SECONDS;
+    return true;
+}
+
 bool planner_place(struct planner *planner, const struct plan_run *run, struct placement *placement,
                    struct error *error)
 {
     if (run->will_retry && !planner->has_placed)
         rule_out_lesser_gpus(planner);
-    // Processes come and go while a run waits.
-    bool looks_again = planner->has_placed && planner->inputs.machine;
-    planner->has_placed = true;
     planner->run = run;
     arena_free(&planner->arena);
     planner->arena_has_placement = false;
     planner->placing = (struct placing){.run = *run};
-    if (looks_again && !(planner->inputs.machine = machine_discover(&planner->arena, error)))
+    planner->bad = (struct device_checks){0};
+    planner->note_alive_at = 0;
+    if (!look_at_machine(planner, error))
         return false;
+    planner->has_placed = true;
 
     if (place(planner, placement, error))
         return true;
     store_rollback(planner->store);
+    planner->machine_good_until = 0;
+    planner_record_last_end(planner);
     if (planner->plan_lease)
         own_lease_drop(planner->plan_lease);
     if (error->status == STATUS_SYSTEM && planner->plan_lease) // its marker may be written already

@@ -59,6 +59,8 @@ struct planner {
     struct arena arena; // holds `placing`, and is emptied for the next
     struct placing placing;
     bool has_placed;
+    struct arena machine_arena; // holds `inputs.machine`, once that has been discovered again
+    double machine_good_until;  // on clock_seconds()
     struct device_checks undrained; // GPUs that earlier placings failed for their hosts' faults
 
     // Between a run's attempts.
@@ -70,6 +72,10 @@ struct planner {
     struct device_checks bad;       // what planner_check_again has found, in `bad_arena`
     struct arena bad_arena;
     double note_alive_at;
+
+    // From planner_end_run_later. The first is 0 unless that end is still to be recorded.
+    int64_t ended_placement;
+    struct attempt_end ended_as;
 };
 
 // From `placing.plan` on, until a plan has passed its checks and is recorded.
