@@ -12,6 +12,7 @@ struct run {
     struct context *context;
     const struct run_options *options;
     struct planner *planner;
+    const struct run_line *line; // NULL unless it is one of a sweep
     struct plan_run planning;
     struct waiting waiting;
     struct run_console console;
@@ -91,13 +92,20 @@ static void record_end(struct run *run, struct attempt_end end)
 
 static void follow(struct run *run)
 {
+    if (run->line)
+        run->line->on_started(run->line->owner);
     run->planning.check = check_by_route;
     struct attempt_end end =
         recovery_follow(&run->launch, (struct recovery_options){run->planner, &run->unusable,
                                                                 &run->options->command});
     run->planning.check = NULL;
     run->status = end.exit_status;
-    record_end(run, end);
+    if (run->line) {
+        own_lease_empty(run->planning.own_lease);
+        planner_end_run_later(run->planner, &end);
+    } else {
+        record_end(run, end);
+    }
 }
 
 // Only the devices that are new are checked, so the others keep what they have passed.
@@ -168,7 +176,8 @@ static bool prepare(struct run *run, struct error *error)
 {
     struct arena *arena = run->context->arena;
     const struct request *request = planner_request(run->planner);
-    tell_of_overridden_variables(run);
+    if (!run->line || run->line->is_first)
+        tell_of_overridden_variables(run);
     run->unusable = (struct unusable_hosts){&run->console, .on_drain = run->rules->on_drain};
     run->planning.on_drain = on_drain;
     run->planning.context = run;
@@ -176,7 +185,27 @@ static bool prepare(struct run *run, struct error *error)
     return run->options->plan.dry_run ||
            ((run->planning.command = command_text(arena, request, &run->options->command, error)) &&
             console_prepare(&run->console, request, run->rules, error) &&
-            (run->planning.own_lease = own_lease_new(arena, error)));
+            (run->line || (run->planning.own_lease = own_lease_new(arena, error))));
+}
+
+static bool run_to_end(struct run *run, struct error *error)
+{
+    int64_t seconds = run->options->wait_seconds;
+    run->console = (struct run_console){run->context, &run->options->listener, .run_id = run->planning.id};
+    run->waiting.context = run->context;
+    run->waiting.planner = run->planner;
+    run->waiting.planning = &run->planning;
+    run->waiting.seconds = seconds;
+    run->waiting.until = clock_seconds() + (double)seconds;
+    run->rules = &planner_request(run->planner)->run;
+    bool compiled =
+        run->rules->progress && progress_compile(run->rules->progress, &run->progress, error);
+    bool ok =
+        (compiled || !run->rules->progress) && prepare(run, error) && place_and_launch(run, error);
+    tell_of_unusable_hosts(run, !ok || run->status);
+    if (compiled)
+        regfree(&run->progress);
+    return ok;
 }
 
 bool run_request(struct context *context, const struct run_options *options,
@@ -188,24 +217,34 @@ bool run_request(struct context *context, const struct run_options *options,
         return false;
     if (!runs)
         return true;
-    struct run run = {context, options, planner_open(context, &options->plan, error),
-                      .console = {.context = context, .listener = &options->listener}};
+    struct run run = {context, options, .planner = planner_open(context, &options->plan, error)};
     if (!run.planner)
         return false;
-    run.waiting = (struct waiting){context, run.planner, &run.planning, options->wait_seconds,
-                                   .until = clock_seconds() + (double)options->wait_seconds};
-    run.rules = &planner_request(run.planner)->run;
-    bool compiled =
-        run.rules->progress && progress_compile(run.rules->progress, &run.progress, error);
-    bool ok =
-        (compiled || !run.rules->progress) && prepare(&run, error) && place_and_launch(&run, error);
-    tell_of_unusable_hosts(&run, !ok || run.status);
-    if (compiled)
-        regfree(&run.progress);
+    bool ok = run_to_end(&run, error);
     if (run.planning.own_lease)
         own_lease_drop(run.planning.own_lease);
     planner_close(run.planner);
     console_close(&run.console); // a slow reader keeps no device held
+    *outcome = (struct run_outcome){run.status, run.console.interrupted};
+    return ok;
+}
+
+bool run_one_line(struct context *context, const struct run_options *options,
+                  const struct run_line *line, struct run_outcome *outcome, struct error *error)
+{
+    struct run run = {
+        context,
+        options,
+        line->planner,
+        line,
+        .planning = {line->own_lease, line->id, .on_reserved = line->on_reserved,
+                     .owner = line->owner},
+        .waiting = {.on_queued = line->on_queued, .owner = line->owner},
+    };
+    bool ok = run_to_end(&run, error);
+    if (run.console.output && !output_queue_state(run.console.output, false).is_empty)
+        planner_record_last_end(run.planner); // a slow reader keeps no device held
+    console_close(&run.console);
     *outcome = (struct run_outcome){run.status, run.console.interrupted};
     return ok;
 }

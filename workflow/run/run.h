@@ -25,3 +25,21 @@ struct run_outcome {
 // Tasks' failures are not this function's.
 bool run_request(struct context *context, const struct run_options *options,
                  struct run_outcome *outcome, struct error *error);
+
+// One line of a sweep: a run that has been accepted already, and that uses a planner after others.
+struct run_line {
+    struct planner *planner;
+    struct own_lease *own_lease;
+    int64_t id;
+    bool is_first; // of its sweep, so it gives the notices that are the same for all
+
+    void *owner;
+    bool (*on_queued)(void *owner, struct error *error); // as a waiting's
+    void (*on_reserved)(void *owner);                    // as a plan_run's
+    void (*on_started)(void *owner);
+};
+
+// As run_request. The planner may still owe the run's end, and the caller drops the lease. A line
+// that was never placed is left waiting in the store.
+bool run_one_line(struct context *context, const struct run_options *options,
+                  const struct run_line *line, struct run_outcome *outcome, struct error *error);
