@@ -2,11 +2,11 @@
 
 // Lines about the device itself, whoever is on it.
 function describeSlot(model, slot, ...groups) {
-  const { host, physical, model: gpuModel, uuid } = model.slot(slot);
+  const { host, physical, gpu } = model.slot(slot);
   const place = [
     host.domain.path,
     `${host.name} ${physical === null ? "CPU" : `GPU ${physical}`}`,
-    gpuModel,
+    gpu?.model,
   ];
   const share =
     model.shares[slot] && model.shares[slot] < 1000 ? `${model.shares[slot] / 1000} of it is ` : "";
@@ -14,7 +14,7 @@ function describeSlot(model, slot, ...groups) {
   const holder = model.holders[slot];
   return [
     element("p", place.filter(Boolean).join(" · ")),
-    uuid && element("p.muted", element("code", uuid)),
+    gpu?.uuid && element("p.muted", element("code", gpu.uuid)),
     holder !== 0 && element("p", `${share}held by ${model.holderText(holder)}`),
     state === QUEUED && element("p", "kept for a run that is waiting"),
     state === BUSY && element("p", "in use by another process"),

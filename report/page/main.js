@@ -46,9 +46,10 @@ function colourBy({ count, of, name }) {
     if (values.length) return values.map((value) => seriesColour(value, count));
     return model.firstAssignmentOfSlot[slot] === NONE ? [] : [NEUTRAL_COLOUR];
   };
+  map.colourOfAssignment = (assignment) =>
+    of(assignment) === NONE ? NEUTRAL_COLOUR : seriesColour(of(assignment), count);
   map.paint();
 
-  const key = (colour, text) => element("span", swatch(colour), text);
   const steps = Array.from({ length: Math.min(count, 16) }, (_, i) => i);
   const ramp = () =>
     steps.map((i) =>
@@ -59,10 +60,14 @@ function colourBy({ count, of, name }) {
       ? steps.map((i) => key(seriesColour(i, count), name(i)))
       : [element("span", name(0), element("span.ramp", ...ramp()), name(count - 1))];
   const states = model.statesPresent().map((state) => key(STATE_COLOURS[state], STATES[state]));
-  const sharing = model.nextAssignmentInSlot.some((assignment) => assignment !== NONE)
-    ? [element("span", "+ shared by several ranks")]
-    : [];
-  byId("legend").replaceChildren(...series, ...states, ...sharing);
+  const isShared = model.nextAssignmentInSlot.some((assignment) => assignment !== NONE);
+  const marks = model.hasBoxes
+    ? boxLegend(model)
+    : [
+        map.unfolded && element("span", "Numbers are ranks; GPU 0 is on the left."),
+        isShared && element("span", "+ shared by several ranks"),
+      ];
+  byId("legend").replaceChildren(...series, ...states, ...marks.filter(Boolean));
 }
 
 function showDetails(...lines) {

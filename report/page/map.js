@@ -28,6 +28,7 @@ class ClusterMap {
   constructor(model, container) {
     this.model = model;
     this.coloursOfSlot = () => [];
+    this.colourOfAssignment = () => NEUTRAL_COLOUR;
     this.lit = null; // for each slot, 1 + its index in litColours
     this.tileOfHost = new Map();
     this.tileOfElement = new WeakMap();
@@ -126,6 +127,7 @@ class ClusterMap {
     this.tilesBuilt++;
     tile.rows = tile.hosts.map((host) => this.slotsShown(host));
     tile.cells = new Map();
+    tile.marks = new Map(); // in a box, the assignment whose colour each node shows
     tile.element = this.unfolded ? this.buildUnfolded(tile) : this.buildFolded(tile);
     this.tileOfElement.set(tile.element, tile);
     this.observer.observe(tile.element);
@@ -148,7 +150,15 @@ class ClusterMap {
   buildUnfolded(tile) {
     const uplink = tile.uplink && uplinkLine(tile.uplink);
     const heading = tile.label && element("h3", muted(tile.level, " "), tile.label, uplink);
-    return element("div.tile.unfolded", heading, this.buildHosts(tile));
+    const hosts = this.model.hasBoxes ? this.buildBoxes(tile) : this.buildHosts(tile);
+    return element("div.tile.unfolded", heading, hosts);
+  }
+
+  buildBoxes(tile) {
+    const mark = (node, assignment) => tile.marks.set(node, assignment) && node;
+    const buildRow = (slot) => tile.cells.set(slot, buildBoxRow(this.model, slot, mark)).get(slot);
+    const boxes = tile.hosts.map((host, i) => buildBox(host, tile.rows[i].map(buildRow)));
+    return element("div", ...boxes);
   }
 
   // Shows one folded tile in full, under its neighbours; null shows none.
@@ -217,11 +227,17 @@ class ClusterMap {
   }
 
   paintTile(tile) {
+    for (const [node, assignment] of tile.marks)
+      node.style.backgroundColor = cssColour(this.colourOfAssignment(assignment));
     for (const [slot, cell] of tile.cells) {
-      cell.style.backgroundColor = cssColour(this.colourAt(slot));
-      cell.style.backgroundImage = this.lit ? "" : bandsOf(this.coloursOfSlot(slot, MOST_BANDS));
       cell.classList.toggle("lit", Boolean(this.lit?.[slot]));
       cell.classList.toggle("pointed", slot === this.pointed);
+      if (this.model.hasBoxes) {
+        cell.style.borderLeftColor = this.lit?.[slot] ? cssColour(this.colourAt(slot)) : "";
+        continue;
+      }
+      cell.style.backgroundColor = cssColour(this.colourAt(slot));
+      cell.style.backgroundImage = this.lit ? "" : bandsOf(this.coloursOfSlot(slot, MOST_BANDS));
     }
     if (!tile.canvas) return;
     const image = new ImageData(tile.canvas.width, tile.canvas.height);
@@ -259,7 +275,8 @@ class ClusterMap {
   }
 
   slotAt({ target, offsetX, offsetY }) {
-    if (target.dataset.slot) return Number(target.dataset.slot);
+    const cell = target.closest("[data-slot]");
+    if (cell) return Number(cell.dataset.slot);
     if (target.tagName !== "CANVAS") return NONE;
     const { rows } = this.tileOfElement.get(target.closest(".tile"));
     const row = rows[Math.floor((offsetY / target.clientHeight) * target.height)];

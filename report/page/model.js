@@ -48,6 +48,7 @@ class Model {
       this.slotCount += 1 + host.gpus.length;
       return host;
     });
+    this.hasBoxes = Boolean(kinds[0].nvlinks);
     this.hostsByName = new Map(this.hosts.map((host) => [host.name, host]));
     this.hostOfSlot = new Uint32Array(this.slotCount);
     this.states = new Uint8Array(this.slotCount);
@@ -122,8 +123,7 @@ class Model {
   slot(slot) {
     const host = this.hosts[this.hostOfSlot[slot]];
     const physical = slot === host.cpuSlot ? null : slot - host.cpuSlot - 1;
-    const [model, uuid] = host.gpus[physical] ?? [];
-    return { host, physical, model, uuid };
+    return { host, physical, gpu: host.gpus[physical] };
   }
 
   assignment(assignment) {

@@ -1,5 +1,6 @@
 #include "report/page/page.h"
 
+#include "base/units.h"
 #include "report/escape.h"
 #include "report/placement_data.h"
 #include "report/summary/summary.h"
@@ -12,11 +13,15 @@ __asm__(".pushsection .rodata\n"
         "page_style:\n" PAGE_FILE("page.css") ".byte 0\n"
         "page_body:\n" PAGE_FILE("body.html") ".byte 0\n"
         "page_script:\n"
-        PAGE_FILE("model.js") PAGE_FILE("search.js") PAGE_FILE("widgets.js") PAGE_FILE("map.js")
-        PAGE_FILE("time.js") PAGE_FILE("panels.js") PAGE_FILE("details.js") PAGE_FILE("main.js") ".byte 0\n"
+        PAGE_FILE("model.js") PAGE_FILE("search.js") PAGE_FILE("widgets.js") PAGE_FILE("box.js")
+        PAGE_FILE("map.js") PAGE_FILE("time.js") PAGE_FILE("panels.js") PAGE_FILE("details.js")
+        PAGE_FILE("main.js") ".byte 0\n"
         ".popsection");
 // clang-format on
 __attribute__((visibility("hidden"))) extern const char page_style[], page_body[], page_script[];
+
+// A cluster of up to so many hosts is drawn in full, with a row for each GPU.
+enum { MOST_BOXES = 4 };
 
 static void put_row(struct json_writer *json, const int64_t *numbers, size_t count)
 {
@@ -26,17 +31,41 @@ static void put_row(struct json_writer *json, const int64_t *numbers, size_t cou
     json_close(json);
 }
 
-static void put_kind(struct json_writer *json, const struct host_kind *kind)
+// Rows of [physical, a higher physical, lanes].
+static void put_nvlinks(struct json_writer *json, const struct gpu_set *gpus)
+{
+    json_open_list(json, "nvlinks", JSON_ONE_LINE);
+    for (uint32_t a = 0; a < gpus->count; a++)
+        for (uint32_t b = a + 1; b < gpus->count; b++) {
+            const int64_t row[] = {a, b, (int64_t)gpu_set_link(gpus, a, b) - LINK_NVLINK};
+            if (row[2] >= 0)
+                put_row(json, row, COUNT_OF(row));
+        }
+    json_close(json);
+}
+
+static void put_kind(struct arena *arena, struct json_writer *json, const struct host_kind *kind,
+                     bool in_full)
 {
     json_open_object(json, NULL, JSON_ONE_LINE);
     json_open_list(json, "gpus", JSON_ONE_LINE);
     for (uint32_t i = 0; i < kind->gpus->count; i++) {
-        json_open_list(json, NULL, JSON_ONE_LINE);
-        json_put(json, NULL, cell_text(kind->gpus->gpus[i].model));
-        json_put(json, NULL, cell_text(kind->gpus->gpus[i].uuid));
+        const struct gpu *gpu = &kind->gpus->gpus[i];
+        json_open_object(json, NULL, JSON_ONE_LINE);
+        json_put(json, "model", cell_text(gpu->model));
+        json_put(json, "uuid", cell_text(gpu->uuid));
+        if (in_full) {
+            json_put(json, "memory",
+                     cell_text(gpu->memory ? units_size(arena, gpu->memory) : NULL));
+            json_put(json, "island", cell_integer(kind->gpus->island[i]));
+            json_put(json, "mig_parent", cell_integer(gpu->mig_parent));
+            json_put(json, "partitioned", cell_integer(gpu->partitioned));
+        }
         json_close(json);
     }
     json_close(json);
+    if (in_full)
+        put_nvlinks(json, kind->gpus);
     json_open_list(json, "visible", JSON_ONE_LINE);
     for (uint32_t i = 0; i < kind->visible.count; i++)
         json_put(json, NULL, cell_integer(kind->visible.physical[i]));
@@ -44,7 +73,8 @@ static void put_kind(struct json_writer *json, const struct host_kind *kind)
     json_close(json);
 }
 
-static void put_cluster(struct json_writer *json, const struct cluster *cluster)
+static void put_cluster(struct arena *arena, struct json_writer *json,
+                        const struct cluster *cluster)
 {
     json_open_list(json, "levels", JSON_ONE_LINE);
     LIST_EACH (level, &cluster->levels)
@@ -62,7 +92,7 @@ static void put_cluster(struct json_writer *json, const struct cluster *cluster)
 
     json_open_list(json, "kinds", JSON_LINES);
     LIST_EACH (kind, &cluster->kinds)
-        put_kind(json, kind);
+        put_kind(arena, json, kind, cluster->hosts.count <= MOST_BOXES);
     json_close(json);
 
     json_open_list(json, "hosts", JSON_ONE_LINE);
@@ -123,6 +153,7 @@ static void put_jobs(struct json_writer *json, const struct plan *plan)
         json_put(json, "replicas", cell_integer(job->replicas));
         json_put(json, "ranks", cell_integer(job->ranks));
         json_put(json, "devices_per_task", cell_integer(job->devices_per_task));
+        json_put(json, "share", cell_integer(job->colocate_with == NO_JOB ? job_share(job) : 0));
         json_open_list(json, "meshes", JSON_ONE_LINE);
         LIST_EACH (mesh, &job->meshes)
             put_mesh(json, mesh);
@@ -264,7 +295,7 @@ static void write_data(struct arena *arena, FILE *file, const struct placement_v
     json_open_object(&json, NULL, JSON_LINES);
     placement_put_identity(&json, placement);
     json_put(&json, "state", cell_text(summary_state(arena, view)));
-    put_cluster(&json, placement->plan.cluster);
+    put_cluster(arena, &json, placement->plan.cluster);
     put_jobs(&json, &placement->plan);
     put_others(&json, view->others);
     placement_put_outcome(&json, placement);

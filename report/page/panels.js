@@ -28,6 +28,13 @@ function panel(title, items, cellsOf, ...intro) {
   return items.length || intro.length ? section : null;
 }
 
+// Lays out a panel whose rows have bars, and says what their colours mean.
+function withBars(section, ...keys) {
+  section?.classList.add("hops");
+  section?.firstChild.after(legend(...keys));
+  return section;
+}
+
 function fillHeader(model) {
   const { name, state, cost, hops, relaxed, notices, remarks, texts } = model.data;
   byId("name").textContent = name;
@@ -77,9 +84,10 @@ function hopsPanel({ data, jobs }) {
     axis.cluster,
   ];
   const nearToFar = [2, 5, 0, 1, 4, 3, 6, 7].map((i) => PALETTE[i]);
+  const colourOf = (tier) => nearToFar[tier % nearToFar.length];
   const describe = (axis) => {
     const parts = countsOf(axis)
-      .map((count, i) => ({ count, tier: tiers[i], colour: nearToFar[i % nearToFar.length] }))
+      .map((count, i) => ({ count, tier: tiers[i], colour: colourOf(i) }))
       .filter(({ count }) => count);
     const bar = element(
       "div.bar",
@@ -109,8 +117,9 @@ function hopsPanel({ data, jobs }) {
       aside(`${data.host_order_name} ${number(axis.host_order_cost)}`),
     ),
   ]);
-  section?.classList.add("hops");
-  return section;
+  const isUsed = (i) => data.hops.some((axis) => countsOf(axis)[i]);
+  const keys = tiers.map((tier, i) => isUsed(i) && key(colourOf(i), tier));
+  return withBars(section, element("span", "Pairs of ranks that talk:"), ...keys);
 }
 
 function evidence({ value, unit, detail }) {

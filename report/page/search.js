@@ -74,7 +74,7 @@ function findPlace(model, query) {
     };
 
   for (const { gpus, cpuSlot } of /^(gpu|mig)-./.test(query) ? model.hosts : []) {
-    const index = gpus.findIndex(([, uuid]) => uuid?.toLowerCase().startsWith(query));
+    const index = gpus.findIndex(({ uuid }) => uuid?.toLowerCase().startsWith(query));
     if (index !== NONE) return findInSlot(model, cpuSlot + 1 + index, gpus[index][1]);
   }
   return null;

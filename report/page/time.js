@@ -7,6 +7,8 @@ function meter(fraction, kind) {
   return element(kind ? `span.meter.${kind}` : "span.meter", filled);
 }
 
+const meterKey = (kind, text) => element("span", meter(1, kind), text);
+
 function axisLabel(axis, jobs) {
   return element(
     "span",
@@ -51,8 +53,12 @@ function timePanel({ data, jobs }) {
       aside(`${data.host_order_name} ${texts.host_order}`),
     ),
   ]);
-  section?.classList.add("hops");
-  return section;
+  return withBars(
+    section,
+    meterKey(null, "this plan"),
+    meterKey("bottleneck", "set by an uplink"),
+    meterKey("other", data.host_order_name),
+  );
 }
 
 function uplinksPanel({ uplinks }) {
@@ -62,6 +68,9 @@ function uplinksPanel({ uplinks }) {
     uplinkBar(uplink),
     element("span", aside(`${uplink.axis.axis} ${uplink.bytes} `), uplink.time),
   ]);
-  section?.classList.add("hops");
-  return section;
+  return withBars(
+    section,
+    meterKey(null, "part of its axis's time spent sending"),
+    meterKey("bottleneck", "sets that time"),
+  );
 }

@@ -59,6 +59,10 @@ function swatch(colour) {
   return node;
 }
 
+// An entry of a legend.
+const key = (colour, text) => element("span", swatch(colour), text);
+const legend = (...keys) => element("div.legend", ...keys);
+
 // Clicking it searches for `query`.
 function link(text, query = text) {
   const node = element("button.link", text);

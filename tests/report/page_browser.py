@@ -103,6 +103,10 @@ class Page(unittest.TestCase):
             self.each("#figures dd", "node.innerText")[:3], ["2.10 s", "2.10 s", "1.10 s"]
         )
         self.assertIn("1.00GB, rack uplink", self.text("#panels"))
+        self.assertEqual(
+            self.each("section .legend > span", "node.innerText")[:3],
+            ["this plan", "set by an uplink", "host order"],
+        )
         loads = self.each("#map .uplink", "node.innerText")
         self.assertEqual(loads, ["uplink 100% busy on dp: 8.00GB in 2.00 s"] * 2)
         self.assertEqual(len(self.each("#map .bottleneck", "1")), 2)
@@ -126,9 +130,36 @@ class Page(unittest.TestCase):
         self.browser.point("document.querySelector('h1')")
         self.assertEqual(self.lit(), groups)
 
+    def test_one_box_shows_indices_models_shares_and_nvlinks(self):
+        gpus = {"count": 4, "model": ["L40S", "A100", "T4", "A100"], "nvlink": [[1, 3]]}
+        on = {"hosts": [{"names": "box", "gpus": gpus | {"memory": "16GiB"}}]}
+        self.plan(on, {"name": "other", "model": "L40S", "share": 0.25}, name="other")
+        self.dpengine("drain", "box:2", "--reason", "fan")
+        notebook = {"name": "notebook", "model": "L40S", "replicas": 2, "share": 0.125}
+        self.plan(on, {"name": "train", "tasks": 2, "within": "nvlink"}, notebook)
+        parts = "[...node.querySelectorAll('.index, .facts > *, .users > *')].map(n => n.innerText)"
+        shared = ["notebook, 2 ranks 25%", "placement 1 25%", "free 50%"]
+        self.assertEqual(
+            self.each(".gpu", parts),
+            [
+                ["GPU 0", "L40S", "16GiB", *shared],
+                ["GPU 1", "A100", "16GiB · NVLink to 3", "train rank 0"],
+                ["GPU 2", "T4", "16GiB", "drained"],
+                ["GPU 3", "A100", "16GiB · NVLink to 1", "train rank 1"],
+            ],
+        )
+        widths = self.each(".gpu:first-child .bar > *", "node.offsetWidth")
+        self.assertEqual([round(8 * width / sum(widths)) for width in widths], [1, 1, 2, 4])
+        rows = self.each(".gpu", "node.getBoundingClientRect().toJSON()")
+        [line] = self.each(".board path", "node.getBoundingClientRect().toJSON()")
+        self.assertTrue(rows[1]["top"] < line["top"] < rows[1]["bottom"])
+        self.assertTrue(rows[3]["top"] < line["bottom"] < rows[3]["bottom"])
+        self.browser.point("document.querySelectorAll('.gpu')[3]")
+        self.assertEqual(self.each(".lit .index", "node.innerText"), ["GPU 1", "GPU 3"])
+
     def test_a_shared_gpu_shows_each_jobs_colour(self):
         guest = {"name": "guest", "colocate_with": "actor"}
-        self.plan(cluster(1, 1), {"name": "actor", "tasks": 2}, guest)
+        self.plan(cluster(1, 5), {"name": "actor", "tasks": 2}, guest)
         bands = self.each(".planned", "node.style.backgroundImage.match(/rgba?\\(.*?\\)/g)")
         self.assertEqual([len(set(colours or ())) for colours in bands], [2, 0])
         self.assertIn("shared by several ranks", self.text("#legend"))
@@ -136,7 +167,7 @@ class Page(unittest.TestCase):
     def test_groups_follow_nested_ids_and_every_mesh(self):
         meshes = [{"ids": [[0, 5, 2], [3, 4, 1]], "axes": ["a", "b"]}, {"ids": [5, 6, 7]}]
         meshes.append({"shape": [8, 1], "axes": ["all", "one"]})
-        self.plan(cluster(1, 1), {"name": "w", "mesh": meshes})
+        self.plan(cluster(1, 5), {"name": "w", "mesh": meshes})
         self.browser.type("#search", "a=0")
         self.assertEqual(self.lit(), [0, 2, 5])
         self.browser.type("#search", "5")
@@ -172,7 +203,7 @@ class Page(unittest.TestCase):
             self.assertEqual(len(set(self.each(".planned", "node.style.backgroundColor"))), colours)
 
     def test_holds_drains_relaxations_and_moves(self):
-        on, job = cluster(2, 2), {"name": "w", "tasks": 12, "within": "host"}
+        on, job = cluster(2, 3), {"name": "w", "tasks": 12, "within": "host"}
         self.plan(on, {"name": "other", "tasks": 3, "hosts": "n3"}, name="other")
         lost = self.plan(on, job, soft_placement=True)["assignments"][0]
         self.dpengine("drain", f"{lost['host']}:{lost['physical']}", "--reason", "test")
@@ -187,7 +218,7 @@ class Page(unittest.TestCase):
     def test_check_results(self):
         self.plan({"hosts": [{"names": "localhost", "gpus": {"count": 0}}]}, {"name": "w"})
         self.assertIn("1 passed", self.text("#panels"))
-        self.point_at_rank(0)
+        self.browser.point("document.querySelector('.gpu')")
         self.assertIn("check: passed", self.text("#details"))
 
     def test_names_stay_text(self):
@@ -199,8 +230,8 @@ class Page(unittest.TestCase):
         on = cluster(2, 1, model=MARKUP, rack_name="<img src=x>{}")
         on["defaults"]["gpus"]["memory"] = "1GiB"
         self.plan(on, job, name=MARKUP)
-        self.point_at_rank(0)
-        for part in ("h1", "#details", "#panels"):
+        self.browser.point("document.querySelector('.gpu')")
+        for part in ("h1", "#map", "#details", "#panels"):
             self.assertIn(MARKUP, self.text(part))
         self.browser.type("#search", MARKUP)
         self.assertEqual(self.each("img", "1"), [])
