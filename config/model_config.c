@@ -5,6 +5,7 @@
 #include "base/units.h"
 #include "config/architectures.h"
 #include "config/field.h"
+#include "config/source.h"
 
 enum { MAX_SIZE = 1 << 24 }; // of a width or a count
 
@@ -292,6 +293,13 @@ static bool read_architecture(struct config_reader *reader)
            (reader->defaults = read_defaults(reader, reader->architecture->defaults)) &&
            (reader->keys == reader->root || (reader->nested_defaults = read_defaults(
                                                  reader, reader->architecture->nested_defaults)));
+}
+
+const struct source *model_config_source(struct arena *arena, const char *path, struct error *error)
+{
+    if (path_is_folder(path))
+        path = text_format(arena, "%s/config.json", path);
+    return source_read(arena, path, error);
 }
 
 const struct model_config *model_config_read(struct arena *arena, const struct yaml_node *root,

@@ -11,6 +11,9 @@ struct model_config {
     const char *mlp_key, *expert_key; // of the widths of an MLP and of an expert
 };
 
+// `path` is the file, or the model's folder.
+const struct source *model_config_source(struct arena *arena, const char *path,
+                                         struct error *error);
 const struct model_config *model_config_read(struct arena *arena, const struct yaml_node *root,
                                              struct error *error);
 // These take the usual name of a key. The first gives the file's spelling of it, and the second

@@ -1,0 +1,8 @@
+// A commented request that trains the model of a config.json, for a user to start from.
+#pragma once
+
+#include "base/error.h"
+
+// `gpus` is 0 for the fewest hosts' worth that hold the model. `path` is the file or its folder.
+const char *model_request_text(struct arena *arena, const char *path, uint32_t gpus,
+                               struct error *error);
