@@ -88,6 +88,10 @@ const char *lease_text(struct arena *arena, const struct lease *lease)
     add_text(&json, "mark", lease->run_identity);
     add_text(&json, "name", lease->name);
     add_text(&json, "queue", lease->queue);
+    add_text(&json, "store", lease->store);
+    add_text(&json, "command", lease->command);
+    if (lease->id)
+        text_add_format(&json, "\"id\":%jd,", (intmax_t)lease->id);
     text_add_format(&json, "\"since\":%jd,\"waiting\":%s,\"gpus\":[", (intmax_t)lease->since,
                     lease->waiting ? "true" : "false");
     LIST_EACH (gpu, &lease->gpus) {
@@ -111,6 +115,17 @@ const char *lease_text(struct arena *arena, const struct lease *lease)
 static const char *copy_of(struct arena *arena, const char *text)
 {
     return text ? text_copy(arena, text, strlen(text)) : NULL;
+}
+
+// For keys that a lease need not have.
+static const char *text_at(struct arena *arena, const json_t *json, const char *key)
+{
+    return copy_of(arena, json_string_value(json_object_get(json, key)));
+}
+
+static int64_t number_at(const json_t *json, const char *key)
+{
+    return MAX(json_integer_value(json_object_get(json, key)), 0);
 }
 
 static bool parse_gpu(struct arena *arena, json_t *json, struct lease *lease)
@@ -147,6 +162,9 @@ bool lease_parse(struct arena *arena, const char *text, struct lease *lease)
         *lease = (struct lease){.run_identity = copy_of(arena, run_identity),
                                 .name = copy_of(arena, name),
                                 .queue = copy_of(arena, queue),
+                                .store = text_at(arena, json, "store"),
+                                .id = number_at(json, "id"),
+                                .command = text_at(arena, json, "command"),
                                 .since = since,
                                 .waiting = waiting};
     for (size_t i = 0; ok && i < json_array_size(gpus); i++)

@@ -14,6 +14,11 @@ struct leased_gpu {
 struct lease {
     const char *run_identity;
     const char *user, *name;
+    // The store's absolute path, the run's id in it, and its command with no secrets. Each is NULL
+    // or 0 where unknown.
+    const char *store;
+    int64_t id;
+    const char *command;
     int64_t since; // when the run first looked for room, in nanoseconds since 1970
     bool waiting;  // it is a queue entry, and `gpus` are those that the run could use
     LIST(struct leased_gpu) gpus;

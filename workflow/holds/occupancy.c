@@ -81,6 +81,8 @@ bool occupancy_read(struct arena *arena, const struct occupancy_query *query,
 {
     struct occupancy found = {.usage = usage_new(arena, query->cluster)};
     struct leases leases;
+    if (query->own_lease)
+        own_lease_name_store(query->own_lease, store_file_path(query->store));
     if (!read_store(query, found.usage, error) || !read_leases(arena, query, &leases, error))
         return false;
     add_leases(arena, query, &leases, &found);

@@ -1,6 +1,7 @@
 #include "workflow/holds/own_lease.h"
 
 #include <netinet/in.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -12,6 +13,8 @@
 #include "workflow/holds/lease_folder.h"
 #include "workflow/holds/marker.h"
 #include "workflow/holds/run_identity.h"
+
+enum { LONGEST_COMMAND = 1024 };
 
 struct own_lease {
     struct arena *arena;
@@ -55,6 +58,34 @@ const struct lease *own_lease_current(const struct own_lease *own)
     return &own->lease;
 }
 
+void own_lease_describe(struct own_lease *own, int64_t id, const char *command)
+{
+    if (id)
+        own->lease.id = id;
+    if (command && (!own->lease.command || strncmp(own->lease.command, command, LONGEST_COMMAND)))
+        own->lease.command = text_format(own->arena, "%.*s", LONGEST_COMMAND, command);
+}
+
+void own_lease_name_store(struct own_lease *own, const char *path)
+{
+    if (own->lease.store)
+        return;
+    char *folder = *path == '/' ? NULL : getcwd(NULL, 0);
+    own->lease.store = text_format(own->arena, "%s%s%s", folder ? folder : "", folder ? "/" : "", path);
+    free(folder);
+}
+
+// `lease`, with all that stays the same throughout the run.
+static struct lease as_own(const struct own_lease *own, struct lease lease)
+{
+    lease.run_identity = own->lease.run_identity;
+    lease.since = own->lease.since;
+    lease.store = own->lease.store;
+    lease.id = own->lease.id;
+    lease.command = own->lease.command;
+    return lease;
+}
+
 static void unlock(struct own_lease *own)
 {
     if (own->folder_lock >= 0)
@@ -80,7 +111,8 @@ static uint64_t digest_of_gpus(struct arena *arena, const struct own_lease *own,
         text_equal(lease.run_identity, own->lease.run_identity))
         return 0;
     lease.ports.count = 0;
-    lease.queue = NULL;
+    lease.queue = lease.command = NULL;
+    lease.id = 0;
     const char *text = lease_text(arena, &lease);
     return hash_bytes(text, strlen(text)) | 1;
 }
@@ -160,8 +192,7 @@ bool own_lease_was_overtaken(const struct own_lease *own)
 static bool change_and_unlock(struct own_lease *own, struct lease lease, bool checks,
                               struct error *error)
 {
-    lease.run_identity = own->lease.run_identity;
-    lease.since = own->lease.since;
+    lease = as_own(own, lease);
     bool written = write_file(own, &lease, error) && (!checks || look_again(own, error));
     unlock(own);
     return written;
@@ -202,8 +233,20 @@ void own_lease_drop(struct own_lease *own)
         close(own->file);
     }
     own->file = -1;
-    own->lease = (struct lease){own->lease.run_identity, .since = own->lease.since};
+    own->lease = as_own(own, (struct lease){0});
     unlock(own);
+}
+
+bool own_lease_show(struct own_lease *own, const char *name, struct error *error)
+{
+    return change_and_unlock(own, (struct lease){.name = name}, false, error);
+}
+
+void own_lease_forget(struct own_lease *own)
+{
+    if (own->file >= 0)
+        close(own->file);
+    own->file = -1;
 }
 
 void own_lease_empty(struct own_lease *own)

@@ -16,6 +16,15 @@ struct own_lease *own_lease_new(struct arena *arena, struct error *error);
 // This process joins a run that is led from elsewhere.
 struct own_lease *own_lease_for_agent(struct arena *arena, const char *run_identity);
 const struct lease *own_lease_current(const struct own_lease *own);
+// What other users are told of the run, from the next change of its lease on. A 0 or a NULL changes
+// nothing.
+void own_lease_describe(struct own_lease *own, int64_t id, const char *command);
+void own_lease_name_store(struct own_lease *own, const char *path);
+
+// Makes a lease with nothing in it, whose lock shows that this process lives.
+bool own_lease_show(struct own_lease *own, const char *name, struct error *error);
+// For a forked child: closes the lease's file, and leaves it to the parent.
+void own_lease_forget(struct own_lease *own);
 
 // Reads every lease, this one included, and keeps other processes from changing theirs.
 bool own_lease_lock(struct own_lease *own, struct arena *arena, struct leases *leases,

@@ -188,6 +188,7 @@ static bool settle_lease(struct planner *planner, const struct plan *plan, struc
     struct own_lease *own = planner->placing.lease;
     if (!own)
         return true;
+    own_lease_describe(own, planner->placing.run.id, planner->placing.run.command);
     if (plan)
         return own_lease_hold(own, plan, error);
     if (planner->placing.restart)
