@@ -295,6 +295,29 @@ bool units_parse_duration(const char *text, struct place place, int64_t *seconds
     return true;
 }
 
+bool units_parse_time_limit(const char *text, struct place place, int64_t *seconds,
+                            struct error *error)
+{
+    static const char *const others[] = {"unlimited", "infinite", "inf",   "forever",
+                                         "never",     "off",      "false", "no"};
+    if (strcasecmp(text, "none") == 0) {
+        *seconds = NO_TIME_LIMIT;
+        return true;
+    }
+    bool means_none = text_equal(text, "0") || text_equal(text, "-1");
+    for (size_t i = 0; i < COUNT_OF(others); i++)
+        means_none |= strcasecmp(text, others[i]) == 0;
+    int64_t limit = 0;
+    if (!means_none && !units_parse_duration(text, place, &limit, error))
+        return false;
+    if (limit > 0) {
+        *seconds = limit;
+        return true;
+    }
+    error_at(error, place, "a time limit must be a second or more, not \"%s\"", text);
+    return error_help(error, "for no limit, write none");
+}
+
 const char *units_count(struct arena *arena, uint64_t count)
 {
     if (count < 1000)

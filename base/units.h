@@ -18,6 +18,10 @@ bool units_parse_speed(const char *text, struct place place, uint64_t *speed, st
 // "90s", "12h", "1h30m", "2 days".
 bool units_parse_duration(const char *text, struct place place, int64_t *seconds,
                           struct error *error);
+// A limit on time: a duration of a second or more, or "none", which gives NO_TIME_LIMIT.
+#define NO_TIME_LIMIT INT64_C(-1)
+bool units_parse_time_limit(const char *text, struct place place, int64_t *seconds,
+                            struct error *error);
 
 // "16,384".
 const char *units_count(struct arena *arena, uint64_t count);

@@ -66,6 +66,9 @@ bool option_set(const struct option_spec *option, const char *text, int64_t now_
                    name_in_refusal(option, error);
         *(int64_t *)option->field = option->implied_seconds;
         break;
+    case OPTION_IS_TIME_LIMIT:
+        return units_parse_time_limit(text, nowhere, option->field, error) ||
+               name_in_refusal(option, error);
     case OPTION_IS_TIME:
         return timestamp_parse(text, now_ms, option->field, error);
     }

@@ -21,6 +21,7 @@ enum option_type {
     OPTION_IS_ENUM,
     OPTION_IS_COUNT,
     OPTION_IS_DURATION,
+    OPTION_IS_TIME_LIMIT,
     OPTION_IS_TIME,
 };
 
@@ -64,6 +65,9 @@ struct option_spec {
 #define OPTION_DURATION_OR(lvalue, implied)                                        \
     .type = OPTION_IS_DURATION, OPTION_FIELD(lvalue, int64_t), .argument = "TIME", \
     .argument_optional = true, .implied_seconds = (implied)
+// A duration, or "none" for NO_TIME_LIMIT.
+#define OPTION_TIME_LIMIT(lvalue) \
+    .type = OPTION_IS_TIME_LIMIT, OPTION_FIELD(lvalue, int64_t), .argument = "TIME"
 // "2027-01-02 03:00" or "2h ago".
 #define OPTION_TIME(lvalue) \
     .type = OPTION_IS_TIME, OPTION_FIELD(lvalue, struct period), .argument = "TIME"

@@ -10,7 +10,7 @@
 #define REQUEST_KEYS(KEY) \
     KEY(name) KEY(cluster) KEY(soft_placement) KEY(gpus) KEY(hold) KEY(within) KEY(framework) \
     KEY(jobs) KEY(rules) KEY(restarts) KEY(spares) KEY(hang_after) KEY(progress) KEY(log_dir) \
-    KEY(on_drain) KEY(terminal_ranks) KEY(pairs) KEY(srun_options)
+    KEY(on_drain) KEY(terminal_ranks) KEY(pairs) KEY(srun_options) KEY(time)
 #define JOB_KEYS(KEY) \
     KEY(name) KEY(replicas) KEY(tasks) KEY(devices_per_task) KEY(device) KEY(model) KEY(memory) \
     KEY(share) KEY(cpus) KEY(host_memory) KEY(hosts) KEY(labels) KEY(max_tasks_per_host) \
@@ -28,7 +28,7 @@
 #define RULE_KEYS(KEY) KEY(match) KEY(device) KEY(hosts)
 #define CLUSTER_KEYS(KEY) \
     KEY(name) KEY(levels) KEY(nvlink_level) KEY(oversubscription) KEY(rails) KEY(defaults) \
-    KEY(hosts) KEY(in_use) KEY(finished_placements)
+    KEY(hosts) KEY(in_use) KEY(finished_placements) KEY(launcher) KEY(example)
 #define USE_KEYS(KEY) KEY(hosts) KEY(gpus) KEY(physical) KEY(cpus) KEY(memory) KEY(placement)
 #define HOST_KEYS(KEY) \
     KEY(names) KEY(at) KEY(cpus) KEY(memory) KEY(gpus) KEY(nics) KEY(visible) KEY(labels)

@@ -172,8 +172,7 @@ struct request_file *request_read(struct arena *arena, const struct source *sour
                  read_cluster(arena, keys.cluster, file, error) &&
                  read_soft_placement(keys.soft_placement, &request->soft, error) &&
                  read_gpus(arena, keys.gpus, &request->gpus, error) &&
-                 read_duration(keys.hold, "hold the devices until they are released",
-                               &request->hold_seconds, error) &&
+                 read_time_limit(keys.hold, &request->hold_seconds, error) &&
                  read_run_rules(arena, &keys, &request->run, error) &&
                  read_domain(keys.within, &request->within, error) &&
                  read_framework(keys.framework, &request->framework, error) &&

@@ -67,7 +67,7 @@ bool store_end_attempt(struct store *store, int64_t placement, const struct atte
             " suspected_host = ?, suspected_physical = ?, suspected_uuid = ?, evidence = ?,"
             " last_lines = ? WHERE run = ? AND number = ?",
             sql_integer(store->now), sql_text(attempt_outcome_name(end->outcome)),
-            end->exit_status == NO_EXIT_STATUS ? sql_null() : sql_integer(end->exit_status),
+            runs_exit_status(end->exit_status),
             sql_text(end->outcome == ATTEMPT_CANCELLED ? NULL : end->first_failed_task),
             sql_text(end->blamed.host), gpu_of(end->blamed), sql_text(end->blamed.uuid),
             sql_text(end->suspected.host), gpu_of(end->suspected), sql_text(end->suspected.uuid),
@@ -113,7 +113,8 @@ bool store_end_run(struct store *store, int64_t id, const struct attempt_end *en
 {
     if (!store_end_attempt(store, id, end, error))
         return false;
-    runs_end(store, attempt_on(store, id).run, store->now);
+    runs_end(store, attempt_on(store, id).run, store->now, (enum run_state)end->outcome,
+             end->exit_status);
     const char *detail = detail_of(store->arena, end);
 
     sqlite3_stmt *query =

@@ -154,9 +154,8 @@ bool store_unreserve(struct store *store, struct error *error)
 
 bool store_answers_for_run(struct store *store, const char *run_identity)
 {
+    const char *text = "SELECT 1 FROM hold WHERE " IN_SCOPE " AND ?2 IN"
+                       " (reserved_for, (SELECT identity FROM run WHERE run.id = hold.run))";
     return sql_first_integer(
-        store, SQL_QUERY(store,
-                         "SELECT 1 FROM run WHERE " IN_SCOPE " AND identity = ?2"
-                         " UNION ALL SELECT 1 FROM hold WHERE " IN_SCOPE " AND reserved_for = ?2",
-                         sql_text(store->setup.allocation), sql_text(run_identity)));
+        store, SQL_QUERY(store, text, sql_text(store->setup.allocation), sql_text(run_identity)));
 }

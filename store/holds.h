@@ -62,6 +62,6 @@ bool store_reserve(struct store *store, const struct plan *plan, const char *run
                    struct error *error);
 bool store_unreserve(struct store *store, struct error *error);
 
-// Whether store_read_usage counts the devices of the run with this identity, or would but for a
-// release by force. A failure gives false, and is reported by store_commit.
+// Whether store_read_usage counts the devices of the run with this identity, which it does not
+// after a release by force. A failure gives false, and is reported by store_commit.
 bool store_answers_for_run(struct store *store, const char *run_identity);

@@ -1,69 +1,22 @@
 // The reading half of store/placements.h.
 #include "store/placements.h"
 
-#include <inttypes.h>
-#include <stdlib.h>
-#include <string.h>
-
 #include "store/attempts.h"
 #include "store/checks.h"
 #include "store/private/caveats.h"
 #include "store/private/documents.h"
 #include "store/private/placement_row.h"
 #include "store/private/rank_rows.h"
+#include "store/private/refs.h"
 #include "store/private/resolved.h"
 #include "store/private/spare_rows.h"
-
-static bool is_id(const char *ref)
-{
-    size_t digits = strspn(ref, "0123456789");
-    return digits && digits < 19 && !ref[digits];
-}
-
-// Inside an allocation, a name is that allocation's, or else one from outside any.
-static int64_t find_name(struct store *store, const char *name)
-{
-    const char *text = "SELECT id FROM placement WHERE name = ?1 AND user = ?2"
-                       " AND (?3 OR allocation IS ?4) ORDER BY id DESC LIMIT 1";
-    const char *allocation = store->setup.allocation;
-    struct sql_value values[] = {sql_text(name), sql_text(store->setup.user),
-                                 sql_integer(!allocation), sql_text(allocation)};
-    int64_t id = sql_first_integer(store, sql_query(store, text, values, COUNT_OF(values)));
-    values[3] = sql_null();
-    return id ? id : sql_first_integer(store, sql_query(store, text, values, COUNT_OF(values)));
-}
-
-static bool explain_unknown(struct store *store, const char *ref, struct error *error)
-{
-    const char *what = is_id(ref) ? text_format(store->arena, "there is no placement %s", ref)
-                                  : text_format(store->arena, "%s has no placement named \"%s\"",
-                                                store->setup.user, ref);
-    error_fail(error, STATUS_INPUT, "%s in the store \"%s\"", what, store->setup.path);
-
-    sqlite3_stmt *query =
-        SQL_QUERY(store, "SELECT id, user FROM placement WHERE name = ? ORDER BY id DESC LIMIT 1",
-                  sql_text(ref));
-    if (sql_next(store, query))
-        return error_help(error, "placement %" PRId64 " of %s has that name: give its id",
-                          sql_integer_at(query, 0), sql_text_at(store, query, 1));
-
-    struct strings names = {0};
-    query = SQL_QUERY(store, "SELECT name FROM placement WHERE user = ? ORDER BY id DESC LIMIT 200",
-                      sql_text(store->setup.user));
-    while (!is_id(ref) && sql_next(store, query))
-        LIST_ADD(store->arena, &names, sql_text_at(store, query, 0));
-    const char *closest = text_closest(ref, names.items, names.count);
-    if (closest)
-        return error_help(error, "did you mean \"%s\"?", closest);
-    return error_help(error, "`dpengine history` lists the placements");
-}
 
 bool store_find(struct store *store, const char *ref, struct placement_row *row,
                 struct error *error)
 {
-    bool found = (is_id(ref) && placement_row_read(store, strtoll(ref, NULL, 10), row)) ||
-                 placement_row_read(store, find_name(store, ref), row);
-    return sql_succeeded(store, error) && (found || explain_unknown(store, ref, error));
+    bool found = placement_row_read(store, ref_as_id(ref), row) ||
+                 placement_row_read(store, ref_find_newest_placement(store, ref), row);
+    return sql_succeeded(store, error) && (found || ref_explain_unknown(store, ref, error));
 }
 
 bool store_read_rank_map(struct store *store, int64_t id, struct rank_map *rank_map,

@@ -11,7 +11,7 @@ struct recording {
     bool is_held_plan;
     const char *command;      // of a run, quoted as for a shell; else NULL
     const char *run_identity; // of a run, which gets an attempt on the placement; else NULL
-    int64_t run_id;           // that of its first placement; 0 if this is the first
+    int64_t run_id;           // 0 for a run that is not in the store yet
     // The placement that the run is on, which this one replaces; or 0. Its attempt must have been
     // ended, unless it has started no task and so is kept.
     int64_t moves_from;

@@ -99,14 +99,15 @@ bool store_record(struct store *store, struct placement *placement,
                    old.id, name);
         return error_help(error, "stop its run first, or give this request another `name`");
     }
-    if (!store_unreserve(store, error))
+    int64_t id;
+    struct attempt_id attempt = {.run = recording->run_id};
+    if (!runs_choose_ids(store, name, &attempt.run, &id, error) || !store_unreserve(store, error))
         return false;
 
-    int64_t id = runs_next_id(store);
     struct held_devices held = held_devices_of_plan(store->arena, plan);
-    struct attempt_id attempt = {0};
-    if (recording->run_identity) {
-        attempt.run = recording->run_id ? recording->run_id : id;
+    if (!recording->run_identity) {
+        attempt.run = 0;
+    } else {
         runs_make_live(store, attempt.run, id, name, recording->run_identity, recording->command);
         attempt.number = recording->keeps_attempt
                              ? runs_move_attempt(store, attempt.run, old.id, id)

@@ -43,6 +43,7 @@ static void detach(struct store *store)
 {
     sql_close(store);
     file_close(store);
+    waiters_forget(store);
     store->is_copy = store->usage_is_current = false;
     store->reservation = 0;
 }
@@ -146,7 +147,7 @@ static bool lock_and_refresh(struct store *store, bool writing, struct strings *
         return false;
     store->now = store->setup.clock();
     store->file_now = 0;
-    hold_states_refresh(store, allocations);
+    hold_states_refresh(store, writing, allocations);
     return sql_succeeded(store, error);
 }
 

@@ -11,7 +11,7 @@
 #include "config/source.h"
 #include "os/clock.h"
 
-#define SHARED_FOLDER "/var/lib/dpengine"
+#define SITE_FOLDER "/var/lib/dpengine"
 
 // An empty variable counts as unset.
 static const char *variable(const char *name)
@@ -42,6 +42,21 @@ static bool name_store(struct context *context, const char *setting, const char 
     return true;
 }
 
+// A mistyped folder must not mean a second store, and no limits.
+static bool find_site(struct context *context, struct error *error)
+{
+    const char *named = variable("DPENGINE_SITE");
+    const char *path = named ? path_expand_home(context->arena, named) : SITE_FOLDER;
+    struct stat status;
+    int cause = stat(path, &status) ? errno : S_ISDIR(status.st_mode) ? 0 : ENOTDIR;
+    context->site_folder = cause ? NULL : path;
+    if (!cause || !named)
+        return true;
+    error_fail(error, STATUS_INPUT, "DPENGINE_SITE is \"%s\", which cannot be used: %s", path,
+               strerror(cause));
+    return error_help(error, "name the folder that has your site's files, or unset the variable");
+}
+
 static bool find_store(struct context *context, const char *option, const struct passwd *account,
                        struct error *error)
 {
@@ -49,9 +64,8 @@ static bool find_store(struct context *context, const char *option, const struct
     if (typed)
         return name_store(context, option ? "--db" : "DPENGINE_DB", typed, error);
 
-    struct stat shared;
-    if (stat(SHARED_FOLDER, &shared) == 0 && S_ISDIR(shared.st_mode)) {
-        context->store_path = SHARED_FOLDER "/placements.db";
+    if (context->site_folder) {
+        context->store_path = text_format(context->arena, "%s/placements.db", context->site_folder);
         context->store_is_for_everyone = true;
         return true;
     }
@@ -90,7 +104,8 @@ struct context *context_new(struct arena *arena, const char *store_option, struc
     const char *ends_at = variable("SLURM_JOB_END_TIME");
     context->allocation_ends_at = context->allocation && ends_at ? strtoll(ends_at, NULL, 10) : 0;
     context_update_time(context);
-    return find_store(context, store_option, account, error) ? context : NULL;
+    return find_site(context, error) && find_store(context, store_option, account, error) ? context
+                                                                                          : NULL;
 }
 
 void context_update_time(struct context *context)

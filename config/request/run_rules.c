@@ -6,7 +6,16 @@
 #include "base/number_list.h"
 #include "base/units.h"
 
-bool read_duration(struct field field, const char *without, int64_t *seconds, struct error *error)
+bool read_time_limit(struct field field, int64_t *seconds, struct error *error)
+{
+    const char *text = NULL;
+    return !field.node || (field_word(field, &text, error) &&
+                           units_parse_time_limit(text, field.node->place, seconds, error));
+}
+
+// A second or more. `without` says what leaving the key out does.
+static bool read_duration(struct field field, const char *without, int64_t *seconds,
+                          struct error *error)
 {
     const char *text = NULL;
     if (!field.node)
@@ -79,6 +88,7 @@ bool read_run_rules(struct arena *arena, const union request_keys *keys, struct 
 {
     return field_count(keys->restarts, 0, MAX_RESTARTS, &rules->restarts, error) &&
            field_count(keys->spares, 0, MAX_HOSTS, &rules->spares, error) &&
+           read_time_limit(keys->time, &rules->time_seconds, error) &&
            read_duration(keys->hang_after, "let tasks be silent for any time",
                          &rules->hang_after_seconds, error) &&
            read_line(keys->progress, &rules->progress, error) &&

@@ -6,5 +6,5 @@
 
 bool read_run_rules(struct arena *arena, const union request_keys *keys, struct run_rules *rules,
                     struct error *error);
-// A second or more. `without` says what leaving the key out does.
-bool read_duration(struct field field, const char *without, int64_t *seconds, struct error *error);
+// A second or more, or `none` for NO_TIME_LIMIT.
+bool read_time_limit(struct field field, int64_t *seconds, struct error *error);

@@ -7,7 +7,7 @@
 #include "store/private/file.h"
 #include "store/private/runs.h"
 
-enum { SLURM_ANSWER_LASTS = 10 * SECOND };
+enum { SLURM_ANSWER_LASTS = 10 * SECOND, WAITERS_SAMPLED = 16 };
 
 struct hold_row {
     int64_t id, expires_at, run;
@@ -58,6 +58,52 @@ static void find_dead_runs(struct store *store, struct strings *unknown)
     }
 }
 
+static bool note_waiter(struct store *store, const char *waiter, bool is_over)
+{
+    struct arena *arena = &store->waiter_arena;
+    waiter = text_copy(arena, waiter, strlen(waiter));
+    map_add(arena, &store->waiters, waiter, strlen(waiter), is_over);
+    if (is_over)
+        LIST_ADD(arena, &store->dead_waiters, waiter);
+    return is_over;
+}
+
+bool waiter_has_died(struct store *store, const char *waiter)
+{
+    uint32_t known = map_find(&store->waiters, waiter, strlen(waiter));
+    return known != MAP_ABSENT
+               ? known
+               : note_waiter(store, waiter,
+                             store->setup.run_lives && !store->setup.run_lives(waiter));
+}
+
+// A waiting run holds nothing, so nobody has to know at once that it has died. To keep a long queue
+// from slowing every command, a process looks at only a few waiters, in its first writing or
+// auditing transaction. A reader also asks about those whose rows it reads.
+static void sample_waiters(struct store *store, struct strings *unknown)
+{
+    sqlite3_stmt *query =
+        SQL_QUERY(store,
+                  "SELECT waiter, (SELECT allocation FROM run WHERE waiter = w.waiter) FROM"
+                  " (SELECT waiter FROM run WHERE waiter NOT NULL GROUP BY 1"
+                  " ORDER BY random() LIMIT ?) w",
+                  sql_integer(WAITERS_SAMPLED));
+    while (sql_next(store, query)) {
+        const char *waiter = sql_peek_text(store, query, 0);
+        if (waiter && allocation_ended(store, sql_peek_text(store, query, 1), unknown))
+            note_waiter(store, waiter, true);
+        else if (waiter)
+            waiter_has_died(store, waiter);
+    }
+}
+
+void waiters_forget(struct store *store)
+{
+    arena_free(&store->waiter_arena);
+    store->waiters = (struct map){0};
+    store->dead_waiters = (struct strings){0};
+}
+
 bool hold_is_overdue(struct store *store, int64_t expires_at)
 {
     return expires_at && expires_at <= store->now && expires_at <= file_clock(store);
@@ -104,13 +150,16 @@ static enum hold_state state_named(const char *name)
                                          : HOLD_IDLE;
 }
 
-void hold_states_refresh(struct store *store, struct strings *unknown)
+void hold_states_refresh(struct store *store, bool writing, struct strings *unknown)
 {
     if (store->now - store->allocations_asked_at > SLURM_ANSWER_LASTS) {
         store->allocations = (struct map){0};
         store->allocations_asked_at = store->now;
     }
     find_dead_runs(store, unknown);
+    waiters_forget(store);
+    if ((writing || store->is_audit) && !store->has_sampled_waiters)
+        sample_waiters(store, unknown);
     store->changed_holds.count = 0;
     sqlite3_stmt *query =
         SQL_QUERY(store,
@@ -143,7 +192,7 @@ void hold_states_ask_slurm(struct store *store, const struct strings *allocation
 
 bool hold_states_need_recording(const struct store *store)
 {
-    return store->dead_runs.count || store->changed_holds.count;
+    return store->dead_runs.count || store->dead_waiters.count || store->changed_holds.count;
 }
 
 void hold_states_record(struct store *store)
@@ -152,13 +201,16 @@ void hold_states_record(struct store *store)
         store->usage_is_current = false;
     LIST_EACH (run, &store->dead_runs)
         runs_abandon(store, run);
+    LIST_EACH (waiter, &store->dead_waiters)
+        runs_abandon_waiting(store, *waiter);
+    store->has_sampled_waiters = true;
     LIST_EACH (change, &store->changed_holds) {
         if (change->end_reason)
             hold_end(store, change->id, change->ended_at, change->end_reason, NULL);
         else
             hold_make_idle(store, change->id);
     }
-    store->dead_runs.count = store->changed_holds.count = 0;
+    store->dead_runs.count = store->dead_waiters.count = store->changed_holds.count = 0;
 }
 
 // Each item starts with its id.

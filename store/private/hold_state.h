@@ -7,7 +7,7 @@
 #include "store/private/sql.h"
 
 // Finds the differences. Lists in `unknown` the allocations that Slurm has to be asked about.
-void hold_states_refresh(struct store *store, struct strings *unknown);
+void hold_states_refresh(struct store *store, bool writing, struct strings *unknown);
 // Call it with no lock held, since Slurm may be slow, and then refresh again.
 void hold_states_ask_slurm(struct store *store, const struct strings *allocations);
 bool hold_states_need_recording(const struct store *store);
@@ -22,6 +22,10 @@ bool hold_has_ended(const struct store *store, int64_t id);
 enum hold_state hold_state_at(struct store *store, int64_t id, sqlite3_stmt *query, int column);
 // NULL if the run is as its row says.
 const struct dead_run *run_found_dead(const struct store *store, int64_t run);
+// `waiter` is the run identity of a waiting run.
+bool waiter_has_died(struct store *store, const char *waiter);
+// Frees what this transaction has found out about waiters.
+void waiters_forget(struct store *store);
 
 // Frees a hold's devices, and records the end of its placement. A run that is on it stays live.
 void hold_end(struct store *store, int64_t id, int64_t at, const char *reason, const char *detail);

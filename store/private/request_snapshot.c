@@ -301,6 +301,7 @@ static void put_run_rules(struct snapshot_writer *out, const struct run_rules *r
     snapshot_put_text(out, rules->terminal_ranks);
     snapshot_put_text(out, rules->pairs);
     snapshot_put_strings(out, &rules->srun_options);
+    snapshot_put_number(out, (uint64_t)rules->time_seconds);
     snapshot_end(out, start);
 }
 
@@ -316,6 +317,7 @@ static struct run_rules take_run_rules(struct snapshot_part *outer)
     rules.terminal_ranks = snapshot_optional_text(&in);
     rules.pairs = snapshot_optional_text(&in);
     rules.srun_options = snapshot_strings(&in);
+    rules.time_seconds = (int64_t)snapshot_number(&in);
     return rules;
 }
 

@@ -1,5 +1,7 @@
 #include "store/private/runs.h"
 
+#include <inttypes.h>
+
 int64_t runs_next_id(struct store *store)
 {
     const char *last = "SELECT max(coalesce((SELECT max(id) FROM placement), 0),"
@@ -7,19 +9,42 @@ int64_t runs_next_id(struct store *store)
     return sql_first_integer(store, sql_query(store, last, NULL, 0)) + 1;
 }
 
+bool runs_choose_ids(struct store *store, const char *name, int64_t *run, int64_t *placement,
+                     struct error *error)
+{
+    *placement = runs_next_id(store);
+    sqlite3_stmt *query = SQL_QUERY(store,
+                                    "SELECT outcome IS 'cancelled' OR cancelled_by NOT NULL, "
+                                    "placement FROM run WHERE id = ? AND name = ? AND user = ?",
+                                    sql_integer(*run), sql_text(name), sql_text(store->setup.user));
+    // A run is also new to a store that has been restored from a backup.
+    if (!sql_next(store, query)) {
+        *run = *placement;
+        return sql_succeeded(store, error);
+    }
+    bool is_cancelled = sql_integer_at(query, 0);
+    if (!sql_integer_at(query, 1))
+        *placement = *run;
+    sqlite3_reset(query);
+    return !is_cancelled ||
+           error_fail(error, STATUS_INPUT, "run %" PRId64 " has been cancelled", *run);
+}
+
 void runs_make_live(struct store *store, int64_t run, int64_t placement, const char *name,
                     const char *identity, const char *command)
 {
-    if (run == placement)
+    SQL_RUN(store,
+            "UPDATE run SET identity = ?, waiter = NULL, ended_at = NULL, outcome = NULL,"
+            " exit_status = NULL, reason = NULL, started_at = coalesce(started_at, ?),"
+            " placement = ? WHERE id = ?",
+            sql_text(identity), sql_integer(store->now), sql_integer(placement), sql_integer(run));
+    if (!store->failure && !sqlite3_changes(store->db))
         SQL_RUN(store,
-                "INSERT INTO run(id, name, user, allocation, accepted_at, identity, command)"
-                " VALUES(?,?,?,?,?,?,?)",
+                "INSERT INTO run(id, name, user, allocation, machine, accepted_at, started_at,"
+                " identity, command, placement) VALUES(?1,?2,?3,?4,?5,?6,?6,?7,?8,?1)",
                 sql_integer(run), sql_text(name), sql_text(store->setup.user),
-                sql_text(store->setup.allocation), sql_integer(store->now), sql_text(identity),
-                sql_text(command));
-    else
-        SQL_RUN(store, "UPDATE run SET identity = ?, ended_at = NULL WHERE id = ?",
-                sql_text(identity), sql_integer(run));
+                sql_text(store->setup.allocation), sql_text(store->setup.machine),
+                sql_integer(store->now), sql_text(identity), sql_text(command));
 }
 
 static int64_t count_attempts(struct store *store, int64_t run)
@@ -54,17 +79,52 @@ void runs_note_alive(struct store *store, int64_t run)
             sql_integer(run));
 }
 
-void runs_end(struct store *store, int64_t run, int64_t at)
+struct sql_value runs_exit_status(int exit_status)
 {
-    SQL_RUN(store, "UPDATE run SET identity = NULL, ended_at = ? WHERE id = ?", sql_integer(at),
+    return exit_status == NO_EXIT_STATUS ? sql_null() : sql_integer(exit_status);
+}
+
+void runs_end(struct store *store, int64_t run, int64_t at, enum run_state state, int exit_status)
+{
+    SQL_RUN(
+        store,
+        "UPDATE run SET identity = NULL, waiter = NULL, ended_at = ?1,"
+        " outcome = CASE WHEN cancelled_by NOT NULL AND ?2 <> 'finished' THEN 'cancelled' ELSE ?2 "
+        "END,"
+        " exit_status = coalesce(?3, CASE WHEN cancelled_by NOT NULL THEN ?5 END) WHERE id = ?4",
+        sql_integer(at), sql_text(run_state_name(state)), runs_exit_status(exit_status),
+        sql_integer(run), sql_integer(CANCELLED_EXIT_STATUS));
+}
+
+bool runs_end_waiting(struct store *store, int64_t run, enum run_state state, int exit_status,
+                      const char *reason)
+{
+    SQL_RUN(store, "UPDATE run SET reason = ? WHERE id = ? AND waiter NOT NULL", sql_text(reason),
             sql_integer(run));
+    if (store->failure || !sqlite3_changes(store->db))
+        return false;
+    runs_end(store, run, store->now, state, exit_status);
+    return true;
+}
+
+void runs_abandon_waiting(struct store *store, const char *waiter)
+{
+    SQL_RUN(store,
+            "UPDATE run SET waiter = NULL, ended_at = ?, outcome = 'abandoned',"
+            " reason = '" DIED_WAITING "' WHERE waiter = ?",
+            sql_integer(store->now), sql_text(waiter));
 }
 
 void runs_abandon(struct store *store, const struct dead_run *run)
 {
     SQL_RUN(store,
+            "UPDATE attempt SET ended_at = max(?1, started_at), outcome = 'cancelled',"
+            " exit_status = ?3 WHERE run = ?2 AND outcome IS NULL"
+            " AND (SELECT cancelled_by FROM run WHERE id = ?2) NOT NULL",
+            sql_integer(run->seen_at), sql_integer(run->id), sql_integer(CANCELLED_EXIT_STATUS));
+    SQL_RUN(store,
             "UPDATE attempt SET ended_at = max(?, started_at), outcome = 'failed',"
             " evidence = '" DIED_UNRECORDED "' WHERE run = ? AND outcome IS NULL",
             sql_integer(run->seen_at), sql_integer(run->id));
-    runs_end(store, run->id, run->seen_at);
+    runs_end(store, run->id, run->seen_at, RUN_WAS_ABANDONED, NO_EXIT_STATUS);
 }

@@ -43,12 +43,16 @@ static const char *const statements[] = {
     INDEX "placement_time ON placement(span, created_at) WHERE span NOT NULL",
 
     // One `dpengine run`. Its id is from the same sequence as placements', and its first placement
-    // has the same one. It has an `identity` only while it is live, and was last known to live at
-    // `seen_at`.
+    // has the same one. While it waits, `waiter` has its run identity. While it runs, `identity`
+    // has, and it was last known to live at `seen_at`. Then it has an `outcome`. `placement` is its
+    // latest, and `reason` says why it ended while it waited.
     TABLE "run(id INTEGER PRIMARY KEY, name TEXT NOT NULL, user TEXT NOT NULL,"
           " allocation TEXT, accepted_at INT NOT NULL, ended_at INT, identity TEXT, command TEXT,"
-          " seen_at INT)",
+          " seen_at INT, waiter TEXT, machine TEXT, log TEXT, sweep INT, line INT, started_at INT,"
+          " outcome TEXT, exit_status INT, reason TEXT, placement INT, cancelled_by TEXT)",
     INDEX "run_live ON run(id) WHERE identity NOT NULL",
+    INDEX "run_waiting ON run(waiter) WHERE waiter NOT NULL", INDEX "run_name ON run(name, user)",
+    INDEX "run_sweep ON run(sweep) WHERE sweep NOT NULL",
     // One start of a run's tasks, numbered from 0. `outcome` is null until it ends.
     TABLE "attempt(run INT, number INT, placement INT NOT NULL, started_at INT NOT NULL,"
           " ended_at INT, outcome TEXT, exit_status INT, first_failed_task TEXT,"
@@ -113,6 +117,13 @@ static const char *const statements[] = {
     " FROM (SELECT *, (SELECT h.expires_at FROM hold h WHERE h.id = p.id AND state = 'idle'"
     " AND h.expires_at <= (julianday('now') - 2440587.5) * 86400000) AS expired_at"
     " FROM placement p) p",
+
+    VIEW "runs AS SELECT id, name, user, machine AS host, command,"
+    " CASE WHEN waiter NOT NULL THEN 'waiting' WHEN identity NOT NULL THEN 'running'"
+    " ELSE outcome END AS state, exit_status, " ISO_TIME("accepted_at") " AS accepted_at,"
+    " " ISO_TIME("started_at") " AS started_at, " ISO_TIME("ended_at") " AS ended_at,"
+    " placement AS placement_id, sweep AS sweep_id, line, log, reason, cancelled_by,"
+    " " JOB_ID_OF("allocation") " AS slurm_job_id FROM run",
 
     VIEW "attempts AS SELECT run AS run_id, number, placement AS placement_id,"
     " " ISO_TIME("started_at") " AS started_at, " ISO_TIME("ended_at") " AS ended_at, outcome,"

@@ -13,3 +13,6 @@ bool schema_is_known(const struct store *store, int64_t version, struct error *e
 
 // A query that has this very condition can use the index of such events.
 #define IS_OF_A_FAULT "kind = 'drained' OR kind = 'resumed' OR kind = 'blamed'"
+
+// The rows of `run` for which run_is_failure holds.
+#define IS_A_FAILURE "outcome NOT IN ('finished', 'cancelled')"

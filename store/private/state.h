@@ -46,6 +46,12 @@ struct store {
     // What has changed by itself and is not recorded yet. Both are sorted by id.
     LIST(struct hold_change) changed_holds;
     LIST(struct dead_run) dead_runs;
+    // Whether each waiting process that this transaction has asked about has died, and those that
+    // have. Their memory is freed when the next one begins.
+    struct arena waiter_arena;
+    struct map waiters;
+    struct strings dead_waiters;
+    bool has_sampled_waiters;
     struct map allocations; // whether each has ended, as Slurm said at `allocations_asked_at`
     int64_t allocations_asked_at;
 

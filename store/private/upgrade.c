@@ -50,8 +50,11 @@ static const char copy_from_format_1[] =
     " max(at) AS finished_at FROM event WHERE kind = 'finished' GROUP BY placement) USING(id)"
     " WHERE " HAD_RUN ";"
 
-    "INSERT INTO run(id, name, user, allocation, accepted_at, ended_at, identity, command)"
-    " SELECT p.id, p.name, p.user, p.allocation, created_at, a.ended_at, run_token, command"
+    "INSERT INTO run(id, name, user, allocation, accepted_at, ended_at, identity, command, machine,"
+    " started_at, outcome, exit_status, placement)"
+    " SELECT p.id, p.name, p.user, p.allocation, created_at, a.ended_at, run_token, command,"
+    " machine, created_at, CASE WHEN a.evidence NOT NULL THEN 'abandoned' ELSE outcome END,"
+    " a.exit_status, p.id"
     " FROM attempt a JOIN old_placement p ON p.id = a.run LEFT JOIN old_hold h ON h.id = p.id;"
 
     // A row with no devices only remembered a run that was released by force.
@@ -190,7 +193,8 @@ static bool new_names_are_free(struct store *store, struct error *error)
                                     " 'snapshot', 'snapshot_digest', 'rank_row', "
                                     "'rank_row_placement', 'old_placement', 'old_hold',"
                                     " 'old_drain', 'event_drained', 'attempts',"
-                                    " 'spare', 'spares')",
+                                    " 'spare', 'spares', 'runs', 'run_waiting', 'run_name',"
+                                    " 'run_sweep')",
                                     NULL, 0);
     if (!sql_next(store, query))
         return true;

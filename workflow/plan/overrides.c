@@ -7,6 +7,8 @@ static void override_run_rules(const struct plan_options *options, struct run_ru
         rules->restarts = given->restarts;
     if (options->has_spares || given->spares)
         rules->spares = given->spares;
+    if (given->time_seconds)
+        rules->time_seconds = given->time_seconds;
     if (given->hang_after_seconds)
         rules->hang_after_seconds = given->hang_after_seconds;
     rules->progress = given->progress ? given->progress : rules->progress;
@@ -24,10 +26,14 @@ void overrides_apply(struct arena *arena, const struct plan_options *options, st
 {
     struct request *request = COPY_ARRAY(arena, inputs->request, 1);
     override_run_rules(options, &request->run);
+    request->hold_seconds = MAX(request->hold_seconds, 0);
+    request->run.time_seconds = MAX(request->run.time_seconds, 0);
     inputs->request = request;
     if (!inputs->for_store.resolved_request)
         return;
     struct request *stored = COPY_ARRAY(arena, inputs->for_store.resolved_request, 1);
     stored->run.spares = request->run.spares;
+    stored->run.time_seconds = request->run.time_seconds;
+    stored->hold_seconds = request->hold_seconds;
     inputs->for_store.resolved_request = stored;
 }
