@@ -19,9 +19,7 @@ static const struct yaml_node *read_config_file(struct request_reader *reader, c
                                                 struct place place)
 {
     struct error *error = reader->error;
-    const struct source *source = source_read(
-        reader->arena,
-        path_is_folder(path) ? text_format(reader->arena, "%s/config.json", path) : path, error);
+    const struct source *source = model_config_source(reader->arena, path, error);
     if (!source && !error->place.source) {
         error->place = place;
         error_help(error, "set `config` to the path of the model's config.json, relative to the "
