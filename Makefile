@@ -9,7 +9,8 @@ DEFINES := -std=c17 -D_GNU_SOURCE -DDPENGINE_VERSION='"$(VERSION)"' -I.
 # Fused multiply-adds would let two machines round one score differently.
 COMPILE = $(CC) $(DEFINES) $(CPPFLAGS) $(WARNINGS) -ffp-contract=off $(CFLAGS) $(SANITIZERS)
 LINK = $(CC) $(CFLAGS) $(SANITIZERS) $(LDFLAGS)
-LDLIBS ?= -lyaml -lsqlite3 -ljansson -lexpat -ldl -lm -pthread
+LIBRARIES := -lyaml -lsqlite3 -ljansson -lexpat -ldl -lm -pthread
+LDLIBS ?= $(LIBRARIES)
 
 FOLDERS := $(wildcard base os engine config cuda store report workflow)
 sources_in = $(sort $(shell find $(1) -name '*.c'))

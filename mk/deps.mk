@@ -1,7 +1,11 @@
-.PHONY: deps
+.PHONY: deps check-deps
+deps check-deps: export TRY_LINK = $(LINK) $(CPPFLAGS) -o $(BUILD)/deps-probe -xc - $(LDLIBS)
+
 deps:
-	@scripts/install-packages gcc libc6-dev libyaml-dev libsqlite3-dev libjansson-dev \
-		libexpat1-dev libcmocka-dev sqlite3
+	@mkdir -p $(BUILD) && scripts/deps install
+
+check-deps:
+	@mkdir -p $(BUILD) && scripts/deps check
 
 # In `make deps test`, nothing compiles until the packages are there.
 AFTER_DEPS := $(filter deps,$(MAKECMDGOALS))

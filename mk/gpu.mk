@@ -25,5 +25,9 @@ $(GPU_SCRIPTS): $(GPU_TESTS)/%: tests/gpu/%
 	@install -D $< $@
 
 # The same folder for a machine that has only a driver and glibc 2.28.
-gpu-bundle:
-	+@scripts/make-gpu-bundle $(BUILD)
+GPU_BUNDLE := $(BUILD)/gpu-bundle
+gpu-bundle: wheel
+	@rm -rf $(GPU_BUNDLE)
+	@$(MAKE) $(PORTABLE_SETTINGS) GPU_TESTS=$(GPU_BUNDLE) gpu-test-programs
+	@$(CHECK_PORTABILITY) $(addprefix $(GPU_BUNDLE)/,$(notdir $(GPU_PROGRAMS)))
+	@echo 'Copy $(GPU_BUNDLE) to a machine with a GPU, and start its `run`.'

@@ -9,7 +9,7 @@ ZSH_COMPLETION = $(SHARE_DIR)/zsh/site-functions/_dpengine
 ARCHIVE_NAME := dpengine-$(VERSION)
 ARCHIVE := $(BUILD)/$(ARCHIVE_NAME).tar.gz
 # Listed, not asked of git, so that an unpacked archive can make an archive too.
-ARCHIVED := $(FOLDERS) cli tests mk scripts samples Makefile LICENSE pyproject.toml .ci \
+ARCHIVED := $(FOLDERS) cli tests mk scripts samples Makefile LICENSE pyproject.toml setup.py .ci \
 	.clang-format .clang-tidy .gitignore $(wildcard bench docs schemas *.md)
 
 install_tree = find $(1) -type f | xargs -I FILE_PATH install -D -m 644 FILE_PATH "$(2)/FILE_PATH"
@@ -29,18 +29,21 @@ install: $(PROGRAM) $(addprefix $(BUILD)/generated/,man bash zsh)
 	install -D -m 644 $(BUILD)/generated/zsh "$(ZSH_COMPLETION)"
 	@$(call install_tree,samples schemas,$(SHARE_DIR)/dpengine)
 	@$(call install_tree,LICENSE $(wildcard *.md) docs,$(SHARE_DIR)/doc/dpengine)
-	@echo 'Try: dpengine plan --dry-run "$(PREFIX)/share/dpengine/samples/lab-box.yaml"'
+	@echo 'Try: dpengine init lab-box | dpengine plan - --dry-run'
 
 # Stores are left alone.
 uninstall:
 	rm -f "$(BIN_DIR)/dpengine" "$(MAN_PAGE)" "$(BASH_COMPLETION)" "$(ZSH_COMPLETION)"
 	rm -rf "$(SHARE_DIR)/dpengine" "$(SHARE_DIR)/doc/dpengine"
 
+# With PKG-INFO, the archive is also a source distribution for pip.
 dist:
-	@mkdir -p $(BUILD)
+	@mkdir -p $(BUILD) && $(PACKAGING)/archives.py >$(BUILD)/PKG-INFO
 	@tar -czf $(ARCHIVE) --sort=name --owner=0 --group=0 --numeric-owner --exclude=__pycache__ \
-		--transform='s,^,$(ARCHIVE_NAME)/,S' $(ARCHIVED)
+		--transform='s,^,$(ARCHIVE_NAME)/,S' $(ARCHIVED) -C $(BUILD) PKG-INFO
 	@echo $(ARCHIVE)
 
-distcheck: dist
-	@scripts/check-install $(ARCHIVE)
+distcheck: dist wheel
+	@scripts/install-packages python3-venv git
+	@scripts/check-install $(ARCHIVE) $(BUILD)/$(ARCHIVE_NAME)-*.whl \
+		$(BUILD)/$(ARCHIVE_NAME)-linux-*.tar.gz $(TOOLCHAIN)/conda/*/sysroot/lib64
