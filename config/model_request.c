@@ -94,14 +94,16 @@ static uint64_t choose_split(struct model_split *split)
 
 static void add_cluster(struct text *out, uint32_t gpus)
 {
-    uint32_t hosts = (gpus + HOST_GPUS - 1) / HOST_GPUS;
+    uint32_t on_host = HOST_GPUS; // hosts must have equal numbers of ranks
+    while (gpus % on_host)
+        on_host /= 2;
     text_add_format(out,
                     "\n%scluster:\n  example: true\n  levels: [rack]\n"
                     "  oversubscription: {rack: 2}\n  defaults:\n"
                     "    nics: {count: 8, speed: 400Gb/s}\n"
                     "    gpus: {count: 8, model: H100, memory: 80GiB, nvlink: all}\n  hosts:\n",
                     SAMPLE_CLUSTER_COMMENT);
-    for (uint32_t rack = 0; rack * RACK_HOSTS < hosts; rack++)
+    for (uint32_t rack = 0; rack * RACK_HOSTS < gpus / on_host; rack++)
         text_add_format(out, "    - {names: \"example-r%u-[01-%02u]\", at: {rack: r%u}}\n", rack,
                         RACK_HOSTS, rack);
 }

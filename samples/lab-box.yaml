@@ -2,7 +2,6 @@
 # The evaluation gets an L40S, and each of the three notebooks gets a quarter of a GPU.
 name: lab-box
 cluster: clusters/lab-box.yaml
-hold: 8h
 jobs:
   - name: finetune
     memory: 60GiB

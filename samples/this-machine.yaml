@@ -1,7 +1,7 @@
 # One task on this machine. It gets a free GPU, or the CPU if the machine has no GPUs.
 #
-#     dpengine plan this-machine.yaml     # choose a device, test it and hold it
-#     dpengine run this-machine.yaml      # start the command on that device
+#     dpengine plan job.yaml     # choose a device, test it and hold it
+#     dpengine run job.yaml      # start the command on that device
 name: this-machine
 hold: 10m
 jobs:

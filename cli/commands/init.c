@@ -15,7 +15,7 @@ static struct {
 static const struct option_spec option_table[] = {
     {"list", OPTION_FLAG(options.list), .help = "name the samples, and say what each shows"},
     {"gpus", OPTION_COUNT(options.gpus, "N", 1, MAX_RANKS),
-     .help = "split the model over N GPUs; the default is the fewest that hold it"},
+     .help = "split the model over N GPUs; by default, the first of 8, 16, 32... that holds it"},
     {0},
 };
 

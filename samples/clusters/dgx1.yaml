@@ -1,4 +1,5 @@
 # A DGX-1 with V100s. Its NVLinks form a hybrid cube mesh, in which not every pair is linked.
+example: true                 # nothing runs on these hosts; remove this for real ones
 hosts:
   - names: cubemesh
     cpus: 80

@@ -1,4 +1,5 @@
 # Four GB200 NVL72 racks, each of 18 trays with 4 GPUs.
+example: true                 # nothing runs on these hosts; remove this for real ones
 levels: [rack]
 nvlink_level: rack            # NVLink joins all 72 GPUs of a rack
 defaults:

@@ -1,4 +1,5 @@
 # Eight GB200 NVL72 racks on a non-blocking network. A rack has 18 trays, each with 4 GPUs and 4 cards.
+example: true                 # nothing runs on these hosts; remove this for real ones
 levels: [rack]
 nvlink_level: rack            # NVLink joins all 72 GPUs of a rack
 rails: true

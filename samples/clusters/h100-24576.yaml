@@ -1,4 +1,5 @@
 # 3,072 hosts with 8 H100s each. A rack has 32 hosts, and a pod has 16 racks.
+example: true                 # nothing runs on these hosts; remove this for real ones
 levels: [pod, rack]
 defaults:
   cpus: 224

@@ -1,5 +1,6 @@
 # 24,576 H100s in the shape that the Llama 3 paper (Meta, 2024) describes. A pod of 384 hosts is
 # non-blocking, and its uplink has a seventh of its cards' bandwidth.
+example: true                 # nothing runs on these hosts; remove this for real ones
 levels: [pod]
 oversubscription: {pod: 7}
 defaults:

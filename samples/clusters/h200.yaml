@@ -1,4 +1,5 @@
 # Two pods, whose racks have different numbers of hosts.
+example: true                 # nothing runs on these hosts; remove this for real ones
 levels: [pod, rack]
 oversubscription: {pod: 4, rack: 3}
 defaults:

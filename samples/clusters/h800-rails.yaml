@@ -1,5 +1,6 @@
 # Units of up to 32 hosts. Each unit has a leaf switch for each of a host's 8 cards, and half as
 # much bandwidth up to the spine. The gaps in the names are hosts that are away for repair.
+example: true                 # nothing runs on these hosts; remove this for real ones
 levels: [unit]
 rails: true
 oversubscription: {unit: 2}

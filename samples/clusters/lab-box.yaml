@@ -1,5 +1,6 @@
 # A two-socket machine. Each socket has an L40S, and two A100s joined by an NVLink bridge.
 # `dpengine import local` prints a file like this for your own machine.
+example: true                 # nothing runs on these hosts; remove this for real ones
 hosts:
   - names: labbox
     cpus: 96

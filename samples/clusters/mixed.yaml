@@ -1,4 +1,5 @@
 # GPU hosts without NVLink, and CPU hosts with a lot of memory.
+example: true                 # nothing runs on these hosts; remove this for real ones
 hosts:
   - names: a10g-[01-06]
     cpus: 48

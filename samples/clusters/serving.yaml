@@ -1,3 +1,4 @@
+example: true                 # nothing runs on these hosts; remove this for real ones
 levels: [zone, rack]
 defaults:
   cpus: 64
