@@ -1,6 +1,8 @@
 // This machine, as its kernel and its GPU driver describe it.
 #pragma once
 
+#include <jansson.h>
+
 #include "base/error.h"
 #include "engine/cluster.h"
 
@@ -9,7 +11,22 @@ struct gpu_process {
     uint64_t memory; // of the GPU's; 0 where unknown
     // NULL where the process is out of sight, as in another container.
     const char *user, *name;
+    const char *command; // with secrets withheld; only a survey reads it
+    bool draws;          // it uses graphics too
 };
+
+#define NOT_MEASURED (-1)
+
+// Only a survey measures it.
+struct gpu_activity {
+    int64_t memory_used; // or NOT_MEASURED
+    int32_t utilisation; // in percent, or NOT_MEASURED, as for a MIG instance
+    int64_t idle_ms;     // for how long the driver's own records show no work
+    // Its energy counter and its power, while it is idle. The first is 0 where they are unknown.
+    int64_t millijoules, milliwatts;
+};
+
+#define GPU_ACTIVITY_UNKNOWN ((struct gpu_activity){NOT_MEASURED, .utilisation = NOT_MEASURED})
 
 // What a GPU is doing now.
 struct gpu_state {
@@ -21,6 +38,7 @@ struct gpu_state {
     bool has_nvlink;       // a live one
     uint32_t switch_links; // live NVLinks to switches
     uint32_t nvlink_speed; // of one link each way, in MB/s; 0 where unknown
+    struct gpu_activity activity;
 };
 
 struct machine {
@@ -40,10 +58,15 @@ struct machine {
 // a deadline, so only the dpengine program may call this. A driver that does not work fails
 // with STATUS_SYSTEM, unless the machine has no GPU for it.
 const struct machine *machine_discover(struct arena *arena, struct error *error);
+// The same with each GPU's activity. It never starts CUDA, so `cuda_order` is PCI order.
+const struct machine *machine_survey(struct arena *arena, struct error *error);
+// This machine, from a worker's answer. With NULL, it has no GPU.
+struct machine *machine_of_worker(struct arena *arena, const json_t *answer);
 // A cluster whose one host, the local one, is the machine.
 struct cluster *machine_cluster(struct arena *arena, const struct machine *machine,
                                 const char *name);
 // "it is in use by process 4242 (python) of ada".
 const char *gpu_process_text(struct arena *arena, const struct gpu_process *process);
+#define DRIVER_IS_BROKEN "the NVIDIA driver does not work: "
 // Fails with STATUS_SYSTEM, saying so.
 bool driver_is_broken(struct error *error, const char *problem);

@@ -137,6 +137,7 @@ struct cuda {
     X(NVML_REBOOT, 2, NVML_GPU_RECOVERY_ACTION_NODE_REBOOT)                               \
     X(NVML_STOP_PEER_COPIES, 3, NVML_GPU_RECOVERY_ACTION_DRAIN_P2P)                       \
     X(NVML_DRAIN_AND_RESET, 4, NVML_GPU_RECOVERY_ACTION_DRAIN_AND_RESET)                  \
+    X(NVML_UTILISATION_SAMPLES, 1, NVML_GPU_UTILIZATION_SAMPLES)                          \
     X(NVML_HARDWARE_SLOWDOWN, 0x08, nvmlClocksThrottleReasonHwSlowdown)                   \
     X(NVML_SOFTWARE_THERMAL, 0x20, nvmlClocksEventReasonSwThermalSlowdown)                \
     X(NVML_HARDWARE_THERMAL, 0x40, nvmlClocksThrottleReasonHwThermalSlowdown)             \
@@ -155,6 +156,26 @@ typedef struct {
 typedef struct {
     unsigned long long total, free, used;
 } nvml_memory;
+typedef struct {
+    unsigned version;
+    unsigned long long total, reserved, free, used;
+} nvml_memory_parts;
+typedef struct {
+    unsigned gpu, memory;
+} nvml_utilisation;
+typedef struct {
+    unsigned long long timeStamp; // in microseconds since 1970
+    union {
+        unsigned uiVal;
+        unsigned long long ullVal;
+    } sampleValue;
+} nvml_sample;
+typedef struct {
+    unsigned gpuUtilization, memoryUtilization;
+    unsigned long long maxMemoryUsage;
+    unsigned long long time, startTime; // in milliseconds, and in microseconds since 1970
+    unsigned isRunning, reserved[5];
+} nvml_accounting;
 typedef struct {
     unsigned pid;
     unsigned long long usedGpuMemory;
@@ -193,6 +214,7 @@ typedef struct {
 
 #define NVML_VERSION_OF(type, number) ((unsigned)sizeof(type) | (number) << 24)
 #define NVML_FABRIC_VERSION NVML_VERSION_OF(nvml_fabric, 2U)
+#define NVML_MEMORY_PARTS_VERSION NVML_VERSION_OF(nvml_memory_parts, 2U)
 #define NVML_SRAM_VERSION NVML_VERSION_OF(nvml_sram, 1U)
 #define NVML_REPAIRS_VERSION NVML_VERSION_OF(nvml_repairs, 1U)
 
@@ -205,6 +227,15 @@ typedef struct {
     X(name, nvmlDeviceGetName, (nvml_device, char *, unsigned))                                 \
     X(pci, nvmlDeviceGetPciInfo_v3, (nvml_device, nvml_pci *))                                  \
     X(memory, nvmlDeviceGetMemoryInfo, (nvml_device, nvml_memory *))                            \
+    X(memory_parts, nvmlDeviceGetMemoryInfo_v2, (nvml_device, nvml_memory_parts *))             \
+    X(utilisation, nvmlDeviceGetUtilizationRates, (nvml_device, nvml_utilisation *))            \
+    X(samples, nvmlDeviceGetSamples,                                                            \
+      (nvml_device, unsigned, unsigned long long, unsigned *, unsigned *, nvml_sample *))       \
+    X(accounting_is_on, nvmlDeviceGetAccountingMode, (nvml_device, unsigned *))                 \
+    X(accounted_pids, nvmlDeviceGetAccountingPids, (nvml_device, unsigned *, unsigned *))       \
+    X(accounting, nvmlDeviceGetAccountingStats, (nvml_device, unsigned, nvml_accounting *))     \
+    X(energy, nvmlDeviceGetTotalEnergyConsumption, (nvml_device, unsigned long long *))         \
+    X(power, nvmlDeviceGetPowerUsage, (nvml_device, unsigned *))                                \
     X(near_cpus, nvmlDeviceGetCpuAffinity, (nvml_device, unsigned, unsigned long *))            \
     X(near_memory, nvmlDeviceGetMemoryAffinity,                                                 \
       (nvml_device, unsigned, unsigned long *, unsigned))                                       \

@@ -138,3 +138,13 @@ bool sysfs_expects_nvlink(struct arena *arena, const char *root)
     return !(settings && strstr(settings, "NvLinkDisable: 1")) &&
            nvidia_devices(arena, root, NVSWITCH_CLASS).count > 0;
 }
+
+// Every CUDA process has a device of the module nvidia_uvm open, which is loaded on first use.
+bool sysfs_cuda_is_unused(struct arena *arena, const char *root)
+{
+    const char *users =
+        sysfs_line(arena, text_format(arena, "%s/sys/module/nvidia_uvm/refcnt", root));
+    return users
+               ? text_equal(users, "0")
+               : sysfs_line(arena, text_format(arena, "%s/sys/module/nvidia/refcnt", root)) != NULL;
+}

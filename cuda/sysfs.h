@@ -20,5 +20,7 @@ const char *sysfs_hardware_root(void);
 struct strings sysfs_list(struct arena *arena, const char *folder);
 // Whether there is an NVIDIA GPU that this process could use if its driver worked.
 bool sysfs_has_gpu(struct arena *arena, const char *root);
+// Whether the kernel shows that no process has started CUDA. Asking wakes no GPU.
+bool sysfs_cuda_is_unused(struct arena *arena, const char *root);
 // Whether there are NVSwitches, and the driver has not been told to do without NVLink.
 bool sysfs_expects_nvlink(struct arena *arena, const char *root);

@@ -6,8 +6,16 @@
 #include "cuda/worker/worker.h"
 #include "workflow/check/check.h"
 
-#define WORKER_TASKS "discover|host|device|start|pairs"
-enum worker_task { WORKER_DISCOVER, WORKER_HOST, WORKER_DEVICE, WORKER_START, WORKER_PAIRS };
+#define WORKER_TASKS "discover|survey|watch|host|device|start|pairs"
+enum worker_task {
+    WORKER_DISCOVER,
+    WORKER_SURVEY,
+    WORKER_WATCH,
+    WORKER_HOST,
+    WORKER_DEVICE,
+    WORKER_START,
+    WORKER_PAIRS
+};
 
 static bool run(struct invocation *invocation, struct error *error)
 {
@@ -15,8 +23,11 @@ static bool run(struct invocation *invocation, struct error *error)
     enum worker_task task = invocation->operand_choice;
     // It was started as /proc/self/exe, and would otherwise be listed as "exe".
     prctl(PR_SET_NAME, "dpengine-check");
-    if (task == WORKER_DISCOVER) {
-        worker_discover(arena);
+    static const enum discovery_mode modes[] = {[WORKER_DISCOVER] = DISCOVERY_FOR_PLAN,
+                                                [WORKER_SURVEY] = DISCOVERY_FOR_SURVEY,
+                                                [WORKER_WATCH] = DISCOVERY_FOR_WATCH};
+    if (task < COUNT_OF(modes)) {
+        worker_discover(modes[task]);
         return true;
     }
 

@@ -1,15 +1,16 @@
 #include "cuda/worker/discovery.h"
 
 #include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/hostlist.h"
 #include "base/number_list.h"
+#include "cuda/machine_message.h"
 #include "cuda/message.h"
 #include "cuda/network.h"
 #include "cuda/sysfs.h"
-#include "cuda/worker/worker.h"
 #include "engine/gpu_speed.h"
 
 enum { MASK_WORDS = 64, WORD_BITS = CHAR_BIT * sizeof(long) };
@@ -120,12 +121,14 @@ static bool find_gpus(struct gpu_discovery *discovery, struct error *error)
             continue;
         uint32_t i = add_device(discovery, GPU_UNKNOWN, device, code);
         discovery->indices[i] = index;
-        if (!discovery->faults[i])
+        if (!discovery->faults[i] && discovery->mode != DISCOVERY_FOR_WATCH)
             find_place(discovery, i);
     }
     discovery->whole = discovery->count;
-    discovery->nics = network_find_nics(discovery->arena, sysfs_hardware_root(),
-                                        discovery->addresses, discovery->gpus, discovery->whole);
+    if (discovery->mode != DISCOVERY_FOR_WATCH)
+        discovery->nics =
+            network_find_nics(discovery->arena, sysfs_hardware_root(), discovery->addresses,
+                              discovery->gpus, discovery->whole);
     for (uint32_t i = 0; i < discovery->whole; i++)
         add_instances(discovery, i);
     return true;
@@ -171,10 +174,15 @@ static json_t *processes_message(const struct gpu_discovery *discovery, uint32_t
     for (size_t list = 0; list < COUNT_OF(lists); list++) {
         LIST_EACH (process, &lists[list]) {
             uint64_t memory = process->usedGpuMemory == ULLONG_MAX ? 0 : process->usedGpuMemory;
-            if (list == 0 || !has_process(lists[0], process->pid))
-                json_array_append_new(message, json_pack("{si sI sb}", "pid", (int)process->pid,
-                                                         "memory", (json_int_t)memory, "draws",
-                                                         has_process(drawing, process->pid)));
+            if (list > 0 && has_process(lists[0], process->pid))
+                continue;
+            const char *command = discovery->mode == DISCOVERY_FOR_PLAN
+                                      ? NULL
+                                      : process_command(discovery->arena, process->pid);
+            json_array_append_new(message, json_pack("{si sI sb so*}", "pid", (int)process->pid,
+                                                     "memory", (json_int_t)memory, "draws",
+                                                     has_process(drawing, process->pid), "command",
+                                                     message_of_string(command)));
         }
     }
     return message;
@@ -259,7 +267,11 @@ static json_t *gpu_message(const struct gpu_discovery *discovery, uint32_t i)
     const struct gpu *gpu = &discovery->gpus[i];
     const struct discovered_nvlinks *nvlinks = &discovery->nvlinks[i];
     uint32_t whole = gpu->mig_parent == NO_GPU ? i : (uint32_t)gpu->mig_parent;
-    return json_pack("{ss* ss* ss* so* sI si si sb so* si ss* sb si si sI sI so}", "model",
+    json_t *processes = processes_message(discovery, i), *activity = NULL;
+    if (discovery->mode != DISCOVERY_FOR_PLAN)
+        activity =
+            gpu_activity_message(discovery_activity(discovery, i, json_array_size(processes)));
+    return json_pack("{ss* ss* ss* so* sI si si sb so* si ss* sb si si sI sI so so*}", "model",
                      gpu->model, "uuid", gpu->uuid, "cpus", gpu->cpu_affinity, "nic",
                      message_of_string(gpu->nic), "memory", (json_int_t)gpu->memory, "numa",
                      gpu->numa, "parent", gpu->mig_parent, "partitioned", gpu->partitioned, "fault",
@@ -268,24 +280,26 @@ static json_t *gpu_message(const struct gpu_discovery *discovery, uint32_t i)
                      "switch_links", nvlinks->switches_are_certain ? (int)nvlinks->to_switches : 0,
                      "link_speed", (int)nvlinks->speed, "nvlink_speed",
                      (json_int_t)nvlink_links_speed(nvlinks->live, nvlinks->speed), "pcie_speed",
-                     (json_int_t)gpu->pcie_speed, "processes", processes_message(discovery, i));
+                     (json_int_t)gpu->pcie_speed, "processes", processes, "activity", activity);
 }
 
 static bool describe(struct gpu_discovery *discovery, json_t *order, struct error *error)
 {
     message_send_step("starting NVML", 0, true);
-    if (!nvml_start(&discovery->nvml, error)) {
+    if (!discovery->is_repeated && !nvml_start(&discovery->nvml, error)) {
         // One image often serves all of a cluster's nodes, with or without GPUs.
         if (!discovery->nvml.is_absent || sysfs_has_gpu(discovery->arena, sysfs_hardware_root()))
             return false;
         message_send(json_pack("{s[]}", "gpus"));
+        discovery->nvml = (struct nvml){0};
         return true;
     }
     if (!find_gpus(discovery, error))
         return false;
-    bool needs_order = order_matters(discovery);
-    if ((needs_order || lacks_a_name(discovery)) && !ask_cuda(discovery, order, error) &&
-        needs_order)
+    bool may_start_cuda = discovery->mode == DISCOVERY_FOR_PLAN;
+    bool needs_order = may_start_cuda && order_matters(discovery);
+    if ((needs_order || (may_start_cuda && lacks_a_name(discovery))) &&
+        !ask_cuda(discovery, order, error) && needs_order)
         return false;
     if (!needs_order) {
         json_array_clear(order);
@@ -297,26 +311,36 @@ static bool describe(struct gpu_discovery *discovery, json_t *order, struct erro
     char driver[NVML_TEXT_SIZE] = "unknown";
     NVML(&discovery->nvml, driver_version, driver, sizeof driver);
     bool switched = false;
-    const uint8_t *matrix = discovery_links(discovery, &switched);
+    bool has_links = discovery->mode != DISCOVERY_FOR_WATCH;
+    const uint8_t *matrix = has_links ? discovery_links(discovery, &switched) : NULL;
     json_t *gpus = json_array(), *links = json_array();
     for (uint32_t i = 0; i < discovery->count; i++)
         json_array_append_new(gpus, gpu_message(discovery, i));
-    for (uint32_t i = 0; i < discovery->count * discovery->count; i++)
+    for (uint32_t i = 0; has_links && i < discovery->count * discovery->count; i++)
         json_array_append_new(links, json_integer(matrix[i]));
     message_send(json_pack("{so ss* so so sb sO si sI}", "driver", message_of_string(driver),
-                           "fabric", discovery_fabric(discovery), "gpus", gpus, "links", links,
-                           "switched", switched, "order", order, "nics", (int)discovery->nics.count,
-                           "nic_speed", (json_int_t)discovery->nics.speed));
+                           "fabric", has_links ? discovery_fabric(discovery) : NULL, "gpus", gpus,
+                           "links", links, "switched", switched, "order", order, "nics",
+                           (int)discovery->nics.count, "nic_speed",
+                           (json_int_t)discovery->nics.speed));
     return true;
 }
 
-void worker_discover(struct arena *arena)
+void worker_discover(enum discovery_mode mode)
 {
-    struct gpu_discovery *discovery = NEW(arena, struct gpu_discovery);
-    struct error error = {.arena = arena};
-    json_t *order = json_array();
-    discovery->arena = arena;
-    if (!describe(discovery, order, &error))
-        message_send_string("error", error.message);
-    json_decref(order);
+    struct nvml nvml = {0};
+    for (bool again = true; again && (mode != DISCOVERY_FOR_WATCH || getchar() != EOF);) {
+        struct arena arena = {0};
+        struct gpu_discovery *discovery = NEW(&arena, struct gpu_discovery);
+        *discovery = (struct gpu_discovery){&arena, nvml, mode, .is_repeated = nvml.init};
+        struct error error = {.arena = &arena};
+        json_t *order = json_array();
+        bool described = describe(discovery, order, &error);
+        if (!described)
+            message_send_string("error", error.message);
+        again = described && mode == DISCOVERY_FOR_WATCH;
+        nvml = discovery->nvml;
+        json_decref(order);
+        arena_free(&arena);
+    }
 }

@@ -12,6 +12,7 @@
 CUDA_CONSTANTS(SAME_CONSTANT)
 NVML_CONSTANTS(SAME_CONSTANT)
 _Static_assert(NVML_FABRIC_VERSION == nvmlGpuFabricInfo_v2, "the fabric's version");
+_Static_assert(NVML_MEMORY_PARTS_VERSION == nvmlMemory_v2, "the memory's version");
 _Static_assert(NVML_SRAM_VERSION == nvmlEccSramErrorStatus_v1, "the SRAM status's version");
 _Static_assert(NVML_REPAIRS_VERSION == nvmlRepairStatus_v1, "the repair status's version");
 _Static_assert(MAX_NVLINKS >= NVML_NVLINK_MAX_LINKS, "NVLinks");
@@ -28,6 +29,15 @@ SAME_FIELD(nvml_pci, nvmlPciInfo_t, domain);
 SAME_FIELD(nvml_pci, nvmlPciInfo_t, bus);
 SAME_FIELD(nvml_pci, nvmlPciInfo_t, device);
 SAME_FIELD(nvml_memory, nvmlMemory_t, total);
+SAME_FIELD(nvml_memory, nvmlMemory_t, used);
+SAME_FIELD(nvml_memory_parts, nvmlMemory_v2_t, version);
+SAME_FIELD(nvml_memory_parts, nvmlMemory_v2_t, used);
+SAME_FIELD(nvml_utilisation, nvmlUtilization_t, gpu);
+SAME_FIELD(nvml_sample, nvmlSample_t, timeStamp);
+SAME_FIELD(nvml_sample, nvmlSample_t, sampleValue.uiVal);
+SAME_FIELD(nvml_accounting, nvmlAccountingStats_t, time);
+SAME_FIELD(nvml_accounting, nvmlAccountingStats_t, startTime);
+SAME_FIELD(nvml_accounting, nvmlAccountingStats_t, isRunning);
 SAME_FIELD(nvml_process, nvmlProcessInfo_v2_t, pid);
 SAME_FIELD(nvml_process, nvmlProcessInfo_v2_t, usedGpuMemory);
 SAME_FIELD(nvml_fabric, nvmlGpuFabricInfo_v2_t, version);
@@ -51,6 +61,10 @@ SAME_FIELD(nvml_event, nvmlEventData_t, eventData);
 #define cuda_uuid CUuuid
 #define nvml_pci nvmlPciInfo_t
 #define nvml_memory nvmlMemory_t
+#define nvml_memory_parts nvmlMemory_v2_t
+#define nvml_utilisation nvmlUtilization_t
+#define nvml_sample nvmlSample_t
+#define nvml_accounting nvmlAccountingStats_t
 #define nvml_process nvmlProcessInfo_v2_t
 #define nvml_fabric nvmlGpuFabricInfoV_t
 #define nvml_sram nvmlEccSramErrorStatus_t

@@ -8,7 +8,8 @@
 
 #include "tests/standin/standin.h"
 
-static struct standin machine = {.driver = 580};
+static struct standin machine;
+static struct stat description; // as it was when it was read
 
 void out_of_memory(void)
 {
@@ -128,19 +129,20 @@ static void read_line(char *line)
         machine.cuda_error = next_number(&line);
     else if (!strcmp(word, "nvml-hangs"))
         machine.nvml_hangs = true;
+    else if (!strcmp(word, "log-nvml"))
+        machine.logs_nvml = true;
     else if (*word)
         misdescribed(word);
 }
 
 struct standin *standin_machine(void)
 {
-    static bool read;
-    if (read)
+    if (description.st_ino)
         return &machine;
-    read = true;
+    machine.driver = 580;
     const char *path = getenv("STANDIN_MACHINE");
     FILE *file = path ? fopen(path, "re") : NULL;
-    if (!file)
+    if (!file || fstat(fileno(file), &description) != 0)
         misdescribed("$STANDIN_MACHINE");
     for (char line[256]; fgets(line, sizeof line, file);) {
         line[strcspn(line, "\n")] = '\0';
@@ -148,6 +150,21 @@ struct standin *standin_machine(void)
     }
     fclose(file);
     return &machine;
+}
+
+void standin_refresh(void)
+{
+    struct stat now;
+    const char *path = getenv("STANDIN_MACHINE");
+    for (int i = 0; i < machine.count; i++)
+        if (machine.gpus[i].opened)
+            return;
+    if (!path || stat(path, &now) != 0 || !now.st_size ||
+        (now.st_size == description.st_size &&
+         !memcmp(&now.st_mtim, &description.st_mtim, sizeof now.st_mtim)))
+        return;
+    memset(&machine, 0, sizeof machine);
+    description.st_ino = 0;
 }
 
 void standin_uuid_bytes(const struct standin_gpu *gpu, unsigned char *bytes)

@@ -3,8 +3,10 @@
 
 #include "tests/standin/standin.h"
 
-enum { NOT_FOUND = 6, TIMEOUT = 10, WRONG_VERSION = 25 };
+enum { UNINITIALISED = 1, NOT_FOUND = 6, TIMEOUT = 10, WRONG_VERSION = 25 };
 enum { SWITCH_LINKS = 18, BRIDGE_LINKS = 12, MIG_SLOTS = 7 };
+
+static unsigned starts; // that have not been shut down
 
 static struct standin_gpu *gpu_of(nvml_device device)
 {
@@ -27,6 +29,14 @@ static bool is_lost(nvml_device device)
            (has(device, TRAIT_LOST_UNDER_LOAD) && gpu_of(device)->has_run);
 }
 
+unsigned standin_nvml_refusal(nvml_device device)
+{
+    return !starts           ? UNINITIALISED
+           : !device         ? NVML_INVALID_ARGUMENT
+           : is_lost(device) ? NVML_LOST
+                             : 0;
+}
+
 const char *nvmlErrorString(unsigned code)
 {
     return code == NVML_LOST ? "GPU is lost"
@@ -37,9 +47,22 @@ const char *nvmlErrorString(unsigned code)
 
 unsigned nvmlInit_v2(void)
 {
+    if (standin_machine()->logs_nvml)
+        standin_log("nvml\n");
     if (standin_machine()->nvml_hangs)
         standin_hang();
+    starts += !standin_machine()->nvml_error;
     return standin_machine()->nvml_error;
+}
+
+unsigned nvmlInitWithFlags(unsigned flags)
+{
+    return flags ? NVML_INVALID_ARGUMENT : nvmlInit_v2();
+}
+
+unsigned nvmlShutdown(void)
+{
+    return starts ? (starts--, 0) : UNINITIALISED;
 }
 
 unsigned nvmlSystemGetDriverVersion(char *text, unsigned size)
@@ -50,8 +73,17 @@ unsigned nvmlSystemGetDriverVersion(char *text, unsigned size)
 
 unsigned nvmlDeviceGetCount_v2(unsigned *count)
 {
+    standin_refresh();
+    if (standin_machine()->nvml_hangs)
+        standin_hang();
     *count = standin_machine()->whole;
-    return 0;
+    return starts ? 0 : UNINITIALISED;
+}
+
+unsigned nvmlDeviceGetIndex(nvml_device device, unsigned *index)
+{
+    *index = gpu_of(device)->index;
+    return gpu_of(device)->parent ? NVML_INVALID_ARGUMENT : 0;
 }
 
 unsigned nvmlDeviceGetHandleByIndex_v2(unsigned index, nvml_device *device)
@@ -84,14 +116,6 @@ unsigned nvmlDeviceGetName(nvml_device device, char *text, unsigned size)
 unsigned nvmlDeviceGetPciInfo_v3(nvml_device device, nvml_pci *pci)
 {
     *pci = (nvml_pci){.domain = 0x5a1, .bus = 0x10 + gpu_of(device)->index};
-    return 0;
-}
-
-unsigned nvmlDeviceGetMemoryInfo(nvml_device device, nvml_memory *memory)
-{
-    if (has(device, TRAIT_UNIFIED) || has(device, TRAIT_MIG_MODE))
-        return has(device, TRAIT_UNIFIED) ? NVML_NOT_SUPPORTED : NVML_NO_PERMISSION;
-    *memory = (nvml_memory){.total = gpu_of(device)->memory, .free = gpu_of(device)->memory};
     return 0;
 }
 
@@ -290,6 +314,18 @@ unsigned nvmlDeviceGetComputeRunningProcesses_v2(nvml_device device, unsigned *c
                                                  nvml_process *out)
 {
     return list(device, "compute both", count, out);
+}
+
+unsigned nvmlDeviceGetComputeRunningProcesses_v3(nvml_device device, unsigned *count,
+                                                 nvml_process *out)
+{
+    return nvmlDeviceGetComputeRunningProcesses_v2(device, count, out);
+}
+
+unsigned nvmlDeviceGetGraphicsRunningProcesses_v3(nvml_device device, unsigned *count,
+                                                  nvml_process *out)
+{
+    return nvmlDeviceGetGraphicsRunningProcesses_v2(device, count, out);
 }
 
 unsigned nvmlDeviceGetMPSComputeRunningProcesses_v2(nvml_device device, unsigned *count,

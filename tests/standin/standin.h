@@ -66,6 +66,13 @@
     X(LINK_DROPS, "link-drops")                                                               \
     X(LINKS_DOWN, "links-down") /* how many */                                                \
     X(LINKS_ASLEEP, "links-asleep")                                                           \
+    /* What it is doing. */                                                                   \
+    X(BUSY, "busy")     /* its utilisation */                                                 \
+    X(WORKED, "worked") /* so many seconds ago, for as long as its samples go back */         \
+    X(NO_SAMPLES, "no-samples")                                                               \
+    X(JOULES, "joules")         /* that work has taken, besides its idle power */             \
+    X(ACCOUNTING, "accounting") /* it is turned on */                                         \
+    X(LAST_ENDED, "last-ended") /* seconds ago, in the record of accounting */                \
     /* Speed. */                                                                              \
     X(LINK_SPEED, "link-speed")   /* in MB/s as NVML gives it, if not an H100's */            \
     X(NVLINK_RATE, "nvlink-rate") /* of copies in GB/s, if not 60% of what the links allow */ \
@@ -113,10 +120,14 @@ struct standin {
     unsigned stall_seconds; // for which a hang keeps every process from starting or opening
     enum iommu iommu;
     unsigned nvml_error, cuda_error;
-    bool nvml_hangs;
+    bool nvml_hangs, logs_nvml;
 };
 
 struct standin *standin_machine(void);
+// Reads the description again if it has changed, unless this process has used CUDA.
+void standin_refresh(void);
+// The error with which NVML refuses any question about this device, or 0.
+unsigned standin_nvml_refusal(nvml_device device);
 void standin_uuid_bytes(const struct standin_gpu *gpu, unsigned char *bytes);
 void standin_uuid_text(const struct standin_gpu *gpu, char *text, size_t size);
 // Adds a line to the file $STANDIN_MACHINE.log.
@@ -135,5 +146,13 @@ double standin_nvlink_speed(const struct standin_gpu *gpu);
 CUDA_FUNCTIONS(STANDIN_DECLARE)
 NVML_FUNCTIONS(STANDIN_DECLARE)
 const char *nvmlErrorString(unsigned code);
+// For NVIDIA's Python binding.
+unsigned nvmlInitWithFlags(unsigned flags);
+unsigned nvmlShutdown(void);
+unsigned nvmlDeviceGetIndex(nvml_device device, unsigned *index);
+unsigned nvmlDeviceGetComputeRunningProcesses_v3(nvml_device device, unsigned *count,
+                                                 nvml_process *out);
+unsigned nvmlDeviceGetGraphicsRunningProcesses_v3(nvml_device device, unsigned *count,
+                                                  nvml_process *out);
 // For tests/gpu/, so that it too can be tried without a GPU.
 unsigned cuMemcpyDtoDAsync_v2(cuda_address to, cuda_address from, size_t size, cuda_stream stream);

@@ -14,6 +14,7 @@
 //     iommu drops|hangs                        what becomes of direct copies over PCIe
 //     stall SECONDS                            for so long, a hang holds up every other process
 //     nvml-error CODE, cuda-error CODE, nvml-hangs
+//     log-nvml                                 each start of NVML adds "nvml" to standin_calls()
 //
 // The program's PTX really runs, in an interpreter. So a GPU may be of any size, but a check must
 // not be asked for more than a few MiB of it: the full check needs small GPUs.

@@ -2,9 +2,10 @@
 // queue. It opens no store, and never starts CUDA.
 #pragma once
 
-#include "cuda/discover.h"
+#include "cuda/machine_watch.h"
 #include "workflow/context.h"
 #include "workflow/holds/lease.h"
+#include "workflow/pool/idle.h"
 
 struct survey {
     const char *host;       // as the box names itself
@@ -12,13 +13,21 @@ struct survey {
     int64_t at;             // by the box's clock, like the leases' times; in milliseconds
     // Never NULL. Every GPU is visible, whatever CUDA_VISIBLE_DEVICES says.
     const struct machine *machine;
-    const char *problem; // why the driver does not work, so that `machine` has no GPUs; or NULL
+    const struct idle_time *idle; // by physical index
+    const char *problem;          // why the driver has told nothing of the GPUs; or NULL
     // As lease_folder_read gives them: runs, queue entries, and markers of held plans and drains.
     struct leases leases;
 };
 
-// Of this machine. A driver that does not work is no failure: see `problem`.
+// Of this machine, in the context's arena. A driver that does not work is no failure: see
+// `problem`.
 bool survey_take(const struct context *context, struct survey *survey, struct error *error);
+// The same, for one who asks every few seconds. It waits for the driver for only two.
+bool survey_take_again(const struct context *context, struct machine_watch *watch,
+                       struct survey *survey, struct error *error);
+// For planning: only the leases are read afresh, and nothing is measured.
+bool survey_of_machine(const struct context *context, const struct machine *machine,
+                       struct survey *survey, struct error *error);
 
 // One line, without its end, as `dpengine survey` prints it.
 const char *survey_text(struct arena *arena, const struct survey *survey);

@@ -57,6 +57,7 @@ static void write_job(struct arena *arena, struct yaml_writer *yaml,
     }
     write_typed(yaml, "memory", typed->memory);
     write_typed(yaml, "share", typed->share);
+    write_typed(yaml, "hosts", typed->host);
     if (typed->model)
         write_models(arena, yaml, typed->model);
     yaml_writer_end(yaml);
@@ -72,6 +73,7 @@ const struct source *gpus_request_yaml(struct arena *arena, const struct gpus_re
     struct yaml_writer *yaml = yaml_writer_open(&text);
     yaml_writer_mapping(yaml, LAYOUT_BLOCK);
     write_typed(yaml, "name", typed->name ? typed->name : "run");
+    write_typed(yaml, "hold", typed->hold);
     yaml_writer_text(yaml, "jobs");
     yaml_writer_list(yaml, LAYOUT_BLOCK);
     write_job(arena, yaml, typed, gpus);

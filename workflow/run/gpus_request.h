@@ -5,7 +5,7 @@
 
 // Each is as it was typed, and all but `gpus` may be NULL.
 struct gpus_request {
-    const char *gpus, *name, *memory, *share, *model;
+    const char *gpus, *name, *memory, *share, *model, *host, *hold;
 };
 
 // The request, in YAML, for one task with that many GPUs.
