@@ -213,7 +213,7 @@ int main(int count, char **arguments)
         return 0;
     }
     if (count > 1) {
-        worker_discover(&bench.arena);
+        worker_discover(DISCOVERY_FOR_PLAN);
         return 0;
     }
     const struct machine *machine =

@@ -69,7 +69,10 @@ int main(int count, char **arguments)
 {
     static struct arena arena;
     if (count > 1) {
-        (text_equal(arguments[1], "worker") ? worker_discover : print_drivers_reading)(&arena);
+        if (text_equal(arguments[1], "worker"))
+            worker_discover(DISCOVERY_FOR_PLAN);
+        else
+            print_drivers_reading(&arena);
         return 0;
     }
     struct error error = {.arena = &arena};
