@@ -349,6 +349,17 @@ static bool read_defaults(struct cluster_reader *reader, struct field defaults)
             read_kind_key(reader, &reader->defaults, &unused));
 }
 
+static bool read_launcher(struct field field, struct cluster *cluster, struct error *error)
+{
+    static const char *const names[] = {"ssh", "mpirun"};
+    size_t choice = COUNT_OF(names);
+    if (!field_choice(field, names, COUNT_OF(names), &choice, error))
+        return false;
+    if (choice < COUNT_OF(names))
+        cluster->launcher = choice ? CLUSTER_LAUNCHER_MPIRUN : CLUSTER_LAUNCHER_SSH;
+    return true;
+}
+
 static bool check_is_cluster(const struct yaml_node *root, struct error *error)
 {
     if (root->kind == NODE_NULL) {
@@ -372,6 +383,8 @@ struct cluster *cluster_read_node(struct arena *arena, const struct yaml_node *n
     bool valid = check_is_cluster(node, error) &&
                  keys_read(node, &cluster_key_set, keys.all, error) &&
                  field_word(keys.name, &reader.cluster->name, error) &&
+                 read_launcher(keys.launcher, reader.cluster, error) &&
+                 field_flag(keys.example, &reader.cluster->is_example, error) &&
                  cluster_read_network(arena, &keys, reader.cluster, error) &&
                  read_defaults(&reader, keys.defaults) && read_hosts(&reader, keys.hosts) &&
                  pods_read(arena, keys.in_use, keys.finished_placements, reader.cluster, error);

@@ -171,7 +171,9 @@ bool agents_start(struct agents *agents, const struct host_numbers *hosts, size_
     if (agents->launcher_kind == LAUNCHER_SSH)
         size = 1;
     for (size_t i = 0; i < hosts->count; i++) {
-        uint32_t group = group_with_room(agents, first, ids[i], size);
+        bool is_direct = agents->launcher_kind != LAUNCHER_SRUN &&
+                         agents->hosts[hosts->items[i]].is_this_machine;
+        uint32_t group = group_with_room(agents, first, is_direct ? GROUP_DIRECT : ids[i], size);
         agents->group_of_host[hosts->items[i]] = group;
         LIST_ADD(agents->arena, &agents->groups.items[group].hosts, hosts->items[i]);
     }

@@ -6,6 +6,7 @@
 
 struct agent_host {
     const char *name;
+    bool is_this_machine;        // whatever its name
     const char *own_name;        // what it calls itself; set once it has answered
     const char *why_unreachable; // why it is left out; NULL while it answers
     // Its reply to the last agents_gather: VERB_ANSWER or VERB_REFUSAL.

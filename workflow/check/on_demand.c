@@ -271,6 +271,7 @@ static bool take_and_check(struct on_demand *on_demand, struct device_checks *re
     struct arena *arena = on_demand->context->arena;
     const struct plan *plan = &on_demand->plan;
     if (!(on_demand->options->ref ? take_placement : take_free)(on_demand, error) ||
+        (plan->cluster && !launcher_refuse_example(plan->cluster, error)) ||
         (plan->request && !verdicts_read_history(arena, on_demand->store, plan, false,
                                                  &on_demand->history, error)) ||
         !store_commit(on_demand->store, error))

@@ -14,6 +14,7 @@ struct orders {
     const struct task_cpus *cpus;
     struct slurm_variables *slurm; // NULL where Slurm's are left as they are
     struct peers *peers;
+    struct pairs given;
     struct task_order order;
     size_t common_count; // the variables at its start, which every task has
 };
@@ -21,6 +22,34 @@ struct orders {
 static void add(struct orders *orders, const char *name, const char *value)
 {
     LIST_ADD(orders->arena, &orders->order.variables, (struct pair){name, value});
+}
+
+// The value is NULL if it is neither given nor set here.
+static struct pair given_variable(struct arena *arena, const char *given)
+{
+    size_t length = strcspn(given, "=");
+    const char *name = text_copy(arena, given, length);
+    return (struct pair){name, given[length] ? given + length + 1 : getenv(name)};
+}
+
+bool orders_check_given(const struct strings *given, enum framework framework, struct error *error)
+{
+    static const char letters[] = "0123456789_ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
+    LIST_EACH (one, given) {
+        struct pair variable = given_variable(error->arena, *one);
+        const char *name = variable.key;
+        if (name[strspn(name, letters)] || !*name || strspn(name, "0123456789")) {
+            error_fail(error, STATUS_INPUT, "--env does not begin with a variable's name");
+            return error_help(error, "write it like --env HF_HOME=/data/models, or --env HF_TOKEN");
+        }
+        if (variable_is_ours(name, framework))
+            return error_fail(error, STATUS_INPUT, "--env cannot set %s: the plan sets it", name);
+        if (!variable.value) {
+            error_fail(error, STATUS_INPUT, "--env %s has no value, and it is not set here", name);
+            return error_help(error, "export %s first, or write --env %s=VALUE", name, name);
+        }
+    }
+    return true;
 }
 
 // They are the user's settings, unless this process is itself a rank that MPI has started. Then
@@ -52,6 +81,8 @@ struct orders *orders_new(struct arena *arena, struct environment *environment)
     add_mpi_settings(orders);
     if (orders->slurm)
         slurm_variables_add_of_job(arena, &orders->order.variables);
+    LIST_EACH (given, &environment->given)
+        LIST_ADD(arena, &orders->given, given_variable(arena, *given));
     orders->common_count = orders->order.variables.count;
     return orders;
 }
@@ -87,6 +118,8 @@ const struct task_order *orders_build(struct orders *orders, uint32_t number)
     LIST_EACH (pair, &task_job(tasks, task)->env)
         if (!variable_is_ours(pair->key, tasks->framework))
             add(orders, pair->key, pair->value ? pair->value : getenv(pair->key));
+    LIST_EACH (given, &orders->given)
+        add(orders, given->key, given->value);
 
     environment_build(orders->environment, task);
     for (enum variable variable = 0; variable < VARIABLE_COUNT; variable++)

@@ -4,6 +4,10 @@
 #include "report/environment.h"
 #include "workflow/run/task_setup.h"
 
+// Fails for a value of --env that names no variable, one that dpengine sets, or one that has no value.
+// Messages never show a value.
+bool orders_check_given(const struct strings *given, enum framework framework, struct error *error);
+
 struct orders;
 
 struct orders *orders_new(struct arena *arena, struct environment *environment);
