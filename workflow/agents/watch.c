@@ -389,7 +389,7 @@ struct watch *watch_open(struct arena *arena, const struct cluster *cluster,
                             .lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP};
     struct agent_host *all = NEW_ARRAY(arena, struct agent_host, count);
     for (size_t i = 0; i < count; i++)
-        all[i] = (struct agent_host){cluster->hosts.items[i].name, i == cluster->local_host};
+        all[i] = (struct agent_host){cluster->hosts.items[i].name, .is_this_machine = i == cluster->local_host};
     watch->agents =
         agents_new(&watch->agents_arena, launcher_for(cluster, true), all, count, true, error);
     if (watch->agents && watch->agents->launcher_kind == LAUNCHER_SRUN && rules->srun_options.count)
