@@ -99,11 +99,20 @@ static void prepare_program(struct arena *arena, const struct child *child,
     setup->environment = changed_environment(arena, &child->variables);
     setup->binds_cpus = child->cpus && choose_cpus(arena, child, setup);
     limits_of_child(child->limits, &setup->limits);
+    struct rlimit *locks = &setup->limits.to[RLIMIT_LOCKS];
+    if (child->leaves_run && getrlimit(RLIMIT_LOCKS, locks) == 0) {
+        locks->rlim_cur = locks->rlim_max;
+        setup->limits.changed[RLIMIT_LOCKS] = true;
+    }
 }
 
 // Sets the child's end, and ours if there is one.
 static bool open_stream(struct child *child, int stream, int *theirs)
 {
+    if (child->given[stream])
+        return (*theirs = fcntl(child->given[stream], F_DUPFD_CLOEXEC, CHILD_STREAMS)) >= 0;
+    if (stream == STDERR_FILENO && child->errors_to_output)
+        return true;
     switch (child->streams[stream]) {
     case CHILD_STREAM_SHARED:
         break;
@@ -130,8 +139,16 @@ static bool open_stream(struct child *child, int stream, int *theirs)
 // Runs in the new process, and returns only if the program could not be loaded.
 static void load_program(const struct child *child, const struct child_setup *setup)
 {
-    if (child->own_group)
+    if (child->own_session)
+        setsid();
+    else if (child->own_group)
         setpgid(0, 0);
+    if (child->terminal) {
+        sigset_t all; // or SIGTTOU would stop it
+        sigfillset(&all);
+        sigprocmask(SIG_BLOCK, &all, NULL);
+        tcsetpgrp(child->terminal, getpid());
+    }
     // The parent may have died before the signal was asked for.
     if (child->parent_death_signal &&
         (prctl(PR_SET_PDEATHSIG, child->parent_death_signal) != 0 || getppid() != setup->parent))
@@ -140,6 +157,8 @@ static void load_program(const struct child *child, const struct child_setup *se
         if (setup->files[stream] >= 0 &&
             (dup2(setup->files[stream], stream) < 0 || fcntl(stream, F_SETFD, 0) != 0))
             return;
+    if (child->errors_to_output && dup2(STDOUT_FILENO, STDERR_FILENO) < 0)
+        return;
 #ifdef SYS_close_range
     if (!child->inherits_files)
         syscall(SYS_close_range, CHILD_STREAMS, ~0U, 0);
@@ -206,7 +225,7 @@ static int start_by_fork(struct child *child, const struct child_setup *setup)
         _exit(SHELL_NOT_FOUND);
     }
     // The child does this too, but may not have yet when its group is first signalled.
-    if (child->own_group)
+    if (child->own_group && !child->own_session)
         setpgid(child->pid, child->pid);
     return 0;
 }
@@ -277,8 +296,9 @@ void child_close_pipes(struct child *child)
 
 void child_signal(const struct child *child, int signal)
 {
-    if (child->state == CHILD_RUNNING)
-        kill(child->own_group ? -child->pid : child->pid, signal);
+    // One that starts a session may not have its group yet.
+    if (child->state == CHILD_RUNNING && (!child->own_group || kill(-child->pid, signal) != 0))
+        kill(child->pid, signal);
 }
 
 void child_signal_group(const struct child *child, int signal)

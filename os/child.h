@@ -56,14 +56,20 @@ struct child {
     // Changes to this process's environment, applied in order. A NULL value removes a variable.
     struct pairs variables;
     enum child_stream streams[CHILD_STREAMS];
-    const char *input; // NULL is empty
+    const char *input;        // NULL is empty
+    int given[CHILD_STREAMS]; // where not 0, the descriptor that the child gets as that stream
+                              // instead
+    bool errors_to_output;    // its standard error is its standard output
     // Such as "0-3,8". It is bound to those of them that this process may use, if there are any,
     // and at least `least_cpus`.
     const char *cpus;
     uint32_t least_cpus;
-    const char *limits;      // from limits_text; NULL for the user's on this host
-    bool own_group;          // it leads a process group, and signals go to all of that
-    bool inherits_files;     // all that are not close-on-exec; otherwise just its three streams
+    const char *limits;  // from limits_text; NULL for the user's on this host
+    bool own_group;      // it leads a process group, and signals go to all of that
+    bool own_session;    // it has no terminal that it could ask a question on
+    int terminal;        // if not 0, this process's terminal, whose foreground its group becomes
+    bool leaves_run;     // it does not carry the run's number: see workflow/holds/run_identity.h
+    bool inherits_files; // all that are not close-on-exec; otherwise just its three streams
     int parent_death_signal; // what it gets if this process dies; 0 for nothing
     // child_start does not wait for the program to be loaded, so that a hung file system blocks the
     // child alone. If it cannot be loaded, the child is reaped as CHILD_NOT_STARTED.

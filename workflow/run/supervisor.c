@@ -36,6 +36,8 @@ struct supervisor {
     LIST(struct task_process) tasks;
     size_t running;
     LIST(struct pollfd) watched;
+    const struct pollfd *also_watched;
+    size_t also_watched_count;
     double asked_to_end_at; // by a signal that was passed on; 0 if never
     bool cut_short;         // so leftovers are stopped, not waited for
     struct signal_witness witness;
@@ -400,6 +402,12 @@ static int advance_stops(struct supervisor *supervisor, double seconds)
     return (int)ceil(MAX((next - now) * 1000, 0));
 }
 
+void supervisor_watch_too(struct supervisor *supervisor, const struct pollfd *files, size_t count)
+{
+    supervisor->also_watched = files;
+    supervisor->also_watched_count = count;
+}
+
 bool supervisor_wait(struct supervisor *supervisor, int signals, int other, double seconds)
 {
     if (supervisor->has_new_stop) {
@@ -417,6 +425,8 @@ bool supervisor_wait(struct supervisor *supervisor, int signals, int other, doub
                      (struct pollfd){
                          .fd = supervisor->paused && !task->is_own ? -1 : task->child.pipes[stream],
                          .events = POLLIN});
+    for (size_t i = 0; i < supervisor->also_watched_count; i++)
+        LIST_ADD(supervisor->arena, &supervisor->watched, supervisor->also_watched[i]);
     poll(supervisor->watched.items, supervisor->watched.count, advance_stops(supervisor, seconds));
 
     const struct pollfd *watched = supervisor->watched.items + 2;

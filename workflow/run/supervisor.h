@@ -1,6 +1,8 @@
 // The processes of a run on this machine: its tasks, and whatever they leave behind.
 #pragma once
 
+#include <poll.h>
+
 #include "os/signals.h"
 #include "workflow/run/listener.h"
 #include "workflow/run/task_setup.h"
@@ -58,6 +60,9 @@ void supervisor_relay_signal(struct supervisor *supervisor, int signal, bool fro
 // While paused, output stays in the tasks' pipes, unless they end.
 void supervisor_pause(struct supervisor *supervisor, bool paused);
 
+// supervisor_wait also returns for these, which the caller keeps and may change. It sets no
+// `revents`.
+void supervisor_watch_too(struct supervisor *supervisor, const struct pollfd *files, size_t count);
 // Relays output, and returns after `seconds` at the latest, or when one of the two descriptors is
 // readable. Either may be -1. Tells whether `other` is.
 bool supervisor_wait(struct supervisor *supervisor, int signals, int other, double seconds);
