@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
@@ -325,15 +326,29 @@ const char *units_count(struct arena *arena, uint64_t count)
     return text_format(arena, "%s,%03" PRIu64, units_count(arena, count / 1000), count % 1000);
 }
 
-const char *units_thousandths(struct arena *arena, uint64_t thousandths)
+// `text` has a point.
+static const char *drop_trailing_zeros(char *text)
 {
-    char *text =
-        text_format(arena, "%" PRIu64 ".%03" PRIu64, thousandths / 1000, thousandths % 1000);
     char *last = text + strlen(text) - 1;
     while (*last == '0')
         last--;
     last[*last != '.'] = '\0';
     return text;
+}
+
+const char *units_thousandths(struct arena *arena, uint64_t thousandths)
+{
+    return drop_trailing_zeros(
+        text_format(arena, "%" PRIu64 ".%03" PRIu64, thousandths / 1000, thousandths % 1000));
+}
+
+const char *units_real(struct arena *arena, double real, int digits)
+{
+    // Rounding may carry into another digit, as from 0.99996, so printf finds the exponent.
+    const char *exponent = strchr(text_format(arena, "%.*e", digits - 1, real), 'e');
+    int decimals = exponent ? MAX(digits - 1 - (int)strtol(exponent + 1, NULL, 10), 0) : 0;
+    char *text = text_format(arena, "%.*f", decimals, real);
+    return decimals ? drop_trailing_zeros(text) : text;
 }
 
 const char *units_size(struct arena *arena, uint64_t bytes)

@@ -27,6 +27,9 @@ bool units_parse_time_limit(const char *text, struct place place, int64_t *secon
 const char *units_count(struct arena *arena, uint64_t count);
 // "0.25", "12".
 const char *units_thousandths(struct arena *arena, uint64_t thousandths);
+// A finite number, rounded to so many significant digits and never with an exponent: "0.000004",
+// "2.5". The digits before the point are all kept, so 1234.5 to three digits is "1234".
+const char *units_real(struct arena *arena, double real, int digits);
 // Rounded for reading: "79.6GiB".
 const char *units_size(struct arena *arena, uint64_t bytes);
 // Parses back to the same number: "81559MiB".

@@ -36,6 +36,8 @@ static const struct manual_term variables[] = {
      "`/var/lib/dpengine/placements.db` "
      "where an administrator has made that folder, and otherwise "
      "`$XDG_STATE_HOME/dpengine/placements.db`, which is under `~/.local/state` by default."},
+    {"DPENGINE_SITE", "A folder to use in place of `/var/lib/dpengine`, for the site's store, "
+                      "`limits.yaml` and `cluster.yaml`."},
     {"DPENGINE_CLAIMS_DIR",
      "The folder for the files that keep this machine's GPUs from users of other "
      "stores. By default runs' leases are in `/dev/shm`, and the markers of held plans and drains "

@@ -73,7 +73,7 @@ struct gpu_selection {
 // How `run` looks after the tasks. Each is 0 or NULL if not given.
 struct run_rules {
     uint32_t restarts, spares;
-    int64_t time_seconds; // the longest that it may run; see `hold_seconds`
+    int64_t time_seconds; // NO_TIME_LIMIT for `none`, which planner_open turns into 0
     int64_t hang_after_seconds;
     const char *progress; // a POSIX extended regular expression
     const char *log_dir;
@@ -87,9 +87,7 @@ struct request {
     const char *name;
     unsigned soft; // enum soft bits
     struct gpu_selection gpus;
-    // 0 if not given. `none` reads as NO_TIME_LIMIT, which the planner turns into 0 once it has
-    // applied the site's limits.
-    int64_t hold_seconds;
+    int64_t hold_seconds; // 0 if not given, and NO_TIME_LIMIT for `none`
     struct domain_rule within;
     enum framework framework;
     LIST(struct job) jobs;

@@ -1,10 +1,10 @@
 #include "report/cell.h"
 
 #include <ctype.h>
-#include <math.h>
 #include <string.h>
 #include <time.h>
 
+#include "base/units.h"
 #include "report/escape.h"
 
 // A large plan's output is millions of short values, so the common ones are written in place, with
@@ -56,9 +56,7 @@ static const char *spell_bare(struct arena *arena, const struct output_cell *cel
                : form == FORM_CSV ? escape_csv(arena, cell->text)
                                   : escape_terminal(arena, cell->text);
     case CELL_REAL:
-        if (form != FORM_TABLE)
-            return text_format(arena, "%.15g", cell->real);
-        return text_format(arena, fabs(cell->real) >= 1000 ? "%.0f" : "%.4g", cell->real);
+        return units_real(arena, cell->real, form == FORM_TABLE ? 4 : 15);
     default:
         return spell_time(arena, cell->integer, form);
     }

@@ -24,7 +24,8 @@ static const struct {
 
 static const char *figure_text(struct arena *arena, bool is_bandwidth, double figure)
 {
-    return text_format(arena, is_bandwidth ? "%.3g GB/s" : "%.2f s", figure);
+    return is_bandwidth ? text_format(arena, "%s GB/s", units_real(arena, figure, 3))
+                        : text_format(arena, "%.2f s", figure);
 }
 
 static const char *test_text(struct arena *arena, const struct pair_test *test)

@@ -8,9 +8,10 @@ struct filter {
     const char *name, *user; // NULL for any
     int64_t since, until;    // in milliseconds, both included
     struct device_filter devices;
-    bool only_good_runs; // those whose last attempt finished
-    bool without_runs;   // the caller needs nothing of their runs, which saves time
-    size_t limit;        // only the newest so many; 0 for all
+    bool only_good_runs;   // those whose last attempt finished
+    bool without_runs;     // the caller needs nothing of their runs, which saves time
+    bool without_examples; // leaves out placements on example clusters
+    size_t limit;          // only the newest so many; 0 for all
 };
 
 // The year 9999.

@@ -21,9 +21,10 @@ static sqlite3_stmt *query_placements(struct store *store, const char *select,
     bool timed = filter->since > 0 || filter->until < END_OF_TIME;
     const char *text = text_format(
         store->arena,
-        "%s WHERE%s created_at <= ?2 AND coalesce(p.ended_at, ?2) >= ?1%s%s%s ORDER BY p.id DESC",
+        "%s WHERE%s created_at <= ?2 AND coalesce(p.ended_at, ?2) >= ?1%s%s%s%s ORDER BY p.id DESC",
         select, timed ? HELD_IN_PERIOD : "", filter->name ? " AND p.name = ?3" : "",
-        filter->user ? " AND p.user = ?4" : "", filter->only_good_runs ? FINISHED : "");
+        filter->user ? " AND p.user = ?4" : "", filter->only_good_runs ? FINISHED : "",
+        filter->without_examples ? " AND is_example IS NULL" : "");
     return SQL_QUERY(store, text, sql_integer(filter->since), sql_integer(filter->until),
                      sql_text(filter->name), sql_text(filter->user));
 }

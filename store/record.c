@@ -23,16 +23,27 @@
 static int64_t expiry_of(struct store *store, const struct request *request)
 {
     int64_t asked = 0, limit = store->setup.allocation_ends_at * SECOND;
-    if (request->hold_seconds) {
+    if (request->hold_seconds > 0) {
         int64_t now = MAX(store->now, file_clock(store));
         asked = now + MIN(request->hold_seconds, (END_OF_TIME - now) / SECOND) * SECOND;
     }
     return asked && limit ? MIN(asked, limit) : MAX(asked, limit);
 }
 
+// A run that gives no `hold` must not turn a held plan with a time limit into one without.
+static int64_t choose_expiry(struct store *store, const struct request *request,
+                             const struct recording *recording, int64_t replaced)
+{
+    const char *text = "SELECT expires_at FROM hold WHERE id = ?";
+    int64_t kept = replaced && recording->run_identity && !request->hold_seconds
+                       ? sql_first_integer(store, SQL_QUERY(store, text, sql_integer(replaced)))
+                       : 0;
+    return kept ? kept : expiry_of(store, request);
+}
+
 static void insert_placement(struct store *store, int64_t id, const struct placement *placement,
                              const struct recording *recording, const struct held_devices *held,
-                             int64_t replaced, struct attempt_id attempt)
+                             int64_t replaced, struct attempt_id attempt, int64_t expires_at)
 {
     const struct plan *plan = &placement->plan;
     const struct request *request = plan->request;
@@ -51,26 +62,26 @@ static void insert_placement(struct store *store, int64_t id, const struct place
             "INSERT INTO placement(id, name, user, allocation, created_at, expires_at, replaced,"
             " cost, ranks, hosts, gpu_shares, request, cluster, host_list, machine, visibility,"
             " version, run, attempt, resolved_request, resolved_cluster, results, caveats,"
-            " machine_id, first_id, spares)"
-            " VALUES(?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
+            " machine_id, first_id, spares, is_example)"
+            " VALUES(?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
             sql_integer(id), sql_text(request->name), sql_text(store->setup.user),
-            sql_text(store->setup.allocation), sql_integer(store->now),
-            sql_optional(expiry_of(store, request)), sql_optional(replaced),
-            sql_integer((int64_t)plan->cost), sql_integer(ranks), sql_integer(held->hosts),
-            sql_integer((int64_t)held->gpu_shares), sql_integer(request_text),
-            sql_optional(cluster_text), sql_integer(host_list), sql_text(store->setup.machine),
-            sql_text(inputs->visibility), sql_text(DPENGINE_VERSION), sql_optional(attempt.run),
+            sql_text(store->setup.allocation), sql_integer(store->now), sql_optional(expires_at),
+            sql_optional(replaced), sql_integer((int64_t)plan->cost), sql_integer(ranks),
+            sql_integer(held->hosts), sql_integer((int64_t)held->gpu_shares),
+            sql_integer(request_text), sql_optional(cluster_text), sql_integer(host_list),
+            sql_text(store->setup.machine), sql_text(inputs->visibility),
+            sql_text(DPENGINE_VERSION), sql_optional(attempt.run),
             attempt.run ? sql_integer(attempt.number) : sql_null(), sql_integer(resolved_request),
             sql_integer(resolved_cluster), sql_integer(results), caveats_pack(store->arena, plan),
             sql_text(store->setup.machine_id), sql_optional(placement_first_id(store, replaced)),
-            sql_optional((int64_t)plan->spares.count));
+            sql_optional((int64_t)plan->spares.count), sql_optional(plan->cluster->is_example));
     rank_rows_write(store, id, host_list, plan);
     spare_rows_write(store, id, plan);
 }
 
 static void insert_hold(struct store *store, int64_t id, const struct plan *plan,
                         const struct recording *recording, const struct held_devices *held,
-                        int64_t run)
+                        int64_t run, int64_t expires_at)
 {
     const struct request *request = plan->request;
     struct origin origin = origin_of_cluster(store, plan->cluster);
@@ -79,8 +90,8 @@ static void insert_hold(struct store *store, int64_t id, const struct plan *plan
             " devices, " ORIGIN_COLUMNS ") VALUES(?,?,?,?,?,?,?,?,?,?,?,?,?)",
             sql_integer(id), sql_text(run ? "running" : "idle"), sql_text(request->name),
             sql_text(store->setup.user), sql_text(store->setup.allocation), sql_integer(store->now),
-            sql_optional(expiry_of(store, request)), sql_integer(recording->is_held_plan),
-            sql_optional(run), held->packed, sql_text(origin.cluster), sql_text(origin.local_host),
+            sql_optional(expires_at), sql_integer(recording->is_held_plan), sql_optional(run),
+            held->packed, sql_text(origin.cluster), sql_text(origin.local_host),
             sql_text(origin.machine_id));
 }
 
@@ -113,12 +124,13 @@ bool store_record(struct store *store, struct placement *placement,
                              ? runs_move_attempt(store, attempt.run, old.id, id)
                              : runs_add_attempt(store, attempt.run, id);
     }
-    insert_placement(store, id, placement, recording, &held, old.id, attempt);
-    insert_hold(store, id, plan, recording, &held, attempt.run);
+    int64_t expires_at = choose_expiry(store, plan->request, recording, old.id);
+    insert_placement(store, id, placement, recording, &held, old.id, attempt, expires_at);
+    insert_hold(store, id, plan, recording, &held, attempt.run, expires_at);
     if (old.id)
         hold_end(store, old.id, store->now, "replaced",
                  text_format(store->arena, "by placement %" PRId64, id));
-    else
+    else if (!plan->cluster->is_example)
         demands_count(store, plan, id);
     events_add(store, store->now,
                (struct event_row){.kind = "placed", .placement_id = id, .name = name});
@@ -128,7 +140,7 @@ bool store_record(struct store *store, struct placement *placement,
     store->recorded_at = store->now;
     placement->user = store->setup.user;
     placement->created_at = store->now / SECOND;
-    placement->expires_at = expiry_of(store, plan->request) / SECOND;
+    placement->expires_at = expires_at / SECOND;
     placement->replaced_id = old.id;
     placement->run_id = attempt.run;
     placement->attempt = (uint32_t)attempt.number;

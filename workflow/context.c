@@ -57,8 +57,18 @@ static bool find_site(struct context *context, struct error *error)
     return error_help(error, "name the folder that has your site's files, or unset the variable");
 }
 
-static bool find_store(struct context *context, const char *option, const struct passwd *account,
-                       struct error *error)
+static const char *find_state_folder(struct arena *arena, const struct passwd *account)
+{
+    const char *state = variable("XDG_STATE_HOME"), *home = variable("HOME");
+    // The XDG specification has relative paths ignored.
+    if (state && *state == '/')
+        return text_format(arena, "%s/dpengine", state);
+    if (!home && account)
+        home = account->pw_dir;
+    return home ? text_format(arena, "%s/.local/state/dpengine", home) : NULL;
+}
+
+static bool find_store(struct context *context, const char *option, struct error *error)
 {
     const char *typed = option ? option : variable("DPENGINE_DB");
     if (typed)
@@ -70,17 +80,11 @@ static bool find_store(struct context *context, const char *option, const struct
         return true;
     }
 
-    const char *state = variable("XDG_STATE_HOME"), *home = variable("HOME");
-    if (!home && account)
-        home = account->pw_dir;
-    // The XDG specification has relative paths ignored.
-    if (!state || *state != '/')
-        state = home ? text_format(context->arena, "%s/.local/state", home) : NULL;
-    if (!state) {
+    if (!context->state_folder) {
         error_fail(error, STATUS_SYSTEM, "there is no home folder to keep the store in");
         return error_help(error, "set DPENGINE_DB, or pass --db FILE");
     }
-    context->store_path = text_format(context->arena, "%s/dpengine/placements.db", state);
+    context->store_path = text_format(context->arena, "%s/placements.db", context->state_folder);
     context->store_is_personal = true;
     return true;
 }
@@ -98,14 +102,14 @@ struct context *context_new(struct arena *arena, const char *store_option, struc
     context->arena = arena;
     context->user = account ? text_format(arena, "%s", account->pw_name)
                             : text_format(arena, "%u", (unsigned)getuid());
+    context->state_folder = find_state_folder(arena, account);
     context->host = this_host_name(arena);
     context->machine_id = this_machine_id(arena);
     context->allocation = variable("SLURM_JOB_ID");
     const char *ends_at = variable("SLURM_JOB_END_TIME");
     context->allocation_ends_at = context->allocation && ends_at ? strtoll(ends_at, NULL, 10) : 0;
     context_update_time(context);
-    return find_site(context, error) && find_store(context, store_option, account, error) ? context
-                                                                                          : NULL;
+    return find_site(context, error) && find_store(context, store_option, error) ? context : NULL;
 }
 
 void context_update_time(struct context *context)

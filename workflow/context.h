@@ -12,6 +12,7 @@ struct context {
     const char *allocation;     // the id of the Slurm job that this runs in, or NULL
     int64_t allocation_ends_at; // 0 where unknown
     const char *site_folder;    // DPENGINE_SITE, or /var/lib/dpengine if that exists; else NULL
+    const char *state_folder;   // dpengine's own in the user's home, which need not exist; or NULL
     const char *store_path;     // the file and its folder need not exist
     bool store_is_for_everyone; // it is in the folder that an administrator made
     bool store_is_personal;     // it is in the user's own folders

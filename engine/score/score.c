@@ -34,6 +34,7 @@ bool score_is_unbeatable(struct score score, const struct traffic *traffic, bool
 
 const char *score_text(struct arena *arena, struct score score)
 {
-    const char *time = score.time > 0 ? text_format(arena, "%.4g s, ", score.time) : "";
+    const char *time =
+        score.time > 0 ? text_format(arena, "%s s, ", units_real(arena, score.time, 4)) : "";
     return text_format(arena, "%scost %s", time, units_count(arena, score.cost));
 }

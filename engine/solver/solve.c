@@ -9,6 +9,7 @@
 // Whichever way a plan was made, it is validated before it is returned.
 #include "engine/solver/solve.h"
 
+#include "base/units.h"
 #include "engine/score/cost.h"
 #include "engine/score/time.h"
 #include "engine/solver/explain/explain.h"
@@ -75,9 +76,10 @@ static void notice_slow_repair(struct arena *arena, const struct solve_input *in
         if (seconds > 0 && time.seconds > much_slower * seconds)
             LIST_ADD(arena, &plan->notices,
                      text_format(arena,
-                                 "keeping ranks in place makes communication take %.3g s a step; "
-                                 "`--fresh` would move them, and take %.3g s",
-                                 time.seconds, seconds));
+                                 "keeping ranks in place makes communication take %s s a step; "
+                                 "`--fresh` would move them, and take %s s",
+                                 units_real(arena, time.seconds, 3),
+                                 units_real(arena, seconds, 3)));
     }
     arena_free(&scratch);
 }

@@ -38,7 +38,7 @@ static const char *const statements[] = {
     " span INT, replaced INT, cost INT, ranks INT, hosts INT, gpu_shares INT, request INT,"
     " cluster INT, host_list INT, machine TEXT, visibility TEXT, version TEXT, run INT,"
     " attempt INT, resolved_request INT, resolved_cluster INT, results INT, caveats BLOB,"
-    " machine_id TEXT, first_id INT, spares INT)",
+    " machine_id TEXT, first_id INT, spares INT, is_example INT)",
     INDEX "placement_name ON placement(name, user)",
     INDEX "placement_time ON placement(span, created_at) WHERE span NOT NULL",
 

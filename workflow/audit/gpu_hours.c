@@ -42,7 +42,7 @@ bool gpu_hours_by_user(const struct context *context, const struct history_query
     struct filter filter;
     struct placement_rows rows;
     bool read = history_query_begin(context, query, store, &filter, error);
-    filter.without_runs = true;
+    filter.without_runs = filter.without_examples = true;
     read = read && store_list_placements(store, &filter, &rows, error);
     store_close(store);
     if (!read)

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/map.h"
+#include "base/units.h"
 
 // The fractions of a baseline below which a speed is slow, and its GPU a last resort. Copies vary
 // the most: GPUs share PCIe switches and the host's memory, and have neighbours at different
@@ -126,9 +127,9 @@ static void compare(struct arena *arena, struct device_check *check, struct find
         return;
     finding->result = "slow";
     finding->detail =
-        text_format(arena, "%s%s%.0f%% of %s %g %s", finding->detail ? finding->detail : "",
-                    finding->detail ? ": " : "", 100 * finding->value / baseline, whose, baseline,
-                    finding->unit);
+        text_format(arena, "%s%s%.0f%% of %s %s %s", finding->detail ? finding->detail : "",
+                    finding->detail ? ": " : "", 100 * finding->value / baseline, whose,
+                    units_real(arena, baseline, 6), finding->unit);
 }
 
 void speeds_judge(struct arena *arena, struct device_checks *results, size_t first,

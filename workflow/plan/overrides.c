@@ -26,14 +26,10 @@ void overrides_apply(struct arena *arena, const struct plan_options *options, st
 {
     struct request *request = COPY_ARRAY(arena, inputs->request, 1);
     override_run_rules(options, &request->run);
-    request->hold_seconds = MAX(request->hold_seconds, 0);
-    request->run.time_seconds = MAX(request->run.time_seconds, 0);
     inputs->request = request;
     if (!inputs->for_store.resolved_request)
         return;
     struct request *stored = COPY_ARRAY(arena, inputs->for_store.resolved_request, 1);
     stored->run.spares = request->run.spares;
-    stored->run.time_seconds = request->run.time_seconds;
-    stored->hold_seconds = request->hold_seconds;
     inputs->for_store.resolved_request = stored;
 }
