@@ -8,11 +8,11 @@
 #define SELECT_PLACEMENT_COLUMNS(of_run, outcome) \
     "SELECT p.id, replaced, p.name, p.user, " JOB_ID_OF("p.allocation") ", created_at," \
     " p.expires_at, p.ended_at, end_reason, cost, ranks, hosts, gpu_shares, held_plan, " of_run \
-    ", request, cluster, machine, visibility, version, p.run, p.machine_id, p.attempt, spares, " \
+    ", request, cluster, p.machine, visibility, version, p.run, p.machine_id, p.attempt, spares, " \
     outcome " FROM placement p LEFT JOIN hold h ON h.id = p.id"
 #define SELECT_PLACEMENTS \
-    SELECT_PLACEMENT_COLUMNS("identity NOT NULL, command, first_failed_task, exit_status", \
-                             "outcome") \
+    SELECT_PLACEMENT_COLUMNS("identity NOT NULL, command, first_failed_task, a.exit_status", \
+                             "a.outcome") \
     " LEFT JOIN run r ON r.id = p.run LEFT JOIN attempt a ON a.run = p.run AND number = p.attempt"
 #define SELECT_PLACEMENTS_WITHOUT_RUNS SELECT_PLACEMENT_COLUMNS("0, NULL, NULL, NULL", "NULL")
 // clang-format on
