@@ -1,0 +1,27 @@
+// Keeping a store and another box's markers in step, as holds/marker_sync.h does for this machine.
+// A store's held plans and drains then bind that box's other users, whichever store they have.
+#pragma once
+
+#include "workflow/pool/pool.h"
+
+struct box_markers {
+    const struct context *context;
+    struct store *store;
+    struct pool *pool;
+    const struct cluster *cluster; // the pool's
+};
+
+// These two go by the box's latest report, and fail if it has given none.
+
+// Writes the markers that it lacks. Call it last in a writing transaction.
+bool box_markers_publish(const struct box_markers *sync, uint32_t host, struct error *error);
+// Records in the store what its users have released or resumed, writes the markers that it lacks,
+// and takes down those of what has ended. Call it outside any transaction.
+bool box_markers_settle(const struct box_markers *sync, uint32_t host, struct error *error);
+
+// Asks the hosts that are marked for their markers, all at once, and waits for them. With NULL it
+// asks all. This machine is left out.
+void box_markers_fetch(struct pool *pool, const bool *hosts);
+// Adds an end marker for one that the box has reported.
+bool box_marker_end(struct pool *pool, uint32_t host, const struct marker *marker,
+                    struct error *error);

@@ -1,0 +1,89 @@
+#include "workflow/pool/default_cluster.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "config/cluster.h"
+#include "config/source.h"
+#include "workflow/pool/pool.h"
+
+#define VARIABLE "DPENGINE_CLUSTER"
+
+static const char *typed_path(void)
+{
+    const char *typed = getenv(VARIABLE);
+    return typed && *typed ? typed : NULL;
+}
+
+// A file that is there but cannot be read is an error later, and no reason to use one box only.
+const char *default_cluster_path(const struct context *context)
+{
+    if (context->allocation)
+        return NULL;
+    if (typed_path())
+        return path_expand_home(context->arena, typed_path());
+    if (!context->site_folder)
+        return NULL;
+    const char *path = text_format(context->arena, "%s/cluster.yaml", context->site_folder);
+    return lstat(path, &(struct stat){0}) == 0 || errno != ENOENT ? path : NULL;
+}
+
+static bool say_why_it_is_used(const char *path, struct error *error)
+{
+    if (!typed_path())
+        return error_note(error, "%s is the site's cluster, for commands that name none", path);
+    error_note(error, VARIABLE " names that file as the cluster of commands that name none");
+    return error->help ? false : error_help(error, "correct " VARIABLE ", or unset it");
+}
+
+bool cluster_file_read(const struct context *context, const char *path, struct cluster **cluster,
+                       const char **text, struct error *error)
+{
+    const char *chosen = path ? path : default_cluster_path(context);
+    *cluster = NULL;
+    if (!chosen)
+        return true;
+    if (!path && text_equal(chosen, "-"))
+        return error_fail(error, STATUS_INPUT, VARIABLE " is \"-\", but has to name a file");
+    const struct source *source = source_read(context->arena, chosen, error);
+    if (!source || !(*cluster = cluster_read(context->arena, source, context->host, error)))
+        return !path && say_why_it_is_used(chosen, error);
+    if (!path && (*cluster)->launcher == CLUSTER_LAUNCHER_UNSAID)
+        (*cluster)->launcher = CLUSTER_LAUNCHER_SSH;
+    if (text)
+        *text = source->text;
+    return true;
+}
+
+const struct machine *cluster_find_this_machine(const struct context *context,
+                                                struct cluster *cluster)
+{
+    struct arena *arena = context->arena;
+    if (cluster->local_host != NO_HOST || !cluster->uuids.count || !cluster_is_pool(cluster))
+        return NULL;
+    // A machine whose driver does not work can still send its runs to the others.
+    const struct machine *machine = machine_discover(arena, &(struct error){.arena = arena});
+    const struct gpu_set *set = machine ? machine->kind.gpus : NULL;
+    for (uint32_t i = 0; set && i < set->count && cluster->local_host == NO_HOST; i++)
+        if (set->gpus[i].uuid)
+            cluster->local_host =
+                cluster_find_device(cluster, (struct device_ref){"", set->gpus[i].uuid, MAX_GPUS})
+                    .host;
+    return machine;
+}
+
+const struct cluster *default_pool_read(const struct context *context)
+{
+    struct cluster *cluster;
+    struct error warning = {.arena = context->arena};
+    if (!cluster_file_read(context, NULL, &cluster, NULL, &warning)) {
+        error_note(&warning, "the other boxes of the pool are left out");
+        context->on_warning(&warning);
+    }
+    if (!cluster || !cluster_is_pool(cluster))
+        return NULL;
+    cluster_find_this_machine(context, cluster);
+    return cluster;
+}
