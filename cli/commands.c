@@ -6,13 +6,13 @@
 extern const struct command plan_command, run_command, grade_command, check_command, export_command,
     status_command, history_command, show_command, diff_command, release_command, drain_command,
     resume_command, import_command, simulate_command, name_command, worker_command, agent_command,
-    generate_command;
+    generate_command, init_command, proxy_command;
 
 static const struct command *const table[] = {
-    &plan_command,   &run_command,     &grade_command,    &check_command,    &export_command,
+    &init_command, &plan_command,   &run_command,     &grade_command,    &check_command,    &export_command,
     &status_command, &history_command, &show_command,     &diff_command,     &release_command,
     &drain_command,  &resume_command,  &import_command,   &simulate_command, &name_command,
-    &worker_command, &agent_command,   &generate_command,
+    &worker_command, &agent_command,   &generate_command, &proxy_command,
 };
 
 // What people who come from other schedulers type.

@@ -24,6 +24,8 @@ struct held_host {
 
 // The cluster's host that it is, UUIDs aside; or NO_HOST.
 uint32_t held_host_find(const struct held_host *held, const struct cluster *cluster);
+// The same, but a host that has one of its UUIDs comes first.
+uint32_t held_host_place(const struct held_host *held, const struct cluster *cluster);
 // Whether the cluster has it, UUIDs included.
 bool held_host_is_in(const struct held_host *held, const struct cluster *cluster);
 // What the cluster does not have is left out. `holder` is as in `struct gpu_use`.

@@ -66,13 +66,17 @@ static const char *keep(struct arena *arena, const char *text)
 }
 
 static struct held_host read_local_host(struct store *store, struct sql_value packed,
-                                        struct origin origin)
+                                        struct origin origin, const struct cluster *cluster,
+                                        uint32_t wanted)
 {
     struct arena *arena = store->arena;
     struct held_devices_reader reader;
     for (held_devices_open(&reader, packed, true); held_devices_next(&reader);) {
         struct held_host host = reader.host;
-        if (origin_whereabouts(store, origin, host.name) != HOST_HERE)
+        if (cluster)
+            origin_apply(store, origin, cluster, &host);
+        if (cluster ? held_host_place(&host, cluster) != wanted
+                    : origin_whereabouts(store, origin, host.name) != HOST_HERE)
             continue;
         host.name = keep(arena, host.name);
         host.gpus = COPY_ARRAY(arena, host.gpus, host.gpu_count);
@@ -85,15 +89,16 @@ static struct held_host read_local_host(struct store *store, struct sql_value pa
     return (struct held_host){0};
 }
 
-bool store_list_local_plans(struct store *store, struct local_plans *plans, struct error *error)
+bool store_list_local_plans(struct store *store, const struct cluster *cluster, uint32_t host,
+                            struct local_plans *plans, struct error *error)
 {
     *plans = (struct local_plans){0};
     sqlite3_stmt *query = SQL_QUERY(
         store,
         "SELECT id, since, expires_at, name, (SELECT identity FROM run WHERE run.id = hold.run),"
         " devices, " ORIGIN_COLUMNS " FROM hold"
-        " WHERE held_plan AND user = ? AND allocation IS NULL AND local_host NOT NULL",
-        sql_text(store->setup.user));
+        " WHERE held_plan AND user = ? AND allocation IS NULL AND (? OR local_host NOT NULL)",
+        sql_text(store->setup.user), sql_integer(cluster != NULL));
     while (sql_next(store, query)) {
         struct local_plan plan = {
             sql_integer_at(query, 0),
@@ -101,7 +106,7 @@ bool store_list_local_plans(struct store *store, struct local_plans *plans, stru
             sql_integer_at(query, 2),
             sql_text_at(store, query, 3),
             sql_text_at(store, query, 4),
-            read_local_host(store, sql_peek_blob(store, query, 5), origin_peek(store, query, 6))};
+            read_local_host(store, sql_peek_blob(store, query, 5), origin_peek(store, query, 6), cluster, host)};
         if (plan.host.gpu_count && !hold_has_ended(store, plan.id))
             LIST_ADD(store->arena, plans, plan);
     }

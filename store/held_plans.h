@@ -26,8 +26,9 @@ struct local_plans {
     LIST_FIELDS(struct local_plan);
 };
 
-// This user's held plans that were made on this machine, outside any allocation, and have GPUs
-// here.
-bool store_list_local_plans(struct store *store, struct local_plans *plans, struct error *error);
+// This user's held plans, outside any allocation, that have GPUs of the cluster's host. With no
+// cluster, those that were made on this machine and have GPUs here.
+bool store_list_local_plans(struct store *store, const struct cluster *cluster, uint32_t host,
+                            struct local_plans *plans, struct error *error);
 // A failure gives RECORD_UNKNOWN, and is reported by store_commit.
 enum record_state store_placement_state(struct store *store, int64_t id, int64_t since);

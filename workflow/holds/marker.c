@@ -180,15 +180,15 @@ bool marker_write(struct arena *arena, const struct marker *marker, struct error
     return written;
 }
 
-bool marker_remove(struct arena *arena, const struct marker *marker)
-{
-    return !unlink(text_format(arena, "%s/%s", marker_folder_path(), marker->file_name)) ||
-           errno == ENOENT;
-}
-
 bool marker_end(struct arena *arena, const struct marker *marker, struct error *error)
 {
     return marker_write(arena, &(struct marker){MARKER_END, .key = marker->key}, error);
+}
+
+bool marker_take_down(struct arena *arena, const struct marker *marker, struct error *error)
+{
+    return !unlink(text_format(arena, "%s/%s", marker_folder_path(), marker->file_name)) ||
+           errno == ENOENT || !marker_binds(marker) || marker_end(arena, marker, error);
 }
 
 bool marker_binds(const struct marker *marker)

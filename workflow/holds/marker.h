@@ -38,8 +38,8 @@ bool marker_is_file_name(const char *name);
 bool markers_read(struct arena *arena, struct markers *markers, struct error *error);
 // It is on disk once this returns true.
 bool marker_write(struct arena *arena, const struct marker *marker, struct error *error);
-// False if it is another user's.
-bool marker_remove(struct arena *arena, const struct marker *marker);
+// Removes one that was read. If it is another user's and still binds, this ends it instead.
+bool marker_take_down(struct arena *arena, const struct marker *marker, struct error *error);
 // Adds an end marker for it.
 bool marker_end(struct arena *arena, const struct marker *marker, struct error *error);
 

@@ -67,34 +67,77 @@ static bool has_key(const struct markers *markers, uint64_t key)
     return false;
 }
 
-bool markers_publish(const struct context *context, struct arena *arena, struct store *store,
-                     struct error *error)
+static uint32_t drain_find_host(const struct drain *drain, const struct cluster *cluster)
+{
+    struct held_gpu gpu = {.uuid = drain->device.uuid};
+    struct held_host host = {drain->device.host, .gpus = &gpu, gpu.uuid != NULL, drain->whereabouts,
+                             cluster_names_differ(drain->cluster, cluster->name)};
+    return held_host_place(&host, cluster);
+}
+
+static bool is_drain_of(const struct context *context, const struct drain *drain,
+                        const struct cluster *cluster, uint32_t host)
+{
+    if (cluster)
+        return drain_find_host(drain, cluster) == host;
+    return drain->whereabouts == HOST_HERE ||
+           (drain->whereabouts == HOST_AS_NAMED && device_ref_is_on(drain->device, context->host));
+}
+
+// Those of a cluster's host, or with no cluster of this machine.
+static bool find_wanted(const struct context *context, struct arena *arena, struct store *store,
+                        const struct cluster *cluster, uint32_t host, struct markers *wanted,
+                        struct error *error)
 {
     struct local_plans plans;
     struct drains drains;
-    struct markers wanted = {0}, present;
-    if (!store_list_local_plans(store, &plans, error) || !store_read_drains(store, &drains, error))
+    *wanted = (struct markers){0};
+    if (!store_list_local_plans(store, cluster, host, &plans, error) ||
+        !store_read_drains(store, &drains, error))
         return false;
     LIST_EACH (plan, &plans)
-        LIST_ADD(arena, &wanted, marker_of_plan(arena, store, plan));
+        LIST_ADD(arena, wanted, marker_of_plan(arena, store, plan));
     LIST_EACH (drain, &drains)
-        if (drain->whereabouts == HOST_HERE ||
-            (drain->whereabouts == HOST_AS_NAMED && device_ref_is_on(drain->device, context->host)))
-            LIST_ADD(arena, &wanted, marker_of_drain(arena, store, drain));
-    if (wanted.count && !markers_read(arena, &present, error))
-        return false;
-    LIST_EACH (marker, &wanted) {
+        if (is_drain_of(context, drain, cluster, host))
+            LIST_ADD(arena, wanted, marker_of_drain(arena, store, drain));
+    LIST_EACH (marker, wanted)
         marker->machine = context->host;
+    return true;
+}
+
+bool markers_publish(const struct context *context, struct arena *arena, struct store *store,
+                     struct error *error)
+{
+    struct markers wanted, present;
+    if (!find_wanted(context, arena, store, NULL, NO_HOST, &wanted, error) ||
+        (wanted.count && !markers_read(arena, &present, error)))
+        return false;
+    LIST_EACH (marker, &wanted)
         if (!has_key(&present, marker->key) && !marker_write(arena, marker, error))
             return false;
-    }
+    return true;
+}
+
+bool markers_find_missing(const struct context *context, struct arena *arena, struct store *store,
+                          const struct cluster *cluster, uint32_t host,
+                          const struct markers *present, struct markers *missing,
+                          struct error *error)
+{
+    struct markers wanted;
+    *missing = (struct markers){0};
+    if (!find_wanted(context, arena, store, cluster, host, &wanted, error))
+        return false;
+    LIST_EACH (marker, &wanted)
+        if (!has_key(present, marker->key))
+            LIST_ADD(arena, missing, *marker);
     return true;
 }
 
 struct settling {
     const struct context *context;
-    struct arena arena;
+    struct arena *arena;
     struct store *store;
+    const struct markers *given; // another box's; NULL to read this machine's
     struct markers spent; // to be taken down once the transaction is over
     bool needs_writing, store_may_have_moved;
 };
@@ -102,7 +145,7 @@ struct settling {
 static bool record_end(struct settling *settling, const struct marker *marker, struct error *error)
 {
     struct store *store = settling->store;
-    struct arena *arena = &settling->arena;
+    struct arena *arena = settling->arena;
     if (marker->kind == MARKER_HOLD)
         return store_end(store, marker->id, "released",
                          text_format(arena, "by %s, from another store", marker->ended_by), error);
@@ -120,7 +163,7 @@ static bool record_end(struct settling *settling, const struct marker *marker, s
 // Its lease keeps other stores off the GPUs, and only the hold keeps its own store off them.
 static bool has_live_run(struct settling *settling, const struct marker *marker)
 {
-    struct liveness_probe probe = {.arena = &settling->arena};
+    struct liveness_probe probe = {.arena = settling->arena};
     return marker->kind == MARKER_HOLD &&
            run_liveness(&probe, marker->lease.run_identity, -1) == LIVENESS_ALIVE;
 }
@@ -145,7 +188,7 @@ static bool is_abandoned(struct settling *settling, const struct marker *marker,
     if (store_is_gone(settling, marker))
         return settling->store_may_have_moved = true;
     struct marker own;
-    marker_set_store(&settling->arena, &own, settling->store);
+    marker_set_store(settling->arena, &own, settling->store);
     if (!is_own(settling, marker) || !text_equal(marker->store, own.store))
         return false;
     // Only the write lock shows that no command is about to commit it.
@@ -182,10 +225,10 @@ static bool ends_nothing(const struct markers *markers, const struct marker *end
 
 static bool sort_out(struct settling *settling, bool writing, struct error *error)
 {
-    struct markers markers;
+    struct markers markers = settling->given ? *settling->given : (struct markers){0};
     settling->spent.count = 0;
     if (!(writing ? store_begin_writing : store_begin_reading)(settling->store, error) ||
-        !markers_read(&settling->arena, &markers, error))
+        (!settling->given && !markers_read(settling->arena, &markers, error)))
         return false;
     LIST_EACH (marker, &markers) {
         bool is_spent = false;
@@ -194,27 +237,40 @@ static bool sort_out(struct settling *settling, bool writing, struct error *erro
         else if (!judge(settling, marker, writing, &is_spent, error))
             return false;
         if (is_spent)
-            LIST_ADD(&settling->arena, &settling->spent, *marker);
+            LIST_ADD(settling->arena, &settling->spent, *marker);
     }
     // What stands gets a marker with the store's new path before it loses that with the old one.
     return (!settling->store_may_have_moved ||
-            markers_publish(settling->context, &settling->arena, settling->store, error)) &&
+            markers_publish(settling->context, settling->arena, settling->store, error)) &&
            store_commit(settling->store, error);
+}
+
+static bool find_spent(struct settling *settling, bool may_write, struct error *error)
+{
+    return sort_out(settling, false, error) &&
+           (!settling->needs_writing || !may_write || sort_out(settling, true, error));
 }
 
 void markers_settle(const struct context *context, struct store *store, bool may_write)
 {
-    struct settling settling = {context, .store = store};
-    struct arena *arena = &settling.arena;
-    struct error error = {.arena = arena};
+    struct arena arena = {0};
+    struct settling settling = {context, &arena, .store = store};
+    struct error error = {.arena = &arena};
     struct markers markers;
-    if (markers_read(arena, &markers, &error) && markers.count &&
-        sort_out(&settling, false, &error) &&
-        (!settling.needs_writing || !may_write || sort_out(&settling, true, &error)))
+    if (markers_read(&arena, &markers, &error) && markers.count &&
+        find_spent(&settling, may_write, &error))
         LIST_EACH (marker, &settling.spent)
-            if (!marker_remove(arena, marker) && !marker->ended_by && marker_binds(marker) &&
-                !marker_end(arena, marker, &error))
+            if (!marker_take_down(&arena, marker, &error))
                 context->on_warning(&error);
     store_rollback(store);
-    arena_free(arena);
+    arena_free(&arena);
+}
+
+bool markers_find_spent(const struct context *context, struct arena *arena, struct store *store,
+                        const struct markers *present, struct markers *spent, struct error *error)
+{
+    struct settling settling = {context, arena, store, .given = present};
+    bool found = !present->count || find_spent(&settling, true, error);
+    *spent = settling.spent;
+    return found;
 }

@@ -9,6 +9,7 @@
 #include "engine/visibility.h"
 #include "workflow/agents/allocation_cluster.h"
 #include "workflow/plan/local_host.h"
+#include "workflow/pool/default_cluster.h"
 
 // A cluster, and where it came from.
 struct found_cluster {
@@ -44,8 +45,7 @@ static bool discover_if_local(struct arena *arena, const struct cluster *cluster
 {
     if (cluster->local_host == NO_HOST || !cluster_kind(cluster, cluster->local_host)->gpus->count)
         return true;
-    inputs->machine = machine_discover(arena, error);
-    return inputs->machine;
+    return inputs->machine || (inputs->machine = machine_discover(arena, error));
 }
 
 static bool needs_labels(const struct request *request)
@@ -102,29 +102,30 @@ static bool read_description(const struct context *context, const char *path,
         found->cluster = cluster_read_node(arena, file->inline_cluster, context->host, error);
         return found->cluster;
     }
-    const struct source *source = source_read(arena, path ? path : file->cluster_path, error);
-    if (!source && !path && !error->place.source) {
-        error->place = file->cluster_place;
-        return error_note(error, "a relative path starts from the request's own folder");
-    }
-    if (!source)
+    if (cluster_file_read(context, path ? path : file->cluster_path, &found->cluster, &found->text,
+                          error))
+        return true;
+    if (path || !file->cluster_path || error->place.source)
         return false;
-    found->text = source->text;
-    found->cluster = cluster_read(arena, source, context->host, error);
-    return found->cluster;
+    error->place = file->cluster_place;
+    return error_note(error, "a relative path starts from the request's own folder");
 }
 
 static bool find_cluster(struct context *context, const struct plan_options *options,
                          const struct request_file *file, struct found_cluster *found,
                          struct inputs *inputs, struct error *error)
 {
-    bool is_described = options->cluster_path || file->cluster_path || file->inline_cluster;
-    if (is_described && !read_description(context, options->cluster_path, file, found, error))
+    if (!read_description(context, options->cluster_path, file, found, error))
         return false;
     if (context->allocation)
         return read_allocation(context, options, found, inputs, error);
-    return is_described ? identify_local_gpus(context->arena, found, inputs, error)
-                        : discover(context, found, inputs, error);
+    if (!found->cluster)
+        return discover(context, found, inputs, error);
+    // The default cluster is a pool, though its file may not say so.
+    found->unwritten = !options->cluster_path && !file->cluster_path && !file->inline_cluster;
+    const struct machine *machine = cluster_find_this_machine(context, found->cluster);
+    inputs->machine = found->cluster->local_host != NO_HOST ? machine : NULL;
+    return identify_local_gpus(context->arena, found, inputs, error);
 }
 
 bool inputs_read(struct context *context, const struct plan_options *options, struct inputs *inputs,

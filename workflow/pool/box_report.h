@@ -7,11 +7,14 @@
 #include "workflow/pool/survey.h"
 
 enum proxy_verb {
-    // These take a queue entry, or an empty text, and their reports have a survey. The first only
-    // says what is kept for those ahead of the entry; the second also puts it in the queue.
+    PROXY_MEASURE = 't', // survey_take
+    PROXY_WATCH = 'a',   // survey_take_again
+    // These take a queue entry, or an empty text. The first only says what is kept for those ahead
+    // of the entry. The second also puts it in the queue, and brings news until the next request.
+    // Until PROXY_LEAVE, every report then has a survey, with leases from after the request.
     PROXY_SURVEY = 's',
     PROXY_QUEUE = 'q',
-    PROXY_LEASE = 'l', // takes a lease, and its report has a survey from after the lease was written
+    PROXY_LEASE = 'l', // takes a lease
     PROXY_LEAVE = 'x', // gives up the lease or the queue entry
     PROXY_LIST_MARKERS = 'm',
     // These take a marker.
@@ -23,7 +26,7 @@ enum proxy_verb {
 struct box_report {
     const char *refusal; // why the request was not met; NULL if it was
     int32_t taken_gpu;   // the one that stood in a lease's way, or NO_GPU
-    const struct survey *survey; // NULL unless the request asks for one
+    const struct survey *survey; // may be NULL
     // The entry's GPUs that are kept for runs ahead of it, under the name of the first of those.
     struct lease kept;
     uint32_t runs_ahead;

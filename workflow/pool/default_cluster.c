@@ -7,6 +7,7 @@
 
 #include "config/cluster.h"
 #include "config/source.h"
+#include "engine/held.h"
 #include "workflow/pool/pool.h"
 
 #define VARIABLE "DPENGINE_CLUSTER"
@@ -66,11 +67,12 @@ const struct machine *cluster_find_this_machine(const struct context *context,
     // A machine whose driver does not work can still send its runs to the others.
     const struct machine *machine = machine_discover(arena, &(struct error){.arena = arena});
     const struct gpu_set *set = machine ? machine->kind.gpus : NULL;
-    for (uint32_t i = 0; set && i < set->count && cluster->local_host == NO_HOST; i++)
-        if (set->gpus[i].uuid)
-            cluster->local_host =
-                cluster_find_device(cluster, (struct device_ref){"", set->gpus[i].uuid, MAX_GPUS})
-                    .host;
+    struct held_gpu gpus[MAX_GPUS];
+    struct held_host own = {context->host, .gpus = gpus};
+    for (; set && own.gpu_count < set->count; own.gpu_count++)
+        gpus[own.gpu_count] = (struct held_gpu){.uuid = set->gpus[own.gpu_count].uuid};
+    own.in_other_cluster = true; // its name has been tried
+    cluster->local_host = held_host_place(&own, cluster);
     return machine;
 }
 

@@ -18,6 +18,8 @@ enum { USUAL_TIMEOUT_SECONDS = 5, WORKING_TIMEOUTS = 4 };
 // A login that is late is left to go on for so long.
 enum { LATE_SECONDS = 60 };
 enum { SHORTEST_RETRY_SECONDS = 2, LONGEST_RETRY_SECONDS = 60 };
+// Sites ban an address after a few refused logins in ten minutes.
+enum { REFUSED_RETRY_SECONDS = 900 };
 enum { MOST_NOISE = 4096 };
 #define SENDING_PAUSE 0.005
 
@@ -38,6 +40,7 @@ struct pool {
     struct login *logins;
     struct pollfd *watched;
     int64_t timeout;
+    struct machine_watch *watch; // of this machine
     int events, timer; // -1 until a caller sleeps
 };
 
@@ -60,7 +63,7 @@ struct pool *pool_open(const struct context *context, const struct cluster *clus
                           .timer = -1};
     for (uint32_t host = 0; host < count; host++)
         LIST_ADD(arena, &pool->boxes,
-                 (struct box){cluster->hosts.items[host].name, host == cluster->local_host});
+                 (struct box){cluster->hosts.items[host].name, .is_this_machine = host == cluster->local_host});
     const char *typed = getenv("DPENGINE_HOST_TIMEOUT");
     return !typed || !*typed || launcher_timeout(&pool->timeout, error) ? pool : NULL;
 }
@@ -102,6 +105,9 @@ void pool_close(struct pool *pool)
     if (pool->timer >= 0)
         close(pool->timer);
     pool->events = pool->timer = -1;
+    if (pool->watch)
+        machine_watch_end(pool->watch);
+    pool->watch = NULL;
 }
 
 static void fail_login(struct pool *pool, uint32_t host, const char *why)
@@ -172,7 +178,7 @@ static void accept_report(struct pool *pool, uint32_t host, bool was_asked_for)
     login->reports_due -= was_asked_for && login->reports_due;
     login->deadline = clock_seconds() + (double)pool->timeout;
     login->retry_seconds = 0;
-    box->has_news |= !was_asked_for || box->why_silent;
+    box->has_news = true;
     box->why_silent = NULL;
     box->report = &login->report;
     box->survey = login->report.survey;
@@ -200,6 +206,23 @@ static bool read_messages(struct pool *pool, uint32_t host)
     return true;
 }
 
+static void note_end_of_login(struct pool *pool, uint32_t host)
+{
+    struct login *login = &pool->logins[host];
+    // A proxy leaves if it hears nothing for long, and a box may have been restarted.
+    if (!login->reports_due) {
+        pool_log_out(pool, host);
+        return;
+    }
+    const char *noise = text_string(&login->noise);
+    bool was_refused = strstr(noise, "Permission denied (") || strstr(noise, "authentication fail");
+    struct timed_child ended = {login->channel.child, .errors = login->noise};
+    ended.child.stop = (struct child_stop){0};
+    fail_login(pool, host, ssh_failure(&login->arena, pool->boxes.items[host].name, &ended));
+    if (was_refused)
+        login->retry_at = clock_seconds() + REFUSED_RETRY_SECONDS;
+}
+
 static void serve_login(struct pool *pool, uint32_t host)
 {
     struct login *login = &pool->logins[host];
@@ -209,9 +232,7 @@ static void serve_login(struct pool *pool, uint32_t host)
     if (!read_messages(pool, host)) {
         fail_login(pool, host, "its dpengine said what this one cannot read");
     } else if (!channel_is_open(&login->channel)) {
-        struct timed_child ended = {login->channel.child, .errors = login->noise};
-        ended.child.stop = (struct child_stop){0};
-        fail_login(pool, host, ssh_failure(&login->arena, box->name, &ended));
+        note_end_of_login(pool, host);
     } else if (login->reports_due && late >= LATE_SECONDS && box->why_silent) {
         fail_login(pool, host, box->why_silent);
     } else if (pool_is_answering(pool, host) && late >= 0) {
@@ -277,7 +298,7 @@ const struct box_report *pool_await(struct pool *pool, uint32_t host)
     return pool->boxes.items[host].report;
 }
 
-static void survey_this_machine(struct pool *pool, uint32_t host)
+static void survey_this_machine(struct pool *pool, uint32_t host, bool is_watching)
 {
     struct login *login = &pool->logins[host];
     struct context context = *pool->context;
@@ -285,26 +306,43 @@ static void survey_this_machine(struct pool *pool, uint32_t host)
     context.arena = &login->report_arena;
     struct error error = {.arena = context.arena};
     struct survey *survey = NEW(context.arena, struct survey);
-    bool is_taken = survey_take(&context, survey, &error);
+    if (is_watching && !pool->watch)
+        pool->watch = machine_watch_new(pool->context->arena, &error);
+    bool is_taken = is_watching
+                        ? pool->watch && survey_take_again(&context, pool->watch, survey, &error)
+                        : survey_take(&context, survey, &error);
     pool->boxes.items[host].survey = is_taken ? survey : NULL;
     pool->boxes.items[host].why_silent = is_taken ? NULL : error.message;
 }
 
-void pool_survey(struct pool *pool)
+static void survey_all(struct pool *pool, bool is_watching)
 {
     pool_serve(pool);
     for (uint32_t host = 0; host < pool->boxes.count; host++)
         if (!pool->boxes.items[host].is_this_machine)
-            pool_ask(pool, host, PROXY_SURVEY, NULL);
+            pool_ask(pool, host, is_watching ? PROXY_WATCH : PROXY_MEASURE, NULL);
     for (uint32_t host = 0; host < pool->boxes.count; host++)
         if (pool->boxes.items[host].is_this_machine)
-            survey_this_machine(pool, host);
+            survey_this_machine(pool, host, is_watching);
     while (pool_await_any(pool, INFINITY))
         continue;
-    LIST_EACH (box, &pool->boxes)
+    for (uint32_t host = 0; host < pool->boxes.count; host++) {
+        const struct box *box = &pool->boxes.items[host];
         if (!box->survey && !box->why_silent)
-            box->why_silent = box->report && box->report->refusal ? box->report->refusal
-                                                                  : "it sent no survey";
+            fail_login(pool, host,
+                       box->report && box->report->refusal ? box->report->refusal
+                                                           : "it sent no survey");
+    }
+}
+
+void pool_survey(struct pool *pool)
+{
+    survey_all(pool, false);
+}
+
+void pool_survey_again(struct pool *pool)
+{
+    survey_all(pool, true);
 }
 
 int pool_descriptor(struct pool *pool, double wake_at)
@@ -312,7 +350,7 @@ int pool_descriptor(struct pool *pool, double wake_at)
     if (pool->events < 0) {
         pool->events = epoll_create1(EPOLL_CLOEXEC);
         pool->timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
-        epoll_ctl(pool->events, EPOLL_CTL_ADD, pool->timer, &(struct epoll_event){EPOLLIN});
+        epoll_ctl(pool->events, EPOLL_CTL_ADD, pool->timer, &(struct epoll_event){.events = EPOLLIN});
     }
     double seconds = MIN(wake_at, next_deadline(pool)) - clock_seconds();
     for (uint32_t host = 0; host < pool->boxes.count; host++) {
@@ -320,7 +358,7 @@ int pool_descriptor(struct pool *pool, double wake_at)
         // A pipe that is there already is refused, and one that is closed drops out.
         for (int stream = STDOUT_FILENO; channel_is_open(channel) && stream < CHILD_STREAMS; stream++)
             epoll_ctl(pool->events, EPOLL_CTL_ADD, channel->child.pipes[stream],
-                      &(struct epoll_event){EPOLLIN});
+                      &(struct epoll_event){.events = EPOLLIN});
         if (channel_is_open(channel) && channel->outbox.length)
             seconds = MIN(seconds, SENDING_PAUSE);
     }

@@ -16,7 +16,7 @@ struct box {
     const struct survey *survey;
     const struct box_report *report;
     const char *why_silent; // set if it has failed to answer, to follow "lab2 did not answer: "
-    bool has_news;          // it has reported unasked, or late; whoever acts on that clears it
+    bool has_news;          // a report has come; whoever acts on it clears this
 };
 
 struct boxes {
@@ -36,9 +36,11 @@ void pool_close(struct pool *pool);
 const struct boxes *pool_boxes(const struct pool *pool);
 
 // Surveys every box at once, this machine included, and returns when all have answered or a few
-// seconds have passed. Later calls use the same logins, and do not wait for a box that was silent:
-// it is tried again in the background, and has a survey again once it answers.
+// seconds have passed.
 void pool_survey(struct pool *pool);
+// The same with survey_take_again. Later calls use the same logins, and do not wait for a box that
+// was silent: it is tried again in the background, and has a survey again once it answers.
+void pool_survey_again(struct pool *pool);
 
 // The same in steps, for other boxes than this machine. Asking does not wait. A box that is silent
 // is not sent the request, unless it is time to try it again.

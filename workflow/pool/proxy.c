@@ -158,7 +158,7 @@ static void report_on(struct proxy *proxy, const struct message *request)
         discover(proxy);
     }
     if (!add_survey(proxy, &report, &error) || !markers_read(&arena, &report.markers, &error))
-        report = (struct box_report){error.message, NO_GPU};
+        report = (struct box_report){error.message, .taken_gpu = NO_GPU};
     uint64_t digest = report.survey ? digest_of(&arena, &report) : 0;
     if (request || digest != proxy->reported) {
         box_report_write(&lines, &report, request);
@@ -191,8 +191,8 @@ void proxy_serve(const struct context *context)
         double left = heard_at - clock_seconds() +
                       (proxy.sends_news ? QUEUED_SILENCE_SECONDS : LONGEST_SILENCE_SECONDS);
         struct pollfd watched[] = {
-            {STDIN_FILENO, POLLIN},
-            {proxy.sends_news ? proxy_lease_descriptor(&proxy.lease) : -1, POLLIN}};
+            {STDIN_FILENO, .events = POLLIN},
+            {proxy.sends_news ? proxy_lease_descriptor(&proxy.lease) : -1, .events = POLLIN}};
         if (left <= 0 || !poll(watched, COUNT_OF(watched), (int)(left * 1000) + 1))
             break;
         if (watched[0].revents) {
