@@ -55,7 +55,7 @@ void planner_close(struct planner *planner)
 
 static enum launcher_kind launcher_of(const struct planner *planner)
 {
-    return launcher_choose(planner->placing.run.own_lease);
+    return launcher_for(planner->inputs.cluster, planner->placing.run.own_lease);
 }
 
 static const char *run_identity_of(const struct planner *planner)
@@ -380,6 +380,8 @@ static bool look_at_machine(struct planner *planner, struct error *error)
 bool planner_place(struct planner *planner, const struct plan_run *run, struct placement *placement,
                    struct error *error)
 {
+    if (run->own_lease && !launcher_refuse_example(planner->inputs.cluster, error))
+        return false;
     if (run->will_retry && !planner->has_placed)
         rule_out_lesser_gpus(planner);
     planner->run = run;
