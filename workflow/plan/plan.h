@@ -13,6 +13,7 @@ struct plan_options {
     const struct source *request_source; // instead of a path: YAML that was written in memory
     const char *cluster_path;            // overrides the request's `cluster:`
     bool dry_run, no_check, fresh;
+    bool is_for_run; // and not for `plan`
     // What is set here overrides the request's key. So does a 0 that the flags mark as given.
     struct run_rules run;
     bool has_restarts, has_spares;

@@ -11,6 +11,7 @@
 #include "workflow/check/verdicts.h"
 #include "workflow/holds/marker_sync.h"
 #include "workflow/plan/attempts.h"
+#include "workflow/plan/default_limits.h"
 #include "workflow/plan/local_host.h"
 #include "workflow/plan/overrides.h"
 #include "workflow/pods.h"
@@ -31,6 +32,9 @@ struct planner *planner_open(struct context *context, const struct plan_options 
         return NULL;
     planner->machine_good_until = clock_seconds() + MACHINE_SECONDS;
     overrides_apply(context->arena, options, &planner->inputs);
+    if (!default_limits_apply(context, options->is_for_run, options->dry_run, &planner->inputs,
+                              error))
+        return NULL;
     planner->store = context_store(context);
     planner->problem =
         problem_new(context->arena, planner->inputs.request, planner->inputs.cluster, error);
