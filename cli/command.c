@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "report/error.h"
+#include "workflow/run/shell_hold.h"
 
 const struct option_spec *command_options(const struct command *command)
 {
@@ -74,6 +75,7 @@ struct context *invocation_context(const struct invocation *invocation, const ch
     struct context *context = context_new(invocation->arena, db, error);
     if (!context)
         return NULL;
+    shell_hold_restore_visibility(invocation->arena);
     context->on_notice = print_notice;
     context->on_warning = print_warning;
     return context;

@@ -146,6 +146,11 @@ struct cluster *machine_cluster(struct arena *arena, const struct machine *machi
     return cluster;
 }
 
+bool gpu_process_may_be_of(const struct gpu_process *process, const char *user)
+{
+    return !process->user || text_equal(process->user, user);
+}
+
 const char *gpu_process_text(struct arena *arena, const struct gpu_process *process)
 {
     struct text text = {.arena = arena};

@@ -4,7 +4,7 @@
 #include <jansson.h>
 
 #include "base/error.h"
-#include "engine/cluster.h"
+#include "engine/gpu_rows.h"
 
 struct gpu_process {
     int32_t pid;
@@ -14,8 +14,6 @@ struct gpu_process {
     const char *command; // with secrets withheld; only a survey reads it
     bool draws;          // it uses graphics too
 };
-
-#define NOT_MEASURED (-1)
 
 // Only a survey measures it.
 struct gpu_activity {
@@ -65,6 +63,8 @@ struct machine *machine_of_worker(struct arena *arena, const json_t *answer);
 // A cluster whose one host, the local one, is the machine.
 struct cluster *machine_cluster(struct arena *arena, const struct machine *machine,
                                 const char *name);
+// A holder's job may run in a container, as root or out of sight.
+bool gpu_process_may_be_of(const struct gpu_process *process, const char *user);
 // "it is in use by process 4242 (python) of ada".
 const char *gpu_process_text(struct arena *arena, const struct gpu_process *process);
 #define DRIVER_IS_BROKEN "the NVIDIA driver does not work: "

@@ -1,15 +1,28 @@
 #include <inttypes.h>
+#include <unistd.h>
 
+#include "base/hostlist.h"
+#include "base/sort.h"
+#include "base/units.h"
 #include "cli/plan_options.h"
+#include "report/escape.h"
 #include "report/placement.h"
+#include "workflow/pool/survey.h"
+#include "workflow/run/shell_hold.h"
 
 static struct {
     struct plan_options plan;
+    struct gpus_request typed; // its values become a request, and are parsed as part of that
     enum form form;
     const char *db;
 } options;
 
 static const struct option_spec option_table[] = {
+    {"gpus", OPTION_TEXT(options.typed.gpus, "N"),
+     .help = "hold N GPUs of this machine with no request file, and print the line to eval"},
+    {"hold", OPTION_TEXT(options.typed.hold, "TIME"),
+     .help = "with --gpus, release them after so long, such as 4h"},
+    GPUS_OPTIONS(options.typed),
     PLAN_OPTIONS(options.plan),
     OUTPUT_OPTION(options.form, FORMS_OF_PLACEMENT),
     DB_OPTION(options.db),
@@ -20,7 +33,7 @@ static const struct option_spec option_table[] = {
 static struct strings words_to_record(struct arena *arena, const struct plan_options *plan)
 {
     struct strings words = {0};
-    if (text_equal(plan->request_path, "-"))
+    if (!plan->request_path || text_equal(plan->request_path, "-"))
         return words;
     LIST_ADD(arena, &words, plan->request_path);
     if (plan->cluster_path) {
@@ -48,10 +61,76 @@ static void print_id_and_caveats(const struct context *context, const struct pla
     report_placement_caveats(&terminal, placement);
 }
 
+// "GPUs 2-3 of lab1".
+static const char *gpus_text(struct arena *arena, const struct plan *plan)
+{
+    uint32_t count = plan->request->jobs.items->ranks,
+             *physical = NEW_ARRAY(arena, uint32_t, count);
+    const struct device *devices = plan->jobs->devices;
+    for (uint32_t i = 0; i < count; i++)
+        physical[i] = (uint32_t)devices[i].physical;
+    sort_items(physical, count, NULL);
+    return text_format(arena, "GPU%s %s of %s", text_plural(count),
+                       hostlist_fold_numbers(arena, physical, count),
+                       plan->cluster->hosts.items[devices->host].name);
+}
+
+static void tell_of_hold(const struct context *context, const struct placement *placement)
+{
+    struct arena *arena = context->arena;
+    int64_t left = placement->expires_at - placement->created_at;
+    context_notice(context, "placement %" PRId64 " holds %s %s%s", placement->id,
+                   gpus_text(arena, &placement->plan),
+                   placement->expires_at ? "for " : "until it is released",
+                   placement->expires_at ? units_duration(arena, left) : "");
+    if (placement->replaced_id)
+        context_notice(context,
+                       "it replaces %" PRId64 "; to hold more beside it, give another --name",
+                       placement->replaced_id);
+    const char *db =
+        options.db ? text_format(arena, " --db %s", escape_shell(arena, options.db)) : "";
+    context_notice(context, "%s`dpengine release %s%s` ends it",
+                   placement->expires_at ? "the same command extends it, and " : "",
+                   escape_shell(arena, placement->plan.request->name), db);
+}
+
+// All that goes to standard output is safe to evaluate in this machine's shell.
+static void print_line_to_eval(const struct context *context, const struct placement *placement,
+                               const struct machine *machine)
+{
+    struct arena *arena = context->arena;
+    const struct plan *plan = &placement->plan;
+    struct terminal errors = terminal_open(stderr);
+    report_placement_caveats(&errors, placement);
+    if (!placement->id) {
+        printf("# a dry run, which would hold %s\n",
+               escape_terminal(arena, gpus_text(arena, plan)));
+        return;
+    }
+    tell_of_hold(context, placement);
+    uint32_t host = plan->jobs->devices->host;
+    bool is_here = host == plan->cluster->local_host;
+    struct pairs variables = shell_hold_variables(arena, placement, is_here ? machine : NULL);
+    struct text line = {.arena = arena};
+    LIST_EACH (variable, &variables)
+        text_add_format(&line, " %s=%s", variable->key, escape_shell(arena, variable->value));
+    if (!is_here)
+        context_notice(context, "to use it, type there: export%s", text_string(&line));
+    else if (isatty(STDOUT_FILENO))
+        context_notice(context,
+                       "paste this line, or next time type eval \"$(dpengine plan --gpus ...)\"");
+    if (is_here)
+        printf("export%s\n", text_string(&line));
+}
+
 static bool print(const struct context *context, const struct placement_view *view,
-                  struct error *error)
+                  const struct machine *machine, struct error *error)
 {
     enum form form = options.form;
+    if (form == FORM_TABLE && options.typed.gpus) {
+        print_line_to_eval(context, view->placement, machine);
+        return output_flush(error);
+    }
     if (form != FORM_TABLE)
         print_id_and_caveats(context, view->placement, form);
     struct terminal terminal = terminal_open(stdout);
@@ -59,11 +138,37 @@ static bool print(const struct context *context, const struct placement_view *vi
     return output_flush(error);
 }
 
-static bool run(struct invocation *invocation, struct error *error)
+// From the request file, or from --gpus and the options that go with it.
+static bool choose_request(const struct invocation *invocation, const struct context *context,
+                           struct error *error)
 {
+    const struct gpus_request *typed = &options.typed;
+    if (invocation->operands.count + (typed->gpus != NULL) != 1) {
+        error_fail(error, STATUS_INPUT, "plan takes either a request FILE or --gpus");
+        return error_help(error, "`dpengine plan job.yaml`, or `dpengine plan --gpus 1 --hold 4h`");
+    }
+    uint64_t count;
+    if (typed->gpus &&
+        !units_parse_count(typed->gpus, (struct place){0}, 1, MAX_GPUS, &count, error))
+        return error_note(error, "that is the value of --gpus");
+    if (typed->gpus)
+        return shell_hold_prepare(context, *typed, &options.plan, error);
+    if (typed->hold || typed->name || typed->memory || typed->share || typed->model ||
+        typed->host) {
+        error_fail(error, STATUS_INPUT,
+                   "--hold, --name, --memory, --share, --model and --host go with --gpus");
+        return error_help(error, "a request file has keys for each of them");
+    }
     options.plan.request_path = invocation->operands.items[0];
+    return true;
+}
+
+static bool plan(struct invocation *invocation, struct error *error)
+{
     struct context *context = invocation_context(invocation, options.db, error);
-    struct planner *planner = context ? planner_open(context, &options.plan, error) : NULL;
+    if (!context || !choose_request(invocation, context, error))
+        return false;
+    struct planner *planner = planner_open(context, &options.plan, error);
     if (!planner)
         return false;
 
@@ -78,21 +183,40 @@ static bool run(struct invocation *invocation, struct error *error)
             .plan_arguments = words_to_record(invocation->arena, &options.plan),
             .db = options.db,
         };
-        done = print(context, &view, error);
+        done = print(context, &view, planner_machine(planner), error);
         if (!done)
             planner_withdraw(planner, &placement, error);
     }
+    // A first look, from which `gpus` can tell that the hold was never used.
+    bool looks = done && placement.id && options.typed.gpus && planner_machine(planner);
     planner_close(planner);
+    if (looks)
+        survey_take(context, &(struct survey){0}, &(struct error){.arena = context->arena});
     return done;
+}
+
+static bool run(struct invocation *invocation, struct error *error)
+{
+    if (plan(invocation, error))
+        return true;
+    if (!options.typed.gpus)
+        return false;
+    if (options.plan.request_source)
+        gpus_request_reword(options.plan.request_source, error);
+    // Evaluating nothing succeeds, and `eval "$(...)" && jupyter lab` would see every GPU.
+    if (options.form == FORM_TABLE && !isatty(STDOUT_FILENO))
+        puts("false");
+    return false;
 }
 
 const struct command plan_command = {
     .name = "plan",
     .summary = "place a request, check its devices, and hold them",
-    .operands = "FILE",
+    .operands = "[FILE]",
     .examples = "dpengine plan job.yaml  # place, check, record and hold\n"
                 "dpengine plan job.yaml --cluster new.yaml --dry-run  # see how it would fit\n"
-                "dpengine plan job.yaml -o html > plan.html  # explore the plan in a browser\n",
+                "dpengine plan job.yaml -o html > plan.html  # explore the plan in a browser\n"
+                "dpengine plan --gpus 1 --hold 4h  # for a notebook; prints the line to eval\n",
     .description =
         "Gives every rank of the request a device. If some rank cannot have one, nothing is "
         "placed. The placement holds its devices until it is released, or until the time in "
@@ -104,10 +228,12 @@ const struct command plan_command = {
         "If you already hold a plan of the same name, the new one replaces it and moves as "
         "few ranks as it can. If the new one does not fit or fails its checks, you keep the "
         "old one.\n\n"
+        "With --gpus it prints only a line that sets CUDA_VISIBLE_DEVICES, for "
+        "`eval \"$(dpengine plan --gpus 1 --hold 4h)\"`. The same command extends the hold, on the "
+        "same GPUs. If it fails, the line is `false`.\n\n"
         "If the output cannot be written, a new placement is released again. One that "
         "replaced another stays held, and the error gives its id.",
     .options = option_table,
-    .least_operands = 1,
     .most_operands = 1,
     .run = run,
 };

@@ -1,7 +1,5 @@
 #include "workflow/pool/survey.h"
 
-#include <string.h>
-
 #include "cuda/machine_message.h"
 #include "cuda/message.h"
 #include "os/clock.h"
@@ -9,7 +7,6 @@
 #include "workflow/holds/marker.h"
 
 // Boxes may run different versions of the program, so keys may be added but never renamed.
-#define LINE_START "{\"survey\":"
 
 bool survey_of_machine(const struct context *context, const struct machine *machine,
                        struct survey *survey, struct error *error)
@@ -131,8 +128,7 @@ static bool read_survey(struct arena *arena, const json_t *message, struct surve
 
 bool survey_parse(struct arena *arena, const char *text, struct survey *survey, struct error *error)
 {
-    const char *start = strstr(text, LINE_START);
-    json_t *message = start ? json_loads(start, JSON_DISABLE_EOF_CHECK, NULL) : NULL;
+    json_t *message = json_loads(text, 0, NULL);
     struct survey found;
     bool is_sound = message && read_survey(arena, message, &found);
     json_decref(message);

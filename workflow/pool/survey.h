@@ -29,9 +29,8 @@ bool survey_take_again(const struct context *context, struct machine_watch *watc
 bool survey_of_machine(const struct context *context, const struct machine *machine,
                        struct survey *survey, struct error *error);
 
-// One line, without its end, as `dpengine survey` prints it.
+// One line, without its end, for another box.
 const char *survey_text(struct arena *arena, const struct survey *survey);
-// `text` is all that `dpengine survey` printed. Other lines, such as a login script's, are passed
-// over. Fails with STATUS_SYSTEM.
+// Fails with STATUS_SYSTEM.
 bool survey_parse(struct arena *arena, const char *text, struct survey *survey,
                   struct error *error);

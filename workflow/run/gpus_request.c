@@ -82,3 +82,18 @@ const struct source *gpus_request_yaml(struct arena *arena, const struct gpus_re
     yaml_writer_close(yaml);
     return source_from_bytes(arena, "<options>", text.bytes, text.length, error);
 }
+
+void gpus_request_reword(const struct source *request, struct error *error)
+{
+    if (error->place.source == request)
+        error->place = (struct place){0};
+    if (error->help && strstr(error->help, "soft_placement"))
+        error->help = NULL;
+    static const struct pair option_of_key[] = {
+        {"devices_per_task:", "--gpus"}, {"memory:", "--memory"}, {"hold:", "--hold"}};
+    for (size_t i = 0; i < COUNT_OF(option_of_key); i++) {
+        size_t length = strlen(option_of_key[i].key);
+        if (error->help && strncmp(error->help, option_of_key[i].key, length) == 0)
+            error_help(error, "%s%s", option_of_key[i].value, error->help + length);
+    }
+}

@@ -1,4 +1,4 @@
-// The options of `run --gpus N`, which stand in for a request file.
+// The options of `run --gpus N` and `plan --gpus N`, which stand in for a request file.
 #pragma once
 
 #include "base/error.h"
@@ -11,3 +11,5 @@ struct gpus_request {
 // The request, in YAML, for one task with that many GPUs.
 const struct source *gpus_request_yaml(struct arena *arena, const struct gpus_request *typed,
                                        struct error *error);
+// There is no request file, so an error must not point into one or suggest its keys.
+void gpus_request_reword(const struct source *request, struct error *error);

@@ -1,0 +1,101 @@
+#include "workflow/run/shell_hold.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "report/environment.h"
+#include "workflow/load.h"
+#include "workflow/pool/default_cluster.h"
+#include "workflow/run/task_setup.h"
+
+// "HELD;ORDER;VISIBLE": what the line made CUDA_VISIBLE_DEVICES, and the two variables before it.
+// The last part is missing if that variable was not set.
+#define RECORD "DPENGINE_SHELL_HOLD"
+#define VISIBLE "CUDA_VISIBLE_DEVICES"
+#define ORDER "CUDA_DEVICE_ORDER"
+
+static void set_or_unset(const char *name, const char *value)
+{
+    if (value)
+        setenv(name, value, true);
+    else
+        unsetenv(name);
+}
+
+void shell_hold_restore_visibility(struct arena *arena)
+{
+    const char *record = getenv(RECORD);
+    if (!record)
+        return;
+    char *visible = text_format(arena, "%s", record);
+    const char *held = strsep(&visible, ";"), *order = strsep(&visible, ";");
+    // A run's task must not take its own GPUs for the shell's.
+    unsetenv(RECORD);
+    if (!order || !text_equal(held, getenv(VISIBLE)))
+        return;
+    set_or_unset(VISIBLE, visible);
+    set_or_unset(ORDER, *order ? order : NULL);
+}
+
+// Boxes may share a store, and a hold on one must not replace that on another.
+static const char *default_name(const struct context *context, const char *host)
+{
+    host = host && !text_equal(host, "localhost") ? host : context->host;
+    size_t length =
+        strspn(host, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_");
+    return text_format(context->arena, "hold-%.*s", (int)length, host);
+}
+
+bool shell_hold_prepare(const struct context *context, struct gpus_request typed,
+                        struct plan_options *plan, struct error *error)
+{
+    struct arena *arena = context->arena;
+    typed.name = typed.name ? typed.name : default_name(context, typed.host);
+    // The default cluster may keep some of this machine's GPUs from everyone.
+    struct cluster *cluster = NULL;
+    if (!typed.host && !plan->cluster_path &&
+        !cluster_file_read(context, NULL, &cluster, NULL, error))
+        return false;
+    if (cluster) {
+        cluster_find_this_machine(context, cluster);
+        typed.host = "localhost";
+    }
+    return (plan->request_source = gpus_request_yaml(arena, &typed, error));
+}
+
+struct pairs shell_hold_variables(struct arena *arena, const struct placement *placement,
+                                  const struct machine *machine)
+{
+    // One task always has ports enough.
+    struct tasks tasks;
+    tasks_list(arena, placement, placement->plan.request->framework, &(struct strings){0}, &tasks,
+               &(struct error){.arena = arena});
+    struct environment environment = {.arena = arena, .tasks = &tasks, .from_gpus_option = true};
+    environment_build(&environment, tasks.items);
+    // Not a port, since the shell may start many programs.
+    static const enum variable wanted[] = {VARIABLE_CUDA_VISIBLE_DEVICES,
+                                           VARIABLE_CUDA_DEVICE_ORDER, VARIABLE_DPENGINE_PLACEMENT,
+                                           VARIABLE_DPENGINE_GPU_UUIDS};
+    struct task_order order = {.own_input = ""};
+    for (size_t i = 0; i < COUNT_OF(wanted); i++)
+        LIST_ADD(arena, &order.variables,
+                 (struct pair){variable_name(wanted[i]), environment.values[wanted[i]]});
+    struct child shell = {0};
+    task_setup(arena, machine, &order, &shell);
+
+    struct pairs variables = {0};
+    struct text record = {.arena = arena};
+    LIST_EACH (variable, &shell.variables) {
+        if (text_equal(variable->key, VISIBLE))
+            text_add_string(&record, variable->value);
+        if (text_equal(variable->key, VISIBLE) || text_equal(variable->key, ORDER) ||
+            text_equal(variable->key, variable_name(VARIABLE_DPENGINE_PLACEMENT)))
+            LIST_ADD(arena, &variables, *variable);
+    }
+    const char *old_order = getenv(ORDER), *old_visible = getenv(VISIBLE);
+    text_add_format(&record, ";%s", old_order ? old_order : "");
+    if (old_visible)
+        text_add_format(&record, ";%s", old_visible);
+    LIST_ADD(arena, &variables, (struct pair){RECORD, text_string(&record)});
+    return variables;
+}
