@@ -146,8 +146,9 @@ static void emit_scalar(struct yaml_writer *writer, const char *text, yaml_scala
 {
     text = prepare_text(writer, text);
     yaml_event_t event;
+    // Rocky 8's libyaml 0.1.7 does not declare the text const, though it only copies it.
     emit_value(writer, &event,
-               yaml_scalar_event_initialize(&event, writer->anchor, NULL, (const yaml_char_t *)text,
+               yaml_scalar_event_initialize(&event, writer->anchor, NULL, (yaml_char_t *)text,
                                             (int)strlen(text), true, true, style));
 }
 
@@ -203,7 +204,7 @@ void yaml_writer_anchor(struct yaml_writer *writer, const char *name)
 void yaml_writer_alias(struct yaml_writer *writer, const char *name)
 {
     yaml_event_t event;
-    emit_value(writer, &event, yaml_alias_event_initialize(&event, (const yaml_char_t *)name));
+    emit_value(writer, &event, yaml_alias_event_initialize(&event, (yaml_char_t *)name));
 }
 
 static bool needs_no_escape(char byte)

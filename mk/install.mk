@@ -46,4 +46,4 @@ dist:
 distcheck: dist wheel
 	@scripts/install-packages python3-venv git
 	@scripts/check-install $(ARCHIVE) $(BUILD)/$(ARCHIVE_NAME)-*.whl \
-		$(BUILD)/$(ARCHIVE_NAME)-linux-*.tar.gz $(TOOLCHAIN)/conda/*/sysroot/lib64
+		$(BUILD)/$(ARCHIVE_NAME)-linux-*.tar.gz $(PORTABLE)

@@ -14,7 +14,7 @@ static bool run(struct invocation *invocation, struct error *error)
 
 const struct command generate_command = {
     .name = "generate",
-    .summary = "print the reference or a completion script, for the build",
+    .summary = "print the manual page, the reference or a completion script",
     .operands = "KIND",
     .first_operand_choices = "man|markdown|bash|zsh",
     .examples = "dpengine generate man\n",
