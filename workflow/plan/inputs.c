@@ -115,14 +115,16 @@ static bool find_cluster(struct context *context, const struct plan_options *opt
                          const struct request_file *file, struct found_cluster *found,
                          struct inputs *inputs, struct error *error)
 {
-    if (!read_description(context, options->cluster_path, file, found, error))
+    bool is_named = options->cluster_path || file->cluster_path || file->inline_cluster;
+    if ((is_named || !options->no_default_cluster) &&
+        !read_description(context, options->cluster_path, file, found, error))
         return false;
     if (context->allocation)
         return read_allocation(context, options, found, inputs, error);
     if (!found->cluster)
         return discover(context, found, inputs, error);
     // The default cluster is a pool, though its file may not say so.
-    found->unwritten = !options->cluster_path && !file->cluster_path && !file->inline_cluster;
+    found->unwritten = !is_named;
     const struct machine *machine = cluster_find_this_machine(context, found->cluster);
     inputs->machine = found->cluster->local_host != NO_HOST ? machine : NULL;
     return identify_local_gpus(context->arena, found, inputs, error);

@@ -14,6 +14,10 @@ struct plan_options {
     const char *cluster_path;            // overrides the request's `cluster:`
     bool dry_run, no_check, fresh;
     bool is_for_run; // and not for `plan`
+    bool no_default_cluster; // with no cluster named, it plans on this machine alone
+    // A placement that has ended. If it replaces none, a plan keeps to that one's GPUs, even where
+    // the user's processes are still on them.
+    int64_t lapsed_id;
     // What is set here overrides the request's key. So does a 0 that the flags mark as given.
     struct run_rules run;
     bool has_restarts, has_spares;

@@ -65,7 +65,7 @@ const struct machine *cluster_find_this_machine(const struct context *context,
     if (cluster->local_host != NO_HOST || !cluster->uuids.count || !cluster_is_pool(cluster))
         return NULL;
     // A machine whose driver does not work can still send its runs to the others.
-    const struct machine *machine = machine_discover(arena, &(struct error){.arena = arena});
+    const struct machine *machine = machine_survey(arena, &(struct error){.arena = arena});
     const struct gpu_set *set = machine ? machine->kind.gpus : NULL;
     struct held_gpu gpus[MAX_GPUS];
     struct held_host own = {context->host, .gpus = gpus};
