@@ -4,10 +4,12 @@
 #include <string.h>
 
 #include "base/hostlist.h"
+#include "engine/host_name.h"
 #include "engine/rank_map.h"
 #include "store/history.h"
 #include "workflow/audit/drain_groups.h"
 #include "workflow/audit/drain_target.h"
+#include "workflow/audit/pool_markers.h"
 #include "workflow/holds/marker_sync.h"
 
 enum { MOST_NOTICES = 20 };
@@ -16,6 +18,7 @@ struct drain_change {
     const struct context *context;
     struct store *store;
     LIST(struct drain_target) targets;
+    struct named_boxes boxes;
     struct drains marked; // those of other stores that a resume leaves
     struct drains drains; // made or lifted
     struct strings notices;
@@ -34,7 +37,8 @@ static bool parse_targets(struct drain_change *change, const struct strings *typ
             return false;
         LIST_ADD(change->context->arena, &change->targets, target);
     }
-    return true;
+    return named_boxes_find(change->context, change->store, change->targets.items,
+                            change->targets.count, &change->boxes, error);
 }
 
 // If the store last saw a UUID in another host, its index there says nothing about this host.
@@ -42,8 +46,9 @@ static struct drain drain_on(const struct drain_target *target, const char *host
 {
     struct device_ref gpu = target->selector.gpu;
     bool placed = !gpu.uuid || device_ref_is_on(gpu, host);
+    bool is_here = target->says_this_machine || text_equal(host, target->alias);
     return (struct drain){{host, gpu.uuid, placed ? gpu.physical : UNKNOWN_GPU},
-                          .whereabouts = target->says_this_machine ? HOST_HERE : HOST_AS_NAMED};
+                          .whereabouts = is_here ? HOST_HERE : HOST_AS_NAMED};
 }
 
 // The store has no list of all hosts, so a mistyped name gets a notice and cannot be refused.
@@ -60,8 +65,15 @@ static bool note_unknown_devices(struct drain_change *change,
                        selector->gpu.uuid, host);
         return true;
     }
-    struct strings unseen;
-    if (!store_find_unseen_hosts(change->store, &selector->hosts, &unseen, error))
+    const struct cluster *pool = change->boxes.sync.cluster;
+    struct strings unseen, outside = {0};
+    LIST_EACH (name, &selector->hosts)
+        if (!pool || cluster_match_host(pool, *name) == NO_HOST)
+            LIST_ADD(arena, &outside, *name);
+    if (pool && outside.count && !host_names_match(outside.items[0], change->context->host))
+        ADD_NOTICE(change, "the pool does not have %s, so that drain binds only this store's users",
+                   hostlist_fold(arena, outside.items, outside.count));
+    if (!store_find_unseen_hosts(change->store, &outside, &unseen, error))
         return false;
     if (unseen.count && !(unseen.count == 1 && text_equal(unseen.items[0], change->context->host)))
         ADD_NOTICE(change,
@@ -127,6 +139,19 @@ static struct drain_result result_of(struct drain_change *change)
                                  change->notices};
 }
 
+// `consequence` is what it means if a box does not answer; NULL if the change has failed.
+static void finish(struct drain_change *change, const char *consequence)
+{
+    const struct box_markers *sync = &change->boxes.sync;
+    store_rollback(change->store);
+    markers_settle(change->context, change->store, true);
+    if (sync->pool && consequence)
+        box_markers_settle_all(sync, change->boxes.is_named, consequence);
+    if (sync->pool)
+        pool_close(sync->pool);
+    store_close(change->store);
+}
+
 bool drain_devices(const struct context *context, const struct strings *devices, const char *reason,
                    struct drain_result *result, struct error *error)
 {
@@ -136,9 +161,7 @@ bool drain_devices(const struct context *context, const struct strings *devices,
     }
     struct drain_change change = {.context = context, .store = context_store(context)};
     bool drained = parse_targets(&change, devices, error) && drain_all(&change, reason, error);
-    store_rollback(change.store);
-    markers_settle(context, change.store, true);
-    store_close(change.store);
+    finish(&change, drained ? DRAIN_NOT_SHOWN : NULL);
     if (drained)
         *result = result_of(&change);
     return drained;
@@ -197,11 +220,49 @@ static bool resume_marked(struct drain_change *change, struct error *error)
     return true;
 }
 
+// The report that a marker is in lasts only until the box is next asked.
+static struct markers copy_drains_of(struct drain_change *change, const struct box *box)
+{
+    struct arena *arena = change->context->arena;
+    struct markers drains = {0};
+    for (size_t i = 0; box->report && i < box->report->markers.count; i++) {
+        const struct marker *marker = &box->report->markers.items[i];
+        struct marker copy;
+        if (marker->kind != MARKER_DRAIN || !marker_binds(marker) ||
+            marker_state(change->store, marker) != RECORD_UNKNOWN ||
+            !marker_parse(arena, marker_text(arena, marker), &copy))
+            continue;
+        copy.drain.user = text_format(arena, "%s", marker->drain.user);
+        copy.drain.device.host = box->name;
+        copy.drain.whereabouts = HOST_AS_NAMED;
+        LIST_ADD(arena, &drains, copy);
+    }
+    return drains;
+}
+
+static bool resume_on_boxes(struct drain_change *change, struct error *error)
+{
+    struct pool *pool = change->boxes.sync.pool;
+    for (uint32_t host = 0; pool && host < pool_boxes(pool)->count; host++) {
+        struct markers drains = copy_drains_of(change, &pool_boxes(pool)->items[host]);
+        LIST_EACH (marker, &drains) {
+            bool is_lifted = is_asked_for(change, &marker->drain);
+            if (is_lifted && !box_marker_end(pool, host, marker, error))
+                return false;
+            LIST_ADD(change->context->arena, is_lifted ? &change->drains : &change->marked,
+                     marker->drain);
+        }
+    }
+    return true;
+}
+
 static bool resume_all(struct drain_change *change, struct error *error)
 {
     // It reads before it writes, since writing would create a store with nothing to resume.
     struct store *store = change->store;
     struct drains drains;
+    if (change->boxes.sync.pool)
+        box_markers_fetch(change->boxes.sync.pool, change->boxes.is_named);
     if (!store_begin_reading(store, error) || !store_read_drains(store, &drains, error) ||
         (drains.count && (!store_commit(store, error) || !store_begin_writing(store, error))))
         return false;
@@ -212,7 +273,7 @@ static bool resume_all(struct drain_change *change, struct error *error)
         LIST_EACH (host, &target->selector.hosts)
             if (!store_resume(store, drain_on(target, *host), &change->drains, error))
                 return false;
-    return resume_marked(change, error) && note_remaining_drains(change, error) &&
+    return resume_marked(change, error) && resume_on_boxes(change, error) && note_remaining_drains(change, error) &&
            store_commit(store, error);
 }
 
@@ -221,9 +282,9 @@ bool resume_devices(const struct context *context, const struct strings *devices
 {
     struct drain_change change = {.context = context, .store = context_store(context)};
     bool resumed = parse_targets(&change, devices, error) && resume_all(&change, error);
-    store_rollback(change.store);
-    markers_settle(context, change.store, true);
-    store_close(change.store);
+    finish(&change, resumed ? "its own users may still see the drain; once it answers, type this "
+                              "command again"
+                            : NULL);
     if (resumed)
         *result = result_of(&change);
     return resumed;

@@ -69,7 +69,7 @@ bool drain_target_locate(const struct context *context, struct store *store,
                          struct drain_target *target, struct error *error)
 {
     struct device_selector *selector = &target->selector;
-    if (!selector->gpu.uuid)
+    if (!selector->gpu.uuid || selector->gpu.host) // a pool's file has located it
         return true;
     if (!find_here(context, target) && !device_selector_locate(store, selector, error))
         return false;

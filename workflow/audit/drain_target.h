@@ -8,6 +8,7 @@ struct drain_target {
     const char *typed;
     struct device_selector selector; // with no hosts until a bare UUID has been located
     bool says_this_machine;          // as `localhost`, or by naming no host
+    const char *alias;               // the one of its hosts that a pool's file calls this machine
     const struct machine *machine; // NULL unless it is about a GPU here, and the driver shows some
 };
 

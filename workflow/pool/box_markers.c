@@ -1,7 +1,5 @@
 #include "workflow/pool/box_markers.h"
 
-#include <math.h>
-
 #include "workflow/holds/marker_sync.h"
 
 static const struct box_report *report_of(struct pool *pool, uint32_t host, struct error *error)
@@ -101,6 +99,46 @@ void box_markers_fetch(struct pool *pool, const bool *hosts)
     for (uint32_t host = 0; host < boxes->count; host++)
         if (!hosts || hosts[host])
             pool_await(pool, host);
+}
+
+void box_markers_settle_all(const struct box_markers *sync, const bool *hosts,
+                            const char *consequence)
+{
+    const struct boxes *boxes = pool_boxes(sync->pool);
+    box_markers_fetch(sync->pool, hosts);
+    for (uint32_t host = 0; host < boxes->count; host++) {
+        struct error warning = {.arena = sync->context->arena};
+        if (!hosts[host] || boxes->items[host].is_this_machine ||
+            box_markers_settle(sync, host, &warning))
+            continue;
+        error_note(&warning, "%s", consequence);
+        sync->context->on_warning(&warning);
+    }
+}
+
+void box_markers_update(const struct context *context, struct store *store,
+                        const struct cluster *cluster, const bool *hosts, const char *consequence)
+{
+    struct error warning = {.arena = context->arena};
+    struct box_markers sync = {context, store, pool_open(context, cluster, &warning), cluster};
+    if (!sync.pool) {
+        context->on_warning(&warning);
+        return;
+    }
+    box_markers_settle_all(&sync, hosts, consequence);
+    pool_close(sync.pool);
+}
+
+void box_markers_show_drains(const struct context *context, struct store *store,
+                             const struct cluster *cluster, const struct device_checks *drained)
+{
+    if (!drained->count || !cluster_is_pool(cluster))
+        return;
+    bool *hosts = NEW_ARRAY(context->arena, bool, cluster->hosts.count);
+    LIST_EACH (check, drained)
+        if (cluster_match_host(cluster, check->device.host) != NO_HOST)
+            hosts[cluster_match_host(cluster, check->device.host)] = true;
+    box_markers_update(context, store, cluster, hosts, DRAIN_NOT_SHOWN);
 }
 
 bool box_marker_end(struct pool *pool, uint32_t host, const struct marker *marker,

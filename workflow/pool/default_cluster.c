@@ -1,6 +1,7 @@
 #include "workflow/pool/default_cluster.h"
 
 #include <errno.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -58,11 +59,42 @@ bool cluster_file_read(const struct context *context, const char *path, struct c
     return true;
 }
 
+static bool is_this_machine(const struct context *context, const struct machine *machine,
+                            const struct survey *survey)
+{
+    if (context->machine_id && survey->machine_id)
+        return text_equal(context->machine_id, survey->machine_id);
+    const struct gpu_set *own = machine->kind.gpus, *other = survey->machine->kind.gpus;
+    return other->count && own->gpus[0].uuid && text_equal(own->gpus[0].uuid, other->gpus[0].uuid);
+}
+
+// Among the hosts that the file gives GPUs without UUIDs.
+static uint32_t ask_who_they_are(const struct context *context, const struct cluster *cluster,
+                                 const struct machine *machine)
+{
+    struct pool *pool = pool_open(context, cluster, &(struct error){.arena = context->arena});
+    if (!pool)
+        return NO_HOST;
+    for (uint32_t host = 0; host < cluster->hosts.count; host++) {
+        const struct gpu_set *set = cluster_kind(cluster, host)->gpus;
+        if (set->count && !set->gpus[0].uuid)
+            pool_ask(pool, host, PROXY_SURVEY, NULL);
+    }
+    uint32_t found = NO_HOST;
+    while (found == NO_HOST && pool_await_any(pool, INFINITY))
+        for (uint32_t host = 0; host < cluster->hosts.count; host++) {
+            const struct survey *survey = pool_boxes(pool)->items[host].survey;
+            found = survey && is_this_machine(context, machine, survey) ? host : found;
+        }
+    pool_close(pool);
+    return found;
+}
+
 const struct machine *cluster_find_this_machine(const struct context *context,
                                                 struct cluster *cluster)
 {
     struct arena *arena = context->arena;
-    if (cluster->local_host != NO_HOST || !cluster->uuids.count || !cluster_is_pool(cluster))
+    if (cluster->local_host != NO_HOST || !cluster_is_pool(cluster))
         return NULL;
     // A machine whose driver does not work can still send its runs to the others.
     const struct machine *machine = machine_survey(arena, &(struct error){.arena = arena});
@@ -73,6 +105,8 @@ const struct machine *cluster_find_this_machine(const struct context *context,
         gpus[own.gpu_count] = (struct held_gpu){.uuid = set->gpus[own.gpu_count].uuid};
     own.in_other_cluster = true; // its name has been tried
     cluster->local_host = held_host_place(&own, cluster);
+    if (cluster->local_host == NO_HOST && own.gpu_count)
+        cluster->local_host = ask_who_they_are(context, cluster, machine);
     return machine;
 }
 
