@@ -127,7 +127,7 @@ static struct occupancy_query query_this_machine(const struct context *context)
     struct store *store = context_store(context);
     markers_settle(context, store, true);
     struct leases *leases = NEW(arena, struct leases);
-    if (!lease_folder_read(arena, leases, &warning))
+    if (!lease_folder_read_all(arena, leases, &warning))
         context->on_warning(&warning);
     return (struct occupancy_query){store, machine_cluster(arena, machine, context->host), machine,
                                     .leases = leases, .only_gpus = true};

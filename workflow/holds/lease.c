@@ -2,9 +2,12 @@
 
 #include <jansson.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "engine/held.h"
+#include "os/clock.h"
 #include "report/escape.h"
+#include "workflow/holds/marker.h"
 #include "workflow/holds/run_identity.h"
 
 struct leased_gpu leased_gpu_of(const struct cluster *cluster, struct device gpu)
@@ -32,6 +35,39 @@ struct lease *leases_of_plan(struct arena *arena, const struct plan *plan)
         }
     }
     return leases;
+}
+
+bool lease_keeps_all(const struct lease *entry)
+{
+    LIST_EACH (gpu, &entry->gpus)
+        if (gpu->is_ceded)
+            return false;
+    return entry->waiting && !entry->place.is_stuck;
+}
+
+void lease_note_waking(struct lease *entry)
+{
+    entry->place.is_woken = true;
+    entry->place.is_stuck = false;
+    LIST_EACH (gpu, &entry->gpus)
+        gpu->is_ceded = false;
+}
+
+int64_t leases_next_time(const struct leases *leases)
+{
+    int64_t now = clock_now_ns();
+    return MAX(now, MIN(leases->latest, INT64_MAX - 1) + 1);
+}
+
+// A store that does not exist yet has only its path.
+bool lease_is_of_another_store(const struct lease *lease, const char *store_path)
+{
+    const char *path = lease->marker ? lease->marker->store : lease->store;
+    struct stat its, ours;
+    if (!path || text_equal(path, store_path))
+        return false;
+    return stat(path, &its) != 0 || stat(store_path, &ours) != 0 || its.st_dev != ours.st_dev ||
+           its.st_ino != ours.st_ino;
 }
 
 void lease_add_to_usage(const struct lease *lease, struct usage *usage, int64_t holder)
@@ -80,6 +116,25 @@ static void add_text(struct text *json, const char *key, const char *value)
         text_add_format(json, "\"%s\":\"%s\",", key, escape_json(json->arena, value));
 }
 
+static void add_number(struct text *json, const char *key, int64_t value)
+{
+    if (value)
+        text_add_format(json, "\"%s\":%jd,", key, (intmax_t)value);
+}
+
+static void add_place(struct text *json, const struct queue_place *place)
+{
+    add_number(json, "turn", place->turn);
+    add_number(json, "spans", place->spans);
+    add_number(json, "held_plan", place->has_held_plan);
+    add_number(json, "stuck", place->is_stuck);
+    add_number(json, "asleep", place->is_asleep);
+    add_number(json, "pid", place->pid);
+    add_number(json, "pid_namespace", place->pid_namespace);
+    add_number(json, "shape", (int64_t)(place->shape & INT64_MAX));
+    add_number(json, "behind", (int64_t)place->behind);
+}
+
 // Other users may run other versions of the program, so keys may be added but never renamed.
 const char *lease_text(struct arena *arena, const struct lease *lease)
 {
@@ -90,8 +145,9 @@ const char *lease_text(struct arena *arena, const struct lease *lease)
     add_text(&json, "queue", lease->queue);
     add_text(&json, "store", lease->store);
     add_text(&json, "command", lease->command);
-    if (lease->id)
-        text_add_format(&json, "\"id\":%jd,", (intmax_t)lease->id);
+    add_number(&json, "id", lease->id);
+    if (lease->waiting || lease->queue)
+        add_place(&json, &lease->place);
     text_add_format(&json, "\"since\":%jd,\"waiting\":%s,\"gpus\":[", (intmax_t)lease->since,
                     lease->waiting ? "true" : "false");
     LIST_EACH (gpu, &lease->gpus) {
@@ -99,6 +155,7 @@ const char *lease_text(struct arena *arena, const struct lease *lease)
         add_text(&json, "host", gpu->device.host);
         add_text(&json, "uuid", gpu->device.uuid);
         add_text(&json, "parent_uuid", gpu->parent.uuid);
+        add_number(&json, "ceded", gpu->is_ceded);
         if (gpu->parent.physical != NO_GPU)
             text_add_format(&json, "\"parent\":%d,", gpu->parent.physical);
         text_add_format(&json, "\"physical\":%d,\"share\":%u,\"memory\":%ju,\"of\":%ju}",
@@ -144,8 +201,22 @@ static bool parse_gpu(struct arena *arena, json_t *json, struct lease *lease)
              (struct leased_gpu){{host, copy_of(arena, uuid), (int32_t)physical},
                                  {host, copy_of(arena, parent_uuid), (int32_t)parent},
                                  {(uint32_t)share, memory},
-                                 whole});
+                                 whole,
+                                 number_at(json, "ceded")});
     return true;
+}
+
+static struct queue_place parse_place(const json_t *json)
+{
+    return (struct queue_place){.turn = number_at(json, "turn"),
+                                .shape = (uint64_t)number_at(json, "shape"),
+                                .spans = number_at(json, "spans"),
+                                .has_held_plan = number_at(json, "held_plan"),
+                                .is_stuck = number_at(json, "stuck"),
+                                .is_asleep = number_at(json, "asleep"),
+                                .pid = number_at(json, "pid"),
+                                .pid_namespace = number_at(json, "pid_namespace"),
+                                .behind = (size_t)MIN(number_at(json, "behind"), INT32_MAX)};
 }
 
 // The end of a longer lease may follow, for a moment after a file is rewritten.
@@ -166,7 +237,8 @@ bool lease_parse(struct arena *arena, const char *text, struct lease *lease)
                                 .id = number_at(json, "id"),
                                 .command = text_at(arena, json, "command"),
                                 .since = since,
-                                .waiting = waiting};
+                                .waiting = waiting,
+                                .place = parse_place(json)};
     for (size_t i = 0; ok && i < json_array_size(gpus); i++)
         ok = parse_gpu(arena, json_array_get(gpus, i), lease);
     for (size_t i = 0; ok && i < json_array_size(ports); i++)

@@ -9,6 +9,25 @@ struct leased_gpu {
     struct device_ref parent; // of a MIG instance; otherwise its index is NO_GPU
     struct gpu_amount amount;
     uint64_t memory; // all that the GPU has; 0 where unknown
+    bool is_ceded;   // of a queue entry: a hold with no end leaves the run too little of it
+};
+
+// What only a queue entry says. queue.h has the rules.
+struct queue_place {
+    // Orders the users: when the run came to this machine's queue, or if that is later, when its
+    // user last got what it waits for. On the clock of `since`.
+    int64_t turn;
+    uint64_t shape;     // the same for runs that could start on the same devices; 0 for no other
+    bool spans;         // it needs several machines, and stands in the queue of each
+    bool has_held_plan; // whose devices it may take up out of turn
+    bool is_stuck;      // it needs what is drained, faulty or held with no end
+    bool is_asleep;     // it was not at the front when it last looked, so it does not poll
+    int64_t pid, pid_namespace;
+
+    // Known once it has been read.
+    const struct queue_pipe *pipe; // NULL for an entry that has none, or is another machine's
+    size_t behind;                 // entries of its lane that were not read
+    bool is_woken, is_overdue, is_suspended;
 };
 
 struct lease {
@@ -24,18 +43,30 @@ struct lease {
     LIST(struct leased_gpu) gpus;
     LIST(uint16_t) ports;
     const char *queue; // names the run's store while it queues for more than this machine's GPUs
+    struct queue_place place;
     // Set where this is no run's lease, but stands for a held plan or a drain.
     const struct marker *marker;
 };
 
 struct leases {
     LIST_FIELDS(struct lease);
+    int64_t latest; // the greatest `since` or `turn` of any run, read or not
 };
 
 // With no amount.
 struct leased_gpu leased_gpu_of(const struct cluster *cluster, struct device gpu);
 // One for each of the cluster's hosts, with only `gpus` filled in.
 struct lease *leases_of_plan(struct arena *arena, const struct plan *plan);
+
+// Whether it is a queue entry that keeps all that it names from later runs.
+bool lease_keeps_all(const struct lease *entry);
+// What a woken run has ceded may be what has just come free, so it keeps it all until it has tried.
+void lease_note_waking(struct lease *entry);
+// Later than every run that is here already, even if the clock was set back.
+int64_t leases_next_time(const struct leases *leases);
+// Whether it names a store, and not the one at this path. That a store has no hold for a lease does
+// not tell: a run has its lease before it is recorded.
+bool lease_is_of_another_store(const struct lease *lease, const char *store_path);
 
 // Takes its GPUs by the same rule as a hold's. They are this machine's, whatever the lease calls
 // it. It must not be a queue entry.

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <pwd.h>
 #include <stdlib.h>
 #include <string.h>
@@ -45,7 +46,7 @@ uint64_t lease_file_run_number(const char *name)
     return strncmp(name, NAME_PREFIX, length) == 0 ? run_identity_number(name + length) : 0;
 }
 
-static const char *path_of(struct arena *arena, const char *name)
+const char *lease_file_path(struct arena *arena, const char *name)
 {
     return text_format(arena, "%s/%s", lease_folder_path(), name);
 }
@@ -65,7 +66,7 @@ bool lease_file_is_locked(int file)
 
 int lease_file_create(struct arena *arena, const char *name, struct error *error)
 {
-    int file = open(path_of(arena, name), O_WRONLY | O_CREAT | O_EXCL, 0600);
+    int file = open(lease_file_path(arena, name), O_WRONLY | O_CREAT | O_EXCL, 0600);
     if (file < 0) {
         lease_folder_fail(error, "write in");
         return -1;
@@ -87,7 +88,7 @@ int lease_file_create(struct arena *arena, const char *name, struct error *error
 // Anyone may have put a link or a pipe under the name.
 int lease_file_open(struct arena *arena, const char *name)
 {
-    return open(path_of(arena, name), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    return open(lease_file_path(arena, name), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
 }
 
 // Readers take no lock, so the text counts only once two reads agree.
@@ -107,16 +108,37 @@ const char *lease_file_read(struct arena *arena, int file, struct stat *status)
     return last;
 }
 
+// A name may come from a directory server, and the same few are asked for at every reading.
 const char *lease_file_owner(struct arena *arena, uid_t owner)
 {
-    const struct passwd *account = getpwuid(owner);
-    return account ? text_format(arena, "%s", account->pw_name)
-                   : text_format(arena, "%u", (unsigned)owner);
+    static struct known_owner {
+        uid_t id;
+        char name[LOGIN_NAME_MAX];
+    } known[32];
+    struct known_owner *slot = &known[owner % COUNT_OF(known)];
+    if (slot->id != owner || !*slot->name) {
+        const struct passwd *account = getpwuid(owner);
+        if (!account)
+            return text_format(arena, "%u", (unsigned)owner);
+        slot->id = owner;
+        *(char *)mempcpy(slot->name, account->pw_name,
+                         strnlen(account->pw_name, sizeof slot->name - 1)) = '\0';
+    }
+    return text_format(arena, "%s", slot->name);
+}
+
+bool lease_file_load(struct arena *arena, int file, struct lease *lease, struct stat *status)
+{
+    const char *text = lease_file_read(arena, file, status);
+    if (!text || !lease_parse(arena, text, lease))
+        return false;
+    lease->user = lease_file_owner(arena, status->st_uid);
+    return true;
 }
 
 void lease_file_remove(struct arena *arena, const char *name)
 {
-    unlink(path_of(arena, name));
+    unlink(lease_file_path(arena, name));
 }
 
 bool lease_file_write(struct arena *arena, int file, const struct lease *lease, struct error *error)

@@ -23,6 +23,8 @@ const char *lease_file_name(struct arena *arena, const char *run_identity);
 // The number of the run that a file's name stands for, or 0 if it is not a lease file's name.
 uint64_t lease_file_run_number(const char *name);
 
+const char *lease_file_path(struct arena *arena, const char *name);
+
 // Each gives a descriptor, or -1. The first is locked, and children inherit it.
 int lease_file_create(struct arena *arena, const char *name, struct error *error);
 int lease_file_open(struct arena *arena, const char *name);
@@ -32,5 +34,7 @@ bool lease_file_write(struct arena *arena, int file, const struct lease *lease,
                       struct error *error);
 // NULL unless it is a small plain file: the name may be anyone's pipe or huge file.
 const char *lease_file_read(struct arena *arena, int file, struct stat *status);
+// The lease, with its user, if the file has one that is well formed.
+bool lease_file_load(struct arena *arena, int file, struct lease *lease, struct stat *status);
 const char *lease_file_owner(struct arena *arena, uid_t owner);
 bool lease_file_is_locked(int file);

@@ -1,6 +1,5 @@
 #include "workflow/holds/lease_folder.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -14,13 +13,29 @@
 #include "workflow/holds/lease_file.h"
 #include "workflow/holds/liveness.h"
 #include "workflow/holds/marker.h"
+#include "workflow/holds/queue_folder.h"
 
 enum {
     LONGEST_PAUSE_MS = 32,
-    // A waiter renews its file whenever it looks for room. One that is stopped, as by Ctrl-Z, must
+    // Of a run that has a place in the queue but no pipe. One that is stopped, as by Ctrl-Z, must
     // not keep idle GPUs from everyone.
     SUSPENDED_SECONDS = 60,
 };
+
+// Only its owner can remove a dead run's file, so this remembers that /proc was searched for it.
+static bool is_over(struct liveness_probe *probe, const struct lease *lease, int file,
+                    const struct stat *status)
+{
+    static uint64_t known[64];
+    if (lease_file_is_locked(file))
+        return false;
+    uint64_t key = run_identity_number(lease->run_identity) ^ status->st_ino;
+    uint64_t *slot = &known[key % COUNT_OF(known)];
+    if (*slot != key &&
+        (lease->waiting || run_liveness(probe, lease->run_identity, file) == LIVENESS_OVER))
+        *slot = key;
+    return *slot == key;
+}
 
 static bool read_live_lease(struct liveness_probe *probe, const char *name, struct lease *lease)
 {
@@ -29,21 +44,15 @@ static bool read_live_lease(struct liveness_probe *probe, const char *name, stru
     if (file < 0)
         return false;
     struct stat status;
-    const char *text = lease_file_read(arena, file, &status);
-    bool parsed = text && lease_parse(arena, text, lease);
-    bool live = parsed && run_liveness(probe, lease->run_identity, file) != LIVENESS_OVER;
+    bool loaded = lease_file_load(arena, file, lease, &status);
+    bool live = loaded && !is_over(probe, lease, file, &status);
     close(file);
-    if (parsed && !live && status.st_uid == geteuid())
+    if (loaded && !live && status.st_uid == geteuid())
         lease_file_remove(arena, name);
-    if (!live)
-        return false;
-    if (clock_now_ms() / 1000 - status.st_mtime > SUSPENDED_SECONDS) {
-        if (lease->waiting)
-            return false;
-        lease->queue = NULL;
-    }
-    lease->user = lease_file_owner(arena, status.st_uid);
-    return true;
+    if (!live || clock_now_ms() / 1000 - status.st_mtime <= SUSPENDED_SECONDS)
+        return live;
+    lease->queue = NULL;
+    return !lease->waiting;
 }
 
 static int by_age(const void *left, const void *right)
@@ -59,25 +68,27 @@ static void drop_repeated_gpus(struct leases *leases)
     for (size_t i = 1; i < leases->count; i++) {
         const struct lease *earlier = &leases->items[i - 1];
         struct lease *lease = &leases->items[i];
-        if (text_equal(earlier->run_identity, lease->run_identity) && earlier->gpus.count &&
-            lease->gpus.count &&
+        if (text_equal(earlier->run_identity, lease->run_identity) && !earlier->waiting &&
+            !lease->waiting && earlier->gpus.count && lease->gpus.count &&
             text_equal(earlier->gpus.items->device.host, lease->gpus.items->device.host))
             lease->gpus.count = 0;
     }
 }
 
-static bool read_folder(struct arena *arena, struct leases *leases, struct error *error)
+static bool read_folder(struct arena *arena, enum queue_extent extent, struct leases *leases,
+                        struct error *error)
 {
-    DIR *listing = opendir(lease_folder_path());
-    if (!listing)
-        return lease_folder_fail(error, "read");
+    struct folder_listing listing;
+    if (!queue_folder_list(arena, &listing, error))
+        return false;
+    queue_folder_read(arena, &listing, extent, leases);
     struct liveness_probe probe = {.arena = arena};
-    *leases = (struct leases){0};
     struct lease lease;
-    for (const struct dirent *entry; (entry = readdir(listing));)
-        if (lease_file_run_number(entry->d_name) && read_live_lease(&probe, entry->d_name, &lease))
+    LIST_EACH (name, &listing.others)
+        if (read_live_lease(&probe, *name, &lease))
             LIST_ADD(arena, leases, lease);
-    closedir(listing);
+    LIST_EACH (each, leases)
+        leases->latest = MAX(leases->latest, MAX(each->since, each->place.turn));
     if (leases->count)
         qsort(leases->items, leases->count, sizeof *leases->items, by_age);
     drop_repeated_gpus(leases);
@@ -95,12 +106,12 @@ static bool is_leased(const struct leases *leases, size_t runs, const struct mar
 }
 
 // A plan writes its marker before it drops its lease, so reading in this order misses neither.
-bool lease_folder_read(struct arena *arena, struct leases *leases, struct error *error)
+static bool read_with_markers(struct arena *arena, enum queue_extent extent, struct leases *leases,
+                              struct error *error)
 {
     struct markers markers;
     *leases = (struct leases){0};
-    if ((access(lease_folder_path(), F_OK) == 0 && !read_folder(arena, leases, error)) ||
-        !markers_read(arena, &markers, error))
+    if (!read_folder(arena, extent, leases, error) || !markers_read(arena, &markers, error))
         return false;
     size_t runs = leases->count;
     LIST_EACH (marker, &markers) {
@@ -110,6 +121,16 @@ bool lease_folder_read(struct arena *arena, struct leases *leases, struct error 
             LIST_ADD(arena, leases, marker->lease);
     }
     return true;
+}
+
+bool lease_folder_read(struct arena *arena, struct leases *leases, struct error *error)
+{
+    return read_with_markers(arena, QUEUE_FRONT, leases, error);
+}
+
+bool lease_folder_read_all(struct arena *arena, struct leases *leases, struct error *error)
+{
+    return read_with_markers(arena, QUEUE_WHOLE, leases, error);
 }
 
 int lease_folder_lock(double *seconds, struct error *error)

@@ -6,8 +6,9 @@
 enum { LEASE_LOCK_SECONDS = 2 };
 
 // Those of live runs, oldest first, and then one for each marker that binds. A file that is not
-// well formed is passed over.
+// well formed is passed over. The first gives only the front of the queue: see queue_folder.h.
 bool lease_folder_read(struct arena *arena, struct leases *leases, struct error *error);
+bool lease_folder_read_all(struct arena *arena, struct leases *leases, struct error *error);
 // Has runs choose their GPUs in turn, until the descriptor that it returns is closed; -1 on
 // failure. The process that has the lock may be suspended, so after `seconds` this goes on without
 // it, and sets `*seconds` to 0. own_lease.h says why that is safe.

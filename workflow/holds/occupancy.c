@@ -12,6 +12,13 @@ static bool is_in_store(struct store *store, const struct lease *lease)
                          : store_answers_for_run(store, lease->run_identity);
 }
 
+static const char *holder_text(struct arena *arena, struct store *store, const struct lease *lease)
+{
+    return text_format(
+        arena, "%s%s", lease_subject(arena, lease),
+        lease_is_of_another_store(lease, store_file_path(store)) ? " in another store" : "");
+}
+
 static void add_leases(struct arena *arena, const struct occupancy_query *query,
                        const struct leases *leases, struct occupancy *occupancy)
 {
@@ -28,8 +35,7 @@ static void add_leases(struct arena *arena, const struct occupancy_query *query,
             drain_add_to_usage(&marker->drain, usage);
         else if (takes)
             lease_add_to_usage(lease, usage,
-                               usage_name_holder(usage, text_format(arena, "%s in another store",
-                                                                    lease_subject(arena, lease))));
+                               usage_name_holder(usage, holder_text(arena, query->store, lease)));
     }
 }
 
@@ -88,9 +94,15 @@ bool occupancy_read(struct arena *arena, const struct occupancy_query *query,
     add_leases(arena, query, &leases, &found);
     if (!pods_read_usage(query->store, query->own_placement, query->own_gpus, found.usage, error))
         return false;
-    if (query->queue_entry)
-        found.queue = queue_yield(query->queue_entry, own_lease_current(query->own_lease)->since,
-                                  query->kept, &leases, found.usage);
+    if (query->queue_entry) {
+        const struct lease *own = own_lease_current(query->own_lease);
+        struct lease entry = *query->queue_entry;
+        entry.run_identity = own->run_identity;
+        entry.user = own->user;
+        entry.since = own->since;
+        entry.place.turn = own->place.turn;
+        found.queue = queue_yield(&entry, query->kept, &leases, found.usage);
+    }
     obstacles_add(arena, query, &leases, &found);
     *occupancy = found;
     return true;

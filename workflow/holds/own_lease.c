@@ -12,6 +12,7 @@
 #include "workflow/holds/lease_file.h"
 #include "workflow/holds/lease_folder.h"
 #include "workflow/holds/marker.h"
+#include "workflow/holds/queue_wake.h"
 #include "workflow/holds/run_identity.h"
 
 enum { LONGEST_COMMAND = 1024 };
@@ -24,6 +25,7 @@ struct own_lease {
     double lock_seconds;
     LIST(uint64_t) seen; // a digest of each lease that had GPUs at own_lease_lock
     struct lease lease;
+    struct own_pipe pipe;
 };
 
 static struct own_lease *join_run(struct arena *arena, const char *run_identity)
@@ -34,6 +36,7 @@ static struct own_lease *join_run(struct arena *arena, const char *run_identity)
                               lease_file_name(arena, run_identity),
                               .file = -1,
                               .folder_lock = -1,
+                              .pipe.descriptor = -1,
                               .lock_seconds = LEASE_LOCK_SECONDS,
                               .lease.run_identity = run_identity};
     return own;
@@ -71,7 +74,8 @@ void own_lease_name_store(struct own_lease *own, const char *path)
     if (own->lease.store)
         return;
     char *folder = *path == '/' ? NULL : getcwd(NULL, 0);
-    own->lease.store = text_format(own->arena, "%s%s%s", folder ? folder : "", folder ? "/" : "", path);
+    own->lease.store =
+        text_format(own->arena, "%s%s%s", folder ? folder : "", folder ? "/" : "", path);
     free(folder);
 }
 
@@ -80,28 +84,20 @@ static struct lease as_own(const struct own_lease *own, struct lease lease)
 {
     lease.run_identity = own->lease.run_identity;
     lease.since = own->lease.since;
+    lease.place.turn = own->lease.place.turn;
+    lease.user = own->lease.user;
     lease.store = own->lease.store;
     lease.id = own->lease.id;
     lease.command = own->lease.command;
     return lease;
 }
 
-static void unlock(struct own_lease *own)
+void own_lease_unlock(struct own_lease *own)
 {
     if (own->folder_lock >= 0)
         close(own->folder_lock);
     own->folder_lock = -1;
     suspension_allow(&own->defers_suspension);
-}
-
-// Later than every run that is here already, even if the clock was set back.
-static int64_t arrival_time(const struct leases *leases)
-{
-    int64_t latest = 0;
-    LIST_EACH (lease, leases)
-        latest = lease->marker ? latest : MAX(latest, lease->since);
-    int64_t now = clock_now_ns();
-    return MAX(now, MIN(latest, INT64_MAX - 1) + 1);
 }
 
 // 0 if it takes no GPU from this run.
@@ -120,30 +116,60 @@ static uint64_t digest_of_gpus(struct arena *arena, const struct own_lease *own,
 bool own_lease_lock(struct own_lease *own, struct arena *arena, struct leases *leases,
                     struct error *error)
 {
-    unlock(own);
+    own_lease_unlock(own);
     suspension_defer(&own->defers_suspension);
     own->folder_lock = lease_folder_lock(&own->lock_seconds, error);
     if (own->folder_lock < 0 || !lease_folder_read(arena, leases, error)) {
-        unlock(own);
+        own_lease_unlock(own);
         return false;
     }
     own->seen.count = 0;
     LIST_EACH (lease, leases)
         LIST_ADD(own->arena, &own->seen, digest_of_gpus(arena, own, *lease));
     if (!own->lease.since)
-        own->lease.since = arrival_time(leases);
+        own->lease.since = own->lease.place.turn = leases_next_time(leases);
+    LIST_EACH (lease, leases) {
+        if (!own->lease.user && (lease->waiting || lease->queue))
+            own->lease.user = lease_file_owner(own->arena, geteuid());
+        if (lease->waiting && text_equal(lease->run_identity, own->lease.run_identity))
+            own->lease.place.turn = MAX(own->lease.place.turn, lease->place.turn);
+    }
     return true;
 }
 
-static bool file_was_removed(const struct own_lease *own)
+static bool was_removed(int file)
 {
     struct stat status;
-    return own->file >= 0 && fstat(own->file, &status) == 0 && status.st_nlink == 0;
+    return file >= 0 && fstat(file, &status) == 0 && status.st_nlink == 0;
+}
+
+static void close_pipe(struct own_lease *own)
+{
+    if (own->pipe.descriptor < 0)
+        return;
+    lease_file_remove(own->arena, own->pipe.named.name);
+    close(own->pipe.descriptor);
+    own->pipe.descriptor = -1;
+}
+
+// Gives an entry its pipe, and takes it from any other lease.
+static bool settle_pipe(struct own_lease *own, struct arena *scratch, struct error *error)
+{
+    if (own->lease.waiting && own->pipe.descriptor >= 0 && !was_removed(own->pipe.descriptor) &&
+        text_equal(queue_pipe_of(scratch, &own->lease, own->file_name).name, own->pipe.named.name))
+        return true;
+    close_pipe(own);
+    if (!own->lease.waiting)
+        return true;
+    own->pipe.named = queue_pipe_of(own->arena, &own->lease, own->file_name);
+    own->pipe.descriptor = queue_pipe_create(scratch, &own->pipe.named, error);
+    own->pipe.generation++;
+    return own->pipe.descriptor >= 0;
 }
 
 static bool write_file(struct own_lease *own, const struct lease *lease, struct error *error)
 {
-    if (own->file < 0 || file_was_removed(own)) {
+    if (own->file < 0 || was_removed(own->file)) {
         int file = lease_file_create(own->arena, own->file_name, error);
         if (file < 0)
             return false;
@@ -151,21 +177,48 @@ static bool write_file(struct own_lease *own, const struct lease *lease, struct 
             close(own->file);
         own->file = file;
     }
-    if (!lease_file_write(own->arena, own->file, lease, error))
-        return false;
-    own->lease = *lease;
-    return true;
+    struct arena scratch = {0};
+    bool written = lease_file_write(&scratch, own->file, lease, error);
+    if (written)
+        own->lease = *lease;
+    written = written && settle_pipe(own, &scratch, error);
+    arena_free(&scratch);
+    return written;
 }
 
 // This needs no lock, since to readers a file that is not whole yet is one that is still missing.
 void own_lease_renew(struct own_lease *own)
 {
     struct arena scratch = {0};
-    if (file_was_removed(own))
+    if (was_removed(own->file) || was_removed(own->pipe.descriptor))
         write_file(own, &own->lease, &(struct error){.arena = &scratch});
     else if (own->file >= 0)
         futimens(own->file, NULL);
     arena_free(&scratch);
+}
+
+const struct own_pipe *own_lease_pipe(const struct own_lease *own)
+{
+    return &own->pipe;
+}
+
+void own_lease_set_asleep(struct own_lease *own, bool is_asleep)
+{
+    struct arena scratch = {0};
+    own->lease.place.is_asleep = is_asleep;
+    write_file(own, &own->lease, &(struct error){.arena = &scratch});
+    arena_free(&scratch);
+}
+
+// Under the folder's lock, so that the next to choose finds the turns as they then stand.
+static void tell_queue(struct own_lease *own, struct lease before)
+{
+    if (before.waiting && !own->lease.waiting) {
+        before.user = lease_file_owner(own->arena, geteuid());
+        queue_pass_turn(&before, &own->lease);
+    } else if (!before.waiting && (before.gpus.count || before.queue)) {
+        queue_wake();
+    }
 }
 
 static bool look_again(struct own_lease *own, struct error *error)
@@ -189,12 +242,25 @@ bool own_lease_was_overtaken(const struct own_lease *own)
     return own->was_overtaken;
 }
 
+// As when a run's plan is compared with the holds again, and still fits.
+static bool gives_up_nothing(const struct lease *before, const struct lease *after)
+{
+    bool is_same = !before->waiting && !after->waiting && before->gpus.count == after->gpus.count &&
+                   text_equal(before->queue, after->queue);
+    for (size_t i = 0; is_same && i < before->gpus.count; i++)
+        is_same = before->gpus.items[i].device.physical == after->gpus.items[i].device.physical;
+    return is_same;
+}
+
 static bool change_and_unlock(struct own_lease *own, struct lease lease, bool checks,
                               struct error *error)
 {
+    struct lease before = own->lease;
     lease = as_own(own, lease);
     bool written = write_file(own, &lease, error) && (!checks || look_again(own, error));
-    unlock(own);
+    if (!gives_up_nothing(&before, &lease))
+        tell_queue(own, before);
+    own_lease_unlock(own);
     return written;
 }
 
@@ -210,16 +276,26 @@ bool own_lease_hold(struct own_lease *own, const struct plan *plan, struct error
     return change_and_unlock(own, lease, lease.gpus.count, error);
 }
 
-// Writing an entry again would wake every other waiter.
+static bool is_same_entry(const struct lease *a, const struct lease *b)
+{
+    struct arena scratch = {0};
+    bool is_same = text_equal(lease_text(&scratch, a), lease_text(&scratch, b));
+    arena_free(&scratch);
+    return is_same;
+}
+
 bool own_lease_queue(struct own_lease *own, const struct lease *entry, struct error *error)
 {
-    if (own->lease.waiting && own->lease.gpus.count == entry->gpus.count &&
-        text_equal(own->lease.queue, entry->queue)) {
-        own_lease_renew(own);
-        unlock(own);
-        return true;
-    }
-    struct lease copy = *entry;
+    if (own->for_agent && entry->since)
+        own->lease.since = entry->since;
+    struct lease copy = as_own(own, *entry);
+    copy.place.is_asleep = own->lease.waiting && own->lease.place.is_asleep;
+    copy.place.pid = getpid();
+    copy.place.pid_namespace = queue_pid_namespace();
+    copy.place.behind = 0;
+    // A run may try for days, and each copy is kept.
+    if (own->lease.waiting && is_same_entry(&copy, &own->lease))
+        return change_and_unlock(own, own->lease, false, error);
     copy.gpus.items = COPY_ARRAY(own->arena, entry->gpus.items, entry->gpus.count);
     copy.gpus.capacity = copy.gpus.count;
     copy.queue = entry->queue ? text_format(own->arena, "%s", entry->queue) : NULL;
@@ -228,13 +304,15 @@ bool own_lease_queue(struct own_lease *own, const struct lease *entry, struct er
 
 void own_lease_drop(struct own_lease *own)
 {
-    if (own->file >= 0) {
+    bool had_file = own->file >= 0;
+    if (had_file)
         lease_file_remove(own->arena, own->file_name);
-        close(own->file);
-    }
-    own->file = -1;
+    close_pipe(own);
+    own_lease_forget(own);
     own->lease = as_own(own, (struct lease){0});
-    unlock(own);
+    if (had_file)
+        queue_wake();
+    own_lease_unlock(own);
 }
 
 bool own_lease_show(struct own_lease *own, const char *name, struct error *error)
@@ -246,7 +324,9 @@ void own_lease_forget(struct own_lease *own)
 {
     if (own->file >= 0)
         close(own->file);
-    own->file = -1;
+    if (own->pipe.descriptor >= 0)
+        close(own->pipe.descriptor);
+    own->file = own->pipe.descriptor = -1;
 }
 
 void own_lease_empty(struct own_lease *own)
@@ -361,7 +441,9 @@ enum lease_answer own_lease_take(struct own_lease *own, const struct lease *want
                      : LEASE_FAILED;
         if (answer != LEASE_GRANTED)
             write_file(own, &before, &(struct error){.arena = own->arena});
+        else if (!gives_up_nothing(&before, wanted))
+            tell_queue(own, before);
     }
-    unlock(own);
+    own_lease_unlock(own);
     return answer;
 }

@@ -5,9 +5,13 @@
 //
 // The lock only saves work. What keeps two runs apart is that each writes its lease first and then
 // reads the others again, so at least one of them sees that it was overtaken, and chooses again.
+// Readers pass over most files that have a pipe, so a lease counts as written only once its run's
+// pipe is removed, which is always before that second reading.
+//
+// Each change wakes the waiting runs that it may let start.
 #pragma once
 
-#include "workflow/holds/lease.h"
+#include "workflow/holds/queue_pipe.h"
 
 struct own_lease;
 
@@ -30,11 +34,22 @@ void own_lease_forget(struct own_lease *own);
 bool own_lease_lock(struct own_lease *own, struct arena *arena, struct leases *leases,
                     struct error *error);
 
-// These three end that lock. The first takes the plan's GPUs on this machine, in place of any
-// before; the second leaves a queue entry; the third gives up the lease.
+// These four end that lock. The first takes the plan's GPUs on this machine, in place of any
+// before; the second leaves a queue entry, for an agent with the entry's `since` if it has one; the
+// third gives up the lease; the fourth changes nothing.
 bool own_lease_hold(struct own_lease *own, const struct plan *plan, struct error *error);
 bool own_lease_queue(struct own_lease *own, const struct lease *entry, struct error *error);
 void own_lease_drop(struct own_lease *own);
+void own_lease_unlock(struct own_lease *own);
+
+struct own_pipe {
+    int descriptor; // -1 unless the lease is a queue entry
+    struct queue_pipe named;
+    unsigned generation; // counts the pipes that the run has had
+};
+
+const struct own_pipe *own_lease_pipe(const struct own_lease *own);
+void own_lease_set_asleep(struct own_lease *own, bool is_asleep);
 
 // Whether another process took GPUs between own_lease_lock and the latest own_lease_hold.
 bool own_lease_was_overtaken(const struct own_lease *own);

@@ -4,6 +4,7 @@
 #include "store/attempts.h"
 #include "workflow/check/verdicts.h"
 #include "workflow/plan/planner.h"
+#include "workflow/plan/queueing.h"
 
 enum { MOST_DEVICES_TOLD = 8 };
 // Of the hosts that were repaired in one cluster's year, 31% failed again within a week.
@@ -100,6 +101,12 @@ static bool find_predecessor(struct planner *planner, struct error *error)
         if (id && !read_predecessor(planner, predecessor, error))
             return false;
     }
+    if (!id && !predecessor->rank_map.count && planner->options.lapsed_id) {
+        predecessor->id = planner->options.lapsed_id;
+        if (!read_predecessor(planner, predecessor, error))
+            return false;
+        predecessor->id = 0; // it has ended, so is not replaced
+    }
     if (is_run && predecessor->in_use)
         *predecessor = (struct predecessor){0};
     return true;
@@ -113,8 +120,9 @@ static const struct rank_map *ranks_to_keep(const struct planner *planner)
         return &placing->predecessor.rank_map;
     if (placing->tried.count)
         return &placing->tried;
-    return placing->predecessor.id && !planner->options.fresh ? &placing->predecessor.rank_map
-                                                              : NULL;
+    return placing->predecessor.rank_map.count && !planner->options.fresh
+               ? &placing->predecessor.rank_map
+               : NULL;
 }
 
 static bool is_bad(const struct device_check *check)
@@ -168,20 +176,6 @@ static void block_known_bad(struct planner *planner)
         usage_take_gpu(placing->usage, overuse->gpu, overuse->excess, 0);
 }
 
-// A run that needs what is drained, lost or held with no end must not keep idle GPUs from others.
-// It keeps its place in the queue, but asks for nothing until that changes.
-static struct lease entry_to_leave(struct planner *planner)
-{
-    struct placing *placing = &planner->placing;
-    block_bad(placing->endless, &planner->undrained);
-    block_unreachable(placing->endless, &planner->inputs);
-    bool can_start =
-        planner_solve_for(planner, (struct solve_input){.usage = placing->endless},
-                          &(struct plan){0}, &(struct error){.arena = &planner->arena});
-    return can_start ? placing->queue_entry
-                     : (struct lease){.name = placing->queue_entry.name, .waiting = true};
-}
-
 // Leases the plan's GPUs. With no plan, a run joins the queue if it is going to wait.
 static bool settle_lease(struct planner *planner, const struct plan *plan, struct error *error)
 {
@@ -193,10 +187,8 @@ static bool settle_lease(struct planner *planner, const struct plan *plan, struc
         return own_lease_hold(own, plan, error);
     if (planner->placing.restart)
         return own_lease_hold(own, planner->placing.restart->plan, error);
-    if (planner->placing.run.will_retry) {
-        struct lease entry = entry_to_leave(planner);
-        return own_lease_queue(own, &entry, error);
-    }
+    if (planner->placing.run.will_retry)
+        return planner_join_queue(planner, error);
     own_lease_drop(own);
     return true;
 }
@@ -214,6 +206,15 @@ static bool read_faulty_hosts(struct planner *planner, struct error *error)
             is_faulty[cluster_match_host(cluster, *name)] = true;
     planner->placing.is_faulty = is_faulty;
     return true;
+}
+
+static bool read_endless(struct planner *planner, const struct occupancy_query *query,
+                         const struct occupancy *occupancy, struct error *error)
+{
+    struct usage *endless = planner->placing.endless = usage_new(&planner->arena, query->cluster);
+    block_bad(endless, &planner->undrained);
+    block_unreachable(endless, &planner->inputs);
+    return occupancy_read_endless(query, occupancy, endless, error);
 }
 
 bool planner_read_occupancy(struct planner *planner, struct error *error)
@@ -245,8 +246,7 @@ bool planner_read_occupancy(struct planner *planner, struct error *error)
     struct occupancy occupancy;
     if (!occupancy_read(arena, &query, &occupancy, error))
         return false;
-    placing->endless = placing->run.will_retry ? usage_new(arena, query.cluster) : NULL;
-    if (placing->endless && !occupancy_read_endless(&query, &occupancy, placing->endless, error))
+    if (placing->run.will_retry && !read_endless(planner, &query, &occupancy, error))
         return false;
     LIST_EACH (obstacle, &occupancy.obstacles)
         if (obstacle->kind == OBSTACLE_OVERUSE)

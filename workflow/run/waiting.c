@@ -1,12 +1,16 @@
 #include "workflow/run/waiting.h"
 
+#include <limits.h>
+#include <poll.h>
+
 #include "base/units.h"
 #include "os/clock.h"
 #include "workflow/holds/own_lease.h"
 #include "workflow/holds/queue_wait.h"
+#include "workflow/plan/queueing.h"
 
-// How long a run that waits keeps off a host that was in its way.
-enum { AVOIDANCE_SECONDS = 60 };
+// For how long a run that waits believes that a host is in its way, or that a GPU has a fault.
+enum { DOUBT_SECONDS = 60 };
 
 static bool place_once(struct waiting *waiting, bool will_retry, struct placement *placement,
                        struct error *error)
@@ -24,6 +28,41 @@ static const char *runs_ahead(const struct waiting *waiting)
                  : NULL;
 }
 
+// False once the run has waited as long as it may.
+static bool sleep_until_turn(const struct waiting *waiting, struct queue_wait *wait)
+{
+    for (double left; (left = waiting->until - clock_seconds()) > 0;) {
+        struct pollfd queue = {queue_wait_descriptor(wait), POLLIN, 0};
+        if (poll(&queue, 1, (int)MIN(left * 1000 + 1, INT_MAX)) > 0 && queue_wait_is_turn(wait))
+            return true;
+    }
+    return false;
+}
+
+static bool try_until_placed(struct waiting *waiting, struct queue_wait *wait,
+                             struct placement *placement, struct error *error)
+{
+    struct planner *planner = waiting->planner;
+    double doubt_at = clock_seconds() + DOUBT_SECONDS;
+    while (sleep_until_turn(waiting, wait)) {
+        bool doubts = clock_seconds() >= doubt_at;
+        if (doubts) {
+            waiting->planning->avoided.count = 0;
+            doubt_at = clock_seconds() + DOUBT_SECONDS;
+        }
+        if (!planner_may_have_room(planner, waiting->planning, doubts))
+            continue;
+        size_t undrained = planner_count_undrained(planner);
+        if (place_once(waiting, true, placement, error))
+            return true;
+        if (error->status != STATUS_NO_PLAN ||
+            (planner_count_undrained(planner) > undrained && !planner_could_ever_fit(planner)))
+            return false;
+        planner_rest(planner);
+    }
+    return false;
+}
+
 // False if it was not placed, which is an error unless `error->status` is STATUS_NO_PLAN.
 static bool place_when_there_is_room(struct waiting *waiting, struct placement *placement,
                                      struct error *error)
@@ -33,25 +72,17 @@ static bool place_when_there_is_room(struct waiting *waiting, struct placement *
     if (error->status != STATUS_NO_PLAN || !planner_could_ever_fit(waiting->planner))
         return false;
     const char *ahead = runs_ahead(waiting);
-    context_notice(waiting->context, "waiting for room%s%s", ahead ? ", behind " : "",
-                   ahead ? ahead : "");
+    if (!waiting->is_quiet)
+        context_notice(waiting->context, "waiting for room%s%s", ahead ? ", behind " : "",
+                       ahead ? ahead : "");
     if (waiting->on_queued && !waiting->on_queued(waiting->owner, error))
         return false;
 
-    struct queue_wait wait = {waiting->context->store_path,
-                              own_lease_current(waiting->planning->own_lease)->run_identity,
-                              .deadline = waiting->until};
-    bool placed = false;
-    double avoid_until = clock_seconds() + AVOIDANCE_SECONDS;
-    while (!placed && error->status == STATUS_NO_PLAN && queue_wait_sleep(&wait)) {
-        size_t undrained = planner_count_undrained(waiting->planner);
-        placed = place_once(waiting, true, placement, error);
-        if (planner_count_undrained(waiting->planner) > undrained &&
-            !planner_could_ever_fit(waiting->planner))
-            break;
-        if (clock_seconds() >= avoid_until)
-            waiting->planning->avoided.count = 0;
-    }
+    struct queue_wait wait;
+    if (!queue_wait_begin(&wait, waiting->planning->own_lease, error))
+        return false;
+    planner_rest(waiting->planner);
+    bool placed = try_until_placed(waiting, &wait, placement, error);
     queue_wait_end(&wait);
     return placed;
 }
@@ -67,7 +98,7 @@ bool waiting_place(struct waiting *waiting, struct placement *placement, struct 
         return true;
     if (error->status != STATUS_NO_PLAN)
         return false;
-    if (runs_ahead(waiting))
+    if (!waits && runs_ahead(waiting))
         error_note(error, "what this run could use is kept for %s in the queue",
                    runs_ahead(waiting));
     if (waits && clock_seconds() >= waiting->until)

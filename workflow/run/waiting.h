@@ -11,6 +11,7 @@ struct waiting {
     struct plan_run *planning;
     int64_t seconds; // at most; 0 for a run that does not wait
     double until;    // on clock_seconds()
+    bool is_quiet;   // it does not say that it waits
 
     // May be NULL. It is called when the run has its place in the queue, before it first sleeps,
     // and never for a run that could not ever fit. If it fails, so does waiting_place.
