@@ -5,6 +5,7 @@
 #include "engine/check.h"
 #include "engine/rank_map.h"
 #include "engine/results.h"
+#include "engine/run_row.h"
 
 // Times are seconds since 1970, and 0 where there is none.
 struct placement {
@@ -23,4 +24,5 @@ struct placement {
     int64_t run_id;           // of the run that is or was on it; else 0
     uint32_t attempt;         // the number of that run's latest attempt on it
     struct attempts attempts; // all of that run's, once it has been loaded from the store
+    struct run_row run;       // likewise; until then its id is 0
 };

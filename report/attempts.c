@@ -1,6 +1,7 @@
 #include "report/attempts.h"
 
 #include "report/device_slots.h"
+#include "report/run_rows.h"
 
 const struct attempt *attempts_last_ended(const struct placement *placement)
 {
@@ -13,8 +14,7 @@ const struct attempt *attempts_last_ended(const struct placement *placement)
 
 const char *attempt_end_text(struct arena *arena, enum attempt_outcome outcome, int exit_status)
 {
-    const char *words = attempt_outcome_words(outcome);
-    return exit_status > 0 ? text_format(arena, "%s, exit %d", words, exit_status) : words;
+    return run_state_text(arena, (enum run_state)outcome, exit_status, false);
 }
 
 const char *placement_end_text(struct arena *arena, const struct placement *placement)
@@ -101,6 +101,7 @@ void attempts_put_json(struct arena *arena, struct json_writer *json,
 {
     put_spares(arena, json, placement);
     json_put(json, "run_id", cell_integer_unless(placement->run_id, 0));
+    run_put_json(json, &placement->run);
     json_open_list(json, "attempts", JSON_LINES);
     LIST_EACH (attempt, &placement->attempts)
         put_attempt(json, attempt);

@@ -4,7 +4,7 @@
 #include "engine/placement.h"
 #include "report/json.h"
 
-// The keys `spares`, `run_id` and `attempts`.
+// The keys `spares`, `run_id`, `command`, `exit_status`, `run` and `attempts`.
 void attempts_put_json(struct arena *arena, struct json_writer *json,
                        const struct placement *placement);
 

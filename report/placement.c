@@ -2,6 +2,7 @@
 
 #include "report/page/page.h"
 #include "report/placement_data.h"
+#include "report/run_rows.h"
 #include "report/summary/summary.h"
 
 // The page draws spares as it does any other hold.
@@ -42,6 +43,23 @@ void report_placement_caveats(const struct terminal *terminal, const struct plac
 {
     struct arena scratch = {0};
     summary_print_caveats(&scratch, terminal, &(struct placement_view){.placement = placement});
+    arena_free(&scratch);
+}
+
+void report_run(const struct terminal *terminal, enum form form, const struct run_row *run,
+                int64_t now, const char *db)
+{
+    struct arena scratch = {0};
+    if (form == FORM_TABLE) {
+        summary_print_run(&scratch, terminal, run, now, db);
+    } else if (form == FORM_JSON) {
+        placement_write_run_json(&scratch, terminal->file, run);
+    } else {
+        struct rows *rows =
+            rows_begin(&scratch, terminal, form, &(struct sheet){.columns = run_columns});
+        run_add_row(rows, run, now, false);
+        rows_end(rows);
+    }
     arena_free(&scratch);
 }
 

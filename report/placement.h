@@ -16,3 +16,6 @@ void report_placement_caveats(const struct terminal *terminal, const struct plac
 // The assignment of one rank in each replica of a job, or with NULL of every job. Not as HTML.
 void report_rank(const struct terminal *terminal, enum form form, const struct placement *placement,
                  const char *job, uint32_t rank);
+// A run alone. CSV is its row of the `runs` view. `db` is as in a placement_view.
+void report_run(const struct terminal *terminal, enum form form, const struct run_row *run,
+                int64_t now, const char *db);

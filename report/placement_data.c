@@ -5,6 +5,7 @@
 #include "report/device_slots.h"
 #include "report/moves.h"
 #include "report/rows.h"
+#include "report/run_rows.h"
 
 enum { PLAN_FORMAT = 1 };
 
@@ -269,6 +270,20 @@ void placement_write_json(struct arena *arena, FILE *file, const struct placemen
                     placement);
     placement_put_outcome(&json, placement);
     attempts_put_json(arena, &json, placement);
+    json_close(&json);
+}
+
+void placement_write_run_json(struct arena *arena, FILE *file, const struct run_row *run)
+{
+    struct json_writer json = {.file = file, .pending.arena = arena};
+    json_open_object(&json, NULL, JSON_LINES);
+    json_put(&json, "format", cell_integer(PLAN_FORMAT));
+    json_put(&json, "id", cell_integer(run->id));
+    json_put(&json, "name", cell_text(run->name));
+    if (!run->placement_id)
+        json_put_strings(&json, "assignments", &(struct strings){0});
+    json_put(&json, "run_id", cell_integer(run->id));
+    run_put_json(&json, run);
     json_close(&json);
 }
 

@@ -18,3 +18,5 @@ void placement_put_hops(struct json_writer *json, const struct placement *placem
 void placement_put_relaxations(struct json_writer *json, const struct relaxations *relaxed);
 // One of a plan's times; null if it has none.
 struct output_cell placement_seconds_cell(const struct plan_time *time, double seconds);
+// Those keys of a placement's JSON that a run has of itself.
+void placement_write_run_json(struct arena *arena, FILE *file, const struct run_row *run);

@@ -144,28 +144,47 @@ void rows_add(struct rows *rows, const struct output_cell *cells)
     }
 }
 
-static size_t table_width(const struct rows *rows, size_t widest_text)
+static size_t fitted_width(const struct rows *rows, const struct written_column *column,
+                           size_t widest_text, size_t widest_least)
+{
+    size_t least = MIN(rows->sheet.columns[column->cell].least_width, widest_least);
+    return column->shrinks ? MIN(column->width, MAX(widest_text, least)) : column->width;
+}
+
+static size_t table_width(const struct rows *rows, size_t widest_text, size_t widest_least)
 {
     size_t width = rows->sheet.indent;
     LIST_EACH (column, &rows->columns)
         if (column->has_values)
-            width +=
-                (column->shrinks ? MIN(column->width, widest_text) : column->width) + COLUMN_GAP;
+            width += fitted_width(rows, column, widest_text, widest_least) + COLUMN_GAP;
     return width - MIN(width, COLUMN_GAP);
+}
+
+static bool drop_a_column(struct rows *rows)
+{
+    const struct column *declared = rows->sheet.columns;
+    struct written_column *first = NULL;
+    LIST_EACH (column, &rows->columns)
+        if (column->has_values && declared[column->cell].dispensable &&
+            (!first || declared[column->cell].dispensable < declared[first->cell].dispensable))
+            first = column;
+    if (first)
+        first->has_values = false;
+    return first != NULL;
 }
 
 static void fit_columns(struct rows *rows)
 {
-    size_t room = rows->terminal.width ? rows->terminal.width : SIZE_MAX, widest = WIDEST_COLUMN;
-    LIST_EACH (column, &rows->columns)
-        if (rows->sheet.columns[column->cell].dispensable &&
-            table_width(rows, NARROWEST_COLUMN) > room)
-            column->has_values = false;
-    while (widest > NARROWEST_COLUMN && table_width(rows, widest) > room)
+    size_t room = rows->terminal.width ? rows->terminal.width : SIZE_MAX;
+    size_t widest = WIDEST_COLUMN, least = WIDEST_COLUMN;
+    while (table_width(rows, NARROWEST_COLUMN, least) > room && drop_a_column(rows))
+        continue;
+    while (widest > NARROWEST_COLUMN && table_width(rows, widest, least) > room)
         widest--;
+    while (least > NARROWEST_COLUMN && table_width(rows, widest, least) > room)
+        least--;
     LIST_EACH (column, &rows->columns)
-        if (column->shrinks)
-            column->width = MIN(column->width, widest);
+        column->width = fitted_width(rows, column, widest, least);
 }
 
 static void print_table_row(const struct rows *rows, const struct output_cell *cells,
@@ -177,7 +196,9 @@ static void print_table_row(const struct rows *rows, const struct output_cell *c
         const struct output_cell *cell = cells++;
         if (!column->has_values)
             continue;
-        const char *text = terminal_fit(rows->arena, cell->text, column->width);
+        const char *text = rows->sheet.columns[column->cell].keeps_end
+                               ? terminal_fit_ends(rows->arena, cell->text, column->width)
+                               : terminal_fit(rows->arena, cell->text, column->width);
         size_t padding = column->width - MIN(column->width, terminal_text_width(text));
         spaces += column->right ? padding : 0;
         if (*text) {

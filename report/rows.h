@@ -14,8 +14,11 @@ struct column {
     const char *name;    // the JSON key and CSV heading
     const char *heading; // in a table; by default the name in capitals
     enum column_use use;
-    bool right;       // aligns text to the right in a table, as numbers always are
-    bool dispensable; // left out of a table that cannot otherwise fit
+    bool right; // aligns text to the right in a table, as numbers always are
+    // If not 0, it is left out of a table that cannot otherwise fit; the lowest number goes first.
+    uint8_t dispensable;
+    uint8_t least_width; // it is shortened below this only when no other column can go
+    bool keeps_end;      // it is shortened in the middle
 };
 
 enum { ROWS_SCREEN = 20, COLUMN_GAP = 2 };

@@ -100,6 +100,18 @@ const char *terminal_fit(struct arena *arena, const char *text, size_t width)
     return text_format(arena, "%.*s…", (int)(take(text, &room) - text), text);
 }
 
+const char *terminal_fit_ends(struct arena *arena, const char *text, size_t width)
+{
+    size_t whole = terminal_text_width(text);
+    if (whole <= width || width < 2)
+        return terminal_fit(arena, text, width);
+    size_t room = width / 3, skipped = whole - width + 1;
+    const char *cut = take(text, &room), *end = take(cut, &skipped);
+    if (skipped) // a wide character lies across the cut
+        end = take(end, &(size_t){2});
+    return text_format(arena, "%.*s…%s", (int)(cut - text), text, end);
+}
+
 const char *terminal_fit_list(struct arena *arena, const char *list, size_t width)
 {
     if (strnlen(list, width + 1) <= width)

@@ -43,5 +43,7 @@ void terminal_repeat(const struct terminal *terminal, enum style style, const ch
 size_t terminal_text_width(const char *text);
 // The text itself if it fits, else its start and an ellipsis.
 const char *terminal_fit(struct arena *arena, const char *text, size_t width);
+// The same, with the ellipsis a third of the way in.
+const char *terminal_fit_ends(struct arena *arena, const char *text, size_t width);
 // A list with commas, cut after a whole item if it is too wide: "gpu[01-04,09,…]".
 const char *terminal_fit_list(struct arena *arena, const char *list, size_t width);

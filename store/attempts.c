@@ -108,9 +108,21 @@ static const char *detail_of(struct arena *arena, const struct attempt_end *end)
                        end->exit_status, task ? " from " : "", task ? task : "");
 }
 
+// Tasks that `cancel` has stopped have not failed, whatever their status.
+static const struct attempt_end *end_after_cancel(struct store *store, int64_t run,
+                                                  const struct attempt_end *end)
+{
+    if (end->outcome == ATTEMPT_FINISHED || !runs_is_cancelled(store, run))
+        return end;
+    struct attempt_end *cancelled = COPY_ARRAY(store->arena, end, 1);
+    cancelled->outcome = ATTEMPT_CANCELLED;
+    return cancelled;
+}
+
 bool store_end_run(struct store *store, int64_t id, const struct attempt_end *end,
                    struct error *error)
 {
+    end = end_after_cancel(store, attempt_on(store, id).run, end);
     if (!store_end_attempt(store, id, end, error))
         return false;
     runs_end(store, attempt_on(store, id).run, store->now, (enum run_state)end->outcome,
@@ -203,8 +215,7 @@ bool store_read_attempts(struct store *store, int64_t run, struct attempts *atte
         if (dead && !attempt.has_ended) {
             attempt.has_ended = true;
             attempt.ended_at = dead->seen_at / SECOND;
-            attempt.end =
-                (struct attempt_end){ATTEMPT_FAILED, NO_EXIT_STATUS, .evidence = DIED_UNRECORDED};
+            attempt.end = runs_end_of_dead(store, run);
         }
         LIST_ADD(store->arena, attempts, attempt);
     }

@@ -10,13 +10,14 @@
 #include "store/private/refs.h"
 #include "store/private/resolved.h"
 #include "store/private/spare_rows.h"
+#include "store/runs.h"
 
 bool store_find(struct store *store, const char *ref, struct placement_row *row,
                 struct error *error)
 {
-    bool found = placement_row_read(store, ref_as_id(ref), row) ||
-                 placement_row_read(store, ref_find_newest_placement(store, ref), row);
-    return sql_succeeded(store, error) && (found || ref_explain_unknown(store, ref, error));
+    bool found = placement_row_read(store, ref_find_placement(store, ref), row);
+    return sql_succeeded(store, error) &&
+           (found || ref_explain_unknown(store, ref, "placement", error));
 }
 
 bool store_read_rank_map(struct store *store, int64_t id, struct rank_map *rank_map,
@@ -148,7 +149,8 @@ bool store_load(struct store *store, const struct placement_row *row, struct pla
     read_caveats(store, row->id, plan);
     if (row->spares)
         spare_rows_read(store, row->id, plan);
-    if (row->run_id && !store_read_attempts(store, row->run_id, &placement->attempts, error))
+    if (row->run_id && (!store_read_run(store, row->run_id, &placement->run, error) ||
+                        !store_read_attempts(store, row->run_id, &placement->attempts, error)))
         return false;
     if (row->replaced_id)
         read_moves(store, placement);

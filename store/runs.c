@@ -2,10 +2,10 @@
 
 #include <inttypes.h>
 
-#include "store/placements.h"
 #include "store/private/device_search.h"
 #include "store/private/events.h"
 #include "store/private/hold_state.h"
+#include "store/private/placement_row.h"
 #include "store/private/refs.h"
 #include "store/private/runs.h"
 #include "store/private/schema.h"
@@ -154,34 +154,35 @@ static void add_live_runs_named(struct store *store, const char *name, struct ru
 static bool explain_no_run(struct store *store, const char *ref, struct error *error)
 {
     struct placement_row row;
-    if (!store_find(store, ref, &row, error))
-        return false;
+    if (!placement_row_read(store, ref_find_placement(store, ref), &row))
+        return sql_succeeded(store, error) && ref_explain_unknown(store, ref, "run", error);
     error_fail(error, STATUS_INPUT, "placement %" PRId64 " (%s) is a plan, and has had no run",
                row.id, row.name);
     return row.ended_at ? error_help(error, "`dpengine history --runs` lists the runs")
                         : error_help(error, "`dpengine release %" PRId64 "` ends its hold", row.id);
 }
 
+bool store_find_newest_run(struct store *store, const char *ref, struct run_row *run,
+                           struct error *error)
+{
+    const char *text = "SELECT coalesce((SELECT run FROM placement WHERE id = ?1), ?1)";
+    int64_t id = ref_as_id(ref);
+    id = id ? sql_first_integer(store, SQL_QUERY(store, text, sql_integer(id)))
+            : ref_find_newest_run(store, ref);
+    return store_read_run(store, id, run, error) && (run->id || explain_no_run(store, ref, error));
+}
+
 bool store_find_runs(struct store *store, const char *ref, struct run_rows *runs,
                      struct error *error)
 {
-    int64_t id = ref_as_id(ref);
     size_t before = runs->count;
-    if (id) {
-        const char *text = "SELECT run FROM placement WHERE id = ?";
-        int64_t of_placement = sql_first_integer(store, SQL_QUERY(store, text, sql_integer(id)));
-        id = of_placement ? of_placement : id;
-    } else {
+    if (!ref_as_id(ref))
         add_live_runs_named(store, ref, runs);
-        if (runs->count > before)
-            return sql_succeeded(store, error);
-        id = ref_find_newest_run(store, ref);
-    }
+    if (runs->count > before)
+        return sql_succeeded(store, error);
     struct run_row run;
-    if (!store_read_run(store, id, &run, error))
+    if (!store_find_newest_run(store, ref, &run, error))
         return false;
-    if (!run.id)
-        return explain_no_run(store, ref, error);
     struct run_rows found = {&run, 1, 1};
     if (run.sweep && !ref_as_id(ref) &&
         !store_list_runs(store, NULL, (struct run_selection){.sweep = run.sweep}, &found, error))

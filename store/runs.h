@@ -37,6 +37,9 @@ bool store_read_run(struct store *store, int64_t id, struct run_row *run, struct
 // their newest, with the rest of its sweep. Anything else fails with STATUS_INPUT.
 bool store_find_runs(struct store *store, const char *ref, struct run_rows *runs,
                      struct error *error);
+// The same, but a name means only its newest run.
+bool store_find_newest_run(struct store *store, const char *ref, struct run_row *run,
+                           struct error *error);
 
 struct run_selection {
     int64_t sweep; // only that sweep's; 0 for any

@@ -43,7 +43,7 @@ static void detach(struct store *store)
 {
     sql_close(store);
     file_close(store);
-    waiters_forget(store);
+    liveness_forget(store);
     store->is_copy = store->usage_is_current = false;
     store->reservation = 0;
 }
@@ -98,10 +98,14 @@ static bool attach(struct store *store, bool writing, struct error *error)
         return true;
     // "./" keeps SQLite from reading a meaning into names such as ":memory:" and "file:x".
     open_database(store, path[0] == '/' ? path : text_format(store->arena, "./%s", path));
-    if (sql_succeeded(store, error))
-        return true;
-    detach(store);
-    return false;
+    if (!sql_succeeded(store, error)) {
+        detach(store);
+        return false;
+    }
+    // SQLite has resolved any links in the path.
+    store->journal_path =
+        text_format(store->arena, "%s-journal", sqlite3_db_filename(store->db, "main"));
+    return true;
 }
 
 // A reader may not change the file, so it upgrades a copy.

@@ -31,8 +31,9 @@ struct store_setup {
     bool clock_is_trusted;      // otherwise a hold expires only when the file system's clock agrees
 
     // Whether any process of a recorded run may still live; true where that cannot be told from
-    // this machine. If NULL, every run lives.
-    bool (*run_lives)(const char *run_identity);
+    // this machine. If NULL, every run lives. `*memo` starts as NULL, and it and `arena` last for
+    // one transaction, so that its questions can share their work.
+    bool (*run_lives)(struct arena *arena, void **memo, const char *run_identity);
     // When such a run last showed this machine a sign of life, in milliseconds; 0 where unknown.
     // May be NULL.
     int64_t (*run_last_seen)(const char *run_identity);

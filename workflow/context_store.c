@@ -8,13 +8,11 @@
 #include "workflow/slurm/ended_jobs.h"
 #include "workflow/stored_inputs.h"
 
-static bool run_may_live(const char *run_identity)
+static bool run_may_live(struct arena *arena, void **probe, const char *run_identity)
 {
-    struct arena arena = {0};
-    enum liveness liveness =
-        run_liveness(&(struct liveness_probe){.arena = &arena}, run_identity, -1);
-    arena_free(&arena);
-    return liveness != LIVENESS_OVER;
+    if (!*probe)
+        *probe = COPY_ARRAY(arena, &(struct liveness_probe){.arena = arena}, 1);
+    return run_liveness(*probe, run_identity, -1) != LIVENESS_OVER;
 }
 
 // A run renews its lease file every second.

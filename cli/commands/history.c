@@ -11,8 +11,8 @@
 static struct {
     struct history_query query;
     struct period at, since, until;
-    const char *test;
-    bool events, checks, usage, common, trace;
+    const char *test, *sweep;
+    bool runs, failed, events, checks, usage, common, trace;
     enum form form;
     const char *db;
 } options = {.until.last = END_OF_TIME};
@@ -32,6 +32,11 @@ static const struct option_spec option_table[] = {
      .help = "list only placements held at or before this time"},
     {"limit", OPTION_COUNT(options.query.limit, "N", 1, UINT32_MAX),
      .note = "--limit is the most rows to list", .help = "list only the newest N"},
+    {"runs", OPTION_FLAG(options.runs),
+     .help = "list runs instead, including those that wait or were never placed"},
+    {"failed", OPTION_FLAG(options.failed),
+     .help = "list only the runs that failed, which leaves out those that were cancelled"},
+    {"sweep", OPTION_TEXT(options.sweep, "REF"), .help = "list only the runs of this run's sweep"},
     {"events", OPTION_FLAG(options.events),
      .help = "list events instead, such as refusals, drains and releases"},
     {"checks", OPTION_FLAG(options.checks), .help = "list the findings of checks instead"},
@@ -52,6 +57,7 @@ static const struct {
     const bool *flag;
     const void *refused[5];
 } listings[] = {
+    {&options.runs, {&options.test}},
     {&options.events, {&options.test}},
     {&options.checks, {0}},
     {&options.usage,
@@ -82,6 +88,9 @@ static bool check_combination(const struct invocation *invocation, struct error 
             if (option_given(invocation, *refused))
                 return fail_clash(invocation, *refused, chosen, error);
     }
+    const void *of_runs = options.failed ? (void *)&options.failed : &options.sweep;
+    if (option_given(invocation, of_runs) && chosen && chosen != &options.runs)
+        return fail_clash(invocation, of_runs, chosen, error);
     if (!chosen && options.test) {
         error_fail(error, STATUS_INPUT, "--test narrows a list of checks");
         return error_help(error, "add --checks");
@@ -126,7 +135,7 @@ static bool set_query_times(const struct invocation *invocation, struct error *e
     return true;
 }
 
-// Placements, events or findings.
+// Placements, runs, events or findings.
 static bool print_list(const struct context *context, const struct terminal *terminal,
                        struct error *error)
 {
@@ -137,7 +146,12 @@ static bool print_list(const struct context *context, const struct terminal *ter
     if (format.one_screen)
         query.limit = HISTORY_SCREEN_LIMIT;
 
-    if (options.events) {
+    if (options.runs || options.failed || options.sweep) {
+        struct run_rows runs;
+        if (!history_list_runs(context, &query, options.sweep, options.failed, &runs, error))
+            return false;
+        report_run_history(context->arena, terminal, format, &runs, options.failed);
+    } else if (options.events) {
         struct event_rows events;
         if (!history_list_events(context, &query, &events, error))
             return false;
@@ -189,9 +203,10 @@ static bool run(struct invocation *invocation, struct error *error)
 
 const struct command history_command = {
     .name = "history",
-    .summary = "list past placements, events and checks",
+    .summary = "list past placements, runs, events and checks",
     .operands = "[--common REF...]",
     .examples =
+        "dpengine history --failed --sweep 12  # which lines of that sweep failed, and how\n"
         "dpengine history --host gpu07 --gpu 3 --at '2027-01-02 03:00'  # who held that GPU then\n"
         "dpengine history --events --name llama  # what happened to it, refusals included\n"
         "dpengine history --checks --gpu gpu07:3  # what that GPU's checks have measured\n"
@@ -200,7 +215,9 @@ const struct command history_command = {
     .description =
         "Lists every user's placements, the oldest first. A table shows only the newest 20. "
         "JSON and CSV give them all, with the columns of the store's `placements` view. The "
-        "options that pick placements also pick events and findings.\n\n"
+        "options that pick placements also pick runs, events and findings. `--runs`, `--failed` "
+        "and "
+        "`--sweep` give rows of the `runs` view.\n\n"
         "A TIME can be \"2027-01-02 03:00\", \"yesterday 14:00\", \"2h ago\", or a date "
         "alone, which means that whole day. ISO 8601's T, seconds, Z and offsets are "
         "accepted. A time with no offset is local time. Times are printed in UTC.",

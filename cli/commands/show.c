@@ -3,12 +3,13 @@
 #include "base/units.h"
 #include "cli/command.h"
 #include "report/placement.h"
+#include "workflow/audit/shown_run.h"
 #include "workflow/load.h"
 
 static struct {
     const char *rank; // parsed once the placement is loaded, which gives its range
     const char *job;
-    bool request, cluster;
+    bool request, cluster, run;
     enum form form;
     const char *db;
 } options;
@@ -19,6 +20,7 @@ static const struct option_spec option_table[] = {
      .help = "with --rank, print only the rank of this job"},
     {"request", OPTION_FLAG(options.request), .help = "print the request that it was planned from"},
     {"cluster", OPTION_FLAG(options.cluster), .help = "print the cluster that it was planned on"},
+    {"run", OPTION_FLAG(options.run), .help = "print only its run: the command and how it ended"},
     OUTPUT_OPTION(options.form, FORMS_OF_PLACEMENT),
     DB_OPTION(options.db),
     {0},
@@ -29,7 +31,8 @@ static bool check_combination(const struct invocation *invocation, struct error 
     static const void *const exclusive[][2] = {
         {&options.request, &options.cluster}, {&options.request, &options.form},
         {&options.request, &options.rank},    {&options.cluster, &options.form},
-        {&options.cluster, &options.rank},
+        {&options.cluster, &options.rank},    {&options.run, &options.request},
+        {&options.run, &options.cluster},     {&options.run, &options.rank},
     };
     for (size_t i = 0; i < COUNT_OF(exclusive); i++) {
         const void *first = exclusive[i][0], *second = exclusive[i][1];
@@ -42,6 +45,10 @@ static bool check_combination(const struct invocation *invocation, struct error 
     if (!options.rank && options.job) {
         error_fail(error, STATUS_INPUT, "--job needs --rank");
         return error_help(error, "add --rank N; `-o csv` lists every rank with its job");
+    }
+    if (options.run && options.form == FORM_HTML) {
+        error_fail(error, STATUS_INPUT, "--run does not go with -o html");
+        return error_help(error, "keep one of them");
     }
     if (options.rank && options.form == FORM_HTML) {
         error_fail(error, STATUS_INPUT, "--rank does not go with -o html");
@@ -86,6 +93,40 @@ static bool show_rank(struct arena *arena, const struct placement *placement, st
     return true;
 }
 
+static bool show_run(const struct context *context, const char *ref, struct error *error)
+{
+    struct run_row run;
+    if (!shown_run_find(context, ref, &run, error))
+        return false;
+    struct terminal terminal = terminal_open(stdout);
+    report_run(&terminal, options.form, &run, context->now, options.db);
+    return true;
+}
+
+// `error` says why `ref` has no placement, and stands unless it is a run that has had none. The
+// page and the CSV are of devices, so for those it always stands.
+static bool show_unplaced_run(const struct context *context, const char *ref, struct error *error)
+{
+    struct run_row run;
+    if (error->status != STATUS_INPUT || options.form == FORM_HTML || options.form == FORM_CSV ||
+        !shown_run_find(context, ref, &run, &(struct error){.arena = context->arena}) ||
+        run.placement_id)
+        return false;
+    struct terminal terminal = terminal_open(stdout);
+    report_run(&terminal, options.form, &run, context->now, options.db);
+    return true;
+}
+
+// A name means its newest placement, though the user may be thinking of a run that has none.
+static void tell_of_newer_run(const struct context *context, const char *ref, int64_t placement)
+{
+    struct run_row run;
+    if (shown_run_find(context, ref, &run, &(struct error){.arena = context->arena}) &&
+        !run.placement_id && run.id > placement)
+        context_notice(context, "your newer run %jd of that name is %s", (intmax_t)run.id,
+                       run.state == RUN_IS_WAITING ? "waiting" : "over, and was never placed");
+}
+
 static bool run(struct invocation *invocation, struct error *error)
 {
     struct context *context = invocation_context(invocation, options.db, error);
@@ -97,6 +138,9 @@ static bool run(struct invocation *invocation, struct error *error)
     if (options.cluster)
         return show_text(placement_open_cluster(context, ref, error));
 
+    if (options.run)
+        return show_run(context, ref, error);
+
     enum form form = options.form;
     struct placement placement;
     if (options.rank)
@@ -107,7 +151,9 @@ static bool run(struct invocation *invocation, struct error *error)
     bool shows_others = form == FORM_TABLE || form == FORM_HTML;
     if (!placement_open_among_others(context, ref, &placement, shows_others ? &view.others : NULL,
                                      error))
-        return false;
+        return show_unplaced_run(context, ref, error);
+    if (text_equal(ref, placement.plan.request->name))
+        tell_of_newer_run(context, ref, placement.id);
     struct terminal terminal = terminal_open(stdout);
     report_placement(&terminal, form, &view);
     return true;
@@ -115,7 +161,7 @@ static bool run(struct invocation *invocation, struct error *error)
 
 const struct command show_command = {
     .name = "show",
-    .summary = "print a recorded placement",
+    .summary = "print a recorded placement or run",
     .operands = "REF",
     .examples = "dpengine show llama  # your newest placement of that name\n"
                 "dpengine show 7 --rank 317  # the GPU that one rank had\n"
@@ -124,7 +170,9 @@ const struct command show_command = {
     .description =
         "Prints a placement as `plan` printed it, whether it is still held or has ended. The "
         "store keeps a copy of the request and the cluster, so you do not need their files. "
-        "The values of the request's `env` are never stored.",
+        "The values of the request's `env` are never stored.\n\n"
+        "For a run it also gives the command and the exit status. A run that is waiting, or that "
+        "was never placed, has only those.",
     .options = option_table,
     .least_operands = 1,
     .most_operands = 1,

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/units.h"
-#include "report/attempts.h"
+#include "report/run_rows.h"
 
 static size_t count_shown(struct history_format format, size_t count)
 {
@@ -29,25 +29,25 @@ static void end_list(struct rows *rows, const struct terminal *terminal,
                        ROWS_SCREEN);
 }
 
-// The columns of the `placements` view, and two more for the table.
+// The columns of the `placements` view, and three more for the table.
 static const struct column placement_columns[] = {
     {.name = "id"},
-    {.name = "name"},
-    {.name = "user"},
-    {.name = "created_at", .heading = "CREATED"},
+    {.name = "name", .dispensable = 5},
+    {.name = "user", .dispensable = 7},
+    {.name = "created_at", .heading = "CREATED", .least_width = 12, .dispensable = 6},
     {.name = "ended_at", .use = COLUMN_DATA_ONLY},
-    {.name = "held for", .use = COLUMN_TABLE_ONLY, .right = true},
+    {.name = "held for", .use = COLUMN_TABLE_ONLY, .right = true, .dispensable = 4},
     {.name = "end_reason", .use = COLUMN_DATA_ONLY},
     {.name = "cost", .use = COLUMN_DATA_ONLY},
     {.name = "request", .use = COLUMN_DATA_ONLY},
     {.name = "exit_status", .use = COLUMN_DATA_ONLY},
     {.name = "first_failed_task", .use = COLUMN_DATA_ONLY},
-    {.name = "slurm_job_id", .heading = "SLURM JOB"},
+    {.name = "slurm_job_id", .heading = "SLURM JOB", .dispensable = 2},
     {.name = "expires_at", .use = COLUMN_DATA_ONLY},
     {.name = "replaced_id", .use = COLUMN_DATA_ONLY},
     {.name = "ranks", .use = COLUMN_DATA_ONLY},
-    {.name = "hosts"},
-    {.name = "gpus"},
+    {.name = "hosts", .dispensable = 1},
+    {.name = "gpus", .dispensable = 3},
     {.name = "command", .use = COLUMN_DATA_ONLY},
     {.name = "machine", .use = COLUMN_DATA_ONLY},
     {.name = "visibility", .use = COLUMN_DATA_ONLY},
@@ -56,27 +56,28 @@ static const struct column placement_columns[] = {
     {.name = "run_id", .use = COLUMN_DATA_ONLY},
     {.name = "outcome", .use = COLUMN_DATA_ONLY},
     {.name = "spares", .use = COLUMN_DATA_ONLY},
-    {.name = "state", .use = COLUMN_TABLE_ONLY},
+    {.name = "state", .use = COLUMN_TABLE_ONLY, .least_width = 20},
+    {COMMAND_COLUMN, .use = COLUMN_TABLE_ONLY},
     {0},
 };
 
-static struct output_cell state_of(struct arena *arena, const struct placement_row *placement)
+static struct output_cell state_of(struct arena *arena, const struct placement_row *placement,
+                                   bool brief)
 {
     const char *state = placement->ended_at  ? placement->end_reason
                         : placement->running ? "running"
                                              : "held";
     if (placement->exit_status < 0 || placement->running)
         return cell_styled(cell_text(state), placement->ended_at ? STYLE_PLAIN : STYLE_ACCENT);
-    enum attempt_outcome outcome = attempt_outcome_named(placement->outcome);
-    const char *text = attempt_end_text(arena, outcome, placement->exit_status);
+    enum run_state outcome = run_state_named(placement->outcome);
+    const char *text = run_state_text(arena, outcome, placement->exit_status, brief);
     if (!text_equal(state, "finished"))
         text = text_format(arena, "%s; %s", state, text);
-    return cell_styled(cell_text(text), outcome == ATTEMPT_FINISHED    ? STYLE_GOOD
-                                        : outcome == ATTEMPT_CANCELLED ? STYLE_PLAIN
-                                                                       : STYLE_BAD);
+    return cell_styled(cell_text(text), run_state_style(outcome));
 }
 
-static void add_placement(struct rows *rows, const struct placement_row *placement, int64_t now)
+static void add_placement(struct rows *rows, const struct placement_row *placement, int64_t now,
+                          bool brief)
 {
     struct arena arena = {0};
     int64_t held_for =
@@ -85,7 +86,7 @@ static void add_placement(struct rows *rows, const struct placement_row *placeme
         cell_integer(placement->id),
         cell_text(placement->name),
         cell_text(placement->user),
-        cell_time(placement->created_at),
+        run_time_cell(&arena, placement->created_at, brief),
         cell_time(placement->ended_at),
         cell_text(units_duration(&arena, held_for)),
         cell_text(placement->end_reason),
@@ -107,7 +108,8 @@ static void add_placement(struct rows *rows, const struct placement_row *placeme
         cell_integer_unless(placement->run_id, 0),
         cell_text(placement->outcome),
         cell_integer(placement->spares),
-        state_of(&arena, placement),
+        state_of(&arena, placement, brief),
+        cell_text(placement->command),
     };
     rows_add(rows, cells);
     arena_free(&arena);
@@ -116,10 +118,31 @@ static void add_placement(struct rows *rows, const struct placement_row *placeme
 void report_placement_history(struct arena *arena, const struct terminal *terminal,
                               struct history_format format, const struct placement_rows *placements)
 {
+    bool brief = false;
+    for (size_t i = 0; i < count_shown(format, placements->count); i++)
+        brief |= placements->items[i].command && run_table_is_narrow(terminal, format.form);
     struct rows *rows = begin_list(arena, terminal, format, placement_columns, "No placements.");
     for (size_t i = count_shown(format, placements->count); i-- && !ferror(terminal->file);)
-        add_placement(rows, &placements->items[i], format.now);
+        add_placement(rows, &placements->items[i], format.now, brief);
     end_list(rows, terminal, format, placements->count);
+}
+
+void report_run_history(struct arena *arena, const struct terminal *terminal,
+                        struct history_format format, const struct run_rows *runs,
+                        bool are_failures)
+{
+    struct rows *rows = begin_list(arena, terminal, format, run_columns,
+                                   are_failures ? "No failed runs." : "No runs.");
+    for (size_t i = count_shown(format, runs->count); i-- && !ferror(terminal->file);)
+        run_add_row(rows, &runs->items[i], format.now, run_table_is_narrow(terminal, format.form));
+    end_list(rows, terminal, format, runs->count);
+    if (!are_failures || !runs->count || format.form != FORM_TABLE || !terminal->width)
+        return;
+    intmax_t id = runs->items->id;
+    terminal_print(terminal, STYLE_DIM, "`dpengine show %jd` says why it failed", id);
+    if (runs->items->log_path)
+        terminal_print(terminal, STYLE_DIM, "; `dpengine logs %jd` has its output", id);
+    terminal_print(terminal, STYLE_DIM, ".\n");
 }
 
 static const struct column event_columns[] = {

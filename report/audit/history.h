@@ -2,6 +2,7 @@
 #pragma once
 
 #include "engine/audit_rows.h"
+#include "engine/run_row.h"
 #include "report/rows.h"
 
 // The rows to read for one screen: one more than is shown, to tell whether there are others.
@@ -16,6 +17,9 @@ struct history_format {
 void report_placement_history(struct arena *arena, const struct terminal *terminal,
                               struct history_format format,
                               const struct placement_rows *placements);
+void report_run_history(struct arena *arena, const struct terminal *terminal,
+                        struct history_format format, const struct run_rows *runs,
+                        bool are_failures);
 void report_event_history(struct arena *arena, const struct terminal *terminal,
                           struct history_format format, const struct event_rows *events);
 void report_finding_history(struct arena *arena, const struct terminal *terminal,

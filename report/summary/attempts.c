@@ -109,8 +109,8 @@ void screen_print_attempts(const struct screen *screen)
     if (!has_news(attempts))
         return;
     size_t shown = MIN(attempts->count, MOST_ATTEMPTS);
-    screen_paragraph(screen, STYLE_BOLD, "Run", "%lld, with %s%s", (long long)placement->run_id,
-                     screen_count(screen, attempts->count, "attempt"),
+    screen_paragraph(screen, STYLE_BOLD, "Attempts", "%s%s",
+                     units_count(screen->arena, attempts->count),
                      shown < attempts->count ? "; -o json lists them all" : "");
     print_table(screen, attempts->items + attempts->count - shown, shown);
 

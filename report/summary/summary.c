@@ -4,7 +4,7 @@
 #include "report/attempts.h"
 #include "report/escape.h"
 #include "report/summary/attempts.h"
-#include "report/summary/screen.h"
+#include "report/summary/run.h"
 #include "report/time_text.h"
 
 // The most lines of each list. The picture of the plan shrinks on a short terminal or to make room
@@ -20,11 +20,11 @@ struct caveat_lines {
 static const struct picture_lines full_picture = {6, 6, 7}, small_picture = {4, 3, 3};
 static const struct caveat_lines full_caveats = {5, 4, 6, 4}, few_caveats = {3, 2, 4, 2};
 
-enum { TALL_TERMINAL = 32, SOME_CAVEATS = 6, MANY_CAVEATS = 12 };
+enum { TALL_TERMINAL = 32, SOME_CAVEATS = 6, MANY_CAVEATS = 12, RUN_LINES = 3 };
 
 static size_t count_caveat_lines(const struct screen *screen)
 {
-    return screen_count_attempt_lines(screen) +
+    return (screen->placement->run.id ? RUN_LINES : 0) + screen_count_attempt_lines(screen) +
            MIN(screen->placement->moves.count, full_caveats.moves) +
            MIN(screen_count_troubles(screen), full_caveats.troubles) +
            MIN(screen->plan->relaxed.count, full_caveats.relaxations) +
@@ -63,6 +63,11 @@ static bool has_ended(const struct placement_view *view)
     return view->placement->ended_at != 0;
 }
 
+static bool is_running(const struct placement *placement)
+{
+    return placement->run.state == RUN_IS_RUNNING && placement->run.placement_id == placement->id;
+}
+
 const char *summary_state(struct arena *arena, const struct placement_view *view)
 {
     const struct placement *placement = view->placement;
@@ -75,6 +80,8 @@ const char *summary_state(struct arena *arena, const struct placement_view *view
     if (has_ended(view))
         text_add_format(&text, ", ended %s (%s)", date_text(arena, placement->ended_at),
                         placement_end_text(arena, placement));
+    else if (is_running(placement))
+        text_add_string(&text, ", running");
     else if (!placement->expires_at)
         text_add_string(&text, ", held until released");
     else if (view->now && view->now < placement->expires_at)
@@ -115,6 +122,8 @@ static void print_notices(const struct screen *screen, size_t lines)
     screen_print_list(screen, STYLE_ACCENT, "Note", &screen->plan->notices, lines);
 }
 
+enum { MOST_NEXT = 3 };
+
 struct next_command {
     const char *words, *purpose;
 };
@@ -137,6 +146,19 @@ static bool has_commands(const struct request *request)
     return true;
 }
 
+static size_t suggest_for_run(struct arena *arena, const struct run_row *run,
+                              struct next_command *next)
+{
+    size_t count = 0;
+    intmax_t id = run->id;
+    if (run->log_path)
+        next[count++] = (struct next_command){
+            text_format(arena, "logs %jd%s", id, run_is_live(run) ? " -f" : ""), "see its output"};
+    if (run_is_live(run))
+        next[count++] = (struct next_command){text_format(arena, "cancel %jd", id), "end it"};
+    return count;
+}
+
 static size_t suggest(const struct screen *screen, const struct placement_view *view,
                       struct next_command *next)
 {
@@ -149,10 +171,13 @@ static size_t suggest(const struct screen *screen, const struct placement_view *
         return arguments->count > 0;
     }
     if (has_ended(view)) {
-        next[0] = (struct next_command){text_format(arena, "show %lld --request", id),
-                                        "see what was asked for"};
-        return 1;
+        size_t count = suggest_for_run(arena, &view->placement->run, next);
+        next[count] = (struct next_command){text_format(arena, "show %lld --request", id),
+                                            "see what was asked for"};
+        return count + 1;
     }
+    if (is_running(view->placement))
+        return suggest_for_run(arena, &view->placement->run, next);
     if (arguments->count && has_commands(screen->plan->request))
         next[0] = (struct next_command){shell_words(arena, "run", arguments), "launch it"};
     else
@@ -162,13 +187,13 @@ static size_t suggest(const struct screen *screen, const struct placement_view *
     return 2;
 }
 
-static void print_next(const struct screen *screen, const struct placement_view *view)
+static void print_next(const struct screen *screen, struct next_command *next, size_t count,
+                       const char *store)
 {
     struct arena *arena = screen->arena;
-    struct next_command next[2];
-    size_t count = suggest(screen, view, next), widest = 0;
+    size_t widest = 0;
     const char *db =
-        view->db && *view->db ? text_format(arena, " --db %s", escape_shell(arena, view->db)) : "";
+        store && *store ? text_format(arena, " --db %s", escape_shell(arena, store)) : "";
     for (size_t i = 0; i < count; i++) {
         next[i].words =
             escape_terminal(arena, text_format(arena, "dpengine %s%s", next[i].words, db));
@@ -206,11 +231,31 @@ void summary_print(struct arena *arena, const struct terminal *terminal,
         screen_print_cost(&screen, picture.axes);
     print_tensors(&screen);
     print_replacement(&screen, lines->moves);
+    if (view->placement->run.id)
+        screen_print_run(&screen, &view->placement->run, view->now);
     screen_print_attempts(&screen);
     screen_print_checks(&screen, lines->troubles);
     screen_print_relaxations(&screen, lines->relaxations);
     print_notices(&screen, lines->notices);
-    print_next(&screen, view);
+    struct next_command next[MOST_NEXT];
+    print_next(&screen, next, suggest(&screen, view, next), view->db);
+}
+
+void summary_print_run(struct arena *arena, const struct terminal *terminal,
+                       const struct run_row *run, int64_t now, const char *db)
+{
+    struct screen screen = screen_blank(arena, terminal);
+    screen.plan = &(struct plan){.request = &(struct request){.name = run->name}};
+    screen_heading(&screen, STYLE_PLAIN,
+                   text_format(arena, "run %jd by %s on %s, accepted %s", (intmax_t)run->id,
+                               run->user, run->host ? run->host : "an unknown host",
+                               date_text(arena, run->accepted_at)));
+    screen_print_run(&screen, run, now);
+    struct next_command next[MOST_NEXT];
+    size_t count = suggest_for_run(arena, run, next);
+    if (run->state == RUN_IS_WAITING)
+        next[count++] = (struct next_command){"status", "see what it waits for"};
+    print_next(&screen, next, count, db);
 }
 
 void summary_print_caveats(struct arena *arena, const struct terminal *terminal,

@@ -15,3 +15,6 @@ void summary_print_grade(struct arena *arena, const struct terminal *terminal,
 const char *summary_state(struct arena *arena, const struct placement_view *view);
 // Each host once, in the order of its first rank, as a host list.
 const char *summary_hosts_in_rank_order(struct arena *arena, const struct plan *plan);
+// A run with nothing of its placement, which it may not have. `db` is as in a placement_view.
+void summary_print_run(struct arena *arena, const struct terminal *terminal,
+                       const struct run_row *run, int64_t now, const char *db);

@@ -131,16 +131,11 @@ void file_close(struct store *store)
     store->file = -1;
 }
 
-static const char *journal_path(const struct store *store)
-{
-    return sqlite3_filename_journal(sqlite3_db_filename(store->db, "main"));
-}
-
 bool file_can_keep_journal(const struct store *store)
 {
     struct stat file, folder;
     return !fstat(store->file, &file) &&
-           !stat(folder_of(store->arena, journal_path(store)), &folder) &&
+           !stat(folder_of(store->arena, store->journal_path), &folder) &&
            !(folder.st_mode & S_ISVTX && file.st_mode & (S_IWGRP | S_IWOTH));
 }
 
@@ -153,7 +148,7 @@ void file_prepare_journal(const struct store *store)
     bool keeps = file_can_keep_journal(store);
     if (!keeps && file.st_gid == getegid())
         return;
-    int journal = open(journal_path(store), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
+    int journal = open(store->journal_path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
     if (journal < 0)
         return; // SQLite will meet the same failure, and report it
     if (!fstat(journal, &status) && status.st_nlink == 1) {
@@ -177,8 +172,8 @@ int64_t file_clock(struct store *store)
     store->file_now = store->now;
     struct stat status;
     if (store->setup.clock_is_trusted || store->is_copy ||
-        utimensat(AT_FDCWD, journal_path(store), NULL, AT_SYMLINK_NOFOLLOW) ||
-        lstat(journal_path(store), &status))
+        utimensat(AT_FDCWD, store->journal_path, NULL, AT_SYMLINK_NOFOLLOW) ||
+        lstat(store->journal_path, &status))
         return store->file_now;
     int64_t now = status.st_mtim.tv_sec * SECOND + status.st_mtim.tv_nsec / 1000000;
     if (llabs(now - store->setup.clock()) > AGREEMENT)

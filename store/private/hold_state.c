@@ -7,7 +7,7 @@
 #include "store/private/file.h"
 #include "store/private/runs.h"
 
-enum { SLURM_ANSWER_LASTS = 10 * SECOND, WAITERS_SAMPLED = 16 };
+enum { SLURM_ANSWER_LASTS = 10 * SECOND, LIVE_WAITERS_SAMPLED = 16 };
 
 struct hold_row {
     int64_t id, expires_at, run;
@@ -40,6 +40,12 @@ static int64_t last_sign_of_life(struct store *store, const char *identity, int6
     return seen_at ? MIN(seen_at, store->now) : store->now;
 }
 
+static bool has_died(struct store *store, const char *identity)
+{
+    return store->setup.run_lives &&
+           !store->setup.run_lives(&store->liveness_arena, &store->liveness_memo, identity);
+}
+
 static void find_dead_runs(struct store *store, struct strings *unknown)
 {
     store->dead_runs.count = 0;
@@ -50,7 +56,7 @@ static void find_dead_runs(struct store *store, struct strings *unknown)
     while (sql_next(store, query)) {
         const char *identity = sql_peek_text(store, query, 2);
         if (allocation_ended(store, sql_peek_text(store, query, 1), unknown) ||
-            (store->setup.run_lives && !store->setup.run_lives(identity)))
+            has_died(store, identity))
             LIST_ADD(
                 store->arena, &store->dead_runs,
                 (struct dead_run){sql_integer_at(query, 0),
@@ -60,7 +66,7 @@ static void find_dead_runs(struct store *store, struct strings *unknown)
 
 static bool note_waiter(struct store *store, const char *waiter, bool is_over)
 {
-    struct arena *arena = &store->waiter_arena;
+    struct arena *arena = &store->liveness_arena;
     waiter = text_copy(arena, waiter, strlen(waiter));
     map_add(arena, &store->waiters, waiter, strlen(waiter), is_over);
     if (is_over)
@@ -71,35 +77,37 @@ static bool note_waiter(struct store *store, const char *waiter, bool is_over)
 bool waiter_has_died(struct store *store, const char *waiter)
 {
     uint32_t known = map_find(&store->waiters, waiter, strlen(waiter));
-    return known != MAP_ABSENT
-               ? known
-               : note_waiter(store, waiter,
-                             store->setup.run_lives && !store->setup.run_lives(waiter));
+    return known != MAP_ABSENT ? known : note_waiter(store, waiter, has_died(store, waiter));
 }
 
 // A waiting run holds nothing, so nobody has to know at once that it has died. To keep a long queue
-// from slowing every command, a process looks at only a few waiters, in its first writing or
-// auditing transaction. A reader also asks about those whose rows it reads.
+// from slowing every command, a process looks at waiters at random until it has found a few alive,
+// and only in its first writing or auditing transaction. A reader also asks about those whose rows
+// it reads.
 static void sample_waiters(struct store *store, struct strings *unknown)
 {
-    sqlite3_stmt *query =
-        SQL_QUERY(store,
-                  "SELECT waiter, (SELECT allocation FROM run WHERE waiter = w.waiter) FROM"
-                  " (SELECT waiter FROM run WHERE waiter NOT NULL GROUP BY 1"
-                  " ORDER BY random() LIMIT ?) w",
-                  sql_integer(WAITERS_SAMPLED));
-    while (sql_next(store, query)) {
+    sqlite3_stmt *query = sql_query(
+        store, "SELECT waiter, min(id) FROM run WHERE waiter NOT NULL GROUP BY 1 ORDER BY random()",
+        NULL, 0);
+    for (int alive = 0; alive < LIVE_WAITERS_SAMPLED && sql_next(store, query);) {
         const char *waiter = sql_peek_text(store, query, 0);
-        if (waiter && allocation_ended(store, sql_peek_text(store, query, 1), unknown))
+        sqlite3_stmt *of_run = SQL_QUERY(store, "SELECT allocation FROM run WHERE id = ?",
+                                         sql_integer(sql_integer_at(query, 1)));
+        if (!waiter || !sql_next(store, of_run))
+            continue;
+        if (allocation_ended(store, sql_peek_text(store, of_run, 0), unknown))
             note_waiter(store, waiter, true);
-        else if (waiter)
-            waiter_has_died(store, waiter);
+        else
+            alive += !waiter_has_died(store, waiter);
+        sqlite3_reset(of_run);
     }
+    sqlite3_reset(query);
 }
 
-void waiters_forget(struct store *store)
+void liveness_forget(struct store *store)
 {
-    arena_free(&store->waiter_arena);
+    arena_free(&store->liveness_arena);
+    store->liveness_memo = NULL;
     store->waiters = (struct map){0};
     store->dead_waiters = (struct strings){0};
 }
@@ -156,8 +164,8 @@ void hold_states_refresh(struct store *store, bool writing, struct strings *unkn
         store->allocations = (struct map){0};
         store->allocations_asked_at = store->now;
     }
+    liveness_forget(store);
     find_dead_runs(store, unknown);
-    waiters_forget(store);
     if ((writing || store->is_audit) && !store->has_sampled_waiters)
         sample_waiters(store, unknown);
     store->changed_holds.count = 0;

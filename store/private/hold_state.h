@@ -24,8 +24,8 @@ enum hold_state hold_state_at(struct store *store, int64_t id, sqlite3_stmt *que
 const struct dead_run *run_found_dead(const struct store *store, int64_t run);
 // `waiter` is the run identity of a waiting run.
 bool waiter_has_died(struct store *store, const char *waiter);
-// Frees what this transaction has found out about waiters.
-void waiters_forget(struct store *store);
+// Frees what this transaction has found out about processes.
+void liveness_forget(struct store *store);
 
 // Frees a hold's devices, and records the end of its placement. A run that is on it stays live.
 void hold_end(struct store *store, int64_t id, int64_t at, const char *reason, const char *detail);

@@ -34,10 +34,12 @@ static int64_t find_replacement(struct store *store, int64_t id)
     return sql_first_integer(store, SQL_QUERY(store, text, sql_integer(id)));
 }
 
-int64_t ref_find_newest_placement(struct store *store, const char *name)
+int64_t ref_find_placement(struct store *store, const char *ref)
 {
     enum { LONGEST_CHAIN = 1000 }; // a damaged store may have a circle
-    int64_t id = find_newest(store, NEWEST_OF("placement"), name), later;
+    if (ref_as_id(ref))
+        return ref_as_id(ref);
+    int64_t id = find_newest(store, NEWEST_OF("placement"), ref), later;
     for (int i = 0; i < LONGEST_CHAIN && (later = find_replacement(store, id)); i++)
         id = later;
     return id;
@@ -67,14 +69,15 @@ static bool explain_unplaced(struct store *store, int64_t run, struct error *err
     return true;
 }
 
-bool ref_explain_unknown(struct store *store, const char *ref, struct error *error)
+bool ref_explain_unknown(struct store *store, const char *ref, const char *noun,
+                         struct error *error)
 {
     bool is_id = *ref && !ref[strspn(ref, "0123456789")];
     if (explain_unplaced(store, is_id ? ref_as_id(ref) : ref_find_newest_run(store, ref), error))
         return false;
-    const char *what = is_id ? text_format(store->arena, "there is no placement %s", ref)
-                             : text_format(store->arena, "%s has no placement named \"%s\"",
-                                           store->setup.user, ref);
+    const char *what = is_id ? text_format(store->arena, "there is no %s %s", noun, ref)
+                             : text_format(store->arena, "%s has no %s named \"%s\"",
+                                           store->setup.user, noun, ref);
     error_fail(error, STATUS_INPUT, "%s in the store \"%s\"", what, store->setup.path);
 
     sqlite3_stmt *query =

@@ -5,8 +5,9 @@
 
 // 0 if it is not a number.
 int64_t ref_as_id(const char *ref);
-// Both give 0 if there is none.
-int64_t ref_find_newest_placement(struct store *store, const char *name);
+// Both give 0 for a name that there is none of.
+int64_t ref_find_placement(struct store *store, const char *ref);
 int64_t ref_find_newest_run(struct store *store, const char *name);
-// Fails with STATUS_INPUT, and says why `ref` means no placement.
-bool ref_explain_unknown(struct store *store, const char *ref, struct error *error);
+// Fails with STATUS_INPUT, and says why `ref` means nothing. `noun` is "placement" or "run".
+bool ref_explain_unknown(struct store *store, const char *ref, const char *noun,
+                         struct error *error);

@@ -86,14 +86,17 @@ struct sql_value runs_exit_status(int exit_status)
 
 void runs_end(struct store *store, int64_t run, int64_t at, enum run_state state, int exit_status)
 {
-    SQL_RUN(
-        store,
-        "UPDATE run SET identity = NULL, waiter = NULL, ended_at = ?1,"
-        " outcome = CASE WHEN cancelled_by NOT NULL AND ?2 <> 'finished' THEN 'cancelled' ELSE ?2 "
-        "END,"
-        " exit_status = coalesce(?3, CASE WHEN cancelled_by NOT NULL THEN ?5 END) WHERE id = ?4",
-        sql_integer(at), sql_text(run_state_name(state)), runs_exit_status(exit_status),
-        sql_integer(run), sql_integer(CANCELLED_EXIT_STATUS));
+    SQL_RUN(store,
+            "UPDATE run SET identity = NULL, waiter = NULL, ended_at = ?, outcome = ?,"
+            " exit_status = ? WHERE id = ?",
+            sql_integer(at), sql_text(run_state_name(state)), runs_exit_status(exit_status),
+            sql_integer(run));
+}
+
+bool runs_is_cancelled(struct store *store, int64_t run)
+{
+    const char *text = "SELECT cancelled_by NOT NULL FROM run WHERE id = ?";
+    return sql_first_integer(store, SQL_QUERY(store, text, sql_integer(run)));
 }
 
 bool runs_end_waiting(struct store *store, int64_t run, enum run_state state, int exit_status,
@@ -115,16 +118,22 @@ void runs_abandon_waiting(struct store *store, const char *waiter)
             sql_integer(store->now), sql_text(waiter));
 }
 
+struct attempt_end runs_end_of_dead(struct store *store, int64_t run)
+{
+    if (runs_is_cancelled(store, run))
+        return (struct attempt_end){.outcome = ATTEMPT_CANCELLED, CANCELLED_EXIT_STATUS};
+    return (struct attempt_end){ATTEMPT_FAILED, NO_EXIT_STATUS, .evidence = DIED_UNRECORDED};
+}
+
 void runs_abandon(struct store *store, const struct dead_run *run)
 {
+    struct attempt_end end = runs_end_of_dead(store, run->id);
     SQL_RUN(store,
-            "UPDATE attempt SET ended_at = max(?1, started_at), outcome = 'cancelled',"
-            " exit_status = ?3 WHERE run = ?2 AND outcome IS NULL"
-            " AND (SELECT cancelled_by FROM run WHERE id = ?2) NOT NULL",
-            sql_integer(run->seen_at), sql_integer(run->id), sql_integer(CANCELLED_EXIT_STATUS));
-    SQL_RUN(store,
-            "UPDATE attempt SET ended_at = max(?, started_at), outcome = 'failed',"
-            " evidence = '" DIED_UNRECORDED "' WHERE run = ? AND outcome IS NULL",
-            sql_integer(run->seen_at), sql_integer(run->id));
-    runs_end(store, run->id, run->seen_at, RUN_WAS_ABANDONED, NO_EXIT_STATUS);
+            "UPDATE attempt SET ended_at = max(?, started_at), outcome = ?, exit_status = ?,"
+            " evidence = ? WHERE run = ? AND outcome IS NULL",
+            sql_integer(run->seen_at), sql_text(attempt_outcome_name(end.outcome)),
+            runs_exit_status(end.exit_status), sql_text(end.evidence), sql_integer(run->id));
+    runs_end(store, run->id, run->seen_at,
+             end.outcome == ATTEMPT_CANCELLED ? RUN_WAS_CANCELLED : RUN_WAS_ABANDONED,
+             end.exit_status);
 }

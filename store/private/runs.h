@@ -35,5 +35,9 @@ bool runs_end_waiting(struct store *store, int64_t run, enum run_state state, in
                       const char *reason);
 // Ends all the runs that a dead process waited for.
 void runs_abandon_waiting(struct store *store, const char *waiter);
+// Whether `cancel` has asked it to end.
+bool runs_is_cancelled(struct store *store, int64_t run);
+// How the attempt of a run that has died counts as having ended.
+struct attempt_end runs_end_of_dead(struct store *store, int64_t run);
 // Ends a run whose processes have gone without recording a result.
 void runs_abandon(struct store *store, const struct dead_run *run);

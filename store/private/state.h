@@ -26,7 +26,8 @@ struct store {
     struct arena *arena;
     struct store_setup setup;
 
-    sqlite3 *db;  // NULL while there is no file, and every query then has no rows
+    sqlite3 *db; // NULL while there is no file, and every query then has no rows
+    const char *journal_path;
     bool is_copy; // `db` is in memory, and lasts one transaction
     int file;     // our own descriptor, for the header and reservations' locks; or -1
     LIST(sqlite3_stmt *) statements;
@@ -46,9 +47,9 @@ struct store {
     // What has changed by itself and is not recorded yet. Both are sorted by id.
     LIST(struct hold_change) changed_holds;
     LIST(struct dead_run) dead_runs;
-    // Whether each waiting process that this transaction has asked about has died, and those that
-    // have. Their memory is freed when the next one begins.
-    struct arena waiter_arena;
+    // What this transaction has found out about processes. `waiters` says of each whether it died.
+    struct arena liveness_arena;
+    void *liveness_memo;
     struct map waiters;
     struct strings dead_waiters;
     bool has_sampled_waiters;

@@ -92,7 +92,7 @@ static void a_live_run_needs_force_and_shows_in_other_stores(void **state)
     assert_status(refusal, 2);
     assert_contains(refusal.err, "has live processes");
     assert_status(DPENGINE(scratch, "release", "1", "--force"), 0);
-    assert_string_equal(status_of(scratch), "");
+    assert_contains(status_of(scratch), "running "); // its lease still keeps the GPU
     kill(run.pid, SIGTERM);
     program_wait(scratch, run);
     assert_string_equal(scratch_sql(scratch, "SELECT end_reason, exit_status FROM placements"),

@@ -252,7 +252,7 @@ static void each_run_has_an_attempt_with_its_outcome(void **state)
     int64_t forced = start_run(*state, store, ONE, false);
     WRITE(store_end, store, forced, "released", NULL);
     const char *query =
-        "SELECT id, number, placement, a.ended_at - started_at, outcome, exit_status,"
+        "SELECT id, number, a.placement, a.ended_at - a.started_at, a.outcome, a.exit_status,"
         " identity FROM run JOIN attempt a ON run = id";
     assert_string_equal(scratch_sql(*state, query),
                         "1|0|1|5|finished|0|\n2|0|2|5|failed|1|\n4|0|4||||token\n");
@@ -289,13 +289,13 @@ static void a_run_that_was_released_by_force_is_remembered_until_it_ends(void **
 {
     struct store *store = test_store_open(*state, "ann", NULL);
     int64_t id = start_run(*state, store, ONE, true);
+    assert_true(answers_for_run(store));
     WRITE(store_end, store, id, "released", NULL);
     assert_taken(store, PAIR, "");
-    assert_true(answers_for_run(store));
+    assert_false(answers_for_run(store));
     assert_int_equal(hold(*state, store, ONE, PAIR, "a:0"), 2);
     assert_int_equal(test_store_entry(store, "2").replaced_id, 0);
     test_store_finish(store, id, 1, NULL);
-    assert_false(answers_for_run(store));
     assert_string_equal(test_store_entry(store, "1").end_reason, "released");
     assert_int_equal(test_store_entry(store, "1").exit_status, 1);
     store_close(store);

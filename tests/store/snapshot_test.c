@@ -114,6 +114,7 @@ static void a_request_reads_back_whole(void **state)
         SAME(run.restarts);
         SAME(run.spares);
         SAME(run.hang_after_seconds);
+        SAME(run.time_seconds);
         SAME_TEXT(run.progress);
         SAME_TEXT(run.log_dir);
         SAME_TEXT(run.on_drain);
@@ -140,7 +141,7 @@ static void a_request_reads_back_whole(void **state)
 static void no_field_of_a_request_is_forgotten(void **state)
 {
     (void)state;
-    assert_int_equal(sizeof(struct request), 248);
+    assert_int_equal(sizeof(struct request), 256);
     assert_int_equal(sizeof(struct job), 560);
     assert_int_equal(sizeof(struct rule), 192);
     assert_int_equal(sizeof(struct mesh), 56);

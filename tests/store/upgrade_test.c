@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "store/history.h"
+#include "store/runs.h"
 #include "tests/support/store_fixture.h"
 #include "tests/support/test_store.h"
 #include "workflow/stored_inputs.h"
@@ -158,8 +159,9 @@ static void a_users_own_view_survives(void **state)
 static void a_finished_run_becomes_a_run_with_one_attempt(void **state)
 {
     upgrade(*state);
-    assert_string_equal(scratch_sql(*state, "SELECT * FROM run; SELECT * FROM attempts"),
-                        "6|probe|root||1798881622368|1798881622399||sh -c 'exit 3'|\n"
+    assert_string_equal(scratch_sql(*state, "SELECT * FROM runs; SELECT * FROM attempts"),
+                        "6|probe|root|vm|sh -c 'exit 3'|failed|3|2027-01-02T09:20:22Z|"
+                        "2027-01-02T09:20:22Z|2027-01-02T09:20:22Z|6||||||\n"
                         "6|0|6|2027-01-02T09:20:22Z|2027-01-02T09:20:22Z|failed|3|||||||"
                         "/job:main/replica:0/task:0|\n");
 }
@@ -188,8 +190,9 @@ static void a_run_that_was_released_by_force_is_still_known(void **state)
     scratch_sql(scratch, "INSERT INTO hold VALUES(7, 'x', 'root', NULL, 1, NULL, 0, 'old', NULL)");
     upgrade(scratch);
     struct store *store = test_store_open(scratch, "root", NULL);
-    SUCCEED(store_begin_reading, store);
-    assert_true(store_answers_for_run(store, "old"));
+    struct run_row run;
+    READ(store_read_run, store, 7, &run);
+    assert_string_equal(run.identity, "old");
     store_close(store);
 }
 

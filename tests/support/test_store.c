@@ -19,8 +19,10 @@ static int64_t read_clock(void)
     return test_store_world.milliseconds;
 }
 
-static bool run_lives(const char *run_identity)
+static bool run_lives(struct arena *arena, void **memo, const char *run_identity)
 {
+    (void)arena;
+    (void)memo;
     return !text_equal(run_identity, test_store_world.dead_run);
 }
 

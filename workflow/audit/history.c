@@ -3,6 +3,7 @@
 #include "store/checks.h"
 #include "store/events.h"
 #include "store/history.h"
+#include "store/runs.h"
 
 // The store may read a few records past the limit.
 static size_t within_limit(const struct history_query *query, size_t count)
@@ -21,6 +22,32 @@ bool history_list_placements(const struct context *context, const struct history
     rows->count = within_limit(query, rows->count);
     for (size_t i = 0; read && with_requests && i < rows->count; i++)
         read = store_read_text(store, rows->items[i].request_id, &rows->items[i].request, error);
+    store_close(store);
+    return read;
+}
+
+static bool find_sweep(struct store *store, const char *ref, int64_t *sweep, struct error *error)
+{
+    struct run_row run;
+    if (!store_find_newest_run(store, ref, &run, error))
+        return false;
+    if ((*sweep = run.sweep))
+        return true;
+    error_fail(error, STATUS_INPUT, "run %jd (%s) is not part of a sweep", (intmax_t)run.id,
+               run.name);
+    return error_help(error, "give the id of any run that `run --each` started");
+}
+
+bool history_list_runs(const struct context *context, const struct history_query *query,
+                       const char *sweep, bool only_failures, struct run_rows *rows,
+                       struct error *error)
+{
+    struct store *store = context_store(context);
+    struct filter filter;
+    struct run_selection selection = {.only_failures = only_failures};
+    bool read = history_query_begin(context, query, store, &filter, error) &&
+                (!sweep || find_sweep(store, sweep, &selection.sweep, error)) &&
+                store_list_runs(store, &filter, selection, rows, error);
     store_close(store);
     return read;
 }

@@ -1,0 +1,3 @@
+# Defaults for this lab.
+time: 1d12h
+hold: none
