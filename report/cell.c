@@ -1,6 +1,7 @@
 #include "report/cell.h"
 
 #include <ctype.h>
+#include <math.h>
 #include <string.h>
 #include <time.h>
 
@@ -56,6 +57,9 @@ static const char *spell_bare(struct arena *arena, const struct output_cell *cel
                : form == FORM_CSV ? escape_csv(arena, cell->text)
                                   : escape_terminal(arena, cell->text);
     case CELL_REAL:
+        // Some readers of JSON refuse an integer past 2^63.
+        if (form == FORM_JSON && fabs(cell->real) >= 1e18)
+            return text_format(arena, "%.15g", cell->real);
         return units_real(arena, cell->real, form == FORM_TABLE ? 4 : 15);
     default:
         return spell_time(arena, cell->integer, form);

@@ -150,9 +150,10 @@ static void a_table_of_80_columns_keeps_the_status_and_a_commands_end(void **sta
         .command = "python experiments/train.py --config configs/large.yaml --seed 17"};
     report_placement_history(capture->arena, &capture->terminal, format,
                              &(struct placement_rows){&placement, 1, 1});
-    assert_string_equal(capture_take(capture),
-                        "   ID  NAME         USER       CREATED       STATE     COMMAND\n"
-                        "12345  a-name-of-…  annabelle  01-02 03:00Z  exit 137  python e…\n");
+    assert_string_equal(
+        capture_take(capture),
+        "   ID  NAME        USER       CREATED       STATE     COMMAND\n"
+        "12345  a-name-of…  annabelle  01-02 03:00Z  exit 137  python e…ge.yaml --seed 17\n");
 }
 
 static void figures_have_no_exponent(void **state)
