@@ -1,4 +1,5 @@
 #include <math.h>
+#include <string.h>
 
 #include "config/nccl_tests.h"
 #include "tests/fuzz/fuzz.h"
