@@ -11,15 +11,13 @@ PORTABLE_SETTINGS = BUILD=$(PORTABLE) CC='$(filter ccache,$(CC)) $(TOOL_PREFIX)g
 	LDFLAGS='-L$(TOOLCHAIN)/lib -pie -s -Wl,--as-needed,-z,relro' LDLIBS='$(LIBRARIES)'
 CHECK_PORTABILITY = $(PACKAGING)/portability.py $(TOOL_PREFIX)readelf
 
-.PHONY: toolchain wheel
-toolchain: $(TOOLCHAIN)/ready
-
+.PHONY: wheel
 $(TOOLCHAIN)/ready: scripts/packaging/toolchain.py mk/wheel.mk | $(AFTER_DEPS)
 	@rm -rf $(PORTABLE)
 	@$(PACKAGING)/toolchain.py $(TOOLCHAIN)
 	@touch $@
 
-wheel: toolchain
+wheel: $(TOOLCHAIN)/ready
 	@$(MAKE) $(PORTABLE_SETTINGS)
 	@$(CHECK_PORTABILITY) $(PORTABLE)/dpengine
 	@rm -f $(BUILD)/dpengine-*.whl $(BUILD)/dpengine-*-linux-*.tar.gz

@@ -30,12 +30,6 @@ def make(build: Path, *arguments: str) -> None:
         sys.exit("dpengine could not be built here. A wheel needs no build: see docs/install.md.")
 
 
-def build_portable(folder: Path) -> Path:
-    make(BUILD, "wheel")
-    (wheel,) = BUILD.glob(f"{archives.NAME}-*.whl")
-    return Path(shutil.copy(wheel, folder))
-
-
 def build_native(folder: Path) -> Path:
     # A fresh folder, since make would not notice that the compiler or the libraries have changed.
     with tempfile.TemporaryDirectory() as temporary:
@@ -49,10 +43,15 @@ def build_native(folder: Path) -> Path:
 def build_wheel(
     wheel_directory: str, config_settings: object = None, metadata_directory: object = None
 ) -> str:
-    if make_succeeds(BUILD, "toolchain"):
-        return build_portable(Path(wheel_directory)).name
+    if make_succeeds(BUILD, "wheel"):
+        (wheel,) = BUILD.glob(f"{archives.NAME}-*.whl")
+        return Path(shutil.copy(wheel, wheel_directory)).name
     print("Building with this machine's compiler and libraries instead.", flush=True)
     return build_native(Path(wheel_directory)).name
+
+
+def build_editable(*arguments: object, **keywords: object) -> str:
+    sys.exit("dpengine is a compiled program, so it cannot be editable. Leave out -e.")
 
 
 def build_sdist(sdist_directory: str, config_settings: object = None) -> str:

@@ -107,6 +107,13 @@ def add_conda_packages(folder: Path, conda: str) -> None:
         copy_library(folder, prefix, CONDA_FILES.get(name, []))
 
 
+def use_old_strtoll(folder: Path) -> None:
+    """From glibc 2.38 on, Jansson calls a strtoll that differs only in also reading 0b101."""
+    objcopy = folder / "conda/bin" / f"{TARGET}-objcopy"
+    rename = "--redefine-sym=__isoc23_strtoll=strtoll"
+    subprocess.check_call([str(objcopy), rename, str(folder / "lib/libjansson.a")])
+
+
 def main(folder: Path) -> None:
     if not shutil.which("dpkg-query"):
         sys.exit("The portable build needs Debian or Ubuntu, for their static SQLite and Jansson.")
@@ -115,6 +122,7 @@ def main(folder: Path) -> None:
     for name in DEBIAN_FILES:
         add_debian_package(folder, name)
     add_conda_packages(folder, conda)
+    use_old_strtoll(folder)
 
 
 if __name__ == "__main__":
