@@ -17,9 +17,9 @@
 #include "config/import/nvidia_smi.h"
 #include "config/import/slurm.h"
 #include "config/source.h"
-#include "cuda/discover.h"
 #include "os/timed_child.h"
 #include "workflow/context.h"
+#include "workflow/pool/import_hosts.h"
 
 enum { SCONTROL_DEADLINE_MS = 60000 };
 
@@ -45,12 +45,12 @@ static struct strings split_commas(struct arena *arena, const char *text)
     return parts;
 }
 
-static bool read_hosts(struct cluster_import *import, struct error *error)
+static bool read_hosts(struct cluster_import *import, const char *list, struct error *error)
 {
     struct strings names = {0};
     struct map seen = {0};
-    if (!hostlist_expand(import->arena, import->arguments->hosts, (struct place){0}, &names, error))
-        return false;
+    if (!hostlist_expand(import->arena, list, (struct place){0}, &names, error))
+        return strchr(list, '@') && error_help(error, "give the host alone, and its User in ~/.ssh/config");
     LIST_EACH (name, &names) {
         uint32_t next = (uint32_t)import->hosts.count;
         if (map_add(import->arena, &seen, *name, strlen(*name), next) == next)
@@ -127,24 +127,24 @@ static bool import_local(struct cluster_import *import, struct error *error)
     const struct machine *machine = name ? machine_discover(arena, error) : NULL;
     if (!machine)
         return false;
-    struct host_description host = {.name = name, .kind = machine->kind};
-    uint8_t *visible = NEW_ARRAY(arena, uint8_t, host.kind.visible.count);
-    host.kind.visible = (struct gpu_list){visible, 0};
-    for (uint32_t i = 0; i < machine->kind.visible.count; i++) {
-        uint8_t gpu = machine->kind.visible.physical[i];
-        if (machine->states[gpu].fault)
-            import_notice(arena, &import->imported, "GPU %u is not offered: %s", gpu,
-                          machine->states[gpu].fault);
-        else
-            visible[host.kind.visible.count++] = gpu;
-    }
-    if (machine->fabric)
-        import_notice(
-            arena, &import->imported,
-            "this host is in the NVLink domain %s; to use NVLink between its hosts, put "
-            "them in one domain, name its level in nvlink_level, and write \"nvlink: all\"",
-            machine->fabric);
+    struct host_description host = {name, .kind = import_hosts_kind(arena, machine, "", &import->imported)};
     return finish_alike(import, &host, error);
+}
+
+static bool import_ssh(struct cluster_import *import, struct error *error)
+{
+    const struct host_description *hosts =
+        import_hosts_ask(import->arena, &import->hosts, &import->imported, error);
+    if (!hosts)
+        return false;
+    struct inventory inventory = inventory_new(import->arena, (struct strings){0});
+    inventory.cluster->launcher = CLUSTER_LAUNCHER_SSH;
+    for (size_t i = 0; i < import->hosts.count; i++) {
+        const char *name = hosts[i].name;
+        inventory_add_alike(&inventory, &hosts[i], &(struct strings){&name, 1, 1}, &import->imported);
+    }
+    import->names_hosts = true;
+    return inventory_finish(&inventory, &import->imported, error);
 }
 
 static bool import_nvidia_smi(struct cluster_import *import, struct error *error)
@@ -317,6 +317,7 @@ static const struct import_kind {
     const char *options;  // those that it takes besides --hosts and --into
 } kinds[] = {
     {"local", import_local, NULL, ""},
+    {"ssh", import_ssh, NULL, ""},
     {"nvidia-smi", import_nvidia_smi, "nvidia-smi topo -m", ""},
     {"hwloc", import_hwloc, "lstopo --of xml", ""},
     {"slurm", import_slurm, NULL, "--levels --topology"},
@@ -341,6 +342,10 @@ static bool check_arguments(const struct import_kind *kind,
     if (kind->read == import_local && arguments->paths.count)
         return error_fail(error, STATUS_INPUT,
                           "import local reads this machine, and takes no file");
+    if (kind->read == import_ssh && !arguments->paths.count == !arguments->hosts) {
+        error_fail(error, STATUS_INPUT, arguments->hosts ? "import ssh takes its hosts once, without --hosts" : "import ssh needs the hosts to ask");
+        return error_help(error, "dpengine import ssh 'lab[1-3]' bigbox");
+    }
     if (kind->producer && !arguments->paths.count) {
         error_fail(error, STATUS_INPUT, "import %s needs a file, or - for standard input",
                    kind->name);
@@ -355,6 +360,8 @@ static bool check_arguments(const struct import_kind *kind,
 static bool read_sources(struct cluster_import *import, const struct import_kind *kind,
                          struct error *error)
 {
+    if (kind->read == import_ssh)
+        return import->hosts.count || read_hosts(import, text_join(import->arena, &import->arguments->paths, ","), error);
     for (size_t i = 0; i < import->arguments->paths.count; i++) {
         const struct source *source =
             source_read(import->arena, import->arguments->paths.items[i], error);
@@ -389,7 +396,7 @@ const char *import_cluster(struct arena *arena, const struct import_arguments *a
         kind++;
     struct cluster_import import = {.arena = arena, .arguments = arguments};
     if (!check_arguments(kind, arguments, error) ||
-        (arguments->hosts && !read_hosts(&import, error)) ||
+        (arguments->hosts && !read_hosts(&import, arguments->hosts, error)) ||
         (arguments->into && !(import.into = source_read(arena, arguments->into, error))) ||
         !read_sources(&import, kind, error) || !kind->read(&import, error) ||
         (arguments->into &&

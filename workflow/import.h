@@ -3,12 +3,12 @@
 
 #include "base/error.h"
 
-#define IMPORT_KINDS "local|nvidia-smi|hwloc|slurm|kubernetes|infiniband|aws"
+#define IMPORT_KINDS "local|ssh|nvidia-smi|hwloc|slurm|kubernetes|infiniband|aws"
 
 // Each option is as typed, or NULL.
 struct import_arguments {
     const char *kind; // one of IMPORT_KINDS, in any letter case
-    struct strings paths;
+    struct strings paths; // for ssh, lists of hosts
     const char *hosts, *into, *levels, *labels, *topology, *tolerate, *gpu_resource;
 };
 

@@ -9,7 +9,7 @@ static bool run(struct invocation *invocation, struct error *error)
 
 const struct command agent_command = {
     .name = "agent",
-    .summary = "check devices and start tasks on one host, under srun or mpirun",
+    .summary = "check devices and start tasks on one host, under srun, mpirun or ssh",
     .operands = "[HOST]",
     .examples = "dpengine agent gpu001\n",
     .most_operands = 1,

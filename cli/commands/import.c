@@ -46,12 +46,12 @@ static bool run(struct invocation *invocation, struct error *error)
 
 const struct command import_command = {
     .name = "import",
-    .summary = "print a cluster file from this machine, or from another system's description",
+    .summary = "print a cluster file from this machine, other hosts, or another system's description",
     .operands = "KIND [FILE...]",
     .first_operand_choices = IMPORT_KINDS,
     .description =
         "Prints a cluster file that `plan` accepts as it is. KIND says what to read: local "
-        "(this machine); nvidia-smi (the output of topo -m, -L and --query-gpu as CSV); hwloc "
+        "(this machine); ssh (the hosts that follow, in place of files, asked through your own ssh); nvidia-smi (the output of topo -m, -L and --query-gpu as CSV); hwloc "
         "(lstopo's XML, one file for each host); slurm (slurm.conf, gres.conf, topology.conf, "
         "topology.yaml or the output of scontrol; with no file, it runs scontrol); "
         "kubernetes (the output of kubectl get nodes,pods -A, as JSON or YAML); infiniband (the "
@@ -60,7 +60,8 @@ const struct command import_command = {
         "Hosts that are down, drained or unschedulable are left out, and so are details that "
         "the source does not give. Notices on standard error say what was left out. No file "
         "is changed, not even the one that --into names.",
-    .examples = "dpengine import slurm > cluster.yaml  # read the cluster from scontrol\n"
+    .examples = "dpengine import ssh 'lab[1-3]' > cluster.yaml  # make a pool of three boxes\n"
+                "dpengine import slurm > cluster.yaml  # read the cluster from scontrol\n"
                 "nvidia-smi topo -m | dpengine import nvidia-smi - --into cluster.yaml "
                 "--hosts 'gpu[001-128]'  # add the GPUs' links to those hosts\n"
                 "ibnetdiscover | dpengine import infiniband - --into cluster.yaml  # add levels, "

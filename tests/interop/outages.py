@@ -52,5 +52,5 @@ def restore(host):
     (TESTBED / f"{host}.env").write_text("")
     set_link(host, "up")
     slurmd = shutil.which("slurmd") or "/usr/sbin/slurmd"
-    command = f"SLURM_CONF={os.environ['SLURM_CONF']} {slurmd} -N {host}"
+    command = f"SLURM_CONF={os.environ['SLURM_CONF']} {slurmd} -N {host}; sh {TESTBED}/start-sshd"
     subprocess.run([Path(__file__).parent / "on", host, command], check=True)

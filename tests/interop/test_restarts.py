@@ -1,4 +1,4 @@
-"""A real training loop outlasts faults under Slurm and Open MPI, and only the guilty are blamed."""
+"""A real training loop outlasts faults under each launcher, and only the guilty are blamed."""
 
 import os
 import signal
@@ -18,9 +18,9 @@ ATTEMPTS = "select outcome, blamed_host, blamed_physical from attempts order by 
 
 
 class Faults:
-    """The tests that both launchers pass. Each class says how a run is started."""
+    """The tests that all launchers pass. Each class says how a run is started."""
 
-    undisturbed = None  # the weights, which are the same for both
+    undisturbed = None  # the weights, which are the same for all
 
     def setUp(self):
         super().setUp()
@@ -121,6 +121,12 @@ class OpenMpi4Faults(Faults, Interop):
 class OpenMpi5Faults(OpenMpi4Faults):
     version = 5
     test_the_weights_are_the_same_after_four_faults = None
+
+
+class SshFaults(Faults, Interop):
+    def start_run(self, job, *options):
+        self.request(job, cluster=GPU_HOSTS | {"launcher": "ssh"})
+        return self.start(DPENGINE, "run", "job.yaml", *options)
 
 
 class SlurmFaults(Faults, Interop):

@@ -119,6 +119,10 @@ static void a_launcher_that_does_not_work_blames_no_host(void **state)
     scratch_setenv(scratch, "PATH", scratch->folder);
     outcome = DPENGINE(scratch, "run", "job.yaml", "--no-check");
     assert_status(outcome, 125);
+    assert_contains(outcome.err, "ssh, which is not in PATH");
+    write_request(scratch, "cluster: {launcher: mpirun, hosts: [{names: n0}]}\n"
+                           "jobs: [{name: w, device: cpu, command: 'true'}]");
+    outcome = DPENGINE(scratch, "run", "job.yaml", "--no-check");
     assert_contains(outcome.err, "mpirun, which is not in PATH");
 }
 
@@ -175,7 +179,7 @@ static void a_gpu_leased_on_another_host_is_passed_over(void **state)
     scratch_write(scratch, "end", "");
     assert_status(program_wait(scratch, first), 0);
     assert_status(program_wait(scratch, second), 0);
-    assert_string_equal(shell(scratch, "sqlite3 b.db 'select r.id, number, placement, outcome"
+    assert_string_equal(shell(scratch, "sqlite3 b.db 'select r.id, number, placement, attempt.outcome"
                                        " from run r join attempt on run = r.id'")
                             .out,
                         "1|0|2|finished\n");

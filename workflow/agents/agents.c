@@ -5,6 +5,7 @@
 
 #include "os/clock.h"
 #include "os/timed_child.h"
+#include "workflow/agents/ssh.h"
 #include "workflow/slurm/srun.h"
 
 enum { PROBES_AT_ONCE = 64, LONGEST_QUOTE = 300 };
@@ -20,7 +21,7 @@ static struct agent_group *group_of(const struct agents *agents, size_t host)
 static void quote_line(struct text *said, const char *line)
 {
     if (line[strspn(line, "- ")] && said->length < LONGEST_QUOTE)
-        text_add_format(said, " %s", line + strspn(line, " "));
+        text_add_format(said, " %.*s", (int)strcspn(line + strspn(line, " "), "\r"), line + strspn(line, " "));
 }
 
 // `waited` is 0 if the launcher has ended.
@@ -38,7 +39,14 @@ static const char *why_silent(const struct agents *agents, double waited, const 
 const char *agents_why_silent(const struct agents *agents, const struct agent_group *group,
                               double seconds)
 {
-    return why_silent(agents, channel_is_open(&group->channel) ? seconds : 0, &group->said);
+    if (group->failure)
+        return group->failure;
+    const char *why =
+        why_silent(agents, channel_is_open(&group->channel) ? seconds : 0, &group->said);
+    if (agents->launcher_kind != LAUNCHER_SSH || group->id == GROUP_DIRECT || group->has_answered)
+        return why;
+    return text_format(agents->arena, "%s; see whether `ssh %s true` works", why,
+                       agents->hosts[group->hosts.items[0]].name);
 }
 
 void agents_send(struct agents *agents, struct message message)
@@ -62,13 +70,19 @@ static bool is_relevant(const struct agents *agents, size_t group, const struct 
 }
 
 // What a launcher says as it starts matters only if no agent answers. Tells whether to pass it on.
-static bool take_note(struct agent_group *group, const struct message *message)
+static bool take_note(const struct agents *agents, struct agent_group *group, const struct message *message)
 {
     if (message->verb == VERB_NOISE) {
+        if (agents->launcher_kind == LAUNCHER_SSH && !group->has_answered) {
+            group->said.length = 0; // a banner may come first, and ssh's reason comes last
+            if (!group->failure)
+                group->failure = ssh_known_failure(agents->arena, agents->hosts[group->hosts.items[0]].name, message->bytes);
+        }
         quote_line(&group->said, message->bytes);
     } else if (!group->has_answered) {
         group->has_answered = true;
         group->said.length = 0;
+        group->failure = NULL;
     }
     return group->has_answered;
 }
@@ -76,10 +90,13 @@ static bool take_note(struct agent_group *group, const struct message *message)
 enum agents_event agents_next(struct agents *agents, int signals, double deadline,
                               struct message *message)
 {
-    while (agents->watched.count <= agents->groups.count * CHILD_STREAMS)
+    size_t others = 1 + agents->also_watched_count, count = others + agents->groups.count * CHILD_STREAMS;
+    while (agents->watched.count < count)
         LIST_ADD(agents->arena, &agents->watched, (struct pollfd){0});
     struct pollfd *watched = agents->watched.items;
     watched[0] = (struct pollfd){.fd = signals, .events = POLLIN};
+    for (size_t i = 1; i < others; i++)
+        watched[i] = agents->also_watched[i - 1];
     for (;;) {
         bool any_open = false;
         for (size_t i = 0; i < agents->groups.count; i++) {
@@ -87,7 +104,7 @@ enum agents_event agents_next(struct agents *agents, int signals, double deadlin
             while (wire_next(&channel->reader, message)) {
                 if (!is_relevant(agents, i, message))
                     continue;
-                if (take_note(&agents->groups.items[i], message))
+                if (take_note(agents, &agents->groups.items[i], message))
                     return AGENTS_MESSAGE;
             }
             if (channel->failed) {
@@ -95,18 +112,19 @@ enum agents_event agents_next(struct agents *agents, int signals, double deadlin
                 return AGENTS_BROKEN;
             }
             any_open |= channel_is_open(channel);
-            channel_watch(channel, &watched[1 + i * CHILD_STREAMS]);
+            channel_watch(channel, &watched[others + i * CHILD_STREAMS]);
         }
         double left = deadline - clock_seconds();
         if (!any_open || left <= 0)
             return any_open ? AGENTS_TIMED_OUT : AGENTS_ENDED;
 
-        poll(watched, 1 + agents->groups.count * CHILD_STREAMS,
+        poll(watched, count,
              left == INFINITY ? -1 : (int)(left * 1000) + 1);
         for (size_t i = 0; i < agents->groups.count; i++)
-            channel_serve(&agents->groups.items[i].channel, &watched[1 + i * CHILD_STREAMS]);
-        if (watched[0].revents)
-            return AGENTS_SIGNAL;
+            channel_serve(&agents->groups.items[i].channel, &watched[others + i * CHILD_STREAMS]);
+        for (size_t i = 0; i < others; i++)
+            if (watched[i].revents)
+                return AGENTS_SIGNAL;
     }
 }
 
@@ -147,6 +165,8 @@ static bool start_group(struct agents *agents, struct agent_group *group, struct
     LIST_EACH (host, &group->hosts)
         agents_send(agents,
                     message_of_text(*host, VERB_NAME, WIRE_VERSION, agents->hosts[*host].name));
+    if (agents->launcher_kind == LAUNCHER_SSH)
+        agents_send(agents, message_of_text(group->hosts.items[0], VERB_TIE, 0, NULL));
     return true;
 }
 
@@ -350,12 +370,29 @@ static bool start_without_dead_hosts(struct agents *agents, const struct host_nu
     return true;
 }
 
+// With ssh, no host holds up another.
+static void drop_missing(struct agents *agents)
+{
+    leave_out_missing(agents, (double)agents->timeout);
+    LIST_EACH (group, &agents->groups)
+        if (!group->has_answered)
+            channel_drop(&group->channel);
+}
+
+void agent_host_take_answer(struct arena *arena, struct agent_host *host, const struct message *answer)
+{
+    host->own_name = text_copy(arena, answer->bytes, answer->length);
+    host->connection = host->own_name + MIN(strlen(host->own_name) + 1, answer->length);
+}
+
 bool agents_start_and_wait(struct agents *agents, const struct host_numbers *hosts,
                            size_t launchers, struct error *error)
 {
     bool started = agents_start(agents, hosts, launchers, error), complete = true;
     if (started)
         await_replies(agents, (double)agents_start_seconds(agents));
+    if (started && agents->launcher_kind == LAUNCHER_SSH)
+        drop_missing(agents);
     LIST_EACH (host, hosts)
         complete &= !is_missing(agents, *host);
     if (!started || (!complete && !start_without_dead_hosts(agents, hosts, launchers, error))) {
@@ -366,8 +403,8 @@ bool agents_start_and_wait(struct agents *agents, const struct host_numbers *hos
         struct agent_host *host = &agents->hosts[*number];
         if (host->reply.verb == VERB_REFUSAL)
             host->why_unreachable = host->reply.bytes;
-        else
-            host->own_name = host->reply.bytes;
+        else if (host->reply.verb)
+            agent_host_take_answer(agents->arena, host, &host->reply);
     }
     return true;
 }

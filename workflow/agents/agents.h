@@ -8,6 +8,7 @@ struct agent_host {
     const char *name;
     bool is_this_machine;        // whatever its name
     const char *own_name;        // what it calls itself; set once it has answered
+    const char *connection;      // likewise: its SSH_CONNECTION, which may be empty
     const char *why_unreachable; // why it is left out; NULL while it answers
     // Its reply to the last agents_gather: VERB_ANSWER or VERB_REFUSAL.
     struct message reply;
@@ -25,6 +26,7 @@ struct agent_group {
     struct host_numbers hosts;
     struct channel channel;
     struct text said; // by the launcher, since its first agent answered if one has
+    const char *failure; // if ssh has named a cause that is known: that, and what to type
     bool has_answered;
 };
 
@@ -38,7 +40,9 @@ struct agents {
     const struct strings *srun_options; // may be NULL
     uint32_t *group_of_host;            // the one whose messages count, or NO_GROUP
     LIST(struct agent_group) groups;
-    LIST(struct pollfd) watched; // a descriptor of the caller's, and then each group's streams
+    const struct pollfd *also_watched; // by agents_next; the caller keeps them, and may change them
+    size_t also_watched_count;
+    LIST(struct pollfd) watched;
 };
 
 // Starts an agent on each host that answers in time, and leaves the others out. A host's
@@ -58,7 +62,7 @@ void agents_gather(struct agents *agents, double work_seconds);
 
 enum agents_event {
     AGENTS_MESSAGE,
-    AGENTS_SIGNAL, // the descriptor `signals` is readable
+    AGENTS_SIGNAL, // `signals`, or one of `also_watched`, is ready
     AGENTS_BROKEN, // some agents have gone with a failure, and others may be left
     AGENTS_ENDED,
     AGENTS_TIMED_OUT, // clock_seconds() has passed `deadline`
@@ -72,6 +76,8 @@ const char *agents_unreachable_text(struct arena *arena, const struct agent_host
 
 // For the watch over a run's hosts, which starts agents as it goes.
 
+// Notes what the host has said of itself in answer to its greeting.
+void agent_host_take_answer(struct arena *arena, struct agent_host *host, const struct message *answer);
 // Starts no agent yet.
 struct agents *agents_new(struct arena *arena, enum launcher_kind launcher_kind,
                           struct agent_host *hosts, size_t count, bool outlives_leader,

@@ -105,12 +105,6 @@ bool launcher_lost_after(size_t hosts, int64_t *seconds, struct error *error)
     return read_time("DPENGINE_LOST_AFTER", usual, seconds, error);
 }
 
-enum launcher_kind launcher_choose(bool launching)
-{
-    const char *job = getenv("SLURM_JOB_ID");
-    return job && *job ? LAUNCHER_SRUN : launching ? LAUNCHER_MPIRUN : LAUNCHER_NONE;
-}
-
 enum launcher_kind launcher_for(const struct cluster *cluster, bool launching)
 {
     const char *job = getenv("SLURM_JOB_ID");

@@ -6,8 +6,6 @@
 
 enum launcher_kind { LAUNCHER_NONE, LAUNCHER_SRUN, LAUNCHER_MPIRUN, LAUNCHER_SSH };
 
-// srun inside a Slurm allocation. Elsewhere mpirun for `run` and `check`, and nothing for `plan`.
-enum launcher_kind launcher_choose(bool launching);
 // None for an example, and srun inside a Slurm allocation. Elsewhere it is ssh for a pool. Any other
 // cluster is reached only when `launching`, as by `run` and `check`: through mpirun, or through ssh
 // if the cluster names no launcher and Open MPI is not installed.

@@ -4,6 +4,9 @@
 //     exec /bin/sh -c 'FINDER' sh 0.2.0 /home/u/venv/bin/dpengine venv/bin/dpengine survey
 #include "workflow/agents/ssh.h"
 
+#include <arpa/inet.h>
+#include <ifaddrs.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -71,7 +74,9 @@ bool ssh_prepare(struct arena *arena, const char *host, const char *const *words
     CHILD_ADD_WORDS(arena, child, "ssh", "-T", "-x", "-oBatchMode=yes", "-oClearAllForwardings=yes",
                     "-oRemoteCommand=none", "-oPermitLocalCommand=no", "-oControlPersist=60", "--",
                     host, remote_line(arena, program, words));
+    child->leaves_run = true;
     // The ssh that reaches a jump host is not given BatchMode.
+    child->own_session = true;
     child_set_variable(arena, child, "SSH_ASKPASS", "false");
     child_set_variable(arena, child, "SSH_ASKPASS_REQUIRE", "force");
     return true;
@@ -143,4 +148,30 @@ const char *ssh_failure(struct arena *arena, const char *host, const struct time
     if (timed_child_timed_out(timed))
         outcome = text_format(arena, "gave no answer in %g s", timed->deadline_ms / 1e3);
     return text_format(arena, "ssh %s; see whether `ssh %s true` works", outcome, host);
+}
+
+static bool is_own_address(struct in_addr address)
+{
+    struct ifaddrs *all;
+    if (getifaddrs(&all) != 0)
+        return false;
+    bool is_own = false;
+    for (const struct ifaddrs *one = all; one; one = one->ifa_next)
+        is_own |= one->ifa_addr && one->ifa_addr->sa_family == AF_INET &&
+                  ((const struct sockaddr_in *)(const void *)one->ifa_addr)->sin_addr.s_addr == address.s_addr;
+    freeifaddrs(all);
+    return is_own;
+}
+
+const char *ssh_address(struct arena *arena, const char *connection, bool of_this_machine)
+{
+    char client[64], server[64];
+    const char *text = of_this_machine ? client : server;
+    struct in_addr address;
+    if (sscanf(connection, "%63s %*s %63s", client, server) != 2 ||
+        inet_pton(AF_INET, text, &address) != 1 ||
+        ntohl(address.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET ||
+        (of_this_machine && !is_own_address(address)))
+        return NULL;
+    return text_copy(arena, text, strlen(text));
 }

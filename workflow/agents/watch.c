@@ -16,6 +16,7 @@
 #include <unistd.h>
 
 #include "os/clock.h"
+#include "workflow/agents/ssh.h"
 
 // Neither srun nor mpirun reliably outlives one of its hosts, so a lost host takes with it the
 // tasks of those that share its launcher.
@@ -59,6 +60,14 @@ static void beat_if_due(struct watch *watch)
                 message_of_text(WIRE_ALL_HOSTS, VERB_HEARTBEAT, (uint32_t)(allowed * 1000), NULL));
 }
 
+void watch_flush(struct watch *watch)
+{
+    pthread_mutex_lock(&watch->lock);
+    LIST_EACH (group, &watch->agents->groups)
+        channel_flush(&group->channel);
+    pthread_mutex_unlock(&watch->lock);
+}
+
 static void *keep_beating(void *context)
 {
     struct watch *watch = context;
@@ -67,8 +76,7 @@ static void *keep_beating(void *context)
         pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
         if (pthread_mutex_trylock(&watch->lock) == 0) {
             beat_if_due(watch);
-            LIST_EACH (group, &watch->agents->groups)
-                channel_flush(&group->channel);
+            watch_flush(watch);
             pthread_mutex_unlock(&watch->lock);
         }
         pthread_setcancelstate(PTHREAD_CANCEL_ENABLE, NULL);
@@ -202,14 +210,18 @@ static void ask_again(struct watch *watch, size_t group)
 {
     struct agent_group *launcher = &watch->agents->groups.items[group];
     struct host_numbers hosts = hosts_with_agents(watch, watch->arena, group);
+    bool is_ssh = watch->agents->launcher_kind == LAUNCHER_SSH;
     const char *why =
+        is_ssh ? text_format(watch->arena, "the connection to %s was lost", name_of(watch, launcher->hosts.items[0])) :
         text_format(watch->arena, "%s %s", launcher_name(watch->agents->launcher_kind),
                     channel_is_open(&launcher->channel) ? "stopped answering" : "ended");
+    // The other end of a connection may not know that it is lost, and then only its guard acts.
+    double settling = is_ssh && watch->restarts ? (double)watch->limit : SETTLING_SECONDS;
     channel_send(&launcher->channel,
                  &(struct message){WIRE_ALL_HOSTS, VERB_FINISH, FINISH_KILL_TASKS, "", 0});
     channel_drop(&launcher->channel);
     LIST_EACH (host, &hosts) {
-        watch->hosts[*host].settled_at = watch->time.seconds + SETTLING_SECONDS;
+        watch->hosts[*host].settled_at = watch->time.seconds + settling;
         change(watch, *host, HOST_ABSENT, why);
     }
     if (!watch->starts_no_more)
@@ -312,12 +324,11 @@ static void review(struct watch *watch, bool has_failure)
 
 static void take_greeting(struct watch *watch, const struct message *message)
 {
-    const char *text = text_copy(watch->arena, message->bytes, message->length);
     if (message->verb == VERB_REFUSAL) {
-        lose(watch, message->host, text, false);
+        lose(watch, message->host, message->bytes, false);
         return;
     }
-    watch->agents->hosts[message->host].own_name = text;
+    agent_host_take_answer(watch->arena, &watch->agents->hosts[message->host], message);
     watch->hosts[message->host].state = HOST_UP;
     watch->beat_at = 0; // it learns how long its tasks may run before it gets any
     beat_if_due(watch);
@@ -338,6 +349,9 @@ static void take_farewell(struct watch *watch, uint32_t number)
 static void take_message(struct watch *watch, const struct message *message)
 {
     struct watched_host *host = message->verb == VERB_NOISE ? NULL : &watch->hosts[message->host];
+    // It shows only that one direction works.
+    if (message->verb == VERB_PROBE)
+        return;
     if (host)
         host->heard_at = watch->time.seconds;
     if (host && host->state == HOST_STARTING) {
@@ -413,6 +427,12 @@ struct watch *watch_open(struct arena *arena, const struct cluster *cluster,
     return watch;
 }
 
+void watch_files_too(struct watch *watch, const struct pollfd *files, size_t count)
+{
+    watch->agents->also_watched = files;
+    watch->agents->also_watched_count = count;
+}
+
 void watch_start_no_more(struct watch *watch)
 {
     watch->starts_no_more = true;
@@ -439,9 +459,33 @@ struct watched_host *watch_host(struct watch *watch, uint32_t host)
     return &watch->hosts[host];
 }
 
-const char *watch_own_name(const struct watch *watch, uint32_t host)
+// Slurm's name for a node need not be one that the network knows, and ssh's may be an alias.
+static const char *find_address(const struct watch *watch, uint32_t number)
 {
-    return watch->agents->hosts[host].own_name;
+    const struct agents *agents = watch->agents;
+    const struct agent_host *host = &agents->hosts[number];
+    if (!host->own_name || agents->launcher_kind == LAUNCHER_MPIRUN)
+        return host->name;
+    if (agents->launcher_kind == LAUNCHER_SRUN)
+        return host->own_name;
+    LIST_EACH (other, &watch->known) {
+        const char *connection = agents->hosts[*other].connection;
+        // This machine's agent has the connection of the user's own login.
+        bool tells = connection &&
+                     !agents->hosts[*other].is_this_machine && (host->is_this_machine || *other == number);
+        const char *address = tells ? ssh_address(watch->arena, connection, host->is_this_machine) : NULL;
+        if (address)
+            return address;
+    }
+    return host->own_name;
+}
+
+const char *watch_address(struct watch *watch, uint32_t number)
+{
+    struct watched_host *host = &watch->hosts[number];
+    const char *address = host->address ? host->address : find_address(watch, number);
+    host->address = watch->agents->hosts[number].own_name ? address : NULL;
+    return address;
 }
 
 bool watch_is_settled(const struct watch *watch, uint32_t number)

@@ -25,6 +25,7 @@ struct watched_host {
     bool is_in_doubt; // it is starting because its last agent vanished
     bool is_excused;  // it fell silent with most others, and connections recover at their own pace
     double heard_at, settled_at;
+    const char *address;
 };
 
 struct watch_listener {
@@ -46,8 +47,8 @@ struct watch *watch_open(struct arena *arena, const struct cluster *cluster,
 void watch_close(struct watch *watch);
 
 struct watched_host *watch_host(struct watch *watch, uint32_t host);
-// What the host calls itself. It must have been up.
-const char *watch_own_name(const struct watch *watch, uint32_t host);
+// The name or address by which tasks reach the host.
+const char *watch_address(struct watch *watch, uint32_t host);
 // Whether it is known what became of the host, and no task of an earlier agent can be left on it.
 bool watch_is_settled(const struct watch *watch, uint32_t host);
 // Whether any host has an agent, or may get one.
@@ -59,6 +60,10 @@ void watch_start(struct watch *watch, const struct host_numbers *hosts);
 void watch_abandon(struct watch *watch, uint32_t host, const char *why);
 // Never blocks.
 void watch_send(struct watch *watch, struct message message);
+// Writes what the launchers will take without waiting.
+void watch_flush(struct watch *watch);
+// watch_wait also returns for these, which the caller keeps and may change.
+void watch_files_too(struct watch *watch, const struct pollfd *files, size_t count);
 // From now on, an agent that vanishes is not replaced.
 void watch_start_no_more(struct watch *watch);
 // Has every agent exit after its processes, and starts no more.

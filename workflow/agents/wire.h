@@ -13,7 +13,7 @@
 #include "base/text.h"
 
 #define WIRE_ALL_HOSTS UINT32_MAX
-enum { WIRE_FRAME = 256, WIRE_VERSION = 4 };
+enum { WIRE_FRAME = 256, WIRE_VERSION = 5 };
 
 enum verb {
     // From the leader.
@@ -34,8 +34,14 @@ enum verb {
     // Tasks may run for NUMBER milliseconds without a word from the leader; 0 is for ever.
     VERB_HEARTBEAT = 'h',
     VERB_CONTINUE = 'r', // answers VERB_CUT_OFF, with its NUMBER
+    VERB_TIE = 'e',      // the tasks must not outlive the connection
+    VERB_FOLDER = 'w',   // names for the tasks' folder, each ending in NUL; NUMBER is their umask
+    VERB_STREAMS = 'o',  // of the next task: NUMBER is an enum stream_kinds, with terminal_modes
+    VERB_INPUT = 'i',    // NUMBER is the wire_digest of BYTES; without any, the input has ended
+    VERB_KEYS = 'b',     // likewise, for the terminal
+    VERB_WINDOW = 'y',   // NUMBER is the keyboard_window
     // From an agent.
-    VERB_ANSWER = 'A',  // to VERB_NAME, with its own name for itself
+    VERB_ANSWER = 'A', // to VERB_NAME, with its own name for itself, NUL, and any SSH_CONNECTION
     VERB_REFUSAL = 'R', // with the reason; to a lease, NUMBER is the enum lease_answer
     VERB_LEASED = 'L',
     VERB_OUTPUT = 'O',
@@ -44,13 +50,28 @@ enum verb {
     VERB_NOTICE = 'N',
     VERB_GONE = 'G', // so has every process on its host
     VERB_ALIVE = 'H',
+    VERB_PROBE = 'P', // only tests the connection, while the leader is silent
     VERB_CUT_OFF = 'C',   // its tasks are suspended; NUMBER is its clock, in milliseconds
     VERB_SIGNALLED = 'S', // to end, so it will exit after its tasks; NUMBER 1: by its launcher
+    VERB_TAKEN = 'T',     // the task has read NUMBER bytes of VERB_INPUT; no more, unless that is all
+    VERB_SCREEN = 'V',    // output of the task's terminal
+    VERB_WANTS_KEYS = 'K',
+    VERB_SUSPENDED = 'Z', // the task has been, by its terminal
     // A line that is no message, such as the launcher's own.
     VERB_NOISE = '?',
 };
 
 enum finish { FINISH_AFTER_TASKS, FINISH_STOP_TASKS, FINISH_KILL_TASKS };
+
+enum stream_kinds {
+    STREAMS_INPUT_TERMINAL = 1, // shifted left by the stream's number, it gives the next two
+    STREAMS_OUTPUT_TERMINAL = 2,
+    STREAMS_ERRORS_TERMINAL = 4,
+    STREAMS_ANY_TERMINAL = 7,
+    STREAMS_WHOLE_TERMINAL = 8, // the task starts in its foreground
+    STREAMS_INPUT_PIPE = 16,
+    STREAMS_ERRORS_TO_OUTPUT = 32,
+};
 
 struct message {
     uint32_t host; // that it is for, or from

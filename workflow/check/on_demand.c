@@ -13,6 +13,7 @@
 #include "workflow/check/specs.h"
 #include "workflow/check/verdicts.h"
 #include "workflow/holds/marker_sync.h"
+#include "workflow/pool/box_markers.h"
 #include "workflow/holds/occupancy.h"
 #include "workflow/load.h"
 
@@ -217,7 +218,10 @@ static bool record(struct on_demand *on_demand, struct device_checks *results, b
     struct error warning = {.arena = arena};
     if (!markers_publish(on_demand->context, arena, store, &warning))
         on_demand->context->on_warning(&warning);
-    return store_commit(store, error);
+    if (!store_commit(store, error))
+        return false;
+    box_markers_show_drains(on_demand->context, store, on_demand->plan.cluster, &to_drain);
+    return true;
 }
 
 // Inside an allocation, no other host is even asked.

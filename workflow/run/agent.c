@@ -12,6 +12,8 @@
 #include "workflow/agents/wire.h"
 #include "workflow/check/check.h"
 #include "workflow/holds/own_lease.h"
+#include "workflow/run/agent_streams.h"
+#include "workflow/run/carried.h"
 #include "workflow/run/monitor.h"
 #include "workflow/slurm/allocation.h"
 
@@ -20,6 +22,7 @@ enum { READ_SIZE = 1 << 16 };
 // While tasks may be running, a check runs beside them, so that the agent goes on answering.
 #define CHECK_TASK NO_TASK
 #define ALIVE_SECONDS 0.5
+#define PROBE_SECONDS 5.0
 
 struct task_variable {
     const char *name;
@@ -33,25 +36,29 @@ struct agent {
     uint32_t number; // WIRE_ALL_HOSTS until the leader has given it one
     struct text outbox;
     bool finishing, is_dismissed;
+    bool is_tied; // see VERB_TIE
 
     // See VERB_HEARTBEAT. `allowed_seconds` is 0 if tasks may go on without the leader.
     bool hears_heartbeats;
-    double allowed_seconds, allowed_until, alive_at;
+    double allowed_seconds, allowed_until, alive_at, probed_at;
     struct text check_answer;
 
     struct own_lease *own_lease;
     const struct machine *machine; // NULL unless it was needed
     struct supervisor *supervisor;
     int signals;
+    const char *why_no_folder; // NULL if it is in the tasks' working folder
+    struct agent_streams streams;
     struct text command;                  // of the next task
     LIST(struct task_variable) variables; // likewise
     uint32_t digest;                      // of the messages that made those two
 };
 
-// A pipe takes a write of one frame whole. If the leader has gone, the tasks go on without it.
-static void send_message(struct agent *agent, enum verb verb, uint32_t number, const char *bytes,
+// A pipe takes a write of one frame whole. That the leader has gone is learned from the input.
+static void send_message(void *context, enum verb verb, uint32_t number, const char *bytes,
                          size_t length)
 {
+    struct agent *agent = context;
     agent->outbox.length = 0;
     wire_add(&agent->outbox, &(struct message){agent->number, verb, number, bytes, length}, true);
     for (size_t at = 0; at < agent->outbox.length; at += WIRE_FRAME)
@@ -77,6 +84,8 @@ static void on_output(void *context, uint32_t task, enum task_stream stream, con
 static void on_event(void *context, uint32_t task, struct task_event event)
 {
     struct agent *agent = context;
+    if (task == 0 && (event.kind == TASK_EXITED || event.kind == TASK_WAS_STOPPED))
+        agent_streams_end(&agent->streams);
     if (task != CHECK_TASK)
         send_message(agent, VERB_EVENT, task, (char[]){(char)event.kind, (char)event.status}, 2);
     else if (event.kind == TASK_EXITED)
@@ -93,8 +102,12 @@ static void greet(struct agent *agent, const struct message *greeting)
     agent->number = greeting->host;
     struct utsname system = {0};
     uname(&system);
+    const char *connection = getenv("SSH_CONNECTION");
+    struct text answer = {.arena = agent->arena};
+    text_add(&answer, system.nodename, strlen(system.nodename) + 1);
+    text_add_string(&answer, connection ? connection : "");
     if (greeting->number == WIRE_VERSION)
-        send_text(agent, VERB_ANSWER, 0, system.nodename);
+        send_message(agent, VERB_ANSWER, 0, answer.bytes, answer.length);
     else
         send_text(agent, VERB_REFUSAL, 0, "it has another version of dpengine, " DPENGINE_VERSION);
 }
@@ -118,6 +131,7 @@ static bool open_supervisor(struct agent *agent, struct error *error)
     agent->supervisor =
         supervisor_new(agent->arena, agent->machine, false,
                        (struct task_listener){agent, on_output, on_event, on_notice});
+    supervisor_watch_too(agent->supervisor, agent->streams.watched, AGENT_STREAMS_WATCHED);
     return true;
 }
 
@@ -144,7 +158,9 @@ static void take_lease(struct agent *agent, const char *text, bool looks_again)
     struct lease wanted;
     enum lease_answer answer = LEASE_FAILED;
     int32_t gpu = NO_GPU;
-    if (lease_parse(agent->arena, text, &wanted) && open_supervisor(agent, &error)) {
+    if (agent->why_no_folder) {
+        error.message = agent->why_no_folder;
+    } else if (lease_parse(agent->arena, text, &wanted) && open_supervisor(agent, &error)) {
         if (!agent->own_lease)
             agent->own_lease = own_lease_for_agent(agent->arena, wanted.run_identity);
         answer = own_lease_take(agent->own_lease, &wanted, &gpu, &error);
@@ -203,7 +219,10 @@ static bool start_task(struct agent *agent, const struct message *order, struct 
                      (struct pair){task_variable->name, task_variable->is_set
                                                             ? text_string(&task_variable->value)
                                                             : NULL});
-    return supervisor_start(agent->supervisor, &task, error);
+    bool has_started = agent_streams_open(&agent->streams, &task, error) &&
+                       supervisor_start(agent->supervisor, &task, error);
+    agent_streams_started(&task);
+    return has_started;
 }
 
 static void allow_until(struct agent *agent, double until)
@@ -257,15 +276,29 @@ static void finish(struct agent *agent, enum finish how)
         supervisor_stop_all(agent->supervisor, how == FINISH_KILL_TASKS);
 }
 
-// If the leader has died, its tasks go on. But if it fell silent first, it may have replaced them.
+// srun and mpirun signal their agents when they die, so under them it is the leader that has, and its
+// tasks go on. Under ssh it may be the connection. A leader that lives may replace the tasks.
 static void lose_leader(struct agent *agent)
 {
-    if (is_cut_off(agent))
+    if (is_cut_off(agent) || (agent->is_tied && agent->allowed_seconds))
         finish(agent, FINISH_KILL_TASKS);
+    else if (agent->is_tied)
+        finish(agent, FINISH_STOP_TASKS);
     else
         allow_until(agent, INFINITY);
     if (agent->supervisor)
         supervisor_pause(agent->supervisor, false);
+    agent_streams_hang_up(&agent->streams);
+}
+
+// sshd notices that a connection is dead only when it has something to send.
+static void probe_connection(struct agent *agent)
+{
+    if (!agent->is_tied || !agent->hears_heartbeats ||
+        clock_seconds() < MAX(agent->alive_at, agent->probed_at) + PROBE_SECONDS)
+        return;
+    agent->probed_at = clock_seconds();
+    send_text(agent, VERB_PROBE, 0, "");
 }
 
 // The leader is told first, so that it does not take the tasks' exits for their own failures.
@@ -289,7 +322,18 @@ static void take_message(struct agent *agent, const struct message *message)
     struct error error = {.arena = agent->arena};
     if (message->verb == VERB_COMMAND || message->verb == VERB_SET || message->verb == VERB_UNSET)
         agent->digest = wire_digest(agent->digest, message);
+    if (!agent_streams_hear(&agent->streams, message)) {
+        on_notice(agent, "the launcher lost part of the task's input");
+        send_text(agent, VERB_SIGNALLED, false, "");
+        finish(agent, FINISH_STOP_TASKS);
+    }
     switch (message->verb) {
+    case VERB_TIE:
+        agent->is_tied = true;
+        break;
+    case VERB_FOLDER:
+        agent->why_no_folder = carried_folder_enter(message, &error) ? NULL : error.message;
+        break;
     case VERB_DESCRIBE:
         describe(agent);
         break;
@@ -372,7 +416,10 @@ bool agent_serve(struct arena *arena, const char *host, struct error *error)
                           .name = host ? host : getenv("SLURMD_NODENAME"),
                           .number = WIRE_ALL_HOSTS,
                           .outbox.arena = arena,
-                          .command.arena = arena};
+                          .command.arena = arena,
+                          .streams = agent_streams_new(arena)};
+    agent.streams.send = send_message;
+    agent.streams.context = &agent;
     if (!agent.name)
         return error_fail(error, STATUS_INPUT,
                           "an agent is started by `dpengine run`, not by hand");
@@ -384,11 +431,14 @@ bool agent_serve(struct arena *arena, const char *host, struct error *error)
                                                               has_leader ? STDIN_FILENO : -1, 1);
         if (has_input && !(has_leader = listen_to_leader(&agent, &reader)))
             lose_leader(&agent);
+        probe_connection(&agent);
+        agent_streams_serve(&agent.streams);
         if (agent.own_lease)
             own_lease_renew(agent.own_lease);
         if (agent.supervisor)
             take_signals(&agent);
     }
+    agent_streams_end(&agent.streams);
     if (agent.supervisor)
         supervisor_close(agent.supervisor);
     if (agent.own_lease)

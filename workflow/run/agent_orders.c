@@ -1,9 +1,8 @@
 #include "workflow/run/agent_orders.h"
 
 #include <string.h>
-#include <unistd.h>
 
-#include "os/limits.h"
+#include "workflow/run/carried.h"
 
 // A variable as the agents have it for the next task.
 struct sent_variable {
@@ -67,28 +66,6 @@ static void want_variables(struct agent_orders *orders, const struct pairs *vari
     }
 }
 
-// srun passes on the whole environment, and mpirun none. A task needs at least what finds its
-// program and sets up its network. Slurm passes on limits as its site has chosen, and those of a
-// login node may be no use for a job, so there they are only raised.
-static struct pairs carried_variables(const struct agent_orders *orders)
-{
-    enum launcher_kind launcher_kind = launcher_choose(true);
-    static const char *const starts[] = {
-        "PATH=", "LD_LIBRARY_PATH=", "PYTHONPATH=", "VIRTUAL_ENV=", "CONDA_PREFIX=", "NCCL_",
-        "GLOO_", "PYTHONUNBUFFERED="};
-    struct pairs carried = {0};
-    for (char **entry = environ; *entry && launcher_kind != LAUNCHER_SRUN; entry++)
-        for (size_t i = 0; i < COUNT_OF(starts); i++)
-            if (strncmp(*entry, starts[i], strlen(starts[i])) == 0 && strchr(*entry, '='))
-                LIST_ADD(orders->arena, &carried,
-                         (struct pair){text_copy(orders->arena, *entry, strcspn(*entry, "=")),
-                                       strchr(*entry, '=') + 1});
-    LIST_ADD(
-        orders->arena, &carried,
-        (struct pair){ORDER_LIMITS, limits_text(orders->arena, launcher_kind == LAUNCHER_SRUN)});
-    return carried;
-}
-
 static void send_command(struct agent_orders *orders, const struct strings *command)
 {
     struct text *words = &orders->message;
@@ -99,11 +76,11 @@ static void send_command(struct agent_orders *orders, const struct strings *comm
                  (struct message){WIRE_ALL_HOSTS, VERB_COMMAND, 0, words->bytes, words->length});
 }
 
-struct agent_orders *agent_orders_new(struct arena *arena, struct watch *watch)
+struct agent_orders *agent_orders_new(struct arena *arena, struct watch *watch, enum launcher_kind launcher_kind)
 {
     struct agent_orders *orders = NEW(arena, struct agent_orders);
     *orders = (struct agent_orders){arena, watch, .message.arena = arena};
-    orders->carried = carried_variables(orders);
+    orders->carried = carried_variables(arena, launcher_kind);
     watch_send(watch, message_of_text(WIRE_ALL_HOSTS, VERB_FORGET, 0, NULL));
     return orders;
 }

@@ -21,6 +21,12 @@ static bool stays_here(const struct launch *launch)
             !(launch->rules->restarts || launch->rules->spares));
 }
 
+bool launch_is_attached(const struct launch *launch)
+{
+    const struct run_rules *rules = launch->rules;
+    return launch->tasks.count == 1 && !rules->restarts && !rules->hang_after_seconds && !rules->log_dir;
+}
+
 static void start_tasks(struct launch *launch, const bool *tasks)
 {
     struct orders *orders = orders_new(launch->context->arena, &launch->environment);

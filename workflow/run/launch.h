@@ -46,6 +46,10 @@ bool launch_is_ending(struct launch *launch);
 bool launch_again(struct launch *launch, const bool *tasks);
 struct run_result launch_close(struct launch *launch);
 
+// Whether the run has one task whose output dpengine need not read, which so gets its streams and
+// its terminal.
+bool launch_is_attached(const struct launch *launch);
+
 // The two routes. Opening one sets the launch's route, and how its tasks are addressed.
 bool route_open_here(struct launch *launch, struct error *error);
 bool route_open_agents(struct launch *launch, struct error *error);

@@ -6,7 +6,9 @@
 
 #include "os/clock.h"
 #include "workflow/run/agent_orders.h"
+#include "workflow/run/carried.h"
 #include "workflow/run/launch.h"
+#include "workflow/run/leader_streams.h"
 #include "workflow/run/ports.h"
 
 // So many signals to end mean that the user gives up on hosts that do not answer.
@@ -28,6 +30,7 @@ struct remote_launch {
     struct arena *arena;
     enum launcher_kind launcher_kind;
     struct watch *watch; // NULL while it is being opened
+    struct leader_streams *streams; // likewise
     struct remote_host *hosts;
     size_t signals_to_end;
     bool is_finishing;
@@ -91,6 +94,8 @@ static void on_change(void *context, uint32_t host, const struct watched_host *w
     struct remote_launch *remote = context;
     struct launch *launch = remote->launch;
     remote->hosts[host] = (struct remote_host){0};
+    if (remote->streams && watched->state != HOST_LEAVING)
+        leader_streams_lose(remote->streams, host);
     if (watched->state == HOST_LOST) {
         tell(remote, watched->why);
         LIST_ADD(remote->arena, launch->avoided, (struct device){host, NO_GPU, 0});
@@ -145,6 +150,7 @@ static void on_message(void *context, const struct message *message)
         return;
     }
     struct remote_host *host = &remote->hosts[message->host];
+    leader_streams_hear(remote->streams, message);
     if (message->verb == VERB_NOTICE) {
         tell(remote,
              text_format(remote->arena, "%s: %s", name_of(remote, message->host), message->bytes));
@@ -190,6 +196,8 @@ static void send_leases(struct remote_launch *remote, struct arena *scratch)
     const struct lease *own = own_lease_current(launch->own_lease);
     struct lease *leases = leases_of_plan(scratch, &launch->tasks.placement->plan);
     ports_add_to_leases(scratch, &launch->tasks, leases);
+    // Options for srun may choose another folder, or a container that has its own.
+    struct message folder = carried_folder(scratch, !launch->rules->srun_options.count);
     for (uint32_t number = 0; number < launch->tasks.cluster->hosts.count; number++) {
         struct remote_host *host = &remote->hosts[number];
         if (state_of(remote, number) != HOST_UP)
@@ -202,6 +210,9 @@ static void send_leases(struct remote_launch *remote, struct arena *scratch)
         host->lacks_port = host->has_refused = false;
         if (text_equal(text, host->lease))
             continue;
+        folder.host = number;
+        if (!host->lease)
+            watch_send(remote->watch, folder);
         // The agent may look at its GPUs, which takes a while.
         watch_host(remote->watch, number)->is_busy |= !host->lease || host->has_bad_device;
         watch_send(remote->watch, message_of_text(number, VERB_LEASE, host->has_bad_device, text));
@@ -256,7 +267,7 @@ static bool prepare(void *context, const bool *tasks)
     arena_free(&remote->orders_arena);
     if (!lease_everywhere(remote, &remote->orders_arena, tasks))
         return false;
-    remote->orders = agent_orders_new(&remote->orders_arena, remote->watch);
+    remote->orders = agent_orders_new(&remote->orders_arena, remote->watch, remote->launcher_kind);
     pause_output(remote, remote->launch->is_paused);
     return true;
 }
@@ -308,17 +319,17 @@ static bool check(void *context, struct arena *arena, const struct plan *plan,
 static void start_task(void *context, const struct task_order *order)
 {
     struct remote_launch *remote = context;
-    agent_orders_send(remote->orders, remote->launch->tasks.items[order->number].host, order);
+    const struct launch *launch = remote->launch;
+    uint32_t host = launch->tasks.items[order->number].host;
+    if (order->number == 0 && !launch->console->observer)
+        leader_streams_begin(remote->streams, host, launch_is_attached(launch));
+    agent_orders_send(remote->orders, host, order);
 }
 
-// Slurm's name for a node need not be one that the network knows.
 static void add_address(const void *context, const struct task *task, struct text *text)
 {
     const struct remote_launch *remote = context;
-    const char *own_name = watch_own_name(remote->watch, task->host);
-    text_add_string(text, remote->launcher_kind == LAUNCHER_SRUN && own_name
-                              ? own_name
-                              : name_of(remote, task->host));
+    text_add_string(text, watch_address(remote->watch, task->host));
 }
 
 static void stop_task(void *context, uint32_t task)
@@ -333,6 +344,12 @@ static void take_signal(void *context, struct caught caught)
     struct remote_launch *remote = context;
     if (caught.signal == SIGCHLD)
         return;
+    if (caught.signal == SIGTSTP) {
+        leader_streams_suspend(remote->streams);
+        return;
+    }
+    if (caught.signal == SIGCONT)
+        leader_streams_continue(remote->streams);
     remote->signals_to_end += signal_ends(caught.signal);
     bool from_slurm = caught.from_parent && remote->launcher_kind == LAUNCHER_SRUN;
     if (from_slurm)
@@ -358,6 +375,7 @@ static bool wait_for_tasks(void *context, int signals, double seconds, bool is_l
         return false;
     bool has_failure = is_last || run_monitor_count(monitor, REPLICA_STOPPING) ||
                        run_monitor_count(monitor, REPLICA_DOWN);
+    leader_streams_serve(remote->streams);
     watch_wait(remote->watch, signals, seconds, has_failure);
     return true;
 }
@@ -378,6 +396,7 @@ static void abandon(void *remote, uint32_t host, const char *why)
 static void close_route(void *context)
 {
     struct remote_launch *remote = context;
+    leader_streams_close(remote->streams);
     watch_close(remote->watch);
     arena_free(&remote->orders_arena);
 }
@@ -393,10 +412,15 @@ bool route_open_agents(struct launch *launch, struct error *error)
     struct host_numbers hosts = hosts_of(remote, arena, NULL);
     remote->watch = watch_open(arena, cluster, &hosts, launch->rules,
                                (struct watch_listener){remote, on_message, on_change}, error);
+    if (!remote->watch)
+        return false;
+    remote->streams = leader_streams_new(arena, remote->watch, launch->console, run_monitor_listener(launch->monitor));
+    // Tasks that wait for one that is suspended would time out.
+    bool job_control = hosts.count == 1 && !launch->rules->restarts;
     launch->environment.add_address = add_address;
     launch->environment.context = remote;
     launch->route =
-        (struct route){remote,       false,          prepare, start_task, stop_task, take_signal,
+        (struct route){remote, job_control,         prepare, start_task, stop_task, take_signal,
                        pause_output, wait_for_tasks, news,    abandon,    check,     close_route};
-    return remote->watch;
+    return true;
 }

@@ -96,4 +96,7 @@ void task_setup(struct arena *arena, const struct machine *machine, const struct
     child->cpus = value_in(order, variable_name(VARIABLE_DPENGINE_CPUS));
     child->least_cpus = least_cpus ? (uint32_t)strtoul(least_cpus, NULL, 10) : 0;
     child->limits = value_in(order, ORDER_LIMITS);
+    memcpy(child->given, order->streams, sizeof child->given);
+    child->terminal = order->terminal;
+    child->errors_to_output = order->errors_to_output;
 }

@@ -19,6 +19,9 @@ struct task_order {
     const char *own_input;
     bool takes_input;
     bool stops_with_parent; // it gets SIGTERM if its supervisor dies
+    // These are as in a struct child, whose `given` is `streams`.
+    int streams[CHILD_STREAMS], terminal;
+    bool errors_to_output;
 };
 
 // Whether an entry of the environment belongs to MPI or its launchers. Frameworks take their ranks
@@ -27,6 +30,6 @@ bool variable_is_of_mpi(const char *entry);
 
 // This machine, if the lease has a GPU that is known by UUID and the driver answers; else NULL.
 const struct machine *task_setup_find_machine(struct arena *arena, const struct lease *lease);
-// Sets the child's variables, CPUs and limits. `machine` may be NULL.
+// Sets the child's variables, CPUs, limits and given streams. `machine` may be NULL.
 void task_setup(struct arena *arena, const struct machine *machine, const struct task_order *order,
                 struct child *child);
