@@ -10,6 +10,8 @@ import termios
 import time
 
 PROMPT = "ready> "
+# The testbed starts its command in the background, where SIGINT is ignored.
+SESSION = ["env", "--default-signal", "setsid", "--ctty", "--wait"]
 
 
 class Terminal:
@@ -18,7 +20,7 @@ class Terminal:
         self.resize(30, 100)
         self.unread = ""
         self.shell = subprocess.Popen(
-            ["setsid", "--ctty", "--wait", *command, "bash", "--norc", "--noediting", "-i"],
+            [*SESSION, *command, "bash", "--norc", "--noediting", "-i"],
             cwd=folder,
             env=env | {"PS1": PROMPT, "TERM": "xterm"},
             stdin=self.slave,

@@ -92,7 +92,7 @@ class AnyHost:
         terminal.expect("in0side")
         terminal.type("hostname; stty size; stty -a | grep -o 'erase = ..'\r")
         terminal.expect(rf"{self.host}\r\n30 100\r\nerase = \^H")
-        terminal.type("sh -c 'trap \"stty size\" WINCH; echo $((6*7)); while :; do sleep .1; done'\r")
+        terminal.type("bash -c 'trap \"stty size\" WINCH; echo $((6*7)); while :; do sleep .1; done'\r")
         terminal.expect("42")
         terminal.resize(40, 120)
         terminal.expect("40 120")

@@ -10,6 +10,7 @@
 
 // Little is sent until the task has shown that it reads its input.
 enum { FIRST_PIECE = 1 << 16, LARGEST_PIECE = 1 << 20 };
+enum { MOST_OUTPUT_WAITS = 1000, OUTPUT_WAIT_MICROSECONDS = 1000 };
 enum { WATCH_INPUT, WATCH_KEYS, WATCH_WINDOW, WATCH_COUNT };
 
 struct leader_streams {
@@ -122,6 +123,17 @@ static void take_input(struct leader_streams *streams, size_t count)
     streams->room = LARGEST_PIECE;
 }
 
+// Output that is on its way was made for the terminal's present modes.
+static void give_back(struct leader_streams *streams)
+{
+    for (int waits = 0; streams->keyboard.is_raw && waits < MOST_OUTPUT_WAITS; waits++) {
+        if (output_queue_state(streams->console->output, false).is_empty)
+            break;
+        usleep(OUTPUT_WAIT_MICROSECONDS);
+    }
+    keyboard_give_back(&streams->keyboard);
+}
+
 static void serve_keys(struct leader_streams *streams)
 {
     struct keyboard *keyboard = &streams->keyboard;
@@ -129,7 +141,7 @@ static void serve_keys(struct leader_streams *streams)
     if (streams->sends_keys && watch_is_settled(streams->watch, streams->host))
         keyboard_take(keyboard, streams->kinds & STREAMS_WHOLE_TERMINAL);
     else
-        keyboard_give_back(keyboard);
+        give_back(streams);
     if (!keyboard->is_raw)
         return;
     char keys[4096];
@@ -183,7 +195,7 @@ void leader_streams_lose(struct leader_streams *streams, uint32_t host)
         return;
     streams->host = NO_HOST;
     stop_watching(streams);
-    keyboard_give_back(&streams->keyboard);
+    give_back(streams);
 }
 
 // On this machine, Ctrl-C reaches the run and the script around it too. Here that is put off until
@@ -199,7 +211,7 @@ static void end_task(struct leader_streams *streams)
 
 static void suspend(struct leader_streams *streams, bool whole_group)
 {
-    keyboard_give_back(&streams->keyboard);
+    give_back(streams);
     watch_flush(streams->watch);
     keyboard_suspend(whole_group);
     watch_send(streams->watch, message_of_text(WIRE_ALL_HOSTS, VERB_SIGNAL, SIGCONT, NULL));
