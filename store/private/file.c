@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -39,31 +40,45 @@ static mode_t mode_in(const struct stat *folder, bool for_everyone)
 }
 
 // The file gets its name last, so that nobody finds it before it is theirs to open.
-static bool create_shared(const struct store *store, mode_t mode, gid_t group)
+static bool create_shared(const struct store *store, const char *path, mode_t mode, gid_t group)
 {
-    char *draft = text_format(store->arena, "%s-XXXXXX", store->setup.path);
+    char *draft = text_format(store->arena, "%s-XXXXXX", path);
     int file = mkostemp(draft, O_CLOEXEC);
     if (file < 0)
         return false;
     if (fchown(file, (uid_t)-1, group) && mode == 0660)
         mode = 0600; // its maker is not in the group, and their own group has no claim
-    bool made = !fchmod(file, mode) && (!link(draft, store->setup.path) || errno == EEXIST);
+    bool made = !fchmod(file, mode) && (!link(draft, path) || errno == EEXIST);
     close(file);
     unlink(draft);
     return made;
 }
 
+// A site's folder may be closed to writing, and have a link into one that is not.
+static const char *follow_link(struct arena *arena, const char *path)
+{
+    char target[PATH_MAX];
+    ssize_t length = readlink(path, target, sizeof target);
+    if (length <= 0)
+        return path;
+    return *target == '/'
+               ? text_copy(arena, target, (size_t)length)
+               : text_format(arena, "%s/%.*s", folder_of(arena, path), (int)length, target);
+}
+
 static bool create(const struct store *store)
 {
-    const char *folder_path = folder_of(store->arena, store->setup.path);
+    const char *path = follow_link(store->arena, store->setup.path);
+    const char *folder_path = folder_of(store->arena, path);
     struct stat folder;
-    if (!folders_make(folder_path) || stat(folder_path, &folder))
+    // A link may lead to a file system that is not mounted, so its folder is never made.
+    if ((path == store->setup.path && !folders_make(folder_path)) || stat(folder_path, &folder))
         return false;
     mode_t mode = store->setup.personal ? 0600 : mode_in(&folder, store->setup.for_everyone);
-    if (mode != 0600 && create_shared(store, mode, folder.st_gid))
+    if (mode != 0600 && create_shared(store, path, mode, folder.st_gid))
         return true;
     // Where there are no hard links, there are seldom permissions either.
-    int file = open(store->setup.path, O_RDONLY | O_CREAT | O_CLOEXEC, 0600);
+    int file = open(path, O_RDONLY | O_CREAT | O_CLOEXEC, 0600);
     return file >= 0 && !close(file);
 }
 

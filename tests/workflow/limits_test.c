@@ -158,6 +158,21 @@ static void the_sites_folder_has_the_store_and_must_exist(void **state)
     assert_plan_is_refused(scratch, "DPENGINE_SITE is");
 }
 
+static void a_linked_store_is_shared_as_the_folder_that_it_is_in(void **state)
+{
+    struct scratch *scratch = *state;
+    scratch_setenv(scratch, "DPENGINE_DB", NULL);
+    scratch_write(scratch, "site/store/other", "");
+    assert_int_equal(chmod(scratch_path(scratch, "site"), 0755), 0);
+    assert_int_equal(chmod(scratch_path(scratch, "site/store"), 02770), 0);
+    assert_int_equal(symlink("store/placements.db", scratch_path(scratch, "site/placements.db")),
+                     0);
+    assert_status(plan(scratch, "", ""), 0);
+    struct stat journal;
+    assert_int_equal(stat(scratch_path(scratch, "site/store/placements.db-journal"), &journal), 0);
+    assert_int_equal(journal.st_mode & 0777, 0660);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -167,6 +182,7 @@ int main(void)
         SITE_TEST(a_run_with_no_time_gets_the_sites_outside_slurm),
         SITE_TEST(a_file_that_cannot_be_used_is_never_taken_for_no_limits),
         SITE_TEST(the_sites_folder_has_the_store_and_must_exist),
+        SITE_TEST(a_linked_store_is_shared_as_the_folder_that_it_is_in),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
