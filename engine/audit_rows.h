@@ -99,7 +99,7 @@ enum status_row_state {
     ROW_CHECKING, // a reservation
     ROW_HELD,     // an idle hold
     ROW_RUNNING,  // a running hold, or the lease of another store's run
-    ROW_WAITING,  // a queue entry
+    ROW_WAITING,  // a queue entry, or a run that waits only in the store
     ROW_DRAINED,
     ROW_FAULTY, // a GPU for which the driver reports a fault
     ROW_BUSY,   // a GPU with a process that no hold or lease accounts for
@@ -113,6 +113,9 @@ struct status_row {
     const char *devices; // "gpu[01-04]:0-7 gpu05:0-1"; may be empty
     const char *detail;
     int64_t since, expires_at;
+    // Of a run that waits; each is 0 where unknown.
+    size_t turn; // from 1
+    uint64_t wanted_shares;
 };
 
 struct status_rows {
@@ -121,7 +124,8 @@ struct status_rows {
 
 // All that keeps devices from a new plan.
 struct status_listing {
-    struct status_rows holders;     // holds, leases and queue entries
+    struct status_rows holders;     // holds and leases
+    struct status_rows queue;       // in the order of their turns
     struct status_rows unavailable; // drained, faulty and busy devices
 };
 

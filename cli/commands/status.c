@@ -32,7 +32,7 @@ const struct command status_command = {
     .description =
         "Lists everything that keeps devices from a new plan: holds, reservations (plans "
         "whose devices are being checked) and drains. For this machine it also lists runs "
-        "that use another store, runs that wait in the queue, and processes on GPUs that "
+        "that use another store, runs that wait, in the order of their turns, and processes on GPUs that "
         "nobody holds.",
     .options = option_table,
     .run = run,

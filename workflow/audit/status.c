@@ -4,12 +4,16 @@
 
 #include "base/hostlist.h"
 #include "base/units.h"
+#include "engine/host_name.h"
 #include "store/history.h"
+#include "store/runs.h"
 #include "workflow/audit/drain_groups.h"
 #include "workflow/audit/query.h"
+#include "workflow/audit/status_queue.h"
 #include "workflow/holds/lease_folder.h"
 #include "workflow/holds/marker_sync.h"
 #include "workflow/holds/occupancy.h"
+#include "workflow/holds/run_identity.h"
 
 struct status_reader {
     const struct context *context;
@@ -63,8 +67,30 @@ static void add_hold(struct status_reader *reader, const struct hold *hold,
                              fold_devices(arena, hold),
                              detail,
                              hold->since,
-                             hold->expires_at};
+                             .expires_at = hold->expires_at};
     LIST_ADD(arena, &reader->rows.holders, row);
+}
+
+// Why the store has no hold for it. A run of this store has its lease a moment before its hold.
+static const char *lease_detail(const struct context *context, const struct lease *lease)
+{
+    if (lease_is_of_another_store(lease, context->store_path))
+        return "in another store";
+    const char *host = run_identity_origin(context->arena, lease->run_identity).host;
+    return host && !host_names_match(host, context->host)
+               ? text_format(context->arena, "started from %s", host)
+               : NULL;
+}
+
+// The leases were read before the store, so one that the store lacks may have ended between the
+// two.
+static bool still_stands(const struct lease *lease, const struct leases *later)
+{
+    LIST_EACH (again, later)
+        if (text_equal(again->run_identity, lease->run_identity) && !again->waiting &&
+            again->gpus.count)
+            return true;
+    return false;
 }
 
 static void add_lease(struct status_reader *reader, const struct lease *lease)
@@ -72,10 +98,6 @@ static void add_lease(struct status_reader *reader, const struct lease *lease)
     struct arena *arena = reader->context->arena;
     struct hold hold = {
         .name = lease->name, .user = lease->user, .since = lease->since / 1000000000};
-    if (lease->waiting) {
-        add_hold(reader, &hold, ROW_WAITING, NULL);
-        return;
-    }
     uint32_t *physical = NEW_ARRAY(arena, uint32_t, lease->gpus.count), count = 0;
     LIST_EACH (gpu, &lease->gpus) {
         physical[count++] = (uint32_t)gpu->device.physical;
@@ -83,7 +105,8 @@ static void add_lease(struct status_reader *reader, const struct lease *lease)
     }
     LIST_ADD(arena, &hold.hosts, (struct host_gpus){reader->context->host, physical, count});
     hold.expires_at = lease->marker ? lease->marker->expires_at / 1000 : 0;
-    add_hold(reader, &hold, lease->marker ? ROW_HELD : ROW_RUNNING, "in another store");
+    add_hold(reader, &hold, lease->marker ? ROW_HELD : ROW_RUNNING,
+             lease_detail(reader->context, lease));
 }
 
 static void add_drains(struct status_reader *reader, const struct drains *drains)
@@ -141,10 +164,13 @@ bool status_read(const struct context *context, struct status_listing *status, s
     struct occupancy occupancy;
     struct holds holds;
     struct drains drains;
+    struct run_rows runs;
     // The store's holds and drains are listed whole, since they may be in any cluster.
     bool read = audit_begin(context, query.store, error) &&
                 occupancy_read(context->arena, &query, &occupancy, error) &&
                 store_list_holds(query.store, &holds, error) &&
+                store_list_runs(query.store, NULL, (struct run_selection){.only_live = true}, &runs,
+                                error) &&
                 store_read_drains(query.store, &drains, error) && store_commit(query.store, error);
     store_close(query.store);
     if (!read)
@@ -154,11 +180,15 @@ bool status_read(const struct context *context, struct status_listing *status, s
     LIST_EACH (hold, &holds)
         add_hold(&reader, hold, row_states[hold->state],
                  hold->is_elsewhere ? "on another machine of this name" : NULL);
+    struct leases later;
+    if (!lease_folder_read(context->arena, &later, &(struct error){.arena = context->arena}))
+        later = *query.leases;
     LIST_EACH (lease, &occupancy.leases)
         if (lease->marker && lease->marker->kind == MARKER_DRAIN)
             LIST_ADD(context->arena, &drains, lease->marker->drain);
-        else
+        else if (!lease->waiting && still_stands(lease, &later))
             add_lease(&reader, lease);
+    reader.rows.queue = status_queue_rows(context, query.leases, &runs);
     add_drains(&reader, &drains);
     LIST_EACH (obstacle, &occupancy.obstacles)
         add_obstacle(&reader, obstacle);

@@ -129,6 +129,7 @@ static void add_place(struct text *json, const struct queue_place *place)
     add_number(json, "held_plan", place->has_held_plan);
     add_number(json, "stuck", place->is_stuck);
     add_number(json, "asleep", place->is_asleep);
+    add_number(json, "wants", place->wanted_shares);
     add_number(json, "pid", place->pid);
     add_number(json, "pid_namespace", place->pid_namespace);
     add_number(json, "shape", (int64_t)(place->shape & INT64_MAX));
@@ -214,6 +215,7 @@ static struct queue_place parse_place(const json_t *json)
                                 .has_held_plan = number_at(json, "held_plan"),
                                 .is_stuck = number_at(json, "stuck"),
                                 .is_asleep = number_at(json, "asleep"),
+                                .wanted_shares = number_at(json, "wants"),
                                 .pid = number_at(json, "pid"),
                                 .pid_namespace = number_at(json, "pid_namespace"),
                                 .behind = (size_t)MIN(number_at(json, "behind"), INT32_MAX)};

@@ -17,11 +17,12 @@ struct queue_place {
     // Orders the users: when the run came to this machine's queue, or if that is later, when its
     // user last got what it waits for. On the clock of `since`.
     int64_t turn;
-    uint64_t shape;     // the same for runs that could start on the same devices; 0 for no other
-    bool spans;         // it needs several machines, and stands in the queue of each
-    bool has_held_plan; // whose devices it may take up out of turn
-    bool is_stuck;      // it needs what is drained, faulty or held with no end
-    bool is_asleep;     // it was not at the front when it last looked, so it does not poll
+    uint64_t shape;        // the same for runs that could start on the same devices; 0 for no other
+    bool spans;            // it needs several machines, and stands in the queue of each
+    bool has_held_plan;    // whose devices it may take up out of turn
+    bool is_stuck;         // it needs what is drained, faulty or held with no end
+    bool is_asleep;        // it was not at the front when it last looked, so it does not poll
+    int64_t wanted_shares; // of GPUs, in all
     int64_t pid, pid_namespace;
 
     // Known once it has been read.

@@ -48,6 +48,11 @@ struct lease queue_entry_of(struct arena *arena, const struct problem *problem,
     struct lease entry = {.name = problem->request->name, .waiting = true};
     if (needs_more_than_local_gpus(problem))
         entry.queue = queue_name(arena, store_path);
+    for (uint32_t i = 0; i < problem->request->jobs.count; i++) {
+        const struct job *job = &problem->request->jobs.items[i];
+        if (!problem->jobs[i].all_on_cpu && job->colocate_with == NO_JOB)
+            entry.place.wanted_shares += (int64_t)job->replicas * job->ranks * job_share(job);
+    }
     if (cluster->local_host == NO_HOST)
         return entry;
 
@@ -182,18 +187,18 @@ struct leases queue_sorted(struct arena *arena, const struct leases *leases)
 }
 
 // Each user's first run, in the order of their turns; then each user's second, and so on.
-struct leases queue_order(struct arena *arena, const struct leases *leases)
+struct leases queue_alternate(struct arena *arena, const struct leases *sorted)
 {
-    struct leases sorted = queue_sorted(arena, leases), ordered = {0};
+    struct leases ordered = {0};
     struct map index = {0};
     LIST(struct leases) users = {0};
-    LIST_EACH (entry, &sorted) {
+    LIST_EACH (entry, sorted) {
         uint32_t user = map_add(arena, &index, entry->user, strlen(entry->user), users.count);
         if (user == users.count)
             LIST_ADD(arena, &users, (struct leases){0});
         LIST_ADD(arena, &users.items[user], *entry);
     }
-    for (size_t round = 0; ordered.count < sorted.count; round++)
+    for (size_t round = 0; ordered.count < sorted->count; round++)
         LIST_EACH (user, &users)
             if (round < user->count)
                 LIST_ADD(arena, &ordered, user->items[round]);

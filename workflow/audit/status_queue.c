@@ -1,0 +1,78 @@
+#include "workflow/audit/status_queue.h"
+
+#include <string.h>
+
+#include "engine/host_name.h"
+#include "workflow/holds/queue.h"
+
+enum { NANOSECONDS = 1000000000 };
+
+// Leaves each entry the id that it has in this store, if any. Tells which runs have an entry.
+static bool *match_runs(const struct context *context, struct leases *entries,
+                        const struct run_rows *runs)
+{
+    struct arena *arena = context->arena;
+    struct map index = {0};
+    LIST_EACH (run, runs) {
+        map_add(arena, &index, &run->id, sizeof run->id, run - runs->items);
+        if (run->identity && !run->sweep)
+            map_add(arena, &index, run->identity, strlen(run->identity), run - runs->items);
+    }
+    bool *has_entry = NEW_ARRAY(arena, bool, runs->count);
+    LIST_EACH (entry, entries) {
+        uint32_t run = map_find(&index, entry->run_identity, strlen(entry->run_identity));
+        if (run == MAP_ABSENT && entry->store &&
+            !lease_is_of_another_store(entry, context->store_path))
+            run = map_find(&index, &entry->id, sizeof entry->id);
+        entry->id = run == MAP_ABSENT ? 0 : runs->items[run].id;
+        if (run != MAP_ABSENT)
+            has_entry[run] = true;
+    }
+    return has_entry;
+}
+
+static const char *detail_of(const struct lease *entry)
+{
+    if (entry->place.is_suspended)
+        return "suspended, so others pass it";
+    // One that sleeps has not looked since it came.
+    if (entry->place.is_stuck && !entry->place.is_asleep)
+        return "needs what is drained or held with no end";
+    return entry->command;
+}
+
+struct status_rows status_queue_rows(const struct context *context, const struct leases *leases,
+                                     const struct run_rows *runs)
+{
+    struct arena *arena = context->arena;
+    struct leases entries = queue_sorted(arena, leases);
+    const bool *has_entry = match_runs(context, &entries, runs);
+    struct status_rows rows = {0}, elsewhere = {0};
+    for (size_t i = runs->count; i-- > 0;) {
+        const struct run_row *run = &runs->items[i];
+        if (run->state != RUN_IS_WAITING || has_entry[i])
+            continue;
+        if (host_names_match(run->host, context->host))
+            LIST_ADD(arena, &entries,
+                     (struct lease){.user = run->user,
+                                    .name = run->name,
+                                    .id = run->id,
+                                    .command = run->command,
+                                    .since = run->accepted_at * NANOSECONDS});
+        else
+            LIST_ADD(arena, &elsewhere,
+                     (struct status_row){ROW_WAITING, run->id, run->name, run->user, .devices = "",
+                                         .detail = text_format(arena, "on %s", run->host),
+                                         .since = run->accepted_at});
+    }
+    struct leases ordered = queue_alternate(arena, &entries);
+    LIST_EACH (entry, &ordered)
+        LIST_ADD(arena, &rows,
+                 (struct status_row){ROW_WAITING, entry->id, entry->name, entry->user,
+                                     .devices = "", .detail = detail_of(entry),
+                                     .since = entry->since / NANOSECONDS, .turn = rows.count + 1,
+                                     .wanted_shares = (uint64_t)entry->place.wanted_shares});
+    LIST_EACH (row, &elsewhere)
+        LIST_ADD(arena, &rows, *row);
+    return rows;
+}
