@@ -4,27 +4,30 @@
 #include <strings.h>
 
 extern const struct command plan_command, run_command, grade_command, check_command, export_command,
-    status_command, gpus_command, history_command, show_command, diff_command, release_command,
-    drain_command, resume_command, import_command, simulate_command, name_command, worker_command,
-    agent_command, generate_command, init_command, proxy_command;
+    status_command, history_command, show_command, diff_command, release_command, drain_command,
+    resume_command, import_command, simulate_command, name_command, worker_command, agent_command,
+    generate_command, init_command, proxy_command, gpus_command, logs_command, wait_command,
+    cancel_command, local_logs_command, local_wait_command, local_stop_command;
 
 static const struct command *const table[] = {
-    &init_command,     &plan_command,    &run_command,    &grade_command,   &check_command,
-    &export_command,   &status_command,  &gpus_command,   &history_command, &show_command,
-    &diff_command,     &release_command, &drain_command,  &resume_command,  &import_command,
-    &simulate_command, &name_command,    &worker_command, &agent_command,   &generate_command,
-    &proxy_command,
+    &init_command,       &plan_command,       &run_command,        &logs_command,
+    &wait_command,       &cancel_command,     &grade_command,      &check_command,
+    &export_command,     &status_command,     &gpus_command,       &history_command,
+    &show_command,       &diff_command,       &release_command,    &drain_command,
+    &resume_command,     &import_command,     &simulate_command,   &name_command,
+    &worker_command,     &agent_command,      &generate_command,   &proxy_command,
+    &local_logs_command, &local_wait_command, &local_stop_command,
 };
 
 // What people who come from other schedulers type.
 static const struct {
     const char *typed, *meant;
 } other_names[] = {
-    {"submit", "run"},      {"launch", "run"},    {"exec", "run"},     {"list", "status"},
-    {"ls", "status"},       {"top", "gpus"},      {"smi", "gpus"},     {"ps", "status"},
-    {"queue", "status"},    {"log", "history"},   {"rm", "release"},   {"cancel", "release"},
-    {"delete", "release"},  {"free", "release"},  {"cordon", "drain"}, {"undrain", "resume"},
-    {"uncordon", "resume"}, {"describe", "show"},
+    {"submit", "run"},   {"top", "gpus"},       {"smi", "gpus"},        {"launch", "run"},
+    {"exec", "run"},     {"list", "status"},    {"ls", "status"},       {"ps", "status"},
+    {"queue", "status"}, {"log", "logs"},       {"tail", "logs"},       {"rm", "release"},
+    {"kill", "cancel"},  {"stop", "cancel"},    {"delete", "release"},  {"free", "release"},
+    {"cordon", "drain"}, {"undrain", "resume"}, {"uncordon", "resume"}, {"describe", "show"},
 };
 
 struct commands commands_for_users(struct arena *arena)

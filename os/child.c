@@ -19,6 +19,11 @@
 #include "os/clock.h"
 #include "os/limits.h"
 
+// Linux 5.9 brought this call, under one number on every architecture that has NVIDIA's driver.
+#ifndef SYS_close_range
+#define SYS_close_range 436
+#endif
+
 enum { MOST_CPUS = 8192, STUCK_AFTER_SECONDS = 5 };
 enum { SHELL_CANNOT_RUN = 126, SHELL_NOT_FOUND = 127, SHELL_SIGNALLED = 128 };
 
@@ -159,10 +164,11 @@ static void load_program(const struct child *child, const struct child_setup *se
             return;
     if (child->errors_to_output && dup2(STDOUT_FILENO, STDERR_FILENO) < 0)
         return;
-#ifdef SYS_close_range
-    if (!child->inherits_files)
-        syscall(SYS_close_range, CHILD_STREAMS, ~0U, 0);
-#endif
+    // An older kernel has no such call. Files that a shell or a launcher passed on have low
+    // numbers.
+    if (!child->inherits_files && syscall(SYS_close_range, CHILD_STREAMS, ~0U, 0) != 0)
+        for (int file = CHILD_STREAMS; file < FD_SETSIZE; file++)
+            close(file);
     if (setup->binds_cpus)
         sched_setaffinity(0, sizeof setup->cpus, setup->cpus);
     limits_apply(&setup->limits);

@@ -1,7 +1,6 @@
 #include "os/signals.h"
 
 #include <errno.h>
-#include <signal.h>
 #include <string.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
@@ -26,6 +25,7 @@ int signals_open(bool job_control, struct error *error)
     }
     signal(SIGCHLD, SIG_DFL); // if it is ignored, exit statuses are thrown away
     sigaddset(&set, SIGCHLD);
+    sigaddset(&set, CANCEL_SIGNAL);
 
     int signals = signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC);
     if (signals < 0)
@@ -50,6 +50,7 @@ bool signals_next(int signals, struct caught *caught)
     if (read(signals, &info, sizeof info) != sizeof info)
         return false;
     caught->signal = (int)info.ssi_signo;
+    caught->value = info.ssi_code == SI_QUEUE ? info.ssi_int : 0;
     // A hang-up comes from the kernel too, but only to the session's leader.
     caught->from_keyboard =
         info.ssi_code == SI_KERNEL && (caught->signal == SIGINT || caught->signal == SIGQUIT);

@@ -36,7 +36,8 @@ const struct command release_command = {
                 "dpengine release 12 --force  # release it even if it is not yours\n",
     .description =
         "Ends each placement's hold, so that others can have its devices. The placement stays "
-        "in the history, and no process is stopped. It is not an error to release a placement "
+        "in the history, and no process is stopped: a GPU that one still runs on goes to nobody "
+        "else until that ends. `cancel` stops a run. It is not an error to release a placement "
         "that has already ended.\n\n"
         "USER/NAME, given alone, is a held plan of this machine that is in another store.",
     .options = option_table,

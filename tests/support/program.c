@@ -163,7 +163,6 @@ struct process program_start(struct scratch *scratch, struct start start)
 
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_addchdir_np(&actions, scratch->folder);
     posix_spawn_file_actions_addopen(&actions, 0, input, O_RDONLY, 0);
     posix_spawn_file_actions_addopen(&actions, 1, process.out_path, O_WRONLY | O_APPEND, 0);
     // The lock lasts while any process has this standard error: see has_gone.
@@ -185,8 +184,13 @@ struct process program_start(struct scratch *scratch, struct start start)
     LIST_ADD(arena, &words, start.program ? start.program : scratch->program);
     for (const char *const *word = start.arguments; word && *word; word++)
         LIST_ADD(arena, &words, *word);
+    // glibc 2.28 cannot give the child another folder.
+    int here = open(".", O_PATH | O_CLOEXEC);
+    assert_int_equal(chdir(scratch->folder), 0);
     int failure = posix_spawnp(&process.pid, words.items[0], &actions, &attributes,
                                vector(arena, &words), vector(arena, &scratch->environment));
+    assert_int_equal(fchdir(here), 0);
+    close(here);
     posix_spawn_file_actions_destroy(&actions);
     posix_spawnattr_destroy(&attributes);
     close(errors);

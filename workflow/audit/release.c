@@ -7,7 +7,9 @@
 #include "store/events.h"
 #include "store/history.h"
 #include "store/holds.h"
+#include "workflow/audit/pool_markers.h"
 #include "workflow/holds/marker_sync.h"
+#include "workflow/holds/queue_wake.h"
 
 // NULL if it can be released without --force.
 static const char *why_force_is_needed(const struct context *context,
@@ -50,7 +52,12 @@ static bool find_all(const struct context *context, struct store *store, const s
                        why_forced);
             if (row->running)
                 error_note(error,
-                           "releasing it stops no process, and lets others have its devices");
+                           "releasing it stops no process, and its GPUs stay taken until they end");
+            if (row->running && text_equal(row->user, context->user))
+                return error_help(error,
+                                  "`dpengine cancel %" PRId64 "` stops them and frees the devices; "
+                                  "--force ends only the hold",
+                                  row->id);
             return error_help(error, "add --force to release it all the same; that is recorded");
         }
         uint32_t next = (uint32_t)rows->count;
@@ -114,30 +121,6 @@ static bool release(const struct context *context, struct store *store, const st
     return store_commit(store, error);
 }
 
-// USER/NAME is a held plan of this machine, in a store that this user may not be able to open.
-static bool release_marked(const struct context *context, const char *ref, bool force,
-                           struct release_result *result, struct error *error)
-{
-    struct arena *arena = context->arena;
-    struct markers markers;
-    if (!markers_read(arena, &markers, error))
-        return false;
-    LIST_EACH (marker, &markers) {
-        const struct lease *lease = &marker->lease;
-        if (marker->kind != MARKER_HOLD || !marker_binds(marker) ||
-            strcmp(ref, text_format(arena, "%s/%s", lease->user, lease->name)))
-            continue;
-        if (!force && !text_equal(lease->user, context->user)) {
-            error_fail(error, STATUS_INPUT, "%s belongs to %s", ref, lease->user);
-            return error_help(error, "add --force to release it all the same; that is recorded");
-        }
-        if (!marker_end(arena, marker, error))
-            return false;
-        LIST_ADD(arena, &result->placements, (struct release_row){marker->id, ref, NULL});
-    }
-    return true;
-}
-
 bool release_placements(const struct context *context, const struct strings *refs, bool force,
                         struct release_result *result, struct error *error)
 {
@@ -145,15 +128,27 @@ bool release_placements(const struct context *context, const struct strings *ref
     struct placement_rows rows = {0};
     *result = (struct release_result){0};
     if (refs->count == 1 && strchr(refs->items[0], '/') &&
-        !release_marked(context, refs->items[0], force, result, error))
+        !pool_markers_release_named(context, refs->items[0], force, result, error))
         return false;
     bool released = result->placements.count ||
                     release(context, store, refs, force, &rows, &result->notices, error);
     store_rollback(store);
     markers_settle(context, store, true);
+    if (released)
+        pool_markers_release(context, store, &rows);
     store_close(store);
     if (!released)
         return false;
+    queue_wake();
+    LIST_EACH (row, &rows)
+        if (row->running && !row->ended_at)
+            LIST_ADD(context->arena, &result->notices,
+                     text_format(context->arena,
+                                 "placement %" PRId64
+                                 "'s GPUs stay taken while any of its processes lives; "
+                                 "%s can stop them with `dpengine cancel %" PRId64 "`",
+                                 row->id, text_equal(row->user, context->user) ? "you" : row->user,
+                                 row->id));
     LIST_EACH (row, &rows)
         LIST_ADD(context->arena, &result->placements,
                  (struct release_row){row->id, row->name, row->ended_at ? row->end_reason : NULL});

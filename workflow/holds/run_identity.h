@@ -2,10 +2,13 @@
 //
 //     NUMBER/BEGAN/MACHINE-ID PID-NAMESPACE BOOT-ID SLURM-JOB SLURM-RESTARTS HOSTNAME
 //
-// The number is random, and the rest says when and where the run began. Every process of the run
-// carries the number as its soft RLIMIT_LOCKS. Linux does not enforce that limit, every user can
-// read it in /proc, and it survives closed descriptors, setsid() and `env -i`.
+// The number is random, except that its low bits are the pid of the run's leader, which made it.
+// The rest says when and where the run began. Every process of the run carries the number as its
+// soft RLIMIT_LOCKS. Linux does not enforce that limit, every user can read it in /proc, and it
+// survives closed descriptors, setsid() and `env -i`.
 #pragma once
+
+#include <sys/types.h>
 
 #include "base/error.h"
 
@@ -25,9 +28,28 @@ struct run_origin run_identity_origin(struct arena *arena, const char *identity)
 // That of a run that would begin in this process, without `began` and `machine_id`.
 struct run_origin run_origin_here(struct arena *arena);
 
+// Whether the processes of `there` can be seen from `here`, which is on the same machine.
+bool run_origin_sees(const struct run_origin *here, const struct run_origin *there);
+
 struct run_numbers {
     LIST_FIELDS(uint64_t);
 };
+
+struct run_process {
+    pid_t pid;
+    uint64_t number;
+};
+
+struct run_processes {
+    LIST_FIELDS(struct run_process);
+};
+
+// Each live process in sight that carries a number.
+struct run_processes run_processes_list(struct arena *arena);
+// 0 if it carries none, or has ended.
+uint64_t run_number_of_process(pid_t pid);
+// The pid that the run's leader has in its own PID namespace.
+pid_t run_number_leader(uint64_t number);
 
 // The number that each live process in sight carries, for those that carry one.
 struct run_numbers run_numbers_of_processes(struct arena *arena);

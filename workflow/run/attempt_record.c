@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/units.h"
 #include "os/clock.h"
 
 // Slurm sends its signal at the time limit, by a clock that may be a little ahead.
@@ -56,12 +57,27 @@ static struct attempt_end end_without_failure(const struct launch *launch, int s
     return (struct attempt_end){ATTEMPT_CANCELLED, .evidence = "a signal asked the run to end"};
 }
 
+// What was found of an earlier failure is kept.
+static struct attempt_end end_cut_off(struct attempt_record *record, bool is_out_of_time)
+{
+    struct arena *arena = record->launch->context->arena;
+    const char *evidence =
+        is_out_of_time ? text_format(arena, "it reached its time limit of %s",
+                                     units_duration(arena, record->launch->rules->time_seconds))
+                       : "`dpengine cancel` stopped it";
+    attempt_record_add(record, (struct attempt_end){.evidence = evidence});
+    record->end.outcome = is_out_of_time ? ATTEMPT_TIMED_OUT : ATTEMPT_CANCELLED;
+    return record->end;
+}
+
 struct attempt_end attempt_record_finish(struct attempt_record *record, struct run_result result)
 {
     if (!record->has_end && record->given_up.evidence && !record->launch->console->asked_to_end)
         attempt_record_repeat(record, record->given_up);
     struct attempt_end end =
         record->has_end ? record->end : end_without_failure(record->launch, result.status);
+    if (result.is_out_of_time || record->launch->console->is_cancelled)
+        end = end_cut_off(record, result.is_out_of_time);
     end.exit_status = result.status;
     end.first_failed_task = result.first_failed;
     return end;

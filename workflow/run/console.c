@@ -61,10 +61,20 @@ bool console_open(struct run_console *console, bool job_control, struct error *e
     return true;
 }
 
+int console_cancel_value(uint64_t run_number)
+{
+    return (int)(run_number >> 32);
+}
+
 bool console_next_signal(struct run_console *console, struct caught *caught)
 {
-    if (!signals_next(console->signals, caught))
-        return false;
+    do {
+        if (!signals_next(console->signals, caught))
+            return false;
+        if (caught->signal == CANCEL_SIGNAL && caught->value &&
+            caught->value == console->cancel_value)
+            console->is_cancelled = console->asked_to_end = true;
+    } while (caught->signal == CANCEL_SIGNAL);
     console->asked_to_end |= signal_ends(caught->signal);
     console->interrupted |= caught->signal == SIGINT;
     return true;
@@ -182,10 +192,15 @@ static void await_end_of(struct run_console *console, bool (*is_busy)(struct run
     }
 }
 
+void console_flush_logs(struct run_console *console)
+{
+    if (console->logs && console->output)
+        await_end_of(console, logs_are_busy);
+}
+
 static void close_logs(struct run_console *console)
 {
-    if (console->output)
-        await_end_of(console, logs_are_busy);
+    console_flush_logs(console);
     const char *loss = task_logs_close(console->logs, console->context->arena);
     console->logs = NULL;
     if (loss)

@@ -27,7 +27,10 @@ struct run_console {
     const char *terminal_ranks;           // NULL for all
     struct output_queue *output;          // NULL until it is opened
     int signals;
-    bool asked_to_end; // by a signal
+    int cancel_value;  // see console_cancel_value; set it to let `cancel` stop the run
+    double time_up_at; // the clock_seconds() of the run's time limit; 0 for none
+    bool is_cancelled;
+    bool asked_to_end; // by a signal, or by `cancel`
     bool interrupted;  // by SIGINT
     bool told_of_loss[TASK_ERRORS + 1];
 };
@@ -37,7 +40,10 @@ bool console_prepare(struct run_console *console, const struct request *request,
                      const struct run_rules *rules, struct error *error);
 // Signals are held back from here on. See signals_open for `job_control`.
 bool console_open(struct run_console *console, bool job_control, struct error *error);
-// False if none is waiting.
+// What CANCEL_SIGNAL must come with. One process may lead several runs in turn, and a signal that
+// comes late must not stop the next.
+int console_cancel_value(uint64_t run_number);
+// False if none is waiting. CANCEL_SIGNAL is not given, but sets `is_cancelled`.
 bool console_next_signal(struct run_console *console, struct caught *caught);
 
 void console_write(struct run_console *console, enum task_stream stream, const char *bytes,
@@ -65,5 +71,7 @@ struct reader_state {
 // Also keeps the logs going, and tells the user, once, of output that is lost for any other reason.
 struct reader_state console_reader_state(struct run_console *console);
 
+// Waits until the logs are written, unless their disk hangs.
+void console_flush_logs(struct run_console *console);
 // Waits until the output has been read, unless a signal has asked the run to end.
 void console_close(struct run_console *console);

@@ -33,6 +33,7 @@ struct run_monitor {
     double advance_at;
     uint64_t failures, result_as;
     struct run_result result;
+    int cut_off_status; // once the run has been cancelled or is out of time
 };
 
 // A router with one replica does not depend on the first of eight servers. But under TensorFlow,
@@ -336,8 +337,37 @@ static bool is_hanging(const struct run_monitor *monitor, const struct watched_r
            monitor->time.seconds - replica->progress_at >= (double)limit;
 }
 
+// Stops what ended tasks have left behind too.
+static void stop_everything(struct run_monitor *monitor, int status)
+{
+    run_monitor_stop_all(monitor, status);
+    if (monitor->counts[REPLICA_OVER] == monitor->replicas.count)
+        monitor->route->signal(monitor->route->context, (struct caught){.signal = SIGTERM});
+}
+
+static bool time_is_up(const struct run_monitor *monitor)
+{
+    return monitor->console->time_up_at && clock_seconds() >= monitor->console->time_up_at;
+}
+
+static void cut_off_if_due(struct run_monitor *monitor)
+{
+    bool is_cancelled = monitor->console->is_cancelled;
+    if (monitor->cut_off_status || !(is_cancelled || time_is_up(monitor)))
+        return;
+    monitor->cut_off_status = is_cancelled ? RUN_CANCELLED : RUN_OUT_OF_TIME;
+    console_notice(monitor->console,
+                   is_cancelled
+                       ? "the run is cancelled; stopping it"
+                       : text_format(monitor->arena,
+                                     "the run has reached its time limit of %s; stopping it",
+                                     units_duration(monitor->arena, monitor->rules->time_seconds)));
+    stop_everything(monitor, monitor->cut_off_status);
+}
+
 void run_monitor_advance(struct run_monitor *monitor, bool output_is_paused)
 {
+    cut_off_if_due(monitor);
     double before = monitor->time.seconds, now = stopwatch_read(&monitor->time, true);
     if (!monitor->has_news && !output_is_paused && now < monitor->advance_at)
         return;
@@ -382,7 +412,7 @@ void run_monitor_stop_all(struct run_monitor *monitor, int status)
     for (uint32_t number = 0; number < monitor->tasks->count; number++)
         stopped += (status || monitor->watched[number].is_running) && stop(monitor, number);
     if (stopped)
-        set_result(monitor, ++monitor->failures, (struct run_result){status, NULL});
+        set_result(monitor, ++monitor->failures, (struct run_result){.status = status});
 }
 
 void run_monitor_end_for_lack_of_reader(struct run_monitor *monitor)
@@ -390,17 +420,17 @@ void run_monitor_end_for_lack_of_reader(struct run_monitor *monitor)
     if (monitor->lacks_reader)
         return;
     monitor->lacks_reader = true;
-    run_monitor_stop_all(monitor, 128 + SIGPIPE);
-    // Otherwise the writer is a process that a task left behind.
-    if (monitor->counts[REPLICA_OVER] == monitor->replicas.count)
-        monitor->route->signal(monitor->route->context, (struct caught){.signal = SIGTERM});
+    stop_everything(monitor, 128 + SIGPIPE);
 }
 
 struct run_result run_monitor_finish(struct run_monitor *monitor)
 {
     for (uint32_t number = 0; number < monitor->tasks->count; number++)
         task_output_flush(monitor->output, number);
-    return monitor->result;
+    if (!monitor->cut_off_status)
+        return monitor->result;
+    return (struct run_result){monitor->cut_off_status,
+                               .is_out_of_time = monitor->cut_off_status == RUN_OUT_OF_TIME};
 }
 
 const struct watched_replicas *run_monitor_replicas(const struct run_monitor *monitor)
@@ -419,11 +449,12 @@ struct run_result run_monitor_result_of(const struct run_monitor *monitor,
     uint32_t first = evidence_weigh(replica->records, (uint32_t)replica->tasks.count).first_failed;
     int status = first == NO_TASK ? 0 : replica->records[first].status;
     if (replica->has_hung || monitor->console->asked_to_end)
-        return (struct run_result){replica->has_hung ? RUN_HUNG : status, NULL};
+        return (struct run_result){.status = replica->has_hung ? RUN_HUNG : status};
     if (replica->interruption || first == NO_TASK)
-        return (struct run_result){RUN_FAILED, NULL};
+        return (struct run_result){.status = RUN_FAILED};
     const struct task *task = &monitor->tasks->items[replica->tasks.items[first]];
-    return (struct run_result){status, task_name(monitor->arena, monitor->tasks, task)};
+    return (struct run_result){status,
+                               .first_failed = task_name(monitor->arena, monitor->tasks, task)};
 }
 
 bool run_monitor_has_begun(const struct run_monitor *monitor)
@@ -438,5 +469,5 @@ size_t run_monitor_count(const struct run_monitor *monitor, enum replica_state s
 
 bool run_monitor_is_ending(const struct run_monitor *monitor)
 {
-    return monitor->is_ending || monitor->console->asked_to_end;
+    return monitor->is_ending || monitor->console->asked_to_end || time_is_up(monitor);
 }

@@ -6,12 +6,13 @@
 #include "workflow/run/route.h"
 #include "workflow/run/task_output.h"
 
-// The exit statuses of a hang, as under timeout(1), and of a run's own failures.
-enum { RUN_HUNG = 124, RUN_FAILED = 125 };
+// Exit statuses. The first three are as under timeout(1).
+enum { RUN_HUNG = 124, RUN_OUT_OF_TIME = 124, RUN_FAILED = 125, RUN_CANCELLED = 128 + SIGTERM };
 
 struct run_result {
     int status;               // of the first replica that failed for good, or 0
     const char *first_failed; // the name of its first task to fail, or NULL
+    bool is_out_of_time;
 };
 
 enum replica_state {

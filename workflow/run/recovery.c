@@ -85,8 +85,9 @@ static void give_up(struct recovery *recovery, size_t replica, const char *reaso
         tell(recovery, "%s is not started again: %s", replica_name(recovery, replica), reason);
     attempt_record_give_up(&recovery->record, *end, reason);
     history->start_at = 0;
-    run_monitor_give_up(recovery->launch->monitor, replica,
-                        (struct run_result){end->exit_status, end->first_failed_task});
+    run_monitor_give_up(
+        recovery->launch->monitor, replica,
+        (struct run_result){end->exit_status, .first_failed = end->first_failed_task});
 }
 
 static void list_unusable_hosts(const struct recovery *recovery)
@@ -317,7 +318,8 @@ static bool take_placement(struct recovery *recovery, const struct placement *pl
                                                .from_gpus_option = old->from_gpus_option,
                                                .add_address = old->add_address,
                                                .context = old->context,
-                                               .attempt = placement->attempt};
+                                               .attempt = placement->attempt,
+                                               .given = old->given};
     return true;
 }
 
@@ -425,7 +427,7 @@ struct attempt_end recovery_follow(struct launch *launch, struct recovery_option
                                 .marked = NEW_ARRAY(arena, bool, launch->tasks.count),
                                 .record.launch = launch};
     while (launch_follow(launch)) {
-        planner_keep_alive(options.planner);
+        options.on_step(options.owner);
         recover(&recovery);
     }
     list_unusable_hosts(&recovery);

@@ -9,6 +9,8 @@ struct recovery_options {
     struct planner *planner;
     struct unusable_hosts *unusable;
     const struct strings *command; // that the user gave
+    void (*on_step)(void *owner);  // at least twice a second
+    void *owner;
 };
 
 // Follows an open launch to its end, and closes it. The result is the end of the last attempt, with

@@ -1,11 +1,19 @@
 #include "workflow/run/run.h"
 
+#include <limits.h>
+#include <unistd.h>
+
 #include "os/clock.h"
+#include "workflow/holds/run_identity.h"
+#include "workflow/plan/acceptance.h"
 #include "workflow/plan/attempts.h"
 #include "workflow/run/command_text.h"
+#include "workflow/run/multiplexers.h"
+#include "workflow/run/orders.h"
 #include "workflow/run/pairs.h"
 #include "workflow/run/progress.h"
 #include "workflow/run/recovery.h"
+#include "workflow/run/run_log.h"
 #include "workflow/slurm/step.h"
 
 struct run {
@@ -20,7 +28,9 @@ struct run {
     regex_t progress;
     struct unusable_hosts unusable;
     struct launch launch;
-    int status;
+    struct run_outcome outcome;
+    const char *log_path; // NULL unless it is to be detached, or until its --log-dir is recorded
+    struct error failure; // from a callback that cannot fail; has a message if there is one
 };
 
 static void tell_of_overridden_variables(const struct run *run)
@@ -31,6 +41,42 @@ static void tell_of_overridden_variables(const struct run *run)
             if (variable_is_ours(pair->key, request->framework))
                 context_notice(run->context, "job %s's %s is not used: the plan sets it", job->name,
                                pair->key);
+}
+
+static const char *identity_of(const struct run *run)
+{
+    return own_lease_current(run->planning.own_lease)->run_identity;
+}
+
+// Once the run has its place in the queue, or its devices.
+static bool accept_run(void *owner, struct error *error)
+{
+    struct run *run = owner;
+    struct run_detachment *detachment = run->options->detachment;
+    bool detaches = detachment && !detachment->is_done;
+    if (!planner_accept(run->planner, &run->planning, detaches ? run->log_path : NULL, error))
+        return false;
+    own_lease_describe(run->planning.own_lease, run->planning.id, NULL);
+    return !detaches || run_detach(detachment, run->planning.id, run->log_path, error);
+}
+
+// Whoever detaches a run does not wait for its checks.
+static void on_reserved(void *owner)
+{
+    struct run *run = owner;
+    run->planning.id = planner_run_id(run->planner);
+    if (run->options->detachment && !run->failure.message)
+        accept_run(run, &run->failure);
+}
+
+static bool on_placed(struct run *run, const struct placement *placement, struct error *error)
+{
+    run->console.run_id = run->planning.id = placement->run_id;
+    if (run->failure.message) {
+        *error = run->failure;
+        return false;
+    }
+    return run->line || run->options->plan.dry_run || accept_run(run, error);
 }
 
 static void on_drain(void *run, const struct device_check *check)
@@ -61,7 +107,8 @@ static enum launch_end open_launch(struct run *run, const struct placement *plac
     launch->environment = (struct environment){.arena = arena,
                                                .tasks = &launch->tasks,
                                                .from_gpus_option = run->options->from_gpus_option,
-                                               .attempt = placement->attempt};
+                                               .attempt = placement->attempt,
+                                               .given = run->options->env};
     if (!tasks_list(arena, placement, placement->plan.request->framework, &run->options->command,
                     &launch->tasks, error))
         return LAUNCH_FAILED;
@@ -80,31 +127,57 @@ static enum launch_end open_launch(struct run *run, const struct placement *plac
 
 // If this fails the hold still ends, as soon as a command sees that the run is over. The tasks'
 // exit status matters more.
-static void record_end(struct run *run, struct attempt_end end)
+static void record_end(struct run *run, struct attempt_end end, bool waits_again)
 {
     struct error error = {.arena = run->context->arena};
     own_lease_empty(run->planning.own_lease); // the store may keep the record waiting
-    if (planner_end_run(run->planner, &end, &error))
+    if ((waits_again ? planner_wait_again : planner_end_run)(run->planner, &end, &error))
         return;
     error_note(&error, "how run %jd ended is not recorded", (intmax_t)run->planning.id);
     run->context->on_warning(&error);
+}
+
+// So that `logs` finds the files of --log-dir, where the run has no other log.
+static void record_log_folder(struct run *run)
+{
+    const char *folder = run->console.logs ? task_logs_folder(run->console.logs) : NULL;
+    if (!folder || run->log_path || run->line)
+        return;
+    struct error error = {.arena = run->context->arena};
+    char here[PATH_MAX];
+    bool is_relative = *folder != '/' && getcwd(here, sizeof here);
+    run->log_path =
+        text_format(error.arena, "%s%s%s", is_relative ? here : "", is_relative ? "/" : "", folder);
+    if (!planner_accept(run->planner, &run->planning, run->log_path, &error))
+        run->context->on_warning(&error);
+}
+
+static void on_step(void *owner)
+{
+    struct run *run = owner;
+    planner_keep_alive(run->planner);
+    record_log_folder(run);
 }
 
 static void follow(struct run *run)
 {
     if (run->line)
         run->line->on_started(run->line->owner);
+    if (run->rules->time_seconds > 0)
+        run->console.time_up_at = clock_seconds() + (double)run->rules->time_seconds;
     run->planning.check = check_by_route;
-    struct attempt_end end =
-        recovery_follow(&run->launch, (struct recovery_options){run->planner, &run->unusable,
-                                                                &run->options->command});
+    struct attempt_end end = recovery_follow(
+        &run->launch, (struct recovery_options){run->planner, &run->unusable,
+                                                &run->options->command, on_step, run});
     run->planning.check = NULL;
-    run->status = end.exit_status;
+    run->outcome = (struct run_outcome){end.exit_status, .outcome = end.outcome};
     if (run->line) {
         own_lease_empty(run->planning.own_lease);
         planner_end_run_later(run->planner, &end);
     } else {
-        record_end(run, end);
+        record_end(run, end, false);
+        console_flush_logs(&run->console);
+        record_log_folder(run);
     }
 }
 
@@ -138,24 +211,27 @@ static enum launch_end launch_placement(struct run *run, struct placement *place
 
 static bool place_and_launch(struct run *run, struct error *error)
 {
-    enum launch_end end = LAUNCH_ELSEWHERE;
-    do {
+    for (;;) {
         struct placement placement;
         if (!waiting_place(&run->waiting, &placement, error))
             return false;
-        if (!run->planning.id)
-            run->console.run_id = run->planning.id = placement.id;
-        end = launch_placement(run, &placement, error);
+        enum launch_end end = on_placed(run, &placement, error)
+                                  ? launch_placement(run, &placement, error)
+                                  : LAUNCH_FAILED;
         if (run->options->plan.dry_run)
-            break;
-        if (end == LAUNCH_RAN)
+            return end == LAUNCH_RAN;
+        if (end == LAUNCH_RAN) {
             follow(run);
-        else
-            record_end(
-                run, (struct attempt_end){ATTEMPT_FAILED, RUN_FAILED, .evidence = error->message});
-    } while (end == LAUNCH_ELSEWHERE && error->status == STATUS_NO_PLAN &&
-             run->options->wait_seconds);
-    return end == LAUNCH_RAN;
+            return true;
+        }
+        bool waits_again = end == LAUNCH_ELSEWHERE && error->status == STATUS_NO_PLAN &&
+                           run->options->wait_seconds;
+        record_end(run,
+                   (struct attempt_end){ATTEMPT_FAILED, RUN_FAILED, .evidence = error->message},
+                   waits_again);
+        if (!waits_again)
+            return false;
+    }
 }
 
 static void tell_of_unusable_hosts(struct run *run, bool has_failed)
@@ -182,16 +258,25 @@ static bool prepare(struct run *run, struct error *error)
     run->planning.on_drain = on_drain;
     run->planning.context = run;
     run->planning.given_command = run->options->command;
-    return run->options->plan.dry_run ||
-           ((run->planning.command = command_text(arena, request, &run->options->command, error)) &&
-            console_prepare(&run->console, request, run->rules, error) &&
-            (run->line || (run->planning.own_lease = own_lease_new(arena, error))));
+    if (!orders_check_given(&run->options->env, request->framework, error))
+        return false;
+    if (run->options->plan.dry_run)
+        return true;
+    if (!(run->planning.command = command_text(arena, request, &run->options->command, error)) ||
+        !multiplexers_check(run->context, request, &run->options->command, error) ||
+        !console_prepare(&run->console, request, run->rules, error) ||
+        !(run->line || (run->planning.own_lease = own_lease_new(arena, error))))
+        return false;
+    run->console.cancel_value = console_cancel_value(run_identity_number(identity_of(run)));
+    return run->line || !run->options->detachment ||
+           (run->log_path = run_log_path(run->context, identity_of(run), error));
 }
 
 static bool run_to_end(struct run *run, struct error *error)
 {
     int64_t seconds = run->options->wait_seconds;
-    run->console = (struct run_console){run->context, &run->options->listener, .run_id = run->planning.id};
+    run->console =
+        (struct run_console){run->context, &run->options->listener, .run_id = run->planning.id};
     run->waiting.context = run->context;
     run->waiting.planner = run->planner;
     run->waiting.planning = &run->planning;
@@ -202,9 +287,11 @@ static bool run_to_end(struct run *run, struct error *error)
         run->rules->progress && progress_compile(run->rules->progress, &run->progress, error);
     bool ok =
         (compiled || !run->rules->progress) && prepare(run, error) && place_and_launch(run, error);
-    tell_of_unusable_hosts(run, !ok || run->status);
+    tell_of_unusable_hosts(run, !ok || run->outcome.status);
     if (compiled)
         regfree(&run->progress);
+    if (!ok)
+        run->outcome.outcome = ATTEMPT_FAILED;
     return ok;
 }
 
@@ -217,15 +304,27 @@ bool run_request(struct context *context, const struct run_options *options,
         return false;
     if (!runs)
         return true;
-    struct run run = {context, options, .planner = planner_open(context, &options->plan, error)};
+    struct run run = {
+        context,
+        options,
+        planner_open(context, &options->plan, error),
+        .planning = {.on_reserved = on_reserved, .owner = &run},
+        .waiting = {.on_queued = accept_run, .owner = &run},
+        .failure.arena = context->arena,
+    };
     if (!run.planner)
         return false;
     bool ok = run_to_end(&run, error);
+    if (!ok && run.planning.id) {
+        own_lease_empty(run.planning.own_lease);
+        planner_end_waiting(run.planner, &run.planning, RUN_FAILED, error);
+    }
     if (run.planning.own_lease)
         own_lease_drop(run.planning.own_lease);
     planner_close(run.planner);
     console_close(&run.console); // a slow reader keeps no device held
-    *outcome = (struct run_outcome){run.status, run.console.interrupted};
+    *outcome = run.outcome;
+    outcome->interrupted = run.console.interrupted;
     return ok;
 }
 
@@ -239,12 +338,13 @@ bool run_one_line(struct context *context, const struct run_options *options,
         line,
         .planning = {line->own_lease, line->id, .on_reserved = line->on_reserved,
                      .owner = line->owner},
-        .waiting = {.on_queued = line->on_queued, .owner = line->owner},
+        .waiting = {.is_quiet = true, .on_queued = line->on_queued, .owner = line->owner},
     };
     bool ok = run_to_end(&run, error);
     if (run.console.output && !output_queue_state(run.console.output, false).is_empty)
         planner_record_last_end(run.planner); // a slow reader keeps no device held
     console_close(&run.console);
-    *outcome = (struct run_outcome){run.status, run.console.interrupted};
+    *outcome = run.outcome;
+    outcome->interrupted = run.console.interrupted;
     return ok;
 }

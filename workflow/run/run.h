@@ -1,7 +1,9 @@
 // `dpengine run`: plan, launch, and release when the last process has gone.
 #pragma once
 
+#include "engine/attempt.h"
 #include "workflow/plan/plan.h"
+#include "workflow/run/detach.h"
 #include "workflow/run/listener.h"
 #include "workflow/run/waiting.h"
 
@@ -11,15 +13,17 @@ struct run_options {
     bool from_gpus_option; // the request stands for `--gpus N`
     int64_t wait_seconds;
     bool detach;
-    const char *each;      // the path of a sweep's file, or NULL
-    uint32_t most_at_once; // of a sweep's lines; 0 for no limit
-    struct strings env;    // NAME or NAME=VALUE, as typed
+    struct run_detachment *detachment; // NULL unless it is to be detached
+    const char *each;                  // the path of a sweep's file, or NULL
+    uint32_t most_at_once;             // of a sweep's lines; 0 for no limit
+    struct strings env;                // NAME or NAME=VALUE, as typed
     struct run_listener listener;
 };
 
 struct run_outcome {
     int status;       // of the first task to fail
     bool interrupted; // this process had a SIGINT, and passed it on
+    enum attempt_outcome outcome;
 };
 
 // Tasks' failures are not this function's.

@@ -10,9 +10,11 @@
 #include "os/guard.h"
 #include "os/signal_witness.h"
 #include "report/error.h"
+#include "workflow/holds/run_identity.h"
+#include "workflow/run/multiplexers.h"
 #include "workflow/slurm/clients.h"
 
-enum { GRACE_SECONDS = 10, LEFTOVER_NOTICE_SECONDS = 2, PAIRING_SECONDS = 2, READ_SIZE = 1 << 16 };
+enum { LEFTOVER_NOTICE_SECONDS = 2, PAIRING_SECONDS = 2, READ_SIZE = 1 << 16 };
 
 struct task_process {
     uint32_t number;
@@ -232,6 +234,13 @@ static void reap(struct supervisor *supervisor)
     }
 }
 
+// A task may end by detaching the next run, which waits for this one's devices.
+static bool leads_another_run(pid_t pid)
+{
+    uint64_t number = getsid(pid) == pid ? run_number_of_process(pid) : 0;
+    return number && number != run_number_of_process(getpid());
+}
+
 static void list_leftovers(struct supervisor *supervisor)
 {
     supervisor->listed.count = 0;
@@ -242,7 +251,7 @@ static void list_leftovers(struct supervisor *supervisor)
             is_known |= leftover->pid == *pid;
         LIST_EACH (older, &supervisor->older_children)
             is_known |= *older == *pid;
-        if (!is_known)
+        if (!is_known && !leads_another_run(*pid))
             LIST_ADD(supervisor->arena, &supervisor->leftovers,
                      (struct child){.pid = *pid, .state = CHILD_RUNNING});
     }
@@ -285,13 +294,14 @@ void supervisor_stop(struct supervisor *supervisor, uint32_t number)
         tell(supervisor, number, TASK_IS_GONE, 0);
     if (!task || task->kill_at)
         return;
-    double when = supervisor->asked_to_end_at ? supervisor->asked_to_end_at + GRACE_SECONDS : 0;
-    task->kill_at = MAX(when, clock_seconds()) + GRACE_SECONDS;
+    double when =
+        supervisor->asked_to_end_at ? supervisor->asked_to_end_at + STOP_GRACE_SECONDS : 0;
+    task->kill_at = MAX(when, clock_seconds()) + STOP_GRACE_SECONDS;
     supervisor->has_new_stop = true;
     if (task->child.state != CHILD_RUNNING)
         return;
     enum process_condition condition = process_tree_condition(task->child.pid);
-    child_stop_at(&task->child, when, GRACE_SECONDS);
+    child_stop_at(&task->child, when, STOP_GRACE_SECONDS);
     supervisor->cut_short = true;
     if (condition != PROCESS_USUAL)
         tell(supervisor, number, condition == PROCESS_STUCK ? TASK_IS_STUCK : TASK_IS_SUSPENDED, 0);
@@ -310,6 +320,19 @@ void supervisor_stop_all(struct supervisor *supervisor, bool at_once)
     }
 }
 
+static const char *leftovers_notice(const struct supervisor *supervisor)
+{
+    LIST_EACH (leftover, &supervisor->leftovers) {
+        const char *notice = multiplexer_server_notice(supervisor->arena, leftover->pid);
+        if (notice)
+            return notice;
+    }
+    return text_format(supervisor->arena,
+                       "the devices stay held for process %d, which a task left running; Ctrl-C or "
+                       "`dpengine cancel` stops it",
+                       supervisor->leftovers.items[0].pid);
+}
+
 // They are waited for, unless the run was cut short. Then they share one grace period, so that
 // killing a parent does not start another for its children.
 static void handle_leftovers(struct supervisor *supervisor)
@@ -325,17 +348,13 @@ static void handle_leftovers(struct supervisor *supervisor)
             relay_unread(supervisor, task);
     } else if (supervisor->cut_short) {
         supervisor->notice_at = INFINITY;
-        supervisor->kill_leftovers_at = MIN(supervisor->kill_leftovers_at, now + GRACE_SECONDS);
+        supervisor->kill_leftovers_at =
+            MIN(supervisor->kill_leftovers_at, now + STOP_GRACE_SECONDS);
         LIST_EACH (leftover, &supervisor->leftovers)
             child_stop_at(leftover, now, supervisor->kill_leftovers_at - now);
     } else if (now >= supervisor->notice_at) {
         supervisor->notice_at = INFINITY;
-        supervisor->listener.on_notice(
-            supervisor->listener.context,
-            text_format(supervisor->arena,
-                        "the devices stay held for process %d, which a task left running; Ctrl-C "
-                        "stops it",
-                        supervisor->leftovers.items[0].pid));
+        supervisor->listener.on_notice(supervisor->listener.context, leftovers_notice(supervisor));
     }
 }
 

@@ -31,6 +31,9 @@ struct task_listener {
     void (*on_notice)(void *context, const char *notice);
 };
 
+// From SIGTERM to SIGKILL.
+enum { STOP_GRACE_SECONDS = 10 };
+
 struct supervisor;
 
 // An `attached` supervisor has one task, which shares this process's streams, terminal and process

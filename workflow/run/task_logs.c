@@ -280,6 +280,11 @@ const char *task_logs_advance(struct task_logs *logs, struct arena *arena)
     return NULL;
 }
 
+const char *task_logs_folder(const struct task_logs *logs)
+{
+    return logs->has_run_folder ? logs->run_folder : NULL;
+}
+
 const char *task_logs_close(struct task_logs *logs, struct arena *arena)
 {
     uint64_t lost = logs->lines_added - logs->lines_written;

@@ -20,6 +20,8 @@ void task_logs_add(struct task_logs *logs, uint32_t task, const char *source, co
 // Hands lines to the thread, which sends a SIGCHLD when it is ready for more. Returns something
 // that the user has not been told yet, or NULL.
 const char *task_logs_advance(struct task_logs *logs, struct arena *arena);
+// The run's own folder; NULL until the thread has made it.
+const char *task_logs_folder(const struct task_logs *logs);
 // Whether there are lines to write, and the disk still answers.
 bool task_logs_are_busy(struct task_logs *logs);
 // Returns what to tell the user of lines that were not written, or NULL.

@@ -1,0 +1,21 @@
+// A run's record while it has no placement. Each function but the first two is a transaction of
+// its own.
+#pragma once
+
+#include "workflow/plan/plan.h"
+
+// Inside the transaction that reserves a run's devices, so that it can be cancelled while they are
+// checked, at the cost of no commit. It does nothing for a plan, or a run that has an id.
+bool planner_accept_with_reservation(struct planner *planner, struct error *error);
+// That of the run which is being placed; 0 if it has none yet.
+int64_t planner_run_id(const struct planner *planner);
+
+// Gives the run an id, unless it has one. `log_path` is recorded unless it is NULL.
+bool planner_accept(struct planner *planner, struct plan_run *run, const char *log_path,
+                    struct error *error);
+// Ends a run that is still waiting as never placed, for the reason in `failure`.
+void planner_end_waiting(struct planner *planner, const struct plan_run *run, int exit_status,
+                         const struct error *failure);
+// Ends the placement of a run whose tasks could not start on it. The run waits for another.
+bool planner_wait_again(struct planner *planner, const struct attempt_end *end,
+                        struct error *error);
