@@ -3,7 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
-// A report's messages. One of the last two ends it.
+// A report's messages. One of the last two ends it, and its NUMBER is `has_changed`.
 enum part {
     PART_START = 'B',
     PART_SURVEY = 'S',
@@ -39,7 +39,7 @@ void box_report_write(struct text *lines, const struct box_report *report, bool 
                              marker->ended_by ? marker->ended_by : "", marker_text(arena, marker)));
     if (report->refusal)
         add_part(lines, PART_REFUSAL, (uint32_t)(report->taken_gpu + 1), report->refusal);
-    add_part(lines, was_asked_for ? PART_ANSWER : PART_NEWS, 0, NULL);
+    add_part(lines, was_asked_for ? PART_ANSWER : PART_NEWS, report->has_changed, NULL);
 }
 
 static const char *take_line(struct arena *arena, const char **text)
@@ -89,9 +89,9 @@ enum box_report_step box_report_read(struct arena *arena, const struct message *
     case PART_START:
         return BOX_REPORT_STARTED;
     case PART_ANSWER:
-        return BOX_REPORT_ANSWERS;
     case PART_NEWS:
-        return BOX_REPORT_IS_NEWS;
+        report->has_changed = message->number;
+        return (enum part)message->verb == PART_ANSWER ? BOX_REPORT_ANSWERS : BOX_REPORT_IS_NEWS;
     case PART_SURVEY:
         is_read = read_survey(arena, message->bytes, report);
         break;

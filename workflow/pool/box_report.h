@@ -30,6 +30,7 @@ struct box_report {
     // The entry's GPUs that are kept for runs ahead of it, under the name of the first of those.
     struct lease kept;
     uint32_t runs_ahead;
+    bool has_changed; // there may be other room than at the last report
     // As markers_read gives them. Those of the user who logged in have this process's user id.
     struct markers markers;
 };

@@ -91,6 +91,7 @@ void pool_log_out(struct pool *pool, uint32_t host)
     }
     forget_report(pool, host);
     pool->boxes.items[host].why_silent = NULL;
+    pool->boxes.items[host].request = 0;
     arena_free(&login->next_arena);
     arena_free(&login->arena);
     *login = (struct login){.retry_seconds = login->retry_seconds};
@@ -157,6 +158,7 @@ void pool_ask(struct pool *pool, uint32_t host, enum proxy_verb verb, const char
     struct message message = message_of_text(0, (enum verb)verb, 0, text);
     channel_send(&login->channel, &message);
     channel_flush(&login->channel);
+    pool->boxes.items[host].request = verb;
     if (!login->reports_due++)
         login->deadline = clock_seconds() + (double)pool->timeout;
 }
@@ -178,7 +180,7 @@ static void accept_report(struct pool *pool, uint32_t host, bool was_asked_for)
     login->reports_due -= was_asked_for && login->reports_due;
     login->deadline = clock_seconds() + (double)pool->timeout;
     login->retry_seconds = 0;
-    box->has_news = true;
+    box->has_news |= login->report.has_changed || box->why_silent;
     box->why_silent = NULL;
     box->report = &login->report;
     box->survey = login->report.survey;
@@ -212,6 +214,7 @@ static void note_end_of_login(struct pool *pool, uint32_t host)
     // A proxy leaves if it hears nothing for long, and a box may have been restarted.
     if (!login->reports_due) {
         pool_log_out(pool, host);
+        pool->boxes.items[host].has_news = true;
         return;
     }
     const char *noise = text_string(&login->noise);
@@ -270,6 +273,12 @@ static void serve_until(struct pool *pool, double deadline)
 void pool_serve(struct pool *pool)
 {
     serve_until(pool, 0);
+}
+
+void pool_forget_news(struct pool *pool)
+{
+    LIST_EACH (box, &pool->boxes)
+        box->has_news = false;
 }
 
 static size_t count_answering(const struct pool *pool)

@@ -16,7 +16,8 @@ struct box {
     const struct survey *survey;
     const struct box_report *report;
     const char *why_silent; // set if it has failed to answer, to follow "lab2 did not answer: "
-    bool has_news;          // a report has come; whoever acts on it clears this
+    enum proxy_verb request; // the last that it was sent in this login; 0 if none
+    bool has_news;           // since pool_forget_news, it has reported a change or come back
 };
 
 struct boxes {
@@ -58,5 +59,6 @@ void pool_log_out(struct pool *pool, uint32_t host);
 // also readable at the clock_seconds() given here, which may be INFINITY.
 int pool_descriptor(struct pool *pool, double wake_at);
 void pool_serve(struct pool *pool);
+void pool_forget_news(struct pool *pool);
 // When a silent box may be tried again; INFINITY for any other.
 double pool_retry_time(const struct pool *pool, uint32_t host);

@@ -74,7 +74,7 @@ static bool add_survey(struct proxy *proxy, struct box_report *report, struct er
         return false;
     survey->problem = proxy->problem;
     report->survey = survey;
-    proxy_lease_find_kept(&proxy->lease, &survey->leases, report);
+    proxy_lease_find_kept(&proxy->lease, proxy->context.arena, &survey->leases, report);
     return true;
 }
 
@@ -160,7 +160,8 @@ static void report_on(struct proxy *proxy, const struct message *request)
     if (!add_survey(proxy, &report, &error) || !markers_read(&arena, &report.markers, &error))
         report = (struct box_report){error.message, .taken_gpu = NO_GPU};
     uint64_t digest = report.survey ? digest_of(&arena, &report) : 0;
-    if (request || digest != proxy->reported) {
+    report.has_changed = report.survey && digest != proxy->reported;
+    if (request || report.has_changed) {
         box_report_write(&lines, &report, request);
         send_lines(&lines);
     }

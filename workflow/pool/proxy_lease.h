@@ -10,12 +10,13 @@
 struct proxy_lease {
     struct arena arena; // lasts for one run
     struct own_lease *own;
-    struct arena entry_arena;
-    struct lease entry; // what the run could use here
-    struct lease kept;  // as in a box_report. Once the run has a lease, these two stay as they were.
+    const char *entry_text;
+    struct lease entry;      // what the run could use here
+    struct queue_wait *wait; // NULL unless it is in the queue
+    // As in a box_report. Once the run has a lease, they stay as they were before it.
+    bool has_lease;
+    struct lease kept;
     uint32_t runs_ahead;
-    bool has_lease, is_queued;
-    struct queue_wait wait;
 };
 
 // Notes what a run could use here, and with `queues` gives it a place in the queue. The text is a
@@ -28,7 +29,7 @@ bool proxy_lease_take(struct proxy_lease *lease, const char *text, int32_t *take
 void proxy_lease_drop(struct proxy_lease *lease);
 
 // Fills in the report's `kept` and `runs_ahead`.
-void proxy_lease_find_kept(struct proxy_lease *lease, const struct leases *leases,
+void proxy_lease_find_kept(const struct proxy_lease *lease, struct arena *arena, const struct leases *leases,
                            struct box_report *report);
 // As queue_wait_descriptor and queue_wait_is_turn; -1 unless it is in the queue.
 int proxy_lease_descriptor(struct proxy_lease *lease);
