@@ -99,3 +99,12 @@ struct moves rank_map_moves(struct arena *arena, const struct rank_map *before,
             add_moves(arena, &moves, before->items[j].name, &before->items[j], NULL);
     return moves;
 }
+
+bool rank_map_has(const struct rank_map *rank_map, struct device_ref gpu)
+{
+    LIST_EACH (job, rank_map)
+        for (size_t i = 0; i < (size_t)job->replicas * job->ranks; i++)
+            if (device_ref_same(job->devices[i], gpu))
+                return true;
+    return false;
+}

@@ -29,6 +29,7 @@ struct rank_map rank_map_of_plan(struct arena *arena, const struct plan *plan);
 const struct rank_map_job *const *rank_map_match_jobs(struct arena *arena,
                                                       const struct rank_map *rank_map,
                                                       const struct request *request);
+bool rank_map_has(const struct rank_map *rank_map, struct device_ref gpu);
 // Gives each host the spelling that the cluster has for it.
 void rank_map_respell(struct rank_map *rank_map, const struct cluster *cluster);
 // Ranks are matched by job name, replica and rank.

@@ -11,6 +11,7 @@
 #include "workflow/audit/drain_target.h"
 #include "workflow/audit/pool_markers.h"
 #include "workflow/holds/marker_sync.h"
+#include "workflow/holds/queue_wake.h"
 
 enum { MOST_NOTICES = 20 };
 
@@ -285,6 +286,8 @@ bool resume_devices(const struct context *context, const struct strings *devices
     finish(&change, resumed ? "its own users may still see the drain; once it answers, type this "
                               "command again"
                             : NULL);
+    if (resumed)
+        queue_wake();
     if (resumed)
         *result = result_of(&change);
     return resumed;

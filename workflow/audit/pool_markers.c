@@ -6,6 +6,7 @@
 #include "engine/host_name.h"
 #include "store/history.h"
 #include "workflow/holds/lease.h"
+#include "workflow/holds/queue_wake.h"
 #include "workflow/pool/default_cluster.h"
 
 // Loads the placement only if it may be on a pool, since that takes a while for a large one.
@@ -111,6 +112,8 @@ bool pool_markers_release_named(const struct context *context, const char *ref, 
             return false;
         add_once(arena, &ended, marker);
     }
+    if (here.count)
+        queue_wake();
     const struct cluster *cluster = default_pool_read(context);
     struct pool *pool = cluster ? pool_open(context, cluster, error) : NULL;
     bool is_ended = !cluster || (pool && end_on_boxes(context, pool, ref, force, &ended, error));

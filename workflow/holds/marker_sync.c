@@ -8,6 +8,7 @@
 #include "store/held_plans.h"
 #include "store/placements.h"
 #include "workflow/holds/liveness.h"
+#include "workflow/holds/queue_wake.h"
 
 enum { LONGEST_REASON = 4096 };
 
@@ -236,7 +237,8 @@ static bool sort_out(struct settling *settling, bool writing, struct error *erro
             is_spent = marker->owner == geteuid() && ends_nothing(&markers, marker);
         else if (!judge(settling, marker, writing, &is_spent, error))
             return false;
-        if (is_spent)
+        // Another user's marker can only be ended.
+        if (is_spent && (marker->owner == geteuid() || marker_binds(marker)))
             LIST_ADD(settling->arena, &settling->spent, *marker);
     }
     // What stands gets a marker with the store's new path before it loses that with the old one.
@@ -257,12 +259,18 @@ void markers_settle(const struct context *context, struct store *store, bool may
     struct settling settling = {context, &arena, .store = store};
     struct error error = {.arena = &arena};
     struct markers markers;
+    bool has_freed = false;
     if (markers_read(&arena, &markers, &error) && markers.count &&
         find_spent(&settling, may_write, &error))
-        LIST_EACH (marker, &settling.spent)
-            if (!marker_take_down(&arena, marker, &error))
+        LIST_EACH (marker, &settling.spent) {
+            bool is_down = marker_take_down(&arena, marker, &error);
+            if (!is_down)
                 context->on_warning(&error);
+            has_freed |= is_down && marker->kind != MARKER_END;
+        }
     store_rollback(store);
+    if (has_freed)
+        queue_wake();
     arena_free(&arena);
 }
 

@@ -39,6 +39,19 @@ static void add_leases(struct arena *arena, const struct occupancy_query *query,
     }
 }
 
+static void add_endless(const struct occupancy *occupancy, struct usage *endless)
+{
+    LIST_EACH (lease, &occupancy->leases) {
+        if (lease->marker && lease->marker->kind == MARKER_DRAIN)
+            drain_add_to_usage(&lease->marker->drain, endless);
+        else if (lease->marker && !lease->marker->expires_at)
+            lease_add_to_usage(lease, endless, 0);
+    }
+    LIST_EACH (obstacle, &occupancy->obstacles)
+        if (obstacle->kind == OBSTACLE_FAULT || obstacle->kind == OBSTACLE_SPLIT)
+            usage_block(endless, obstacle->gpu, BLOCK_BUSY);
+}
+
 bool occupancy_read_endless(const struct occupancy_query *query, const struct occupancy *occupancy,
                             struct usage *endless, struct error *error)
 {
@@ -49,15 +62,7 @@ bool occupancy_read_endless(const struct occupancy_query *query, const struct oc
         return false;
     LIST_EACH (drain, &drains)
         drain_add_to_usage(drain, endless);
-    LIST_EACH (lease, &occupancy->leases) {
-        if (lease->marker && lease->marker->kind == MARKER_DRAIN)
-            drain_add_to_usage(&lease->marker->drain, endless);
-        else if (lease->marker && !lease->marker->expires_at)
-            lease_add_to_usage(lease, endless, 0);
-    }
-    LIST_EACH (obstacle, &occupancy->obstacles)
-        if (obstacle->kind == OBSTACLE_FAULT || obstacle->kind == OBSTACLE_SPLIT)
-            usage_block(endless, obstacle->gpu, BLOCK_BUSY);
+    add_endless(occupancy, endless);
     return true;
 }
 
@@ -106,4 +111,21 @@ bool occupancy_read(struct arena *arena, const struct occupancy_query *query,
     obstacles_add(arena, query, &leases, &found);
     *occupancy = found;
     return true;
+}
+
+struct occupancy occupancy_add_box(struct arena *arena, const struct occupancy_query *query,
+                                   struct usage *usage, struct usage *endless)
+{
+    const struct cluster *cluster = usage->cluster;
+    struct occupancy found = {.usage = usage};
+    usage->cluster = query->cluster;
+    add_leases(arena, query, query->leases, &found);
+    obstacles_add(arena, query, query->leases, &found);
+    usage->cluster = cluster;
+    if (endless) {
+        endless->cluster = query->cluster;
+        add_endless(&found, endless);
+        endless->cluster = cluster;
+    }
+    return found;
 }

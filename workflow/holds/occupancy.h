@@ -58,6 +58,12 @@ bool occupancy_read(struct arena *arena, const struct occupancy_query *query,
 bool occupancy_read_endless(const struct occupancy_query *query, const struct occupancy *occupancy,
                             struct usage *endless, struct error *error);
 
+// Adds to `usage`, which has the store's part, what another box of a pool has reported as the
+// query's `leases` and `machine`. That box is the local host of the query's cluster. `endless` may
+// be NULL.
+struct occupancy occupancy_add_box(struct arena *arena, const struct occupancy_query *query,
+                                   struct usage *usage, struct usage *endless);
+
 // The last step of occupancy_read. `leases` are all of this machine's.
 void obstacles_add(struct arena *arena, const struct occupancy_query *query,
                    const struct leases *leases, struct occupancy *occupancy);

@@ -232,15 +232,6 @@ bool queue_shuts_out(struct arena *arena, const struct leases *sorted, const str
     return false;
 }
 
-static bool rank_map_has(const struct rank_map *rank_map, struct device_ref gpu)
-{
-    LIST_EACH (job, rank_map)
-        for (size_t i = 0; i < (size_t)job->replicas * job->ranks; i++)
-            if (device_ref_same(job->devices[i], gpu))
-                return true;
-    return false;
-}
-
 // Blocks the GPUs that both entries name, and tells whether there were any.
 static bool yield_gpus(const struct lease *own, const struct lease *earlier,
                        const struct rank_map *kept, struct usage *usage)

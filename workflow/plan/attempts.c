@@ -10,7 +10,7 @@
 #include "store/attempts.h"
 #include "store/checks.h"
 #include "workflow/check/verdicts.h"
-#include "workflow/plan/planner.h"
+#include "workflow/plan/boxes.h"
 
 enum { LONGEST_RECORD = 8192 };
 enum { ALIVE_SECONDS = 60, ALIVE_RETRY_SECONDS = 5 };
@@ -283,6 +283,15 @@ static bool restart_in_place(struct planner *planner, bool *restarted, struct er
     return *restarted;
 }
 
+static bool find_other_plan(struct planner *planner, struct error *error)
+{
+    if (!planner->boxes)
+        return planner_solve(planner, error);
+    own_lease_unlock(planner->placing.lease);
+    boxes_ask_those_in_use(planner);
+    return boxes_choose(planner, planner_find_plan(planner, error), error);
+}
+
 static bool step(struct planner *planner, struct placement *placement, struct error *error)
 {
     bool restarted = false;
@@ -294,7 +303,7 @@ static bool step(struct planner *planner, struct placement *placement, struct er
         return true;
     }
     // As at first, a large plan is found without locking the store.
-    return store_commit(planner->store, error) && planner_solve(planner, error) &&
+    return store_commit(planner->store, error) && find_other_plan(planner, error) &&
            planner_check_and_record(planner, placement, error);
 }
 
@@ -320,5 +329,6 @@ bool planner_next_attempt(struct planner *planner, const struct attempt_end *end
     }
     planner_remember_host_faults(planner);
     planner->placing.restart = NULL;
+    boxes_close(planner);
     return started;
 }

@@ -60,6 +60,35 @@ static bool loses_nothing(const struct solve_input *input, const struct plan *ot
            plan_count_moves(other, input->previous) <= plan_count_moves(plan, input->previous);
 }
 
+static uint64_t count_on_lesser(const struct problem *problem, const struct plan *plan)
+{
+    uint64_t count = 0;
+    for (uint32_t j = 0; problem->gpu_classes && j < plan->request->jobs.count; j++) {
+        const struct job *job = &plan->request->jobs.items[j];
+        for (uint32_t i = 0; i < job->replicas * job->ranks; i++)
+            count += problem_is_lesser(problem, j, plan->jobs[j].devices[i]);
+    }
+    return count;
+}
+
+bool planner_could_do_better(struct planner *planner, struct usage *usage)
+{
+    const struct plan *plan = &planner->placing.plan;
+    const struct rank_map *previous = planner_ranks_to_keep(planner);
+    uint64_t on_lesser = count_on_lesser(planner->problem, plan);
+    size_t moves = plan_count_moves(plan, previous);
+    bool lacks_spares = plan->spares.count < plan->request->run.spares;
+    struct plan other;
+    if (!(plan->cost || plan->relaxed.count || on_lesser || moves || lacks_spares) ||
+        !planner_solve_for(planner, (struct solve_input){.usage = usage, .previous = previous},
+                           &other, &(struct error){.arena = &planner->arena}))
+        return false;
+    return other.relaxed.count < plan->relaxed.count ||
+           count_on_lesser(planner->problem, &other) < on_lesser ||
+           plan_count_moves(&other, previous) < moves || other.spares.count > plan->spares.count ||
+           score_compare(score_of_plan(&other), score_of_plan(plan)) < 0;
+}
+
 // Taking a host that nobody has started on leaves less room for large jobs.
 static uint32_t count_opened(const struct usage *usage, const bool *has_ranks)
 {

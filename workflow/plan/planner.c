@@ -11,6 +11,7 @@
 #include "workflow/check/verdicts.h"
 #include "workflow/holds/marker_sync.h"
 #include "workflow/plan/attempts.h"
+#include "workflow/plan/boxes.h"
 #include "workflow/plan/default_limits.h"
 #include "workflow/plan/local_host.h"
 #include "workflow/plan/overrides.h"
@@ -38,7 +39,7 @@ struct planner *planner_open(struct context *context, const struct plan_options 
     planner->store = context_store(context);
     planner->problem =
         problem_new(context->arena, planner->inputs.request, planner->inputs.cluster, error);
-    if (planner->problem && pods_release_finished(context, planner->store, planner->inputs.cluster,
+    if (planner->problem && boxes_open(planner, error) && pods_release_finished(context, planner->store, planner->inputs.cluster,
                                                   options->dry_run, error))
         return planner;
     if (error->status == STATUS_NO_PLAN)
@@ -49,6 +50,7 @@ struct planner *planner_open(struct context *context, const struct plan_options 
 
 void planner_close(struct planner *planner)
 {
+    boxes_close(planner);
     store_close(planner->store);
     arena_free(&planner->arena);
     arena_free(&planner->machine_arena);
@@ -121,6 +123,7 @@ static struct placement unrecorded_placement(struct planner *planner)
 static void tell_of_drains(struct planner *planner, const struct device_checks *to_drain)
 {
     const struct plan_run *run = &planner->placing.run;
+    box_markers_show_drains(planner->context, planner->store, planner->inputs.cluster, to_drain);
     LIST_EACH (check, to_drain) {
         context_notice(planner->context, "%s; it is now drained",
                        verdict_sentence(&planner->arena, check));
@@ -165,7 +168,8 @@ static bool record(struct planner *planner, struct placement *placement, struct 
          !store_end_attempt(planner->store, planner->current.id, restart->end, error)) ||
         !store_record(planner->store, placement, &recording, error) ||
         !publish(planner, recording.is_held_plan && footprint_of(&placement->plan).on_its_gpus,
-                 error))
+                 error) ||
+        !boxes_publish(planner, recording.is_held_plan ? &placement->plan : NULL, error))
         return false;
     if (planner->plan_lease)
         own_lease_drop(planner->plan_lease);
@@ -176,6 +180,7 @@ static bool record(struct planner *planner, struct placement *placement, struct 
     planner->arena_has_placement = true;
     if (placement->replaced_id)
         markers_settle(planner->context, planner->store, false);
+    boxes_after_record(planner);
     tell_of_drains(planner, &to_drain);
     return true;
 }
@@ -234,7 +239,7 @@ bool planner_commit_drains(struct planner *planner, const struct device_checks *
 {
     if (!verdicts_drain(&planner->arena, planner->store, planner->inputs.cluster, to_drain,
                         error) ||
-        (to_drain->count && !publish(planner, false, error)) ||
+        (to_drain->count && !(publish(planner, false, error) && boxes_publish(planner, NULL, error))) ||
         !store_commit(planner->store, error))
         return false;
     tell_of_drains(planner, to_drain);
@@ -257,6 +262,36 @@ static bool has_last_resort(const struct device_checks *checks)
     return false;
 }
 
+// Inside a writing transaction.
+static bool bring_up_to_date(struct planner *planner, bool must_revise, bool *changed,
+                             struct error *error)
+{
+    if ((must_revise || has_last_resort(&planner->placing.checks) ||
+         store_changed(planner->store)) &&
+        !planner_revise(planner, changed, error))
+        return false;
+    struct own_lease *own_lease = planner->placing.lease;
+    for (bool again = false; own_lease && own_lease_was_overtaken(own_lease); *changed |= again)
+        if (!planner_revise(planner, &again, error))
+            return false;
+    return true;
+}
+
+// Begins a writing transaction in which the plan fits. Other boxes are asked outside of one.
+static bool begin_round(struct planner *planner, bool found_bad, bool *changed, struct error *error)
+{
+    for (;; found_bad = false, *changed = true) {
+        if (!store_begin_writing(planner->store, error))
+            return false;
+        bool is_revised = false, found = bring_up_to_date(planner, found_bad, &is_revised, error);
+        *changed |= is_revised;
+        if (found && (!is_revised || boxes_have_granted(planner)))
+            return true;
+        if (!boxes_choose(planner, found, error))
+            return false;
+    }
+}
+
 bool planner_check_and_record(struct planner *planner, struct placement *placement,
                               struct error *error)
 {
@@ -264,16 +299,9 @@ bool planner_check_and_record(struct planner *planner, struct placement *placeme
     // A last check that finds nothing still needs a round to record its plan.
     for (int round = 0; round < MOST_ROUNDS + !found_bad; round++) {
         bool changed = false;
-        if (!store_begin_writing(planner->store, error))
-            return false;
-        if ((found_bad || has_last_resort(&planner->placing.checks) ||
-             store_changed(planner->store)) &&
-            !planner_revise(planner, &changed, error))
+        if (!begin_round(planner, found_bad, &changed, error))
             return false;
         struct own_lease *own_lease = planner->placing.lease;
-        for (bool again = false; own_lease && own_lease_was_overtaken(own_lease); changed |= again)
-            if (!planner_revise(planner, &again, error))
-                return false;
         if (own_lease && !own_lease_leave_queue(own_lease, error))
             return false;
         if ((is_checked && !changed) || !needs_check(planner))
@@ -300,8 +328,9 @@ static bool choose_lease(struct planner *planner, struct error *error)
     struct placing *placing = &planner->placing;
     const struct cluster *cluster = planner->inputs.cluster;
     placing->lease = placing->run.own_lease;
-    if (placing->lease || planner->options.dry_run || cluster->local_host == NO_HOST ||
-        !cluster_kind(cluster, cluster->local_host)->gpus->count)
+    bool has_gpus_here =
+        cluster->local_host != NO_HOST && cluster_kind(cluster, cluster->local_host)->gpus->count;
+    if (placing->lease || planner->options.dry_run || !(has_gpus_here || planner->boxes))
         return true;
     return (placing->lease = planner->plan_lease = own_lease_new(planner->context->arena, error));
 }
@@ -325,6 +354,12 @@ static bool end_last_and_place(struct planner *planner, struct placement *placem
     return true;
 }
 
+bool planner_find_plan(struct planner *planner, struct error *error)
+{
+    return store_begin_reading(planner->store, error) && planner_read_occupancy(planner, error) &&
+           store_commit(planner->store, error) && planner_solve(planner, error);
+}
+
 static bool place(struct planner *planner, struct placement *placement, struct error *error)
 {
     markers_settle(planner->context, planner->store, !planner->options.dry_run);
@@ -332,8 +367,8 @@ static bool place(struct planner *planner, struct placement *placement, struct e
         return false;
     if (planner->ended_placement)
         return end_last_and_place(planner, placement, error);
-    if (!store_begin_reading(planner->store, error) || !planner_read_occupancy(planner, error) ||
-        !store_commit(planner->store, error) || !planner_solve(planner, error))
+    boxes_begin(planner);
+    if (!boxes_choose(planner, planner_find_plan(planner, error), error))
         return false;
     if (!planner->options.dry_run)
         return planner_check_and_record(planner, placement, error);
@@ -408,6 +443,10 @@ bool planner_place(struct planner *planner, const struct plan_run *run, struct p
     if (error->status == STATUS_SYSTEM && planner->plan_lease) // its marker may be written already
         markers_settle(planner->context, planner->store, true);
     planner_give_up(planner, error);
+    if (run->will_retry && error->status == STATUS_NO_PLAN)
+        boxes_wait(planner);
+    else
+        planner_end_logins(planner, false);
     return false;
 }
 

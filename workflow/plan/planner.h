@@ -24,6 +24,14 @@ struct restart {
     const bool *closed; // hosts that only the other tasks may keep; NULL if there are none
 };
 
+// What a placing knows of a pool's other boxes: see boxes.h.
+struct boxes_seen {
+    struct occupancy *occupancies; // for each host that has reported
+    struct usage *hoped;           // as if those that have not were as the store says; or NULL
+    struct device_list refused;    // by the boxes themselves
+    double asked_at, found_at;     // when all were asked, and when a plan was first found after that
+};
+
 // One call of planner_place, or one step between attempts.
 struct placing {
     struct plan_run run;
@@ -47,6 +55,7 @@ struct placing {
     struct rank_map tried; // the ranks of the latest that was checked
     struct device_checks checks;
     uint32_t rounds_replacing;
+    struct boxes_seen boxes;
 };
 
 struct planner {
@@ -55,6 +64,7 @@ struct planner {
     struct inputs inputs;
     const struct problem *problem;
     struct store *store;
+    struct planner_boxes *boxes; // NULL unless the cluster is a pool with other boxes
     struct own_lease *plan_lease;
     struct arena arena; // holds `placing`, and is emptied for the next
     struct placing placing;
@@ -101,6 +111,12 @@ void planner_remember_host_faults(struct planner *planner);
 bool planner_read_occupancy(struct planner *planner, struct error *error);
 // Fills in `placing.plan`, and leases its GPUs for a run.
 bool planner_solve(struct planner *planner, struct error *error);
+// The ranks that are to stay where they are, if they can; NULL if there are none.
+const struct rank_map *planner_ranks_to_keep(const struct planner *planner);
+// Reads the occupancy and solves, in a transaction of their own.
+bool planner_find_plan(struct planner *planner, struct error *error);
+// Whether `usage` has room for a plan that the engine would prefer to `placing.plan`, packing aside.
+bool planner_could_do_better(struct planner *planner, struct usage *usage);
 // Solves for the input's usage, by default with the planner's problem, and adds the spares.
 bool planner_solve_for(struct planner *planner, struct solve_input input, struct plan *plan,
                        struct error *error);

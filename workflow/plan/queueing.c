@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "workflow/holds/marker_sync.h"
-#include "workflow/plan/planner.h"
+#include "workflow/plan/boxes.h"
 
 static uint64_t hash_text(const char *text)
 {
@@ -40,6 +40,7 @@ bool planner_join_queue(struct planner *planner, struct error *error)
         !planner_solve_for(planner, (struct solve_input){.usage = placing->endless},
                            &(struct plan){0}, &(struct error){.arena = &planner->arena});
     queue_entry_cede(&planner->arena, &entry, planner->problem, placing->endless);
+    boxes_cede_if_stuck(planner, planner->inputs.cluster->local_host, &entry);
     return own_lease_queue(placing->lease, &entry, error);
 }
 
@@ -60,6 +61,7 @@ static bool trial_finds_room(struct planner *trial, bool doubts_faults)
     struct placing *placing = &trial->placing;
     struct error error = {.arena = &trial->arena};
     markers_settle(trial->context, trial->store, true);
+    boxes_begin(trial);
     if (!store_begin_reading(trial->store, &error) || !planner_read_occupancy(trial, &error) ||
         !store_commit(trial->store, &error))
         return error.status != STATUS_NO_PLAN;
@@ -82,6 +84,8 @@ bool planner_may_have_room(struct planner *planner, const struct plan_run *run, 
     trial.placing = (struct placing){.run = *run, .lease = run->own_lease};
     bool has_room = trial_finds_room(&trial, doubts_faults);
     own_lease_unlock(run->own_lease);
+    if (!has_room)
+        boxes_wait(&trial);
     store_close(trial.store);
     arena_free(&trial.arena);
     return has_room;

@@ -3,7 +3,7 @@
 
 #include "store/attempts.h"
 #include "workflow/check/verdicts.h"
-#include "workflow/plan/planner.h"
+#include "workflow/plan/boxes.h"
 #include "workflow/plan/queueing.h"
 
 enum { MOST_DEVICES_TOLD = 8 };
@@ -53,7 +53,7 @@ static bool read_predecessor(struct planner *planner, struct predecessor *predec
     rank_map_respell(&predecessor->rank_map, inputs->cluster);
     if (inputs->request->run.spares && !read_spares(planner, predecessor, error))
         return false;
-    if (inputs->machine || inputs->cluster->pods)
+    if (inputs->machine || inputs->cluster->pods || planner->boxes)
         predecessor->gpus =
             gpus_of_rank_map(&planner->arena, inputs->cluster, &predecessor->rank_map);
     if (inputs->machine)
@@ -107,13 +107,14 @@ static bool find_predecessor(struct planner *planner, struct error *error)
             return false;
         predecessor->id = 0; // it has ended, so is not replaced
     }
+    if (predecessor->gpus)
+        predecessor->in_use |= boxes_have_own_process(planner, predecessor->gpus);
     if (is_run && predecessor->in_use)
         *predecessor = (struct predecessor){0};
     return true;
 }
 
-// The ranks that are to stay where they are, if they can.
-static const struct rank_map *ranks_to_keep(const struct planner *planner)
+const struct rank_map *planner_ranks_to_keep(const struct planner *planner)
 {
     const struct placing *placing = &planner->placing;
     if (placing->restart)
@@ -228,9 +229,11 @@ bool planner_read_occupancy(struct planner *planner, struct error *error)
         return false;
     // A run that has started does not queue again.
     bool queues = placing->run.own_lease && !placing->restart;
-    if (queues)
+    if (queues) {
         placing->queue_entry =
             queue_entry_of(arena, planner->problem, planner->context->store_path);
+        boxes_name_queue(planner, &placing->queue_entry);
+    }
 
     struct occupancy_query query = {
         .store = planner->store,
@@ -241,7 +244,7 @@ bool planner_read_occupancy(struct planner *planner, struct error *error)
         .user = planner->context->user,
         .own_lease = placing->lease,
         .queue_entry = queues ? &placing->queue_entry : NULL,
-        .kept = ranks_to_keep(planner),
+        .kept = planner_ranks_to_keep(planner),
     };
     struct occupancy occupancy;
     if (!occupancy_read(arena, &query, &occupancy, error))
@@ -262,6 +265,7 @@ bool planner_read_occupancy(struct planner *planner, struct error *error)
     placing->knows_unusable = true;
     placing->usage = occupancy.usage;
     block_known_bad(planner);
+    boxes_add_to_usage(planner);
     if (placing->restart)
         restart_adjust_usage(planner);
     return true;
@@ -270,7 +274,7 @@ bool planner_read_occupancy(struct planner *planner, struct error *error)
 bool planner_solve(struct planner *planner, struct error *error)
 {
     struct placing *placing = &planner->placing;
-    struct solve_input input = {.usage = placing->usage, .previous = ranks_to_keep(planner)};
+    struct solve_input input = {.usage = placing->usage, .previous = planner_ranks_to_keep(planner)};
     bool found = planner_solve_for(planner, input, &placing->plan, error);
     return settle_lease(planner, found ? &placing->plan : NULL, error) && found;
 }
@@ -308,7 +312,7 @@ void planner_explain(struct planner *planner, struct error *error)
     if (!placing->usage)
         return;
     struct solve_input input = {
-        .usage = placing->usage, .previous = ranks_to_keep(planner), .explain = true};
+        .usage = placing->usage, .previous = planner_ranks_to_keep(planner), .explain = true};
     planner_solve_for(planner, input, &(struct plan){0}, error);
     if (placing->queue.first)
         error_note(error, "%s is the first in the queue",
@@ -320,6 +324,7 @@ void planner_explain(struct planner *planner, struct error *error)
                    "\"%s\" is already running as placement %" PRId64
                    ", so this run needs devices of its own",
                    planner->inputs.request->name, placing->running_id);
+    boxes_explain(planner, error);
     note_bad(&placing->checks, error);
     note_bad(&planner->undrained, error);
     note_bad(&planner->bad, error);

@@ -49,6 +49,14 @@ bool cluster_is_pool(const struct cluster *cluster)
     return launcher_for(cluster, false) == LAUNCHER_SSH;
 }
 
+const struct cluster *cluster_seen_from(struct arena *arena, const struct cluster *cluster,
+                                        uint32_t host)
+{
+    struct cluster *seen = COPY_ARRAY(arena, cluster, 1);
+    seen->local_host = host;
+    return seen;
+}
+
 struct pool *pool_open(const struct context *context, const struct cluster *cluster,
                        struct error *error)
 {

@@ -27,6 +27,9 @@ struct boxes {
 struct pool;
 
 bool cluster_is_pool(const struct cluster *cluster);
+// A copy whose local host is that box, for what its leases and markers say of "this machine".
+const struct cluster *cluster_seen_from(struct arena *arena, const struct cluster *cluster,
+                                        uint32_t host);
 
 // Logs in nowhere yet. Fails only on a bad setting.
 struct pool *pool_open(const struct context *context, const struct cluster *cluster,

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "os/clock.h"
+#include "workflow/holds/queue_wake.h"
 #include "workflow/pool/box_report.h"
 #include "workflow/pool/proxy_lease.h"
 
@@ -132,9 +133,13 @@ static bool meet(struct proxy *proxy, enum proxy_verb verb, const char *text,
     case PROXY_LIST_MARKERS:
         return true;
     case PROXY_WRITE_MARKER:
+        return change_marker(proxy->context.arena, verb, text, error);
     case PROXY_TAKE_DOWN_MARKER:
     case PROXY_END_MARKER:
-        return change_marker(proxy->context.arena, verb, text, error);
+        if (!change_marker(proxy->context.arena, verb, text, error))
+            return false;
+        queue_wake();
+        return true;
     }
     return error_fail(error, STATUS_SYSTEM, "it has another version of dpengine");
 }

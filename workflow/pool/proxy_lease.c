@@ -9,9 +9,9 @@
 
 static void stop_waiting(struct proxy_lease *lease)
 {
-    if (lease->wait)
-        queue_wait_end(lease->wait);
-    lease->wait = NULL;
+    if (lease->is_queued)
+        queue_wait_end(&lease->wait);
+    lease->is_queued = false;
 }
 
 void proxy_lease_drop(struct proxy_lease *lease)
@@ -62,7 +62,7 @@ bool proxy_lease_want(struct proxy_lease *lease, const char *text, bool queues, 
         !own_lease_queue(lease->own, &lease->entry, error))
         return false;
     lease->has_lease = false;
-    return lease->wait || (lease->wait = queue_wait_begin(&lease->arena, lease->own, error));
+    return lease->is_queued || (lease->is_queued = queue_wait_begin(&lease->wait, lease->own, error));
 }
 
 // Tells how many runs are ahead.
@@ -73,7 +73,7 @@ static uint32_t find_kept(const struct proxy_lease *lease, struct arena *arena,
     if (!entry.gpus.count)
         return 0;
     // A run that is not in this queue is a new arrival, however long it has waited elsewhere.
-    entry.place.turn = lease->wait ? own_lease_current(lease->own)->place.turn : INT64_MAX;
+    entry.place.turn = lease->is_queued ? own_lease_current(lease->own)->place.turn : INT64_MAX;
     struct usage *usage = usage_new(arena, lease_cluster(arena, &entry));
     struct queue_position position = queue_yield(&entry, NULL, leases, usage);
     if (!position.first)
@@ -117,10 +117,10 @@ void proxy_lease_find_kept(const struct proxy_lease *lease, struct arena *arena,
 
 int proxy_lease_descriptor(struct proxy_lease *lease)
 {
-    return lease->wait ? queue_wait_descriptor(lease->wait) : -1;
+    return lease->is_queued ? queue_wait_descriptor(&lease->wait) : -1;
 }
 
 bool proxy_lease_is_turn(struct proxy_lease *lease)
 {
-    return queue_wait_is_turn(lease->wait);
+    return queue_wait_is_turn(&lease->wait);
 }

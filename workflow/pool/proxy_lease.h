@@ -12,7 +12,8 @@ struct proxy_lease {
     struct own_lease *own;
     const char *entry_text;
     struct lease entry;      // what the run could use here
-    struct queue_wait *wait; // NULL unless it is in the queue
+    bool is_queued;
+    struct queue_wait wait;
     // As in a box_report. Once the run has a lease, they stay as they were before it.
     bool has_lease;
     struct lease kept;

@@ -32,8 +32,11 @@ static const char *runs_ahead(const struct waiting *waiting)
 static bool sleep_until_turn(const struct waiting *waiting, struct queue_wait *wait)
 {
     for (double left; (left = waiting->until - clock_seconds()) > 0;) {
-        struct pollfd queue = {queue_wait_descriptor(wait), POLLIN, 0};
-        if (poll(&queue, 1, (int)MIN(left * 1000 + 1, INT_MAX)) > 0 && queue_wait_is_turn(wait))
+        struct pollfd watched[] = {{queue_wait_descriptor(wait), POLLIN, 0},
+                                   {planner_boxes_descriptor(waiting->planner), POLLIN, 0}};
+        poll(watched, COUNT_OF(watched), (int)MIN(left * 1000 + 1, INT_MAX));
+        if ((watched[0].revents && queue_wait_is_turn(wait)) ||
+            (watched[1].revents && planner_boxes_have_news(waiting->planner)))
             return true;
     }
     return false;

@@ -1,0 +1,137 @@
+// The part of boxes.h that shows the store's held plans and drains on the boxes.
+#include "engine/host_name.h"
+#include "engine/solver/spares.h"
+#include "store/attempts.h"
+#include "workflow/holds/marker_sync.h"
+#include "workflow/plan/boxes.h"
+
+static struct box_markers sync_of(const struct planner *planner)
+{
+    return (struct box_markers){planner->context, planner->store, planner->boxes->pool,
+                                planner->inputs.cluster};
+}
+
+static uint64_t digest_of_markers(const struct markers *markers)
+{
+    uint64_t digest = 1;
+    LIST_EACH (marker, markers)
+        digest = digest * 31 + marker->key + marker->kind;
+    return digest | 1;
+}
+
+void boxes_settle(struct planner *planner)
+{
+    struct box_markers sync = sync_of(planner);
+    for (uint32_t host = 0; host < sync.cluster->hosts.count && !planner->options.dry_run; host++) {
+        const struct box_report *report = boxes_report(planner, host);
+        struct box_use *use = &planner->boxes->uses[host];
+        if (!report || use->settled == digest_of_markers(&report->markers) ||
+            pool_is_answering(sync.pool, host))
+            continue;
+        use->is_asked = true;
+        struct error warning = {.arena = &planner->arena};
+        if (!box_markers_settle(&sync, host, &warning))
+            planner->context->on_warning(&warning);
+        report = boxes_box(planner, host)->report;
+        use->settled = report ? digest_of_markers(&report->markers) : 0;
+    }
+}
+
+// Without a machine id, only the cluster knows that a host under an alias is this machine.
+static bool publish_under_alias(struct planner *planner, struct error *error)
+{
+    const struct cluster *cluster = planner->inputs.cluster;
+    struct arena *arena = &planner->arena;
+    struct markers present, missing;
+    if (cluster->local_host == NO_HOST ||
+        host_names_match(cluster->hosts.items[cluster->local_host].name, planner->context->host))
+        return true;
+    if (!markers_read(arena, &present, error) ||
+        !markers_find_missing(planner->context, arena, planner->store, cluster, cluster->local_host,
+                              &present, &missing, error))
+        return false;
+    LIST_EACH (marker, &missing)
+        if (!marker_write(arena, marker, error))
+            return false;
+    return true;
+}
+
+bool boxes_publish(struct planner *planner, const struct plan *held, struct error *error)
+{
+    const struct cluster *cluster = planner->inputs.cluster;
+    if (!cluster_is_pool(cluster))
+        return true;
+    struct error ignored = {.arena = &planner->arena};
+    if (!publish_under_alias(planner, held ? error : &ignored) && held)
+        return false;
+    if (!planner->boxes || !held)
+        return true;
+    struct box_markers sync = sync_of(planner);
+    const struct lease *leases = leases_of_plan(&planner->arena, held);
+    for (uint32_t host = 0; host < cluster->hosts.count; host++)
+        if (leases[host].gpus.count && host != cluster->local_host &&
+            !box_markers_publish(&sync, host, error))
+            return error_note(error, "without its marker there, the plan would bind nobody else");
+    return true;
+}
+
+// The placement that was replaced may have been on boxes that the new one has not asked.
+static void take_down_replaced(struct planner *planner)
+{
+    struct box_markers sync = sync_of(planner);
+    const struct placing *placing = &planner->placing;
+    bool *hosts = NEW_ARRAY(&planner->arena, bool, sync.cluster->hosts.count);
+    LIST_EACH (job, &placing->predecessor.rank_map)
+        for (uint32_t i = 0; i < job->replicas * job->ranks; i++) {
+            struct device device = cluster_find_device(sync.cluster, job->devices[i]);
+            if (device.host != NO_HOST && device.physical != NO_GPU)
+                hosts[device.host] = true;
+        }
+    struct strings spares = {0};
+    struct error ignored = {.arena = &planner->arena};
+    if (store_begin_reading(sync.store, &ignored))
+        store_read_spare_hosts(sync.store, placing->predecessor.id, &spares, &ignored);
+    store_rollback(sync.store);
+    LIST_EACH (name, &spares)
+        if (cluster_match_host(sync.cluster, *name) != NO_HOST)
+            hosts[cluster_match_host(sync.cluster, *name)] = true;
+    LIST_EACH (device, &placing->run.avoided)
+        hosts[device->host] &= device->physical != NO_GPU;
+    box_markers_settle_all(&sync, hosts, "its other users see the replaced plan as held until your next `dpengine status` reaches it");
+}
+
+static void tell_of_visibility(struct planner *planner, const bool *has_ranks)
+{
+    const struct cluster *cluster = planner->inputs.cluster;
+    const char *variable = planner->inputs.for_store.visibility;
+    if (variable && cluster->local_host != NO_HOST && !has_ranks[cluster->local_host] &&
+        planner->boxes->last_box == NO_HOST)
+        context_notice(planner->context,
+                       "CUDA_VISIBLE_DEVICES=%s limits this machine only, and this goes to another "
+                       "box; %s keeps it here",
+                       text_printable(&planner->arena, variable),
+                       planner->options.request_source ? "--host localhost" : "`hosts: localhost`");
+}
+
+void boxes_after_record(struct planner *planner)
+{
+    struct planner_boxes *boxes = planner->boxes;
+    if (!boxes)
+        return;
+    const struct placing *placing = &planner->placing;
+    const struct cluster *cluster = planner->inputs.cluster;
+    const bool *has_ranks = hosts_with_ranks(&planner->arena, &placing->plan);
+    tell_of_visibility(planner, has_ranks);
+    for (uint32_t host = 0; host < cluster->hosts.count; host++)
+        if (has_ranks[host] && host != cluster->local_host)
+            boxes->last_box = host;
+    if (placing->predecessor.id && planner->is_on_held_plan)
+        take_down_replaced(planner);
+    // The next command must not find a plan's lease beside its marker.
+    for (uint32_t host = 0; host < cluster->hosts.count && !placing->run.own_lease; host++) {
+        if (boxes->uses[host].lease) {
+            boxes_leave(planner, host);
+            pool_await(boxes->pool, host);
+        }
+    }
+}

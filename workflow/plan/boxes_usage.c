@@ -1,0 +1,188 @@
+// The part of boxes.h that turns the boxes' reports into usage, and into the notes of a refusal.
+#include <strings.h>
+
+#include "base/hostlist.h"
+#include "workflow/plan/boxes.h"
+
+enum { MOST_BOXES_TOLD = 8, MOST_HOLDERS_TOLD = 8 };
+
+static bool box_has(const struct machine *machine, const struct gpu *gpu, uint32_t physical)
+{
+    const struct gpu_set *set = machine->kind.gpus;
+    for (uint32_t i = 0; gpu->uuid && i < set->count; i++)
+        if (set->gpus[i].uuid && !strcasecmp(set->gpus[i].uuid, gpu->uuid))
+            return true;
+    return !gpu->uuid && physical < set->count;
+}
+
+// Those that the cluster file gives it.
+static struct device_list missing_gpus(struct planner *planner, uint32_t host,
+                                       const struct survey *survey)
+{
+    const struct gpu_set *described = cluster_kind(planner->inputs.cluster, host)->gpus;
+    struct device_list missing = {0};
+    for (uint32_t i = 0; i < described->count; i++)
+        if (!box_has(survey->machine, &described->gpus[i], i))
+            LIST_ADD(&planner->arena, &missing, (struct device){host, (int16_t)i, 0});
+    return missing;
+}
+
+static void block_all(struct usage *usage, const struct device_list *devices)
+{
+    LIST_EACH (device, devices)
+        if (usage)
+            usage_block(usage, *device, BLOCK_BUSY);
+}
+
+// A run keeps the GPUs of the plan that it takes up, and those that it has had checked.
+static void block_kept(struct planner *planner, const struct box_report *report, struct usage *usage)
+{
+    const struct rank_map *own = planner_ranks_to_keep(planner);
+    LIST_EACH (gpu, &report->kept.gpus) {
+        struct device device = cluster_find_device(usage->cluster, gpu->device);
+        if (device.host != NO_HOST && !(own && rank_map_has(own, gpu->device)))
+            usage_block(usage, device, BLOCK_QUEUED);
+    }
+}
+
+static struct occupancy add_report(struct planner *planner, uint32_t host,
+                                   const struct box_report *report, struct usage *usage,
+                                   struct usage *endless)
+{
+    const struct placing *placing = &planner->placing;
+    const struct survey *survey = report->survey;
+    struct occupancy_query query = {
+        .store = planner->store,
+        .cluster = cluster_seen_from(&planner->arena, planner->inputs.cluster, host),
+        // Between attempts, the run's own processes are there.
+        .machine = placing->restart ? NULL : survey->machine,
+        .leases = &survey->leases,
+        .own_gpus = placing->predecessor.gpus,
+        .user = planner->context->user,
+        .own_lease = placing->lease,
+    };
+    struct occupancy occupancy = occupancy_add_box(&planner->arena, &query, usage, endless);
+    LIST_EACH (obstacle, &occupancy.obstacles)
+        if (obstacle->kind == OBSTACLE_OVERUSE)
+            usage_take_gpu(usage, obstacle->gpu, obstacle->excess, 0);
+    block_kept(planner, report, usage);
+    struct device_list missing = missing_gpus(planner, host, survey);
+    block_all(usage, &missing);
+    block_all(endless, &missing);
+    return occupancy;
+}
+
+void boxes_add_to_usage(struct planner *planner)
+{
+    struct placing *placing = &planner->placing;
+    if (!planner->boxes)
+        return;
+    const struct cluster *cluster = planner->inputs.cluster;
+    // Between attempts, a run stays on its boxes without asking them.
+    const bool *is_in_use =
+        placing->restart ? boxes_of_plan(&planner->arena, placing->restart->plan) : NULL;
+    struct device_list unknown = {0}, silent = {0};
+    placing->boxes.occupancies = NEW_ARRAY(&planner->arena, struct occupancy, cluster->hosts.count);
+    for (uint32_t host = 0; host < cluster->hosts.count; host++) {
+        const struct box_report *report = boxes_report(planner, host);
+        if (report)
+            placing->boxes.occupancies[host] =
+                add_report(planner, host, report, placing->usage, placing->endless);
+        else if (host != cluster->local_host && !(is_in_use && is_in_use[host]))
+            LIST_ADD(&planner->arena, boxes_box(planner, host)->why_silent ? &silent : &unknown,
+                     (struct device){host, NO_GPU, 0});
+    }
+    block_all(placing->usage, &placing->boxes.refused);
+    block_all(placing->usage, &silent);
+    block_all(placing->endless, &silent);
+    placing->boxes.hoped = unknown.count ? usage_copy(&planner->arena, placing->usage) : NULL;
+    block_all(placing->usage, &unknown);
+}
+
+bool boxes_have_own_process(struct planner *planner, const struct usage *gpus)
+{
+    for (uint32_t host = 0; planner->boxes && host < gpus->cluster->hosts.count; host++) {
+        const struct box_report *report = boxes_report(planner, host);
+        struct usage seen = *gpus;
+        seen.cluster = report ? cluster_seen_from(&planner->arena, planner->inputs.cluster, host) : NULL;
+        if (report &&
+            occupancy_user_has_process(&seen, report->survey->machine, planner->context->user))
+            return true;
+    }
+    return false;
+}
+
+static const char *gpus_text(struct arena *arena, const struct lease *lease)
+{
+    uint32_t *physical = NEW_ARRAY(arena, uint32_t, lease->gpus.count), count = 0;
+    LIST_EACH (gpu, &lease->gpus)
+        physical[count++] = (uint32_t)gpu->device.physical;
+    return text_format(arena, "GPU%s %s", text_plural(count),
+                       hostlist_fold_numbers(arena, physical, count));
+}
+
+static const char *holder_text(struct arena *arena, const struct lease *lease)
+{
+    const struct marker *marker = lease->marker;
+    if (!marker || marker->kind != MARKER_DRAIN)
+        return text_format(arena, "%s has %s", lease_subject(arena, lease), gpus_text(arena, lease));
+    int32_t physical = marker->drain.device.physical;
+    return text_format(arena, "%s has drained %s: %s", lease->user,
+                       physical >= 0 ? text_format(arena, "GPU %d", physical)
+                       : physical == NO_GPU ? "all of it"
+                                            : marker->drain.device.uuid,
+                       text_printable(arena, marker->drain.reason));
+}
+
+static struct strings facts_of(struct planner *planner, uint32_t host, struct arena *arena)
+{
+    const struct box_report *report = boxes_report(planner, host);
+    const struct survey *survey = report->survey;
+    const char *own =
+        planner->placing.lease ? own_lease_current(planner->placing.lease)->run_identity : NULL;
+    struct strings facts = {0};
+    size_t missing = missing_gpus(planner, host, survey).count;
+    if (survey->problem)
+        LIST_ADD(arena, &facts, text_printable(arena, survey->problem));
+    else if (missing)
+        LIST_ADD(arena, &facts,
+                 text_format(arena,
+                             "it lacks %zu of the GPUs that the cluster file gives it; `dpengine "
+                             "import ssh` writes the file afresh",
+                             missing));
+    LIST_EACH (lease, &survey->leases)
+        if (!lease->waiting && (lease->marker || lease->gpus.count) &&
+            !text_equal(lease->run_identity, own))
+            LIST_ADD(arena, &facts, holder_text(arena, lease));
+    LIST_EACH (obstacle, &planner->placing.boxes.occupancies[host].obstacles)
+        LIST_ADD(arena, &facts,
+                 text_format(arena, "GPU %d: %s", obstacle->gpu.physical, obstacle->reason));
+    if (report->runs_ahead)
+        LIST_ADD(arena, &facts,
+                 text_format(arena, "%s is the first in its queue",
+                             lease_subject(arena, &report->kept)));
+    return facts;
+}
+
+void boxes_explain(struct planner *planner, struct error *error)
+{
+    size_t told = 0;
+    for (uint32_t host = 0; planner->boxes && host < planner->inputs.cluster->hosts.count; host++) {
+        const struct box *box = boxes_box(planner, host);
+        if (!box->why_silent && !boxes_report(planner, host))
+            continue;
+        if (told++ >= MOST_BOXES_TOLD)
+            continue;
+        if (box->why_silent) {
+            error_note(error, "%s did not answer", box->name);
+            continue;
+        }
+        struct strings facts = facts_of(planner, host, error->arena);
+        for (size_t i = 0; i < MIN(facts.count, MOST_HOLDERS_TOLD); i++)
+            error_note(error, "on %s, %s", box->name, facts.items[i]);
+        if (facts.count > MOST_HOLDERS_TOLD)
+            error_note(error, "on %s, there are %zu more", box->name, facts.count - MOST_HOLDERS_TOLD);
+    }
+    if (told > MOST_BOXES_TOLD)
+        error_note(error, "`dpengine gpus` shows the other %zu boxes", told - MOST_BOXES_TOLD);
+}
