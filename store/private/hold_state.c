@@ -86,13 +86,17 @@ bool waiter_has_died(struct store *store, const char *waiter)
 // it reads.
 static void sample_waiters(struct store *store, struct strings *unknown)
 {
-    sqlite3_stmt *query = sql_query(
-        store, "SELECT waiter, min(id) FROM run WHERE waiter NOT NULL GROUP BY 1 ORDER BY random()",
-        NULL, 0);
+    // It steps from one waiter to the next in the index, since a sweep has a row for each line.
+    sqlite3_stmt *query =
+        sql_query(store,
+                  "WITH RECURSIVE w(last) AS (SELECT '' UNION ALL SELECT (SELECT waiter FROM run"
+                  " WHERE waiter > last ORDER BY waiter LIMIT 1) FROM w WHERE last NOT NULL)"
+                  " SELECT last FROM w WHERE last <> '' ORDER BY random()",
+                  NULL, 0);
     for (int alive = 0; alive < LIVE_WAITERS_SAMPLED && sql_next(store, query);) {
         const char *waiter = sql_peek_text(store, query, 0);
-        sqlite3_stmt *of_run = SQL_QUERY(store, "SELECT allocation FROM run WHERE id = ?",
-                                         sql_integer(sql_integer_at(query, 1)));
+        sqlite3_stmt *of_run =
+            SQL_QUERY(store, "SELECT allocation FROM run WHERE waiter = ?", sql_text(waiter));
         if (!waiter || !sql_next(store, of_run))
             continue;
         if (allocation_ended(store, sql_peek_text(store, of_run, 0), unknown))

@@ -116,6 +116,18 @@ static void a_run_with_no_placement_is_shown_too(void **state)
     assert_contains(DPENGINE(*state, "show", "8").err, "there is no placement 8");
 }
 
+static void a_trace_is_in_the_order_of_placing_and_not_of_ids(void **state)
+{
+    struct store *store = test_store_open(*state, "ann", NULL);
+    struct run_row run = {.name = "grid", .identity = "waiter"};
+    WRITE(store_accept_run, store, &run);
+    place(*state, store, 0, (struct attempt_end){.outcome = ATTEMPT_FINISHED});
+    test_store_world.milliseconds += 77000;
+    place(*state, store, run.id, (struct attempt_end){.outcome = ATTEMPT_FINISHED});
+    store_close(store);
+    assert_contains(DPENGINE(*state, "history", "--trace").out, ",77,");
+}
+
 static void a_commands_secrets_are_in_no_output(void **state)
 {
     struct scratch *scratch = *state;
@@ -202,6 +214,7 @@ int main(void)
         SWEEP_TEST(every_form_has_the_command_and_the_status),
         SWEEP_TEST(the_rows_are_those_of_the_view),
         SWEEP_TEST(a_run_with_no_placement_is_shown_too),
+        TEST_STORE_TEST(a_trace_is_in_the_order_of_placing_and_not_of_ids),
         SCRATCH_TEST(a_commands_secrets_are_in_no_output),
         CAPTURE_TEST(a_table_of_80_columns_keeps_the_status_and_a_commands_end),
         CAPTURE_TEST(figures_have_no_exponent),

@@ -1,5 +1,7 @@
 #include "workflow/audit/trace.h"
 
+#include <stdlib.h>
+
 #include "store/history.h"
 
 static struct trace_row trace_job(struct arena *arena, const struct placement_row *row,
@@ -51,6 +53,15 @@ static bool trace_placement(struct arena *arena, struct arena *scratch, struct s
     return true;
 }
 
+// A run that has waited has a lower id than those that were placed in the meantime.
+static int latest_placed_first(const void *left, const void *right)
+{
+    const struct placement_row *a = left, *b = right;
+    if (a->created_ms != b->created_ms)
+        return a->created_ms < b->created_ms ? 1 : -1;
+    return (a->id < b->id) - (a->id > b->id);
+}
+
 bool trace_from_history(const struct context *context, const struct history_query *query,
                         struct trace_rows *jobs, struct error *error)
 {
@@ -61,6 +72,8 @@ bool trace_from_history(const struct context *context, const struct history_quer
     bool read = history_query_begin(context, query, store, &filter, error);
     filter.without_runs = true;
     read = read && store_list_placements(store, &filter, &rows, error);
+    if (rows.count)
+        qsort(rows.items, rows.count, sizeof *rows.items, latest_placed_first);
     for (size_t i = rows.count; read && i--;) {
         struct arena scratch = {0};
         read = trace_placement(context->arena, &scratch, store, &rows.items[i], jobs, error);
@@ -70,6 +83,6 @@ bool trace_from_history(const struct context *context, const struct history_quer
 
     int64_t start = jobs->count ? jobs->items[0].submit : 0;
     LIST_EACH (job, jobs)
-        job->submit = MAX(job->submit - start, 0);
+        job->submit = job->submit - start;
     return read;
 }
