@@ -70,15 +70,12 @@ static bool has_physical(const struct host_gpus *gpus, int32_t physical)
     return false;
 }
 
-// A box that answers knows its own runs. But a plan that was made elsewhere has no marker there.
-static bool adds_to_survey(const struct box_reader *reader, const struct gpu_row *row,
-                           const struct hold *hold)
+static struct gpu_user *holder_like(struct gpu_row *row, const struct hold *hold)
 {
     LIST_EACH (user, &row->users)
-        if (reader->facts->survey && text_equal(user->user, hold->user) &&
-            text_equal(user->name, hold->name))
-            return false;
-    return !reader->facts->survey || hold->state != HOLD_RUNNING;
+        if (text_equal(user->user, hold->user) && text_equal(user->name, hold->name))
+            return user;
+    return NULL;
 }
 
 static void add_stored(struct box_reader *reader, struct gpu_row *row, const struct usage *stored,
@@ -98,8 +95,11 @@ static void add_stored(struct box_reader *reader, struct gpu_row *row, const str
     }
     LIST_EACH (on_host, &reader->facts->holds) {
         const struct hold *hold = on_host->hold;
-        if (!use.share || !has_physical(on_host->gpus, gpu.physical) ||
-            !adds_to_survey(reader, row, hold))
+        if (!use.share || !has_physical(on_host->gpus, gpu.physical))
+            continue;
+        // A box that answers knows its own runs. But a plan for hosts that were no pool when it
+        // was made has no marker there.
+        if (reader->facts->survey && (holder_like(row, hold) || hold->state == HOLD_RUNNING))
             continue;
         add_user(reader, row,
                  (struct gpu_user){hold->state == HOLD_RUNNING ? GPU_ROW_RUNNING : GPU_ROW_HELD,

@@ -28,8 +28,7 @@ struct gpu_viewer *gpu_viewer_open(const struct context *context, const char *cl
     *viewer = (struct gpu_viewer){context, .watches = watches};
     if (!cluster_file_read(context, cluster_path, &viewer->cluster, NULL, error))
         return NULL;
-    // The hosts of any other file may be made up.
-    if (viewer->cluster && viewer->cluster->launcher == CLUSTER_LAUNCHER_SSH) {
+    if (viewer->cluster && cluster_is_pool(viewer->cluster)) {
         cluster_find_this_machine(context, viewer->cluster);
         return (viewer->pool = pool_open(context, viewer->cluster, error)) ? viewer : NULL;
     }

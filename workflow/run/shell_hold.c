@@ -58,8 +58,13 @@ bool shell_hold_prepare(const struct context *context, struct gpus_request typed
         return false;
     if (cluster) {
         cluster_find_this_machine(context, cluster);
-        typed.host = "localhost";
+        plan->no_default_cluster = cluster->local_host == NO_HOST;
+        typed.host = plan->no_default_cluster ? NULL : "localhost";
     }
+    // A notebook may have outlived its hold, and cannot move to another GPU.
+    struct placement last;
+    if (placement_open(context, typed.name, &last, &(struct error){.arena = arena}) && last.ended_at)
+        plan->lapsed_id = last.id;
     return (plan->request_source = gpus_request_yaml(arena, &typed, error));
 }
 
