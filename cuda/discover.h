@@ -20,6 +20,7 @@ struct gpu_activity {
     int64_t memory_used; // or NOT_MEASURED
     int32_t utilisation; // in percent, or NOT_MEASURED, as for a MIG instance
     int64_t idle_ms;     // for how long the driver's own records show no work
+    int64_t work_ago_ms; // since the latest work that they show; 0 if they show none
     // Its energy counter and its power, while it is idle. The first is 0 where they are unknown.
     int64_t millijoules, milliwatts;
 };

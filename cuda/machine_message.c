@@ -6,10 +6,10 @@
 
 json_t *gpu_activity_message(struct gpu_activity activity)
 {
-    return json_pack("{sI si sI sI sI}", "memory_used", (json_int_t)activity.memory_used,
+    return json_pack("{sI si sI sI sI sI}", "memory_used", (json_int_t)activity.memory_used,
                      "utilisation", activity.utilisation, "idle_ms", (json_int_t)activity.idle_ms,
-                     "energy", (json_int_t)activity.millijoules, "power",
-                     (json_int_t)activity.milliwatts);
+                     "work_ago_ms", (json_int_t)activity.work_ago_ms, "energy",
+                     (json_int_t)activity.millijoules, "power", (json_int_t)activity.milliwatts);
 }
 
 static int64_t number_within(const json_t *message, const char *key, int64_t least, int64_t most)
@@ -31,6 +31,7 @@ static struct gpu_activity read_activity(const json_t *message)
         .memory_used = number_within(message, "memory_used", NOT_MEASURED, INT64_C(1) << 53),
         .utilisation = (int32_t)number_within(message, "utilisation", NOT_MEASURED, 100),
         .idle_ms = (int64_t)amount(message, "idle_ms"),
+        .work_ago_ms = (int64_t)amount(message, "work_ago_ms"),
         .millijoules = (int64_t)amount(message, "energy"),
         .milliwatts = (int64_t)amount(message, "power"),
     };

@@ -134,7 +134,7 @@ const struct machine *machine_watch_look(struct machine_watch *watch, struct are
     for (uint32_t i = 0; i < machine->kind.gpus->count; i++) {
         struct gpu_state *state = &machine->states[i];
         if (rests)
-            state->activity.idle_ms = state->activity.millijoules = 0;
+            state->activity.idle_ms = state->activity.work_ago_ms = state->activity.millijoules = 0;
         if (*problem) {
             state->activity = GPU_ACTIVITY_UNKNOWN;
             state->processes.count = 0;

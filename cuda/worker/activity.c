@@ -31,15 +31,16 @@ static int64_t memory_used(const struct nvml *nvml, nvml_device device)
 
 // Some GPUs take no samples while idle, or stamp them by another clock. So only an unbroken series
 // of zeros that reaches the present counts.
-static int64_t idle_ms_in_samples(struct arena *arena, const struct nvml *nvml, nvml_device device)
+static void read_samples(struct arena *arena, const struct nvml *nvml, nvml_device device,
+                         struct gpu_activity *activity)
 {
     unsigned type = 0, count = 0;
     if (NVML(nvml, samples, device, NVML_UTILISATION_SAMPLES, 0, &type, &count, NULL) != 0 ||
         count == 0 || count > MOST_SAMPLES)
-        return 0;
+        return;
     nvml_sample *samples = NEW_ARRAY(arena, nvml_sample, count);
     if (NVML(nvml, samples, device, NVML_UTILISATION_SAMPLES, 0, &type, &count, samples) != 0)
-        return 0;
+        return;
 
     // The buffer is a ring, so they may come in any order.
     int64_t now = clock_now_ms(), since = now, last_work = 0;
@@ -54,7 +55,8 @@ static int64_t idle_ms_in_samples(struct arena *arena, const struct nvml *nvml, 
                 since = at;
         }
     }
-    return now - since;
+    activity->idle_ms = now - since;
+    activity->work_ago_ms = last_work ? MAX(now - last_work, 1) : 0;
 }
 
 // The driver keeps its record of ended processes after accounting has been turned off.
@@ -96,10 +98,14 @@ struct gpu_activity discovery_activity(const struct gpu_discovery *discovery, ui
     if (rates.gpu > 0)
         return activity;
 
-    activity.idle_ms = idle_ms_in_samples(discovery->arena, nvml, device);
+    read_samples(discovery->arena, nvml, device, &activity);
     if (!has_processes && !discovery->is_repeated) {
         int64_t accounted = idle_ms_in_accounting(discovery->arena, nvml, device);
-        activity.idle_ms = MAX(activity.idle_ms, accounted);
+        // Work that accounting has missed shows that its record is not whole.
+        if (accounted && (!activity.work_ago_ms || accounted <= activity.work_ago_ms)) {
+            activity.idle_ms = MAX(activity.idle_ms, accounted);
+            activity.work_ago_ms = activity.idle_ms;
+        }
     }
     unsigned long long millijoules = 0;
     unsigned milliwatts = 0;

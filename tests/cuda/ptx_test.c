@@ -109,12 +109,12 @@ static void the_tests_for_real_gpus_run_and_can_fail(void **state)
 {
     struct scratch *scratch = *state;
     struct start start = {.program = build_path(scratch, "gpu-tests/run"),
-                          .arguments =
-                              ARGUMENTS("launched", "machine.sh", "spans", "targets", "visible")};
+                          .arguments = ARGUMENTS("activity", "launched", "machine.sh", "spans",
+                                                 "targets", "visible")};
     standin_present(scratch, "gpus 2 4 switch NVIDIA A100\n");
     struct outcome outcome = program_run(scratch, start);
     assert_status(outcome, 0);
-    assert_contains(outcome.out, "GPU tests: 5 passed, 0 failed");
+    assert_contains(outcome.out, "GPU tests: 6 passed, 0 failed");
 
     start.arguments = ARGUMENTS("machine.sh");
     standin_present(scratch, "gpus 2 4 switch NVIDIA A100\ngpu 1 flipped-bit\n");

@@ -19,8 +19,16 @@ if command -v nvidia-smi >/dev/null && [ -z "${STANDIN_MACHINE-}" ]; then
     { grep -v MIG- listed; grep MIG- listed || true; } | uuids >theirs
     uuids <local.yaml | diff - theirs
     nvidia-smi topo -m || true
+    # Both count memory in use without the driver's own. A desktop's may change between the two.
+    saved theirs.csv nvidia-smi --query-gpu=index,memory.used --format=csv,noheader,nounits
+    saved ours.csv "$DPENGINE" gpus -o csv
+    awk -F, 'NR == FNR { theirs[$1 + 0] = $2; next }
+        FNR > 1 && $2 in theirs && theirs[$2] ~ /^ *[0-9]+$/ && $7 != "" &&
+            ($7 / 1048576 - theirs[$2]) ^ 2 > 128 ^ 2 { print "memory differs on GPU", $2; exit 1 }' \
+        theirs.csv ours.csv
 fi
 
+"$DPENGINE" gpus
 "$DPENGINE" check
 saved findings.csv "$DPENGINE" check -o csv
 if grep -E ',(unchecked|busy),' findings.csv; then

@@ -20,6 +20,7 @@ static struct gpu_look look(const struct gpu_look *last, int64_t gap, struct see
     struct gpu_state state = {
         .processes = {&process, .count = seen.pid != 0},
         .activity = {seen.memory_used, seen.utilisation, seen.idle_ms,
+                     seen.idle_ms < SAMPLED ? seen.idle_ms : 0,
                      seen.watts ? before + (int64_t)(seen.watts * (double)gap) : 0, 60000}};
     return gpu_look_next(last, &state, (last ? last->at : 0) + gap);
 }
@@ -84,6 +85,7 @@ static void a_first_look_has_only_the_drivers_records(void **state)
         {"gpu 0 accounting\ngpu 0 last-ended 10800\n", 10800},
         {"gpu 0 last-ended 10800\n", 14},
         {"gpu 0 accounting\n", 14},
+        {"gpu 0 accounting\ngpu 0 last-ended 10800\ngpu 0 worked 5\n", 5},
         {"gpu 0 accounting\ngpu 0 last-ended 10800\nprocess 0 4194999 1 display\n", 14},
         {"gpu 0 accounting\ngpu 0 last-ended 10800\nprocess 0 4194999 1 compute\n", 14},
     };

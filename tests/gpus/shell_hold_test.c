@@ -6,17 +6,18 @@
 // In the script, `hold OPTION...` evaluates the line and prints what CUDA would be shown.
 static struct outcome in_shell(struct scratch *scratch, const char *script)
 {
-    const char *whole = text_format(
-        scratch->arena,
-        "dp='%s'; hold() { eval \"$(\"$dp\" plan --no-check \"$@\")\"; "
-        "echo \"$?:${CUDA_VISIBLE_DEVICES-unset}\"; }; %s", scratch->program, script);
+    const char *whole = text_format(scratch->arena,
+                                    "dp='%s'; hold() { eval \"$(\"$dp\" plan --no-check \"$@\")\"; "
+                                    "echo \"$?:${CUDA_VISIBLE_DEVICES-unset}\"; }; %s",
+                                    scratch->program, script);
     return program_run(scratch, (struct start){"sh", .arguments = ARGUMENTS("-c", whole)});
 }
 
 static const char *standing(struct scratch *scratch)
 {
-    return scratch_sql(scratch, "SELECT gpus, round((julianday(expires_at) - julianday(created_at)) "
-                                "* 24) FROM placements WHERE ended_at IS NULL");
+    return scratch_sql(scratch,
+                       "SELECT gpus, round((julianday(expires_at) - julianday(created_at)) "
+                       "* 24) FROM placements WHERE ended_at IS NULL");
 }
 
 static void the_line_sets_only_what_a_notebook_needs(void **state)
@@ -28,18 +29,19 @@ static void the_line_sets_only_what_a_notebook_needs(void **state)
                                      "DPENGINE_PLACEMENT=1 DPENGINE_SHELL_HOLD='0;'\n");
     assert_contains(outcome.err, "for 4h");
     assert_contains(outcome.err, "the same command extends it, and `dpengine release nb` ends it");
-    assert_string_equal(json_text_at(DPENGINE_JSON(*state, "show", "nb", "-ojson"), "assignments.0.check"),
-                        "passed");
-    assert_int_equal(json_integer_at(DPENGINE_JSON(*state, "plan", "--gpus=1", "--name=nb", "-ojson"), "id"),
-                     2);
+    assert_string_equal(
+        json_text_at(DPENGINE_JSON(*state, "show", "nb", "-ojson"), "assignments.0.check"),
+        "passed");
+    assert_int_equal(
+        json_integer_at(DPENGINE_JSON(*state, "plan", "--gpus=1", "--name=nb", "-ojson"), "id"), 2);
 }
 
 static void a_failure_sets_nothing_and_fails_the_eval(void **state)
 {
     standin_present(*state, FOUR);
-    struct outcome outcome =
-        in_shell(*state, "hold --gpus 5; hold --gpus 0; hold --gpus 1 --hold 4; "
-                         "hold --gpus 1 --model H100; hold --gpus 1 x.yaml; hold --gpus 1 --dry-run");
+    struct outcome outcome = in_shell(
+        *state, "hold --gpus 5; hold --gpus 0; hold --gpus 1 --hold 4; "
+                "hold --gpus 1 --model H100; hold --gpus 1 x.yaml; hold --gpus 1 --dry-run");
     assert_string_equal(outcome.out, "1:unset\n1:unset\n1:unset\n1:unset\n1:unset\n0:unset\n");
     assert_null(strstr(outcome.err, "<options>"));
     assert_status(DPENGINE(*state, "plan", "--gpus=5"), 3);
@@ -51,7 +53,8 @@ static void doing_it_again_extends_or_resizes_the_hold(void **state)
 {
     standin_present(*state, FOUR);
     assert_string_equal(in_shell(*state, "hold --gpus 1 --hold 1h; hold --gpus 1 --hold 2h; "
-                                         "hold --gpus 2 --hold 4h; hold --gpus 9").out,
+                                         "hold --gpus 2 --hold 4h; hold --gpus 9")
+                            .out,
                         "0:0\n0:0\n0:0,1\n1:0,1\n");
     assert_string_equal(standing(*state), "2.0|4.0\n");
     assert_string_equal(in_shell(*state, "hold --gpus 1 --name more").out, "0:2\n");
@@ -64,7 +67,8 @@ static void the_shells_own_visibility_still_binds(void **state)
         in_shell(*state, "export CUDA_VISIBLE_DEVICES=3,2; hold --gpus 1; "
                          "$dp run --gpus 1 --no-check -- sh -c "
                          "'echo $CUDA_VISIBLE_DEVICES ${DPENGINE_SHELL_HOLD-clean}'; "
-                         "hold --gpus 2; hold --gpus 3; CUDA_VISIBLE_DEVICES=0; hold --gpus 1").out,
+                         "hold --gpus 2; hold --gpus 3; CUDA_VISIBLE_DEVICES=0; hold --gpus 1")
+            .out,
         "0:3\n2 clean\n0:3,2\n1:3,2\n0:0\n");
 }
 
@@ -72,9 +76,13 @@ static void a_notebook_that_outlives_its_hold_gets_its_gpu_back(void **state)
 {
     struct scratch *scratch = *state;
     standin_present(scratch, FOUR);
-    assert_string_equal(in_shell(scratch, "export CUDA_VISIBLE_DEVICES=2; hold --gpus 1; $dp release 1 >&2").out, "0:2\n");
-    struct process notebook = program_start(scratch, (struct start){"sleep", .arguments = ARGUMENTS("600")});
-    standin_present(scratch, text_format(scratch->arena, FOUR "process 2 %d 9 compute\n", notebook.pid));
+    assert_string_equal(
+        in_shell(scratch, "export CUDA_VISIBLE_DEVICES=2; hold --gpus 1; $dp release 1 >&2").out,
+        "0:2\n");
+    struct process notebook =
+        program_start(scratch, (struct start){"sleep", .arguments = ARGUMENTS("600")});
+    standin_present(scratch,
+                    text_format(scratch->arena, FOUR "process 2 %d 9 compute\n", notebook.pid));
     assert_string_equal(json_text_at(DPENGINE_JSON(scratch, "gpus", "-ojson"), "2.state"), "busy");
     assert_status(DPENGINE(scratch, "plan", "--gpus=4", "--no-check", "--name=other"), 3);
     assert_string_equal(in_shell(scratch, "hold --gpus 1; hold --gpus 1").out, "0:2\n0:2\n");
@@ -87,7 +95,8 @@ static void a_lapsed_gpu_that_another_holds_is_not_taken_back(void **state)
 {
     standin_present(*state, FOUR);
     assert_string_equal(in_shell(*state, "hold --gpus 1; $dp release 1 >&2; "
-                                         "(hold --gpus 1 --db bo.db); hold --gpus 1").out,
+                                         "(hold --gpus 1 --db bo.db); hold --gpus 1")
+                            .out,
                         "0:0\n0:0\n0:1\n");
 }
 
@@ -97,8 +106,9 @@ static void in_a_pool_it_holds_this_machine(void **state)
     scratch_setenv(*state, "DPENGINE_CLUSTER",
                    scratch_write(*state, "pool.yaml", "hosts: [{names: lab1, gpus: {count: 4}}]"));
     assert_string_equal(in_shell(*state, "hold --gpus 1").out, "0:0\n");
-    scratch_write(*state, "pool.yaml", "hosts: [{names: lab1, gpus: {count: 4}}, "
-                                       "{names: localhost, visible: '3', gpus: {count: 4}}]");
+    scratch_write(*state, "pool.yaml",
+                  "hosts: [{names: lab1, gpus: {count: 4}}, "
+                  "{names: localhost, visible: '3', gpus: {count: 4}}]");
     assert_string_equal(in_shell(*state, "hold --gpus 1 --name b; hold --gpus 1 --name c").out,
                         "0:3\n1:3\n");
     assert_null(scratch_read(*state, "launches"));

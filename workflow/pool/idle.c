@@ -47,7 +47,7 @@ struct gpu_look gpu_look_next(const struct gpu_look *last, const struct gpu_stat
     struct gpu_look look = {now,
                             {activity->idle_ms, activity->idle_ms},
                             state->processes.count > 0,
-                            activity->memory_used,
+                            MAX(activity->memory_used, 0),
                             activity->millijoules,
                             activity->milliwatts};
     LIST_EACH (process, &state->processes)
@@ -63,8 +63,7 @@ struct gpu_look gpu_look_next(const struct gpu_look *last, const struct gpu_stat
         return look;
 
     int64_t gap = now - last->at;
-    // Samples that begin within a short gap begin with work.
-    bool saw_work = activity->idle_ms && activity->idle_ms < MIN(gap, NO_TIME_FOR_A_PROCESS_MS);
+    bool saw_work = activity->work_ago_ms && activity->work_ago_ms < gap;
     bool is_joined = gap <= activity->idle_ms || (gap <= NO_TIME_FOR_A_PROCESS_MS && !saw_work &&
                                                   !last->has_processes && !look.has_processes);
     if (is_joined)

@@ -63,7 +63,8 @@ bool shell_hold_prepare(const struct context *context, struct gpus_request typed
     }
     // A notebook may have outlived its hold, and cannot move to another GPU.
     struct placement last;
-    if (placement_open(context, typed.name, &last, &(struct error){.arena = arena}) && last.ended_at)
+    if (placement_open(context, typed.name, &last, &(struct error){.arena = arena}) &&
+        last.ended_at)
         plan->lapsed_id = last.id;
     return (plan->request_source = gpus_request_yaml(arena, &typed, error));
 }
