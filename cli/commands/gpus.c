@@ -99,8 +99,10 @@ static bool watch(struct gpu_viewer *viewer, struct error *error)
 {
     bool fills_screen = options.form == FORM_TABLE && terminal_open(stdout).interactive;
     bool read = true;
-    if (fills_screen)
+    if (fills_screen) {
         screen_open();
+        screen_draw("Looking…");
+    }
     for (bool goes_on = true, is_first = true; goes_on; is_first = false) {
         struct arena arena = {0};
         struct gpu_listing listing;

@@ -144,6 +144,9 @@ static void set_measurements(struct arena *arena, struct gpus_line *line,
         line->cells[MEMORY] = memory_text(arena, used / count, rows->gpu.memory);
     if (rows->utilisation != NOT_MEASURED)
         line->cells[BUSY] = text_format(arena, "%d%%", (int)((busy + count - 1) / count));
+    // Seconds that tick would draw the eye all day.
+    seen -= seen > 60 ? seen % 60 : 0;
+    estimate -= estimate > 60 ? estimate % 60 : 0;
     if (estimate >= seen + ESTIMATE_WORTH_SECONDS)
         line->cells[IDLE] = text_format(arena, "~%s", units_duration(arena, estimate));
     else if (seen > 0)
@@ -291,6 +294,11 @@ static void fit_columns(struct gpus_table *table)
             if (line->cells[i])
                 widths[i] = MAX(MAX(widths[i], strlen(columns[i].heading)),
                                 terminal_text_width(line->cells[i]));
+    // So that a watch's columns stay put as its figures change.
+    if (widths[BUSY]) {
+        widths[MEMORY] = MAX(widths[MEMORY], strlen("0.5/80"));
+        widths[IDLE] = MAX(widths[IDLE], strlen("3h 20m"));
+    }
     size_t wanted = MIN(widths[COMMAND], MAX(LEAST_FOR_COMMAND, table->width / 4));
     table->gap = 2;
     if (width_before_command(table) + wanted > table->width)

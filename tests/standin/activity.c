@@ -108,6 +108,12 @@ unsigned nvmlDeviceGetAccountingMode(nvml_device device, unsigned *is_on)
     return refusal;
 }
 
+unsigned nvmlDeviceGetAccountingBufferSize(nvml_device device, unsigned *size)
+{
+    *size = 4000;
+    return refusal_under_mig(device);
+}
+
 // Processes 1 to 3 have ended, the second of them last. The record outlasts accounting itself.
 enum { ENDED = 3, LAST_TO_END = 2 };
 

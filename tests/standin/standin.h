@@ -149,6 +149,7 @@ const char *nvmlErrorString(unsigned code);
 // For NVIDIA's Python binding.
 unsigned nvmlInitWithFlags(unsigned flags);
 unsigned nvmlShutdown(void);
+unsigned nvmlDeviceGetAccountingBufferSize(nvml_device device, unsigned *size);
 unsigned nvmlDeviceGetIndex(nvml_device device, unsigned *index);
 unsigned nvmlDeviceGetComputeRunningProcesses_v3(nvml_device device, unsigned *count,
                                                  nvml_process *out);

@@ -188,7 +188,7 @@ struct box_rows box_rows_of(struct arena *arena, const struct usage *stored, uin
         reader.cluster = machine_cluster(arena, &machine, reader.rows.host);
         LIST_EACH (lease, &survey->leases)
             if (lease->waiting)
-                reader.rows.waiting += 1;
+                reader.rows.waiting += 1 + (uint64_t)lease->place.behind;
             else
                 add_lease(&reader, lease);
     }
