@@ -90,14 +90,14 @@ static void a_share_shows_each_holder(void **state)
 static void a_command_stays_text_and_keeps_its_secrets(void **state)
 {
     struct scratch *scratch = *state;
-    const char *script = "exec -a =SUM sh -c 'echo up; sleep 600; :' $'\\e[2J' --api-key=hunter2";
+    const char *script = "exec -a $'=SUM\\e[2J' sh -c 'echo up; sleep 600; :' --api-key=hunter2";
     struct process process =
         program_start(scratch, (struct start){"bash", .arguments = ARGUMENTS("-c", script)});
     scratch_await(scratch, process.out_path, "up");
     standin_present(scratch,
                     FORMAT(scratch, "gpus 1 8 none A\nprocess 0 %d 1 compute\n", process.pid));
     assert_string_equal(json_text_at(rows_of(scratch), "0.command"),
-                        "=SUM -c echo up; sleep 600; : \033[2J --api-key=<withheld>");
+                        "=SUM\033[2J -c echo up; sleep 600; : --api-key=<withheld>");
     assert_contains(DPENGINE(scratch, "gpus", "-ocsv").out, ",\"'=SUM");
     const char *table = DPENGINE(scratch, "gpus").out;
     assert_contains(table, "\\x1b");

@@ -111,6 +111,7 @@ static void in_a_pool_it_holds_this_machine(void **state)
                   "{names: localhost, visible: '3', gpus: {count: 4}}]");
     assert_string_equal(in_shell(*state, "hold --gpus 1 --name b; hold --gpus 1 --name c").out,
                         "0:3\n1:3\n");
+    assert_null(scratch_read(*state, "launches"));
 }
 
 int main(void)

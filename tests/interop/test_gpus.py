@@ -29,7 +29,7 @@ class Terminal:
         self.written = b""
         self.resize(80, 24)
         self.shell = subprocess.Popen(
-            ["setsid", "--ctty", "bash", "--norc", "--noediting", "-i"],
+            ["env", "--default-signal", "setsid", "--ctty", "bash", "--norc", "--noediting", "-i"],
             cwd=folder,
             env=env | {"TERM": "xterm", "PS1": "ready$ "},
             **dict.fromkeys(("stdin", "stdout", "stderr"), self.slave),
