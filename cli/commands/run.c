@@ -1,5 +1,3 @@
-#include <errno.h>
-#include <poll.h>
 #include <signal.h>
 #include <string.h>
 #include <unistd.h>
@@ -7,6 +5,7 @@
 #include "base/hostlist.h"
 #include "base/units.h"
 #include "cli/plan_options.h"
+#include "cli/raw_output.h"
 #include "report/placement.h"
 #include "workflow/run/gpus_request.h"
 #include "workflow/run/monitor.h"
@@ -15,32 +14,28 @@
 static struct {
     struct run_options run;
     struct gpus_request typed; // its values become a request, and are parsed as part of that
+    bool detach;
     enum form form;
     const char *db;
-} options;
+} options = {.run.plan.is_for_run = true};
 
 #define RULES options.run.plan.run
 
 static const struct option_spec option_table[] = {
     {"gpus", OPTION_TEXT(options.typed.gpus, "N"),
      .help = "run one task on N GPUs, with no request file"},
-    {"name", OPTION_TEXT(options.typed.name, "NAME"),
-     .help = "with --gpus, give the placement this name"},
-    {"memory", OPTION_TEXT(options.typed.memory, "SIZE"),
-     .help = "with --gpus, ask for this much memory on each GPU"},
-    {"share", OPTION_TEXT(options.typed.share, "FRACTION"),
-     .help = "with --gpus, hold only this fraction of each GPU"},
-    {"model", OPTION_TEXT(options.typed.model, "MODEL"),
-     .help = "with --gpus, use only this model of GPU, such as A100"},
+    GPUS_OPTIONS(options.typed),
     {"wait", OPTION_DURATION_OR(options.run.wait_seconds, WAIT_FOR_EVER),
      .help = "if the devices are taken, queue for them, for at most TIME; runs start in order of "
              "arrival"},
-    {"detach", OPTION_FLAG(options.run.detach),
+    {"detach", OPTION_FLAG(options.detach),
      .help = "print the run's id and return; the run waits for room and outlives your login"},
     {"each", OPTION_TEXT(options.run.each, "FILE"),
      .help = "make a run of each line of this file, a shell command, and start them in order"},
     {"max", OPTION_COUNT(options.run.most_at_once, "N", 1, UINT32_MAX),
      .help = "with --each, run at most N lines at once"},
+    {"time", OPTION_TIME_LIMIT(RULES.time_seconds),
+     .help = "stop the run when it has run for so long; the wait for room does not count"},
     {"env", OPTION_TEXTS(options.run.env, "NAME[=VALUE]"),
      .help = "give the tasks this variable, on any host; may be repeated"},
     {"restarts", OPTION_COUNT(RULES.restarts, "N", 0, MAX_RESTARTS),
@@ -83,8 +78,10 @@ static bool choose_request(const struct invocation *invocation, struct run_optio
         return error_help(error,
                           "put -- before the command: dpengine run --gpus 1 -- python train.py");
     }
-    if (!typed->gpus && (typed->name || typed->memory || typed->share || typed->model)) {
-        error_fail(error, STATUS_INPUT, "--name, --memory, --share and --model go with --gpus");
+    if (!typed->gpus &&
+        (typed->name || typed->memory || typed->share || typed->model || typed->host)) {
+        error_fail(error, STATUS_INPUT,
+                   "--name, --memory, --share, --model and --host go with --gpus");
         return error_help(error, "a request file has keys of the same names");
     }
     if (typed->gpus && !run->command.count && !run->plan.dry_run) {
@@ -126,54 +123,97 @@ static bool show_placement(void *context, const struct placement *placement,
     return output_flush(error);
 }
 
-// Another program may have left the stream non-blocking.
 static bool write_output(enum task_stream of_task, const char *bytes, size_t length)
 {
     int stream = of_task == TASK_OUTPUT ? STDOUT_FILENO : STDERR_FILENO;
-    for (size_t done = 0; done < length;) {
-        ssize_t written = write(stream, bytes + done, length - done);
-        if (written >= 0)
-            done += written;
-        else if (errno == EAGAIN || errno == EINTR)
-            poll(&(struct pollfd){.fd = stream, .events = POLLOUT}, 1, -1);
-        else
-            return false;
-    }
-    return true;
+    return raw_output_write(stream, bytes, length);
 }
 
-// With --gpus there is no request file, so an error must not point into one or suggest its keys.
-static void reword_for_options(struct error *error, const struct source *request)
+// Every user can see a process's arguments.
+static void hide_values(struct arena *arena, struct strings *variables)
 {
-    if (error->place.source == request)
-        error->place = (struct place){0};
-    if (error->help && strstr(error->help, "soft_placement"))
-        error->help = NULL;
-    static const struct pair option_of_key[] = {{"devices_per_task:", "--gpus"},
-                                                {"memory:", "--memory"}};
-    for (size_t i = 0; i < COUNT_OF(option_of_key); i++) {
-        size_t length = strlen(option_of_key[i].key);
-        if (error->help && strncmp(error->help, option_of_key[i].key, length) == 0)
-            error_help(error, "%s%s", option_of_key[i].value, error->help + length);
+    LIST_EACH (variable, variables) {
+        char *value = strchr(*variable, '=');
+        *variable = text_format(arena, "%s", *variable);
+        if (value)
+            memset(value + 1, '*', strlen(value + 1));
     }
+}
+
+static bool print_id(int64_t id, struct error *error)
+{
+    printf("%jd\n", (intmax_t)id);
+    return output_flush(error);
+}
+
+// What a run is told before it detaches is shown to its user, and again in its log.
+static struct {
+    struct arena *arena; // NULL once it has detached
+    void (*print)(const char *notice);
+    struct strings notices;
+} early;
+
+static void keep_notice(const char *notice)
+{
+    if (early.arena)
+        LIST_ADD(early.arena, &early.notices, text_format(early.arena, "%s", notice));
+    early.print(notice);
+}
+
+static void repeat_notices(void)
+{
+    early.arena = NULL;
+    print_notices(&early.notices);
+}
+
+// Two processes return from this. `*is_caller` is set in the one that has nothing left to do.
+static bool begin_detaching(struct invocation *invocation, struct context *context, bool *is_caller,
+                            struct error *error)
+{
+    if (option_given(invocation, &options.form)) {
+        error_fail(error, STATUS_INPUT, "--detach prints only the run's id, so it takes no -o");
+        return error_help(error, "once the run has started, type `dpengine show ID -o json`");
+    }
+    if (!option_given(invocation, &options.run.wait_seconds))
+        options.run.wait_seconds = WAIT_FOR_EVER;
+    struct run_detachment *detachment = NEW(invocation->arena, struct run_detachment);
+    *detachment = (struct run_detachment){.on_accepted = print_id, .on_detached = repeat_notices};
+    early.arena = invocation->arena;
+    early.print = context->on_notice;
+    context->on_notice = keep_notice;
+    options.run.detachment = detachment;
+    int status;
+    if (!detachment_begin(invocation->arena, &detachment->process, &status, error))
+        return false;
+    *is_caller = status >= 0;
+    invocation->exit_status = MAX(status, 0);
+    return true;
 }
 
 static bool run(struct invocation *invocation, struct error *error)
 {
     options.run.command = invocation->trailing;
+    hide_values(invocation->arena, &options.run.env);
     options.run.plan.has_restarts = option_given(invocation, &RULES.restarts);
     options.run.plan.has_spares = option_given(invocation, &RULES.spares);
     if (option_given(invocation, &RULES.hang_after_seconds) && !RULES.hang_after_seconds)
         return error_fail(error, STATUS_INPUT, "--hang-after must be at least 1s");
-    options.run.listener = (struct run_listener){invocation, show_placement, write_output};
+    options.run.listener =
+        (struct run_listener){invocation, show_placement, .on_output = write_output};
     struct context *context = invocation_context(invocation, options.db, error);
     if (!context || !check_wait(invocation, error) ||
         !choose_request(invocation, &options.run, error))
         return false;
+    bool is_caller = false;
+    if (options.detach && !options.run.plan.dry_run &&
+        !begin_detaching(invocation, context, &is_caller, error))
+        return false;
+    if (is_caller)
+        return true;
     struct run_outcome outcome;
     if (!run_request(context, &options.run, &outcome, error)) {
         if (options.run.from_gpus_option)
-            reword_for_options(error, options.run.plan.request_source);
+            gpus_request_reword(options.run.plan.request_source, error);
         return false;
     }
     // A shell leaves a loop on Ctrl-C only if its command died of that, not if it exited with 130.
@@ -190,6 +230,7 @@ const struct command run_command = {
     .examples =
         "dpengine run --gpus 2 -- python train.py  # run on the best two free GPUs\n"
         "dpengine run --gpus 1 --share 0.5 --wait=2h -- ./eval.sh  # queue for half a GPU\n"
+        "dpengine run --gpus 1 --detach --time 8h -- python train.py  # go on after you log out\n"
         "dpengine run job.yaml  # start every task in the request, on its planned devices\n"
         "dpengine run job.yaml --restarts 10 --spares 1 --hang-after 10m  # outlast failures\n",
     .description =
@@ -202,7 +243,8 @@ const struct command run_command = {
         "that plan, which stays held afterwards.\n\n"
         "If a task fails, the rest of its replica is stopped and its devices are checked. The exit "
         "status is that of the first task to fail, in a replica that is not started again. It is "
-        "124 after a hang, and 125 if a host is lost, dpengine itself fails, or the request does "
+        "124 after a hang or at the time limit, 143 after `cancel`, and 125 if a host is lost, "
+        "dpengine itself fails, or the request does "
         "not fit.",
     .options = option_table,
     .most_operands = SIZE_MAX, // so that a command without "--" gets its own help

@@ -13,4 +13,5 @@ struct run_listener {
     // What tasks write. False, with errno, if it is lost.
     // It is called in another thread, as the context's `on_notice` is while tasks run.
     bool (*on_output)(enum task_stream stream, const char *bytes, size_t length);
+    bool wants_output; // so no task shares this process's streams
 };

@@ -12,7 +12,6 @@ struct run_options {
     struct strings command;
     bool from_gpus_option; // the request stands for `--gpus N`
     int64_t wait_seconds;
-    bool detach;
     struct run_detachment *detachment; // NULL unless it is to be detached
     const char *each;                  // the path of a sweep's file, or NULL
     uint32_t most_at_once;             // of a sweep's lines; 0 for no limit
