@@ -205,6 +205,7 @@ static enum launch_end launch_placement(struct run *run, struct placement *place
         if (!listener->on_placed(listener->context, placement, planner_usage(run->planner), error))
             return LAUNCH_FAILED;
         end = run->options->plan.dry_run ? LAUNCH_RAN : open_launch(run, placement, error);
+        planner_end_logins(run->planner, run->line);
     } while (end == LAUNCH_ELSEWHERE && move_attempt(run, placement, error));
     return end;
 }
