@@ -6,6 +6,7 @@
 #include "os/clock.h"
 #include "report/progress.h"
 #include "report/simulation.h"
+#include "workflow/pool/default_cluster.h"
 
 static struct {
     const char *cluster_path;
@@ -15,7 +16,7 @@ static struct {
 
 static const struct option_spec option_table[] = {
     {"cluster", OPTION_TEXT(options.cluster_path, "FILE"),
-     .help = "replay the trace on this cluster (required)"},
+     .help = "replay the trace on this cluster instead of the default one"},
     {"on-full", OPTION_ENUM(options.on_full, "ACTION", "wait|drop"),
      .help = "queue a job that does not fit (the default), or drop it"},
     OUTPUT_OPTION(options.form, FORMS_OF_ROWS),
@@ -28,6 +29,12 @@ static bool read_inputs(const struct invocation *invocation, struct trace *trace
     struct arena *arena = invocation->arena;
     const char *trace_path = invocation->operands.items[0];
     const char *cluster_path = options.cluster_path;
+    if (!cluster_path) {
+        const struct context *context = invocation_context(invocation, "/dev/null", error);
+        if (!context)
+            return false;
+        cluster_path = default_cluster_path(context);
+    }
     if (!cluster_path) {
         error_fail(error, STATUS_INPUT, "simulate needs a cluster to replay the trace on");
         return error_help(error,

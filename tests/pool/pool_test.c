@@ -240,6 +240,7 @@ static void visibility_limits_this_machine_only_and_says_so(void **state)
                               scratch_read(scratch, "b.env")));
     struct outcome outcome = RUN(scratch, "--gpus", "2");
     assert_ran_on(outcome, "b:0,1");
+    assert_contains(outcome.err, "placed on b:0-1");
     assert_contains(outcome.err, "CUDA_VISIBLE_DEVICES=1 limits this machine only");
 }
 
@@ -252,6 +253,8 @@ static void the_default_cluster_comes_from_the_variable_or_the_site(void **state
     scratch_setenv(scratch, "DPENGINE_CLUSTER", "");
     assert_ran_on(RUN(scratch, "--gpus", "1", "--no-check"), "c:0");
     assert_ran_on(RUN(scratch, "--gpus", "1", "--no-check", "--cluster", "a/pool.yaml"), "a:0");
+    scratch_write(scratch, "trace.csv", "gpus\n1\n");
+    assert_contains(DPENGINE(scratch, "simulate", "trace.csv", "-o", "json").out, "\"c\"");
     scratch_setenv(scratch, "DPENGINE_CLUSTER", "nowhere.yaml");
     struct outcome refused = RUN(scratch, "--gpus", "1");
     assert_status(refused, 125);

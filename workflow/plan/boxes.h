@@ -79,6 +79,10 @@ const char *boxes_lease_text(struct planner *planner, struct lease lease);
 void boxes_leave(struct planner *planner, uint32_t host);
 // For each host, whether the plan has ranks or a spare there.
 bool *boxes_of_plan(struct arena *arena, const struct plan *plan);
+// As in "0-1,3".
+const char *boxes_gpus_text(struct arena *arena, const struct lease *lease);
 void boxes_tell_of_silent(struct planner *planner);
 // Brings the store and the boxes that have reported into step.
 void boxes_settle(struct planner *planner);
+// The plan that was replaced may have been on boxes that the new one has not asked.
+void boxes_take_down_replaced(struct planner *planner);

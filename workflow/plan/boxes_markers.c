@@ -1,6 +1,5 @@
 // The part of boxes.h that shows the store's held plans and drains on the boxes.
 #include "engine/host_name.h"
-#include "engine/solver/spares.h"
 #include "store/attempts.h"
 #include "workflow/holds/marker_sync.h"
 #include "workflow/plan/boxes.h"
@@ -75,8 +74,7 @@ bool boxes_publish(struct planner *planner, const struct plan *held, struct erro
     return true;
 }
 
-// The placement that was replaced may have been on boxes that the new one has not asked.
-static void take_down_replaced(struct planner *planner)
+void boxes_take_down_replaced(struct planner *planner)
 {
     struct box_markers sync = sync_of(planner);
     const struct placing *placing = &planner->placing;
@@ -98,40 +96,4 @@ static void take_down_replaced(struct planner *planner)
     LIST_EACH (device, &placing->run.avoided)
         hosts[device->host] &= device->physical != NO_GPU;
     box_markers_settle_all(&sync, hosts, "its other users see the replaced plan as held until your next `dpengine status` reaches it");
-}
-
-static void tell_of_visibility(struct planner *planner, const bool *has_ranks)
-{
-    const struct cluster *cluster = planner->inputs.cluster;
-    const char *variable = planner->inputs.for_store.visibility;
-    if (variable && cluster->local_host != NO_HOST && !has_ranks[cluster->local_host] &&
-        planner->boxes->last_box == NO_HOST)
-        context_notice(planner->context,
-                       "CUDA_VISIBLE_DEVICES=%s limits this machine only, and this goes to another "
-                       "box; %s keeps it here",
-                       text_printable(&planner->arena, variable),
-                       planner->options.request_source ? "--host localhost" : "`hosts: localhost`");
-}
-
-void boxes_after_record(struct planner *planner)
-{
-    struct planner_boxes *boxes = planner->boxes;
-    if (!boxes)
-        return;
-    const struct placing *placing = &planner->placing;
-    const struct cluster *cluster = planner->inputs.cluster;
-    const bool *has_ranks = hosts_with_ranks(&planner->arena, &placing->plan);
-    tell_of_visibility(planner, has_ranks);
-    for (uint32_t host = 0; host < cluster->hosts.count; host++)
-        if (has_ranks[host] && host != cluster->local_host)
-            boxes->last_box = host;
-    if (placing->predecessor.id && planner->is_on_held_plan)
-        take_down_replaced(planner);
-    // The next command must not find a plan's lease beside its marker.
-    for (uint32_t host = 0; host < cluster->hosts.count && !placing->run.own_lease; host++) {
-        if (boxes->uses[host].lease) {
-            boxes_leave(planner, host);
-            pool_await(boxes->pool, host);
-        }
-    }
 }

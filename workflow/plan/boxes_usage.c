@@ -1,7 +1,6 @@
 // The part of boxes.h that turns the boxes' reports into usage, and into the notes of a refusal.
 #include <strings.h>
 
-#include "base/hostlist.h"
 #include "workflow/plan/boxes.h"
 
 enum { MOST_BOXES_TOLD = 8, MOST_HOLDERS_TOLD = 8 };
@@ -112,20 +111,11 @@ bool boxes_have_own_process(struct planner *planner, const struct usage *gpus)
     return false;
 }
 
-static const char *gpus_text(struct arena *arena, const struct lease *lease)
-{
-    uint32_t *physical = NEW_ARRAY(arena, uint32_t, lease->gpus.count), count = 0;
-    LIST_EACH (gpu, &lease->gpus)
-        physical[count++] = (uint32_t)gpu->device.physical;
-    return text_format(arena, "GPU%s %s", text_plural(count),
-                       hostlist_fold_numbers(arena, physical, count));
-}
-
 static const char *holder_text(struct arena *arena, const struct lease *lease)
 {
     const struct marker *marker = lease->marker;
     if (!marker || marker->kind != MARKER_DRAIN)
-        return text_format(arena, "%s has %s", lease_subject(arena, lease), gpus_text(arena, lease));
+        return text_format(arena, "%s has GPU%s %s", lease_subject(arena, lease), text_plural(lease->gpus.count), boxes_gpus_text(arena, lease));
     int32_t physical = marker->drain.device.physical;
     return text_format(arena, "%s has drained %s: %s", lease->user,
                        physical >= 0 ? text_format(arena, "GPU %d", physical)

@@ -38,6 +38,7 @@ struct plan_run {
     // It waits for room. A refusal then puts it in the queue, and is neither explained nor
     // recorded.
     bool will_retry;
+    bool is_quiet; // it does not say which box of a pool it goes to
 
     // All may be NULL. The first takes the place of remote_check_plan, outside any transaction.
     // The second is called after each drain has been recorded.

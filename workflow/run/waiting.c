@@ -17,6 +17,7 @@ static bool place_once(struct waiting *waiting, bool will_retry, struct placemen
 {
     context_update_time(waiting->context);
     waiting->planning->will_retry = will_retry;
+    waiting->planning->is_quiet = waiting->is_quiet;
     return planner_place(waiting->planner, waiting->planning, placement, error);
 }
 
