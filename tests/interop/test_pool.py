@@ -160,7 +160,7 @@ class PoolWithAStoreOnEachBox(Pool):
     """The three stores have one path, /var/lib/dpengine/placements.db."""
 
     def settings(self, box):
-        self.call("on", box, "rm -rf /var/lib/dpengine; install -d -m 777 /var/lib/dpengine")
+        self.call("on", box, "rm -rf /var/lib/dpengine; mkdir -m 777 /var/lib/dpengine")
         self.addCleanup(self.call, "on", box, "rm -rf /var/lib/dpengine")
         return "DPENGINE_HOST_TIMEOUT=60s"
 
