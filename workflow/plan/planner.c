@@ -10,6 +10,7 @@
 #include "workflow/check/remote.h"
 #include "workflow/check/verdicts.h"
 #include "workflow/holds/marker_sync.h"
+#include "workflow/plan/acceptance.h"
 #include "workflow/plan/attempts.h"
 #include "workflow/plan/boxes.h"
 #include "workflow/plan/default_limits.h"
@@ -210,7 +211,8 @@ static bool reserve_and_check(struct planner *planner, struct device_checks *res
     if (footprint.on_its_gpus && !local_host_matches(plan->cluster, machine, error))
         return false;
     if (footprint.takes_room &&
-        !store_reserve(planner->store, plan, run_identity_of(planner), error))
+        (!store_reserve(planner->store, plan, run_identity_of(planner), error) ||
+         !planner_accept_with_reservation(planner, error)))
         return false;
     if (!verdicts_read_history(arena, planner->store, plan, launcher_kind == LAUNCHER_NONE,
                                &history, error) ||
