@@ -94,6 +94,13 @@ static void tell_of_hold(const struct context *context, const struct placement *
                    escape_shell(arena, placement->plan.request->name), db);
 }
 
+// Evaluating nothing succeeds, and `eval "$(...)" && jupyter lab` would see every GPU.
+static void print_failing_line(void)
+{
+    if (options.form == FORM_TABLE && !isatty(STDOUT_FILENO))
+        puts("false");
+}
+
 // All that goes to standard output is safe to evaluate in this machine's shell.
 static void print_line_to_eval(const struct context *context, const struct placement *placement,
                                const struct machine *machine)
@@ -114,13 +121,14 @@ static void print_line_to_eval(const struct context *context, const struct place
     struct text line = {.arena = arena};
     LIST_EACH (variable, &variables)
         text_add_format(&line, " %s=%s", variable->key, escape_shell(arena, variable->value));
-    if (!is_here)
+    if (!is_here) {
         context_notice(context, "to use it, type there: export%s", text_string(&line));
-    else if (isatty(STDOUT_FILENO))
-        context_notice(context,
-                       "paste this line, or next time type eval \"$(dpengine plan --gpus ...)\"");
-    if (is_here)
-        printf("export%s\n", text_string(&line));
+        print_failing_line();
+        return;
+    }
+    if (isatty(STDOUT_FILENO))
+        context_notice(context, "paste this line, or next time type eval \"$(dpengine plan --gpus ...)\"");
+    printf("export%s\n", text_string(&line));
 }
 
 static bool print(const struct context *context, const struct placement_view *view,
@@ -203,9 +211,7 @@ static bool run(struct invocation *invocation, struct error *error)
         return false;
     if (options.plan.request_source)
         gpus_request_reword(options.plan.request_source, error);
-    // Evaluating nothing succeeds, and `eval "$(...)" && jupyter lab` would see every GPU.
-    if (options.form == FORM_TABLE && !isatty(STDOUT_FILENO))
-        puts("false");
+    print_failing_line();
     return false;
 }
 

@@ -112,6 +112,9 @@ static void in_a_pool_it_holds_this_machine(void **state)
     assert_string_equal(in_shell(*state, "hold --gpus 1 --name b; hold --gpus 1 --name c").out,
                         "0:3\n1:3\n");
     assert_null(scratch_read(*state, "launches"));
+    struct outcome elsewhere = in_shell(*state, "hold --gpus 1 --host lab1");
+    assert_string_equal(elsewhere.out, "1:unset\n");
+    assert_contains(elsewhere.err, "type there: export CUDA_VISIBLE_DEVICES=");
 }
 
 int main(void)

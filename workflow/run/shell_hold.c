@@ -98,6 +98,8 @@ struct pairs shell_hold_variables(struct arena *arena, const struct placement *p
             text_equal(variable->key, variable_name(VARIABLE_DPENGINE_PLACEMENT)))
             LIST_ADD(arena, &variables, *variable);
     }
+    if (tasks.items->host != tasks.cluster->local_host)
+        return variables;
     const char *old_order = getenv(ORDER), *old_visible = getenv(VISIBLE);
     text_add_format(&record, ";%s", old_order ? old_order : "");
     if (old_visible)
