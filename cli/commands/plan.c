@@ -127,7 +127,8 @@ static void print_line_to_eval(const struct context *context, const struct place
         return;
     }
     if (isatty(STDOUT_FILENO))
-        context_notice(context, "paste this line, or next time type eval \"$(dpengine plan --gpus ...)\"");
+        context_notice(context,
+                       "paste this line, or next time type eval \"$(dpengine plan --gpus ...)\"");
     printf("export%s\n", text_string(&line));
 }
 

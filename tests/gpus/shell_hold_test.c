@@ -104,7 +104,9 @@ static void in_a_pool_it_holds_this_machine(void **state)
 {
     standin_present(*state, FOUR);
     scratch_setenv(*state, "DPENGINE_CLUSTER",
-                   scratch_write(*state, "pool.yaml", "hosts: [{names: lab1, gpus: {count: 4}}]"));
+                   scratch_write(*state, "pool.yaml",
+                                 "hosts: [{names: lab1, gpus: {count: 1, uuids: "
+                                 "[GPU-11111111-1111-1111-1111-111111111111]}}]"));
     assert_string_equal(in_shell(*state, "hold --gpus 1").out, "0:0\n");
     scratch_write(*state, "pool.yaml",
                   "hosts: [{names: lab1, gpus: {count: 4}}, "
