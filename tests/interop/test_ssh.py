@@ -1,0 +1,228 @@
+"""Runs and imports through OpenSSH, as an ordinary user with an ~/.ssh/config."""
+
+import shutil
+import signal
+import time
+from pathlib import Path
+
+import outages
+import yaml
+from harness import BUILD, DPENGINE, HOSTS, TESTBED, Interop
+from terminal import PROMPT, Terminal
+
+USER = "user1"
+HOME = TESTBED / "home" / USER
+WAIT = "trap 'echo >stopping; sleep 2; exit' TERM; echo up $$; while :; do sleep 0.1; done"
+
+
+def is_alive(pid):
+    return Path(f"/proc/{pid}").exists()
+
+
+class Ssh(Interop):
+    def setUp(self):
+        super().setUp()
+        self.keep(HOME)
+        self.program = HOME / "venv/bin/dpengine"
+        self.install(self.program)
+        shutil.copytree(BUILD / "tests/standin", HOME / "driver")
+        self.give_hosts_gpus()
+        for host in HOSTS:
+            with (TESTBED / f"{host}.env").open("a") as file:
+                file.write(f"export LD_LIBRARY_PATH={HOME}/driver\n")
+        self.pool("n1")
+
+    def keep(self, folder):
+        self.call("cp", "-a", folder, "kept")
+        self.addCleanup(self.call, "sh", "-c", f"rm -r {folder} && mv kept {folder}")
+
+    def install(self, path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(DPENGINE, path)
+
+    def pool(self, names):
+        cluster = {"launcher": "ssh", "hosts": [{"names": names, "gpus": {"count": 4}}]}
+        job = {"name": "w", "tasks": len(names.split(",")), "max_tasks_per_host": 1}
+        (HOME / "job.yaml").write_text(yaml.safe_dump({"name": "j", "cluster": cluster, "jobs": [job]}))
+
+    def configure(self, text):
+        (HOME / ".ssh/config").write_text(text)
+
+    def start_as_user(self, *words):
+        return self.start("as-user", USER, self.program, *words)
+
+    def dpengine(self, *words, status=0):
+        return self.finish(self.start_as_user(*words), status)
+
+    def run_task(self, *command, status=0):
+        return self.dpengine("run", "job.yaml", "--", *command, status=status)
+
+    def start_waiting(self):
+        run = self.start_as_user("run", "job.yaml", "--", "sh", "-c", WAIT)
+        return run, int(run.stdout.readline().split()[-1])
+
+    def await_true(self, condition):
+        deadline = time.monotonic() + 60
+        while not condition():
+            self.assertLess(time.monotonic(), deadline)
+            time.sleep(0.05)
+
+    def leases(self, host):
+        return self.call("on", host, "dpengine=" + str(self.program) + "; $dpengine survey").count('"lease"')
+
+    def test_import_writes_a_pool_that_runs(self):
+        text = self.dpengine("import", "ssh", "n[0-1]", "n3", "localhost")
+        self.assertEqual(self.errors, "note: no GPU was found on login\n")
+        self.assertEqual(yaml.safe_load(text)["launcher"], "ssh")
+        self.assertEqual(text.count("GPU-"), 12)
+        (HOME / "pool.yaml").write_text(text)
+        more = self.dpengine("import", "ssh", "n2", "--into", "pool.yaml")
+        self.assertEqual(more.count("GPU-"), 16)
+        (HOME / "big.yaml").write_text("jobs: [{name: w, tasks: 12, command: [hostname]}]")
+        output = self.dpengine("run", "big.yaml", "--cluster", "pool.yaml")
+        hosts = sorted(line.split()[1] for line in output.splitlines())
+        self.assertEqual(hosts, sorted(["n0", "n1", "n3"] * 4))
+
+    def test_each_failure_says_what_to_type(self):
+        key = (HOME / ".ssh/id_ed25519.pub").read_text()
+        (HOME / "other_hosts").write_text(f"192.0.2.11 {key}")
+        (HOME / "empty").touch()
+        settings = {
+            "unknown": "HostName 192.0.2.11\nUserKnownHostsFile ~/empty",
+            "changed": "HostName 192.0.2.11\nUserKnownHostsFile ~/other_hosts",
+            "keyless": "HostName n1\nUser user2",
+            "closed": "HostName n1\nPort 23",
+            "jumped": "HostName n1\nProxyJump keyless",
+        }
+        self.configure("".join(f"Host {name}\n{text}\n" for name, text in settings.items()))
+        self.call("on", "n2", f"mount -t tmpfs tmpfs {HOME}/venv")
+        self.addCleanup(self.call, "on", "n2", f"umount {HOME}/venv")
+        self.call("on", "n3", f"mount --bind /bin/true {self.program}")
+        self.addCleanup(self.call, "on", "n3", f"umount {self.program}")
+        advice = {
+            "unknown": "does not know its host key; type `ssh unknown` once",
+            "changed": "its host key has changed",
+            "keyless": "type `ssh-copy-id keyless`",
+            "closed": "refused the connection",
+            "jumped": "accepts none of your ssh keys",
+            "absent": "does not know that name",
+            "n2": "it has no dpengine; install",
+            "n3": r"it has true \(GNU coreutils\) .* in /.*/venv/bin/dpengine; install",
+        }
+        # On a terminal, ssh would ask about the key and for a password.
+        terminal = Terminal(["as-user", USER, "env", f"PS1={PROMPT}"], self.folder, self.env)
+        self.addCleanup(terminal.close)
+        shown = terminal.call(f"{self.program} import ssh n0 {' '.join(advice)} >out; echo =$?")
+        self.assertIn("dpengine import ssh 'n0'\r\n=1", shown)
+        self.assertEqual((HOME / "out").read_text(), "")
+        for host, words in advice.items():
+            self.assertRegex(shown, f"{host}: .*{words}")
+            self.pool(host)
+            self.run_task("true", status=125)
+            self.assertRegex(self.errors, f"{host}.*: .*{words}")
+        self.assertEqual((HOME / "empty").read_text(), "")
+
+    def test_every_shell_takes_an_odd_path_as_text_and_may_print(self):
+        self.program = HOME / "a b'c\"$(touch x)`touch x`\\\\!d;*" / "dpengine"
+        self.install(self.program)
+        shutil.rmtree(HOME / "venv")
+        noise = "echo hello; printf more; sh -c 'printf noise >&2'\n"
+        (HOME / ".config/fish").mkdir(parents=True)
+        for name in ".bashrc", ".zshenv", ".cshrc", ".config/fish/config.fish":
+            (HOME / name).write_text(noise)
+        self.call("chown", "-R", USER, HOME)
+        (HOME / "job.yaml").write_text("jobs: [{name: w, device: cpu}]")
+        passwd = TESTBED / "passwd"
+        usual = passwd.read_text()
+        self.addCleanup(passwd.write_text, usual)
+        as_user = ["setpriv", "--reuid", USER, "--regid", "lab", "--clear-groups", "env", "-i"]
+        as_user += ["-C", HOME, f"HOME={HOME}", "PATH=/usr/bin", self.program]
+        as_user.remove("-i")
+        for shell in "bash", "dash", "zsh", "tcsh", "fish":
+            passwd.write_text(usual.replace(f"{HOME}:/bin/bash", f"{HOME}:/usr/bin/{shell}"))
+            self.env = {"PATH": self.env["PATH"]}
+            (HOME / "pool.yaml").write_text(self.call(*as_user, "import", "ssh", "n1"))
+            task = ["sh", "-c", 'echo "$SHELL" "$1"', "-", "$HOME !!"]
+            output = self.call(*as_user, "run", "job.yaml", "--cluster=pool.yaml", "--", *task)
+            self.assertEqual((output, self.errors), (f"/usr/bin/{shell} $HOME !!\n", ""))
+        self.assertFalse((HOME / "x").exists())
+
+    def test_the_program_is_found_in_another_home_and_in_local_bin(self):
+        self.configure("User user2\n")
+        other = TESTBED / "home/user2"
+        self.call("cp", "-a", other, "other")
+        self.addCleanup(self.call, "sh", "-c", f"rm -r {other} && mv other {other}")
+        shutil.copy(HOME / ".ssh/authorized_keys", other / ".ssh")
+        (other / ".bashrc").write_text("")
+        for place in "venv/bin", ".local/bin":
+            self.install(other / place / "dpengine")
+            self.assertIn("n1", self.dpengine("import", "ssh", "n1"))
+            (other / place / "dpengine").unlink()
+
+    def test_aliases_and_settings_for_logins_do_not_stop_a_run(self):
+        self.configure(
+            "Host first\nHostName n0\nHost second\nHostName n1\nProxyJump n3\n"
+            "Host first second\nRequestTTY force\nRemoteCommand tmux attach\n"
+            "LocalForward 22 localhost:22\nExitOnForwardFailure yes\n"
+        )
+        self.pool("first,second")
+        meet = """if [ $RANK = 0 ]; then exec perl -MIO::Socket -e \
+                'print readline IO::Socket::INET->new(Listen => 1, LocalPort => $ENV{MASTER_PORT})->accept'
+            fi
+            until hostname 2>/dev/null >/dev/tcp/$MASTER_ADDR/$MASTER_PORT; do sleep 0.1; done 2>&-"""
+        self.assertRegex(self.run_task("bash", "-c", meet), r"^\[w:0\] n[01]\n$")
+        self.dpengine("import", "ssh", "first", "n0", status=2)
+        self.assertIn("first and n0 are one machine", self.errors)
+
+    def test_the_users_agent_has_the_key(self):
+        script = f"""ssh-add -q; rm ~/.ssh/id_*
+            {self.program} run job.yaml -- sh -c 'hostname; echo ${{SSH_AUTH_SOCK-none}}'"""
+        self.assertEqual(self.call("as-user", USER, "ssh-agent", "sh", "-c", script), "n1\nnone\n")
+
+    def test_a_shared_connection_outlives_the_run_that_opened_it(self):
+        self.configure("ControlMaster auto\nControlPath ~/.ssh/%h.socket\n")
+        self.addCleanup(self.call, "as-user", USER, "ssh", "-O", "exit", "n1")
+        log = TESTBED / "n1.sshd.log"
+        before = log.read_text().count("Accepted")
+        first, _ = self.start_waiting()
+        second, task = self.start_waiting()
+        first.terminate()
+        self.finish(first)
+        self.assertTrue(is_alive(task))
+        second.kill()
+        self.finish(second, -signal.SIGKILL)
+        self.await_true(lambda: not self.leases("n1"))
+        self.assertFalse(is_alive(task))
+        self.assertEqual(log.read_text().count("Accepted"), before + 1)
+        self.assertNotIn("running", self.dpengine("status"))
+
+    def test_a_task_is_stopped_under_its_lease_when_ssh_dies(self):
+        run, task = self.start_waiting()
+        self.call("pkill", "-KILL", "--parent", run.pid, "--exact", "ssh")
+        self.await_true((HOME / "stopping").exists)
+        self.assertGreater(self.leases("n1"), 0)
+        self.finish(run, 125)
+        self.assertIn("the connection to n1 was lost", self.errors)
+        self.await_true(lambda: not self.leases("n1"))
+        self.assertFalse(is_alive(task))
+
+    def test_a_task_that_was_cut_off_is_leased_until_it_is_stopped(self):
+        (TESTBED / "login.env").write_text("export DPENGINE_HOST_TIMEOUT=8s")
+        self.addCleanup((TESTBED / "login.env").unlink)
+        run, task = self.start_waiting()
+        self.addCleanup(outages.set_link, "n1", "up")
+        outages.set_link("n1", "down")
+        self.finish(run, 125)
+        self.assertIn("n1 did not answer", self.errors)
+        self.assertTrue(is_alive(task))
+        self.assertGreater(self.leases("n1"), 0)
+        self.call("ss", "--kill", "dst", "n1")  # as if this machine had been switched off
+        outages.set_link("n1", "up")
+        self.await_true(lambda: not self.leases("n1"))
+        self.assertFalse(is_alive(task))
+
+    def test_no_value_is_on_a_command_line_or_in_the_store(self):
+        script = "echo $A$B; cat /proc/[0-9]*/cmdline | grep -ac -e sec[r]et1 -e sec[r]et2"
+        (HOME / "script").write_text(f"A=secret1 exec {self.program} run job.yaml --env B=secret2 -- sh -c '{script}; true'")
+        self.assertEqual(self.call("as-user", USER, "sh", "script"), "secret1secret2\n0\n")
+        self.call("grep", "-r", "secret[12]", HOME / ".local", status=1)
