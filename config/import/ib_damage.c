@@ -117,9 +117,9 @@ static void report_chassis(const struct ib_fabric *fabric)
         const struct ib_switch *chip = &fabric->switches.items[i];
         if (inward[i] && outward[i] > inward[i])
             LIST_ADD(arena, &items,
-                     text_format(arena, "%s/%s is at %.3g:1", chip->name,
+                     text_format(arena, "%s/%s is at %s:1", chip->name,
                                  chip->slot ? chip->slot : chip->description,
-                                 (double)outward[i] / (double)inward[i]));
+                                 units_real(arena, (double)outward[i] / (double)inward[i], 3)));
     }
     report(fabric, "a chassis is counted as non-blocking, but these chips lack links to its spines",
            &items);
@@ -227,7 +227,7 @@ static void report_level(const struct ib_fabric *fabric, const struct ib_level *
         if (1000 * level->ratios[domain] > 1.1 * level->oversubscription)
             LIST_ADD(
                 arena, &tighter,
-                text_format(arena, "%s is at %.3g:1", level->names[domain], level->ratios[domain]));
+                text_format(arena, "%s is at %s:1", level->names[domain], units_real(arena, level->ratios[domain], 3)));
     }
     report(fabric,
            text_format(arena,

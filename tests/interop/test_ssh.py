@@ -12,7 +12,7 @@ from terminal import PROMPT, Terminal
 
 USER = "user1"
 HOME = TESTBED / "home" / USER
-WAIT = "trap 'echo >stopping; sleep 2; exit' TERM; echo up $$; while :; do sleep 0.1; done"
+WAIT = "trap 'echo >stopping; sleep 2; exit 0' TERM; echo up $$; while :; do sleep 0.1; done"
 
 
 def is_alive(pid):
@@ -26,10 +26,11 @@ class Ssh(Interop):
         self.program = HOME / "venv/bin/dpengine"
         self.install(self.program)
         shutil.copytree(BUILD / "tests/standin", HOME / "driver")
-        self.give_hosts_gpus()
-        for host in HOSTS:
-            with (TESTBED / f"{host}.env").open("a") as file:
-                file.write(f"export LD_LIBRARY_PATH={HOME}/driver\n")
+        for number, host in enumerate(HOSTS):
+            (HOME / host).write_text(f"host {number}\ngpus 4 81920 pairs NVIDIA A100 80GB PCIe\n")
+            variables = TESTBED / f"{host}.env"
+            variables.write_text(f"export LD_LIBRARY_PATH={HOME}/driver STANDIN_MACHINE={HOME}/{host}")
+            self.addCleanup(variables.unlink)
         self.pool("n1")
 
     def keep(self, folder):
@@ -68,7 +69,7 @@ class Ssh(Interop):
             time.sleep(0.05)
 
     def leases(self, host):
-        return self.call("on", host, "dpengine=" + str(self.program) + "; $dpengine survey").count('"lease"')
+        return self.call("on", host, f"as-user {USER} {self.program} survey").count('"lease"')
 
     def test_import_writes_a_pool_that_runs(self):
         text = self.dpengine("import", "ssh", "n[0-1]", "n3", "localhost")
@@ -135,9 +136,8 @@ class Ssh(Interop):
         passwd = TESTBED / "passwd"
         usual = passwd.read_text()
         self.addCleanup(passwd.write_text, usual)
-        as_user = ["setpriv", "--reuid", USER, "--regid", "lab", "--clear-groups", "env", "-i"]
+        as_user = ["setpriv", "--reuid", USER, "--regid", "lab", "--clear-groups", "env"]
         as_user += ["-C", HOME, f"HOME={HOME}", "PATH=/usr/bin", self.program]
-        as_user.remove("-i")
         for shell in "bash", "dash", "zsh", "tcsh", "fish":
             passwd.write_text(usual.replace(f"{HOME}:/bin/bash", f"{HOME}:/usr/bin/{shell}"))
             self.env = {"PATH": self.env["PATH"]}
@@ -222,7 +222,7 @@ class Ssh(Interop):
         self.assertFalse(is_alive(task))
 
     def test_no_value_is_on_a_command_line_or_in_the_store(self):
-        script = "echo $A$B; cat /proc/[0-9]*/cmdline | grep -ac -e sec[r]et1 -e sec[r]et2"
+        script = "echo $A$B; cat /proc/[0-9]*/cmdline | grep -ac sec[r]et[12]"
         (HOME / "script").write_text(f"A=secret1 exec {self.program} run job.yaml --env B=secret2 -- sh -c '{script}; true'")
         self.assertEqual(self.call("as-user", USER, "sh", "script"), "secret1secret2\n0\n")
         self.call("grep", "-r", "secret[12]", HOME / ".local", status=1)

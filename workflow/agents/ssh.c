@@ -116,11 +116,16 @@ static const char *advice_for(struct arena *arena, const char *advice, const cha
     return at ? text_format(arena, "%.*s%s%s", (int)(at - advice), advice, host, at + 1) : advice;
 }
 
+static const char *first_line(struct arena *arena, const char *text)
+{
+    return text_printable(arena, text_copy(arena, text, strcspn(text, "\r\n")));
+}
+
 static const char *not_found(struct arena *arena, const char *other)
 {
     const char *advice = "install " DPENGINE_VERSION " there, at the same path as here or in "
                          "~/.local/bin: `pip install --user dpengine==" DPENGINE_VERSION "`";
-    other = text_printable(arena, text_copy(arena, other, strcspn(other, "\r\n")));
+    other = first_line(arena, other);
     return *other ? text_format(arena, "it has %s; %s", other, advice)
                   : text_format(arena, "it has no dpengine; %s", advice);
 }
@@ -142,6 +147,9 @@ const char *ssh_failure(struct arena *arena, const char *host, const struct time
     const char *known = has_started ? NULL : ssh_known_failure(arena, host, text_string(&timed->errors));
     if (known)
         return known;
+    const char *own = has_started ? strstr(text_string(&timed->errors), "error: ") : NULL;
+    if (own)
+        return text_format(arena, "its dpengine said: %s", first_line(arena, own + strlen("error: ")));
     const char *outcome = text_printable(arena, timed_child_outcome(arena, timed));
     if (has_started && child_shell_status(&timed->child) != SSH_OWN_FAILURE)
         return text_format(arena, "its dpengine %s", outcome);
