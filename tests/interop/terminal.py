@@ -45,7 +45,7 @@ class Terminal:
 
     def expect(self, pattern):
         """All that is shown up to the end of the next match."""
-        deadline = time.monotonic() + 60
+        deadline = time.monotonic() + 40
         while not (match := re.search(pattern, self.unread)):
             if not select.select([self.master], [], [], max(deadline - time.monotonic(), 0))[0]:
                 raise AssertionError(f"{pattern!r} is not in {self.unread!r}")

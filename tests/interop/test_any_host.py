@@ -98,7 +98,8 @@ class AnyHost:
         terminal.expect("40 120")
         terminal.type("\x1a")
         terminal.expect("Stopped")
-        terminal.type("kill -9 %1; wait\r")
+        terminal.type("kill -9 %1; while jobs | grep -q .; do sleep .1; jobs; done; echo $((7*7))\r")
+        terminal.expect("49")
         for _ in range(4):
             terminal.expect("in0side")
             terminal.type("\x03")
