@@ -58,6 +58,30 @@ bool signals_next(int signals, struct caught *caught)
     return true;
 }
 
+int signals_poll(struct pollfd *files, size_t count, int milliseconds)
+{
+    sigset_t set, before;
+    sigemptyset(&set);
+    add_unless_ignored(&set, SIGHUP);
+    add_unless_ignored(&set, SIGINT);
+    add_unless_ignored(&set, SIGTERM);
+    struct arena scratch = {0};
+    struct pollfd *all = NEW_ARRAY(&scratch, struct pollfd, count + 1);
+    int signals = signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC);
+    memcpy(all, files, count * sizeof *files);
+    all[count] = (struct pollfd){signals, .events = POLLIN};
+    sigprocmask(SIG_BLOCK, signals < 0 ? NULL : &set, &before);
+    poll(all, count + 1, milliseconds);
+    memcpy(files, all, count * sizeof *files);
+    struct caught caught = {0};
+    if (all[count].revents && signals_next(signals, &caught) && caught.value)
+        raise(caught.signal);
+    sigprocmask(SIG_SETMASK, &before, NULL);
+    close(signals);
+    arena_free(&scratch);
+    return caught.signal;
+}
+
 bool signal_ends(int signal)
 {
     return signal == SIGHUP || signal == SIGINT || signal == SIGQUIT || signal == SIGTERM;

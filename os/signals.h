@@ -1,6 +1,7 @@
 // The signals that a run passes on to its tasks, as something to poll.
 #pragma once
 
+#include <poll.h>
 #include <signal.h>
 
 #include "base/error.h"
@@ -24,5 +25,8 @@ struct caught {
 
 // False if none is waiting.
 bool signals_next(int signals, struct caught *caught);
+// As poll(), but it also returns for a signal that would have ended this process, and gives that;
+// otherwise 0. One that was queued with a value ends the process all the same.
+int signals_poll(struct pollfd *files, size_t count, int milliseconds);
 // Whether it asks a program to end.
 bool signal_ends(int signal);

@@ -57,14 +57,14 @@ bool planner_accept(struct planner *planner, struct plan_run *run, const char *l
 }
 
 // If this fails, the run ends as abandoned once this process has gone.
-void planner_end_waiting(struct planner *planner, const struct plan_run *run, int exit_status,
-                         const struct error *failure)
+void planner_end_waiting(struct planner *planner, const struct plan_run *run, enum run_state state,
+                         int exit_status, const char *reason)
 {
-    struct error error = {.arena = failure->arena};
+    struct error error = {.arena = planner->context->arena};
     finish(planner,
            store_begin_writing(planner->store, &error) &&
-               store_end_waiting_run(planner->store, run->id, RUN_WAS_NOT_PLACED, exit_status,
-                                     failure->message, NULL, &error),
+               store_end_waiting_run(planner->store, run->id, state, exit_status, reason, NULL,
+                                     &error),
            &error);
 }
 

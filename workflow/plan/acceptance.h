@@ -2,6 +2,7 @@
 // its own.
 #pragma once
 
+#include "engine/run_row.h"
 #include "workflow/plan/plan.h"
 
 // Inside the transaction that reserves a run's devices, so that it can be cancelled while they are
@@ -13,9 +14,9 @@ int64_t planner_run_id(const struct planner *planner);
 // Gives the run an id, unless it has one. `log_path` is recorded unless it is NULL.
 bool planner_accept(struct planner *planner, struct plan_run *run, const char *log_path,
                     struct error *error);
-// Ends a run that is still waiting as never placed, for the reason in `failure`.
-void planner_end_waiting(struct planner *planner, const struct plan_run *run, int exit_status,
-                         const struct error *failure);
+// Does nothing unless the run is still waiting.
+void planner_end_waiting(struct planner *planner, const struct plan_run *run, enum run_state state,
+                         int exit_status, const char *reason);
 // Ends the placement of a run whose tasks could not start on it. The run waits for another.
 bool planner_wait_again(struct planner *planner, const struct attempt_end *end,
                         struct error *error);

@@ -318,7 +318,8 @@ bool run_request(struct context *context, const struct run_options *options,
     bool ok = run_to_end(&run, error);
     if (!ok && run.planning.id) {
         own_lease_empty(run.planning.own_lease);
-        planner_end_waiting(run.planner, &run.planning, RUN_FAILED, error);
+        planner_end_waiting(run.planner, &run.planning, RUN_WAS_NOT_PLACED, RUN_FAILED,
+                            error->message);
     }
     if (run.planning.own_lease)
         own_lease_drop(run.planning.own_lease);

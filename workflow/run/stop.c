@@ -58,7 +58,8 @@ static void terminate(struct stopper *stopper, const struct stopping *run,
     } else if (map_find(&stopper->termed, &process.pid, sizeof process.pid) == MAP_ABSENT) {
         map_add(stopper->arena, &stopper->termed, COPY_ARRAY(stopper->arena, &process.pid, 1),
                 sizeof process.pid, 0);
-        send_signal(process, SIGTERM, 0);
+        // With a value, a waiting leader knows that it need not record its end.
+        send_signal(process, SIGTERM, process.pid == run->leader);
     }
 }
 
