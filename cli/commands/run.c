@@ -4,6 +4,7 @@
 
 #include "base/hostlist.h"
 #include "base/units.h"
+#include "cli/each.h"
 #include "cli/plan_options.h"
 #include "cli/raw_output.h"
 #include "report/placement.h"
@@ -31,8 +32,9 @@ static const struct option_spec option_table[] = {
     {"detach", OPTION_FLAG(options.detach),
      .help = "print the run's id and return; the run waits for room and outlives your login"},
     {"each", OPTION_TEXT(options.run.each, "FILE"),
-     .help = "make a run of each line of this file, a shell command, and start them in order"},
-    {"max", OPTION_COUNT(options.run.most_at_once, "N", 1, UINT32_MAX),
+     .help = "make a run of each line of this file, a shell command; they wait for room, and "
+             "start in order"},
+    {"max", OPTION_COUNT(options.run.most_at_once, "N", 1, MAX_LINES_AT_ONCE),
      .help = "with --each, run at most N lines at once"},
     {"time", OPTION_TIME_LIMIT(RULES.time_seconds),
      .help = "stop the run when it has run for so long; the wait for room does not count"},
@@ -84,7 +86,7 @@ static bool choose_request(const struct invocation *invocation, struct run_optio
                    "--name, --memory, --share, --model and --host go with --gpus");
         return error_help(error, "a request file has keys of the same names");
     }
-    if (typed->gpus && !run->command.count && !run->plan.dry_run) {
+    if (typed->gpus && !run->command.count && !run->each && !run->plan.dry_run) {
         error_fail(error, STATUS_INPUT, "there is no command to run");
         return error_help(error, "dpengine run --gpus %s -- python train.py", typed->gpus);
     }
@@ -202,6 +204,8 @@ static bool run(struct invocation *invocation, struct error *error)
         (struct run_listener){invocation, show_placement, .on_output = write_output};
     struct context *context = invocation_context(invocation, options.db, error);
     if (!context || !check_wait(invocation, error) ||
+        !each_prepare(invocation, &options.run, options.typed.gpus ? &options.typed.name : NULL,
+                      error) ||
         !choose_request(invocation, &options.run, error))
         return false;
     bool is_caller = false;
@@ -211,7 +215,8 @@ static bool run(struct invocation *invocation, struct error *error)
     if (is_caller)
         return true;
     struct run_outcome outcome;
-    if (!run_request(context, &options.run, &outcome, error)) {
+    if (!(options.run.each ? each_run(invocation, context, &options.run, &outcome, error)
+                           : run_request(context, &options.run, &outcome, error))) {
         if (options.run.from_gpus_option)
             gpus_request_reword(options.run.plan.request_source, error);
         return false;
@@ -231,6 +236,7 @@ const struct command run_command = {
         "dpengine run --gpus 2 -- python train.py  # run on the best two free GPUs\n"
         "dpengine run --gpus 1 --share 0.5 --wait=2h -- ./eval.sh  # queue for half a GPU\n"
         "dpengine run --gpus 1 --detach --time 8h -- python train.py  # go on after you log out\n"
+        "dpengine run --gpus 1 --each commands.txt  # a run for each line, as GPUs come free\n"
         "dpengine run job.yaml  # start every task in the request, on its planned devices\n"
         "dpengine run job.yaml --restarts 10 --spares 1 --hang-after 10m  # outlast failures\n",
     .description =
