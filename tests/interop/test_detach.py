@@ -73,6 +73,13 @@ class Detach(Interop):
         self.await_true(lambda: "got" in self.shell(f"dpengine logs {run}"))
         return int(self.shell(f"dpengine logs {run}").split()[-1])
 
+    def make_distant(self, host):
+        """The testbed's hosts share one kernel, and so could signal each other's processes."""
+        boot = "/proc/sys/kernel/random/boot_id"
+        (self.folder / "boot").write_text(f"{host}\n")
+        self.call("on", host, f"mount --bind {self.folder}/boot {boot}")
+        self.addCleanup(self.call, "on", host, f"umount {boot}")
+
     def end_tasks(self):
         (self.folder / "end").touch()
 
@@ -148,6 +155,7 @@ class Detach(Interop):
         self.finish(waiter)
 
     def test_a_run_that_ssh_started_is_reached_from_another_host(self):
+        self.make_distant("n1")
         start = "ssh {} n1 dpengine run --gpus 2 --detach -- sh hold"
         self.assertEqual(self.shell(start.format("")), "1\n")
         self.assertEqual(self.shell(start.format("-tt")).split()[-1], "2")
@@ -170,6 +178,7 @@ class Detach(Interop):
         self.assertEqual(self.states(), ["cancelled"] * 3)
 
     def test_a_host_that_cannot_be_reached_keeps_its_running_run(self):
+        self.make_distant("n2")
         for _ in range(2):
             self.shell("ssh n2 dpengine run --gpus 2 --detach -- sh hold")
         task = self.await_task(1)
@@ -246,7 +255,8 @@ class Detach(Interop):
         ]:
             python = f"""/usr/bin/python3 -c 'import os; os.system("{command}")'"""
             run = self.start_shell(f"dpengine run --gpus 2 -- {python}")
-            self.assertRegex(run.stderr.readline(), f"started a {name} server.*--detach")
+            note = next(line for line in run.stderr if line.startswith("note"))
+            self.assertRegex(note, f"started a {name} server.*--detach")
             leader = int((self.folder / "leader").read_text())
             self.shell("dpengine cancel run")
             self.finish(run, 143)

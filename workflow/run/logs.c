@@ -179,10 +179,9 @@ static bool explain_absence(const struct log_reader *reader, const struct log_so
 // Another host may have more of a log that is being written than a network file system shows yet.
 static bool is_elsewhere(const struct log_reader *reader, const struct log_source *source)
 {
-    struct run_origin here = run_origin_here(reader->context->arena);
     const char *path = path_of(source);
     return !reader->options->stays_local && !source->run->allocation &&
-           run_is_elsewhere(reader->context, &here, source->run) &&
+           !text_equal(source->run->host, reader->context->host) &&
            (run_is_live(source->run) || (path && access(path, F_OK) != 0));
 }
 

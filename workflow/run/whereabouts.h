@@ -14,6 +14,6 @@ const char *run_subject(struct arena *arena, const struct run_row *run);
 
 // Whether every process that the run has on its leader's host can be seen from this process.
 bool run_is_in_sight(struct arena *arena, const struct run_origin *here, const char *identity);
-// Whether only a dpengine on the run's `host` can see its processes, or its log.
+// Whether only a dpengine on the run's `host` can see its processes.
 bool run_is_elsewhere(const struct context *context, const struct run_origin *here,
                       const struct run_row *run);
