@@ -133,18 +133,8 @@ static bool import_local(struct cluster_import *import, struct error *error)
 
 static bool import_ssh(struct cluster_import *import, struct error *error)
 {
-    const struct host_description *hosts =
-        import_hosts_ask(import->arena, &import->hosts, &import->imported, error);
-    if (!hosts)
-        return false;
-    struct inventory inventory = inventory_new(import->arena, (struct strings){0});
-    inventory.cluster->launcher = CLUSTER_LAUNCHER_SSH;
-    for (size_t i = 0; i < import->hosts.count; i++) {
-        const char *name = hosts[i].name;
-        inventory_add_alike(&inventory, &hosts[i], &(struct strings){&name, 1, 1}, &import->imported);
-    }
     import->names_hosts = true;
-    return inventory_finish(&inventory, &import->imported, error);
+    return import_hosts_ask(import->arena, &import->hosts, &import->imported, error);
 }
 
 static bool import_nvidia_smi(struct cluster_import *import, struct error *error)

@@ -62,7 +62,7 @@ class AnyHost:
     def test_two_streams_to_one_file_keep_their_order(self):
         script = "for i in $(seq 300); do echo $i; echo $i >&2; done"
         output = self.shell(f"{RUN} sh -c '{script}' 2>&1")
-        self.assertEqual(output.split(), [str(2 + i >> 1) for i in range(600)])
+        self.assertEqual(output, "".join(f"{i}\n{i}\n" for i in range(1, 301)))
 
     def test_the_status_the_folder_the_umask_and_the_variables(self):
         self.env["HF_HOME"] = "/data/a b\n'c"

@@ -69,7 +69,7 @@ class Ssh(Interop):
             time.sleep(0.05)
 
     def leases(self, host):
-        return self.call("on", host, f"as-user {USER} {self.program} survey").count('"lease"')
+        return self.call("on", host, f"as-user {USER} {self.program} gpus -o json").count(f'"{USER}"')
 
     def test_import_writes_a_pool_that_runs(self):
         text = self.dpengine("import", "ssh", "n[0-1]", "n3", "localhost")

@@ -60,12 +60,16 @@ static void beat_if_due(struct watch *watch)
                 message_of_text(WIRE_ALL_HOSTS, VERB_HEARTBEAT, (uint32_t)(allowed * 1000), NULL));
 }
 
-void watch_flush(struct watch *watch)
+bool watch_flush(struct watch *watch)
 {
     pthread_mutex_lock(&watch->lock);
-    LIST_EACH (group, &watch->agents->groups)
+    bool is_all = true;
+    LIST_EACH (group, &watch->agents->groups) {
         channel_flush(&group->channel);
+        is_all &= !channel_is_open(&group->channel) || !group->channel.outbox.length;
+    }
     pthread_mutex_unlock(&watch->lock);
+    return is_all;
 }
 
 static void *keep_beating(void *context)

@@ -60,8 +60,8 @@ void watch_start(struct watch *watch, const struct host_numbers *hosts);
 void watch_abandon(struct watch *watch, uint32_t host, const char *why);
 // Never blocks.
 void watch_send(struct watch *watch, struct message message);
-// Writes what the launchers will take without waiting.
-void watch_flush(struct watch *watch);
+// Writes what the launchers will take without waiting, and tells whether that was all.
+bool watch_flush(struct watch *watch);
 // watch_wait also returns for these, which the caller keeps and may change.
 void watch_files_too(struct watch *watch, const struct pollfd *files, size_t count);
 // From now on, an agent that vanishes is not replaced.

@@ -3,18 +3,11 @@
 #include <strings.h>
 
 #include "base/hostlist.h"
+#include "config/import/inventory.h"
 #include "engine/host_name.h"
-#include "workflow/agents/launcher.h"
-#include "workflow/agents/ssh.h"
-#include "workflow/pool/survey.h"
+#include "workflow/pool/pool.h"
 
 enum { MOST_HOSTS_ASKED = 512 };
-
-struct asked_host {
-    const char *name;
-    bool is_this_machine;
-    struct survey survey;
-};
 
 struct host_kind import_hosts_kind(struct arena *arena, const struct machine *machine,
                                    const char *where, struct imported *imported)
@@ -39,42 +32,16 @@ struct host_kind import_hosts_kind(struct arena *arena, const struct machine *ma
     return kind;
 }
 
-static bool prepare(struct arena *arena, const char *name, struct asked_host *host,
-                    struct child *child, struct error *error)
+static bool check_answers(struct arena *arena, const struct boxes *boxes, struct error *error)
 {
-    const char *own = this_host_name(arena);
-    host->name = strcasecmp(name, "localhost") == 0 ? own : name;
-    host->is_this_machine = host_names_match(own, host->name);
-    if (!host->is_this_machine)
-        return ssh_prepare(arena, name, (const char *[]){"survey", NULL}, child, error);
-    CHILD_ADD_WORDS(arena, child, THIS_PROGRAM, "survey");
-    return true;
-}
-
-// NULL if the host has given its survey.
-static const char *read_answer(struct arena *arena, struct asked_host *host,
-                               const struct timed_child *timed)
-{
-    struct error error = {.arena = arena};
-    if (!timed_child_succeeded(timed) || (!host->is_this_machine && !ssh_output(&timed->output)))
-        return host->is_this_machine
-                   ? text_format(arena, "its survey %s", timed_child_outcome(arena, timed))
-                   : ssh_failure(arena, host->name, timed);
-    if (!survey_parse(arena, text_string(&timed->output), &host->survey, &error))
-        return error.message;
-    return host->survey.problem ? text_printable(arena, host->survey.problem) : NULL;
-}
-
-static bool read_answers(struct arena *arena, struct asked_host *hosts,
-                         const struct timed_child *children, size_t count, struct error *error)
-{
+    size_t count = boxes->count;
     struct strings answered = {0}, reasons = {0};
-    for (size_t i = 0; i < count; i++) {
-        const char *why = read_answer(arena, &hosts[i], &children[i]);
+    LIST_EACH (box, boxes) {
+        const char *why = box->survey ? box->survey->problem : box->why_silent;
         if (why)
-            LIST_ADD(arena, &reasons, text_format(arena, "%s: %s", hosts[i].name, why));
+            LIST_ADD(arena, &reasons, text_format(arena, "%s: %s", box->name, text_printable(arena, why)));
         else
-            LIST_ADD(arena, &answered, hosts[i].name);
+            LIST_ADD(arena, &answered, box->name);
     }
     if (!reasons.count)
         return true;
@@ -95,11 +62,11 @@ static bool are_one_machine(const struct survey *a, const struct survey *b)
     return a->machine_id && text_equal(a->machine_id, b->machine_id);
 }
 
-static bool check_distinct(const struct asked_host *hosts, size_t count, struct error *error)
+static bool check_distinct(const struct box *hosts, size_t count, struct error *error)
 {
     for (size_t i = 0; i < count; i++)
         for (size_t earlier = 0; earlier < i; earlier++)
-            if (are_one_machine(&hosts[earlier].survey, &hosts[i].survey)) {
+            if (are_one_machine(hosts[earlier].survey, hosts[i].survey)) {
                 error_fail(error, STATUS_INPUT, "%s and %s are one machine", hosts[earlier].name,
                            hosts[i].name);
                 return error_help(error, "leave one of them out");
@@ -107,20 +74,30 @@ static bool check_distinct(const struct asked_host *hosts, size_t count, struct 
     return true;
 }
 
-static struct host_description *describe(struct arena *arena, const struct asked_host *hosts,
-                                         size_t count, struct imported *imported)
+// The survey's own memory goes with the pool.
+static const struct machine *machine_of(struct arena *arena, const struct box *box, struct error *error)
 {
-    struct host_description *descriptions = NEW_ARRAY(arena, struct host_description, count);
+    struct survey copy;
+    return survey_parse(arena, survey_text(arena, box->survey), &copy, error) ? copy.machine : NULL;
+}
+
+static bool describe(struct arena *arena, const struct boxes *boxes, struct imported *imported,
+                     struct error *error)
+{
+    struct inventory inventory = inventory_new(arena, (struct strings){0});
+    inventory.cluster->launcher = CLUSTER_LAUNCHER_SSH;
     struct strings aliases = {0}, without_gpus = {0};
-    for (size_t i = 0; i < count; i++) {
-        const struct asked_host *host = &hosts[i];
-        descriptions[i] = (struct host_description){
-            host->name, .kind = import_hosts_kind(arena, host->survey.machine,
-                                          text_format(arena, "%s: ", host->name), imported)};
-        if (!host_names_match(host->name, host->survey.host))
-            LIST_ADD(arena, &aliases, host->name);
-        if (!host->survey.machine->kind.gpus->count)
-            LIST_ADD(arena, &without_gpus, host->name);
+    LIST_EACH (box, boxes) {
+        const char *name = box->name, *where = text_format(arena, "%s: ", name);
+        const struct machine *machine = machine_of(arena, box, error);
+        if (!machine)
+            return false;
+        struct host_description host = {name, .kind = import_hosts_kind(arena, machine, where, imported)};
+        inventory_add_alike(&inventory, &host, &(struct strings){&name, 1, 1}, imported);
+        if (!host_names_match(name, box->survey->host))
+            LIST_ADD(arena, &aliases, name);
+        if (!machine->kind.gpus->count)
+            LIST_ADD(arena, &without_gpus, name);
     }
     if (without_gpus.count)
         import_notice(arena, imported, "no GPU was found on %s", import_names(arena, &without_gpus));
@@ -129,31 +106,39 @@ static struct host_description *describe(struct arena *arena, const struct asked
                       "these are not the hosts' own names, so the ssh of everyone who uses this "
                       "file must know them: %s",
                       import_names(arena, &aliases));
-    return descriptions;
+    return inventory_finish(&inventory, imported, error);
 }
 
-struct host_description *import_hosts_ask(struct arena *arena, const struct strings *names,
-                                          struct imported *imported, struct error *error)
+static struct cluster *cluster_of_names(const struct context *context, const struct strings *names)
 {
-    size_t count = names->count;
-    int64_t seconds;
-    if (count > MOST_HOSTS_ASKED) {
+    struct arena *arena = context->arena;
+    struct cluster *cluster = cluster_new(arena);
+    uint32_t kind = cluster_add_kind(arena, cluster, host_kind_plain(arena, gpu_set_new(arena, 0)));
+    LIST_EACH (given, names) {
+        const char *name = strcasecmp(*given, "localhost") == 0 ? context->host : *given;
+        if (cluster_add_host(arena, cluster, (struct host){name, kind, ROOT_DOMAIN}) &&
+            host_names_match(context->host, name))
+            cluster->local_host = (uint32_t)cluster->hosts.count - 1;
+    }
+    return cluster;
+}
+
+bool import_hosts_ask(struct arena *arena, const struct strings *names, struct imported *imported,
+                      struct error *error)
+{
+    if (names->count > MOST_HOSTS_ASKED) {
         error_fail(error, STATUS_INPUT, "import ssh asks at most %d hosts, and these are %zu",
-                   MOST_HOSTS_ASKED, count);
-        error_help(error, "import them in parts, each --into the file of those before");
-        return NULL;
+                   MOST_HOSTS_ASKED, names->count);
+        return error_help(error, "import them in parts, each --into the file of those before");
     }
-    if (!launcher_timeout(&seconds, error))
-        return NULL;
-    struct asked_host *hosts = NEW_ARRAY(arena, struct asked_host, count);
-    struct timed_child *children = NEW_ARRAY(arena, struct timed_child, count);
-    for (size_t i = 0; i < count; i++) {
-        children[i].deadline_ms = (uint32_t)seconds * 1000;
-        if (!prepare(arena, names->items[i], &hosts[i], &children[i].child, error))
-            return NULL;
-    }
-    timed_children_run(arena, children, count);
-    return read_answers(arena, hosts, children, count, error) && check_distinct(hosts, count, error)
-               ? describe(arena, hosts, count, imported)
-               : NULL;
+    const struct context *context = context_new(arena, NULL, error);
+    struct pool *pool = context ? pool_open(context, cluster_of_names(context, names), error) : NULL;
+    if (!pool)
+        return false;
+    pool_survey(pool);
+    const struct boxes *boxes = pool_boxes(pool);
+    bool is_whole = check_answers(arena, boxes, error) && check_distinct(boxes->items, boxes->count, error) &&
+                    describe(arena, boxes, imported, error);
+    pool_close(pool);
+    return is_whole;
 }

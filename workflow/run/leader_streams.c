@@ -10,7 +10,7 @@
 
 // Little is sent until the task has shown that it reads its input.
 enum { FIRST_PIECE = 1 << 16, LARGEST_PIECE = 1 << 20 };
-enum { MOST_OUTPUT_WAITS = 1000, OUTPUT_WAIT_MICROSECONDS = 1000 };
+enum { MOST_WAITS = 1000, WAIT_MICROSECONDS = 1000 };
 enum { WATCH_INPUT, WATCH_KEYS, WATCH_WINDOW, WATCH_COUNT };
 
 struct leader_streams {
@@ -126,10 +126,10 @@ static void take_input(struct leader_streams *streams, size_t count)
 // Output that is on its way was made for the terminal's present modes.
 static void give_back(struct leader_streams *streams)
 {
-    for (int waits = 0; streams->keyboard.is_raw && waits < MOST_OUTPUT_WAITS; waits++) {
+    for (int waits = 0; streams->keyboard.is_raw && waits < MOST_WAITS; waits++) {
         if (output_queue_state(streams->console->output, false).is_empty)
             break;
-        usleep(OUTPUT_WAIT_MICROSECONDS);
+        usleep(WAIT_MICROSECONDS);
     }
     keyboard_give_back(&streams->keyboard);
 }
@@ -212,7 +212,8 @@ static void end_task(struct leader_streams *streams)
 static void suspend(struct leader_streams *streams, bool whole_group)
 {
     give_back(streams);
-    watch_flush(streams->watch);
+    for (int waits = 0; waits < MOST_WAITS && !watch_flush(streams->watch); waits++)
+        usleep(WAIT_MICROSECONDS);
     keyboard_suspend(whole_group);
     watch_send(streams->watch, message_of_text(WIRE_ALL_HOSTS, VERB_SIGNAL, SIGCONT, NULL));
 }
