@@ -171,7 +171,8 @@ static bool on_placed(void *context, const struct placement *placement, const st
     await_turn_to_start(slot);
     // That the lines go unchecked is said once.
     const struct run_listener *listener = &slot->setup.options->listener;
-    if (slot->options.plan.no_check && !slot->line.is_first && !placement->plan.relaxed.count)
+    if (slot->options.plan.no_check && !slot->line.is_first && !placement->plan.relaxed.count &&
+        !placement->plan.notices.count)
         return true;
     return listener->on_placed(listener->context, placement, others, error);
 }
