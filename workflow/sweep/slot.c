@@ -4,7 +4,6 @@
 #include <poll.h>
 #include <string.h>
 #include <sys/socket.h>
-#include <unistd.h>
 
 #include "config/sweep_file.h"
 #include "os/clock.h"
@@ -14,6 +13,7 @@
 #include "workflow/plan/attempts.h"
 #include "workflow/run/monitor.h"
 #include "workflow/run/run_log.h"
+#include "workflow/sweep/line_command.h"
 #include "workflow/sweep/line_log.h"
 #include "workflow/sweep/records.h"
 
@@ -56,18 +56,6 @@ bool slot_receive(int socket, struct slot_message *message, char *command)
     if (command)
         command[length - sizeof *message] = '\0';
     return true;
-}
-
-// People try their lines in bash. Another sh takes `train &> log` for two commands that succeed.
-// Under sshd, bash would read ~/.bashrc, which may set CUDA_VISIBLE_DEVICES.
-static struct strings shell_command(struct arena *arena, const char *command)
-{
-    struct child shell = {0};
-    if (access("/bin/bash", X_OK) == 0)
-        CHILD_ADD_WORDS(arena, &shell, "/bin/bash", "--norc", "-c", command);
-    else
-        CHILD_ADD_WORDS(arena, &shell, "/bin/sh", "-c", command);
-    return shell.command;
 }
 
 static bool tell_sweep(const struct slot *slot, enum slot_verb verb)
@@ -204,7 +192,7 @@ static struct slot_message serve_line(struct slot *slot, const struct slot_messa
     struct context *context = slot->setup.context;
     struct error error = {.arena = context->arena};
     slot->has_devices = slot->may_start = false;
-    slot->options.command = shell_command(context->arena, command);
+    slot->options.command = line_command(context->arena, command);
     slot->line = (struct run_line){.planner = slot->setup.planner,
                                    .own_lease = own_lease_new(context->arena, &error),
                                    .id = order->id,
