@@ -133,12 +133,15 @@ class Gpus(Interop):
             )
 
     def test_nvidias_binding_reads_the_stand_ins_records_as_we_do(self):
-        self.present(f"{BOX}gpu 0 accounting\ngpu 0 last-ended 7200\ngpu 1 worked 6\n"
-                     f"process 2 1 300 compute\n")
+        self.present(
+            f"{BOX}gpu 0 accounting\ngpu 0 last-ended 7200\ngpu 1 worked 6\n"
+            f"process 2 1 300 compute\n"
+        )
         script = """if True:
             import time; from pynvml import *; nvmlInit()
             zero, one, two = map(nvmlDeviceGetHandleByIndex, range(3))
-            ended = [nvmlDeviceGetAccountingStats(zero, p) for p in nvmlDeviceGetAccountingPids(zero)]
+            pids = nvmlDeviceGetAccountingPids(zero)
+            ended = [nvmlDeviceGetAccountingStats(zero, pid) for pid in pids]
             print(time.time() - max(p.startTime / 1e6 + p.time / 1e3 for p in ended))
             samples = nvmlDeviceGetSamples(one, NVML_GPU_UTILIZATION_SAMPLES, 0)[1]
             print(time.time() - max(s.timeStamp for s in samples if s.sampleValue.uiVal) / 1e6)
@@ -205,7 +208,9 @@ class Gpus(Interop):
         cluster, program = self.pool(), self.folder / "dpengine"
         self.call("on", "n1", f"as-user user1 {program} plan --gpus 1 --hold 4h --no-check")
         self.addCleanup(self.call, "on", "n1", "rm /var/tmp/dpengine*")
-        job = self.background("as-user", "user2", "sh", "-c", "echo up; kill -STOP $$", "--token=s3cret")
+        job = self.background(
+            "as-user", "user2", "sh", "-c", "echo up; kill -STOP $$", "--token=s3cret"
+        )
         job.stdout.readline()
         self.present(f"host 1\n{BOX}process 0 {job.pid} 900 compute\n", "n1")
         look = ["as-user", "user3", program, "gpus", "--cluster", cluster]
@@ -217,7 +222,9 @@ class Gpus(Interop):
             [("user1", "held"), ("user2", "busy")],
         )
         self.assertTrue(rows[4]["command"].endswith("--token=<withheld>"), rows[4])
-        self.assertRegex(self.call(*look), r"n1: 3 of 4 GPUs free\n.*held +user1.*\n +no hold +user2")
+        self.assertRegex(
+            self.call(*look), r"n1: 3 of 4 GPUs free\n.*held +user1.*\n +no hold +user2"
+        )
 
     def test_a_watch_logs_in_once_and_sees_a_box_go_and_return(self):
         self.env |= {"DPENGINE_CLUSTER": str(self.pool()), "DPENGINE_HOST_TIMEOUT": "3s"}
