@@ -13,7 +13,7 @@ struct plan_options {
     const struct source *request_source; // instead of a path: YAML that was written in memory
     const char *cluster_path;            // overrides the request's `cluster:`
     bool dry_run, no_check, fresh;
-    bool is_for_run; // and not for `plan`
+    bool is_for_run;         // and not for `plan`
     bool no_default_cluster; // with no cluster named, it plans on this machine alone
     // A placement that has ended. If it replaces none, a plan keeps to that one's GPUs, even where
     // the user's processes are still on them.
@@ -63,6 +63,9 @@ void planner_close(struct planner *planner);
 const struct request *planner_request(const struct planner *planner);
 // NULL unless the cluster has this machine, with GPUs.
 const struct machine *planner_machine(const struct planner *planner);
+// For a planner that is about to be copied: discovers this machine's GPUs again, unless the copy
+// can go by what is known. Returns the clock_seconds() until which it can.
+double planner_look_at_machine(struct planner *planner);
 
 // Solves, reserves, checks, routes around bad devices and records. On failure nothing new is held,
 // and what it would have replaced is still held. It may be called again after STATUS_NO_PLAN,

@@ -40,8 +40,9 @@ struct planner *planner_open(struct context *context, const struct plan_options 
     planner->store = context_store(context);
     planner->problem =
         problem_new(context->arena, planner->inputs.request, planner->inputs.cluster, error);
-    if (planner->problem && boxes_open(planner, error) && pods_release_finished(context, planner->store, planner->inputs.cluster,
-                                                  options->dry_run, error))
+    if (planner->problem && boxes_open(planner, error) &&
+        pods_release_finished(context, planner->store, planner->inputs.cluster, options->dry_run,
+                              error))
         return planner;
     if (error->status == STATUS_NO_PLAN)
         planner_record_refusal(planner, error);
@@ -241,7 +242,8 @@ bool planner_commit_drains(struct planner *planner, const struct device_checks *
 {
     if (!verdicts_drain(&planner->arena, planner->store, planner->inputs.cluster, to_drain,
                         error) ||
-        (to_drain->count && !(publish(planner, false, error) && boxes_publish(planner, NULL, error))) ||
+        (to_drain->count &&
+         !(publish(planner, false, error) && boxes_publish(planner, NULL, error))) ||
         !store_commit(planner->store, error))
         return false;
     tell_of_drains(planner, to_drain);
@@ -416,6 +418,17 @@ static bool look_at_machine(struct planner *planner, struct error *error)
     planner->inputs.machine = machine;
     planner->machine_good_until = clock_seconds() + MACHINE_SECONDS;
     return true;
+}
+
+// After a failure the copy looks for itself, and reports it.
+double planner_look_at_machine(struct planner *planner)
+{
+    if (!planner->inputs.machine)
+        return clock_seconds() + MACHINE_SECONDS;
+    if (has_processes(planner->inputs.machine))
+        planner->machine_good_until = 0;
+    look_at_machine(planner, &(struct error){.arena = planner->context->arena});
+    return planner->machine_good_until;
 }
 
 bool planner_place(struct planner *planner, const struct plan_run *run, struct placement *placement,

@@ -252,6 +252,9 @@ static struct slot_process *new_slot(struct dispatcher *dispatcher, struct error
         dispatcher->in_stage[STAGE_GONE]++;
     }
     struct slot_process *slot = slot_in_stage(dispatcher, STAGE_GONE);
+    own_lease_renew(dispatcher->dispatch->own_lease);
+    struct slot_setup *setup = &dispatcher->dispatch->setup;
+    setup->last_line_at = planner_look_at_machine(setup->planner);
     if (!process_copy_start(&slot->child, &slot->socket, error))
         return NULL;
     if (!slot->child.pid)

@@ -17,8 +17,7 @@
 #include "workflow/sweep/line_log.h"
 #include "workflow/sweep/records.h"
 
-// A run's memory is not freed, so a slot makes way for a new one after so long, or so much output.
-#define LIFE_SECONDS 1.0
+// A run's memory is not freed, and that for its output can be large.
 enum { MOST_OUTPUT_BYTES = 1 << 20 };
 // An end waits no longer for the next line's commit, even if the sweep is suspended.
 enum { END_DELAY_MS = 100 };
@@ -27,7 +26,6 @@ struct slot {
     struct slot_setup setup;
     struct run_options options;
     int socket, signals;
-    double last_line_at;           // the clock_seconds() after which it takes no more
     struct own_lease *ended_lease; // of the last line, until its end is recorded
 
     struct run_line line;
@@ -216,7 +214,7 @@ static struct slot_message serve_line(struct slot *slot, const struct slot_messa
                                         .exit_status = outcome.status}
                 : end_without_start(slot, &error);
     slot->ended_lease = slot->line.own_lease;
-    end.is_last |= line_log_end() > MOST_OUTPUT_BYTES || clock_seconds() > slot->last_line_at;
+    end.is_last |= line_log_end() > MOST_OUTPUT_BYTES || clock_seconds() > slot->setup.last_line_at;
     return end;
 }
 
@@ -238,8 +236,7 @@ void slot_serve(const struct slot_setup *setup, int socket)
 {
     struct arena *arena = setup->context->arena;
     struct slot slot = {*setup, *setup->options, socket,
-                        signals_open(true, &(struct error){.arena = arena}),
-                        .last_line_at = clock_seconds() + LIFE_SECONDS};
+                        .signals = signals_open(true, &(struct error){.arena = arena})};
     line_log_take_over(setup->context, &slot.options.listener, !setup->options->detachment);
     slot.options.listener.context = &slot;
     slot.options.listener.on_placed = on_placed;

@@ -43,12 +43,14 @@ struct slot_message {
     bool was_refused; // as the lines after it would be
 };
 
-// What all of a sweep's slots have in common.
 struct slot_setup {
     struct context *context;
     const struct run_options *options;
     struct planner *planner;
     const char *identity, *log_path; // the sweep's
+    // The clock_seconds() after which a slot makes way for a new one. Slots inherit what the sweep
+    // has discovered, which is cheaper than each discovering the GPUs again for itself.
+    double last_line_at;
 };
 
 // Both are false once the other side has gone. `command` may be NULL; to receive one, it has room
