@@ -4,7 +4,7 @@
 #include "store/private/state.h"
 
 #define SCHEMA_APPLICATION_ID 0x6470656e // "dpen"
-#define SCHEMA_VERSION 2
+#define SCHEMA_VERSION 3
 
 // Creates those of the newest format's tables, indexes and views that the store lacks.
 void schema_create(struct store *store);

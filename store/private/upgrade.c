@@ -1,6 +1,8 @@
 // Format 1 kept a placement's request and cluster only as text. The upgrade reads each text, works
 // out the results, and stores all three. A placement whose text cannot be read is left without
 // them, and so is every placement in a reader's copy; store_load then tries its text.
+//
+// Format 2 knew a run only once it was placed, and kept its outcome only in its attempts.
 #include "store/private/upgrade.h"
 
 #include "store/private/cluster_snapshot.h"
@@ -50,11 +52,8 @@ static const char copy_from_format_1[] =
     " max(at) AS finished_at FROM event WHERE kind = 'finished' GROUP BY placement) USING(id)"
     " WHERE " HAD_RUN ";"
 
-    "INSERT INTO run(id, name, user, allocation, accepted_at, ended_at, identity, command, machine,"
-    " started_at, outcome, exit_status, placement)"
-    " SELECT p.id, p.name, p.user, p.allocation, created_at, a.ended_at, run_token, command,"
-    " machine, created_at, CASE WHEN a.evidence NOT NULL THEN 'abandoned' ELSE outcome END,"
-    " a.exit_status, p.id"
+    "INSERT INTO run(id, name, user, allocation, accepted_at, ended_at, identity, command)"
+    " SELECT p.id, p.name, p.user, p.allocation, created_at, a.ended_at, run_token, command"
     " FROM attempt a JOIN old_placement p ON p.id = a.run LEFT JOIN old_hold h ON h.id = p.id;"
 
     // A row with no devices only remembered a run that was released by force.
@@ -68,6 +67,26 @@ static const char copy_from_format_1[] =
     "INSERT INTO drain SELECT host, physical, uuid, '', '', since, user, reason FROM old_drain;"
 
     "DROP TABLE old_placement; DROP TABLE old_hold; DROP TABLE old_drain; DROP TABLE site";
+
+static const char widen_format_2[] =
+    "ALTER TABLE placement ADD is_example INT;"
+    "ALTER TABLE run ADD waiter TEXT; ALTER TABLE run ADD machine TEXT;"
+    "ALTER TABLE run ADD log TEXT; ALTER TABLE run ADD sweep INT; ALTER TABLE run ADD line INT;"
+    "ALTER TABLE run ADD started_at INT; ALTER TABLE run ADD outcome TEXT;"
+    "ALTER TABLE run ADD exit_status INT; ALTER TABLE run ADD reason TEXT;"
+    "ALTER TABLE run ADD placement INT; ALTER TABLE run ADD cancelled_by TEXT";
+
+#define OF_LAST_ATTEMPT "FROM attempt WHERE attempt.run = run.id ORDER BY number DESC LIMIT 1"
+
+// A run that died between two attempts left its mark only on its placement.
+static const char complete_runs[] =
+    "UPDATE run SET started_at = accepted_at, placement = (SELECT placement " OF_LAST_ATTEMPT "),"
+    " machine = (SELECT machine FROM placement WHERE id = run.id);"
+    "UPDATE run SET (outcome, exit_status) = (SELECT outcome, exit_status " OF_LAST_ATTEMPT ")"
+    " WHERE identity IS NULL;"
+    "UPDATE run SET outcome = 'abandoned', exit_status = NULL WHERE identity IS NULL"
+    " AND ((SELECT evidence " OF_LAST_ATTEMPT ") = '" DIED_UNRECORDED "'"
+    " OR (SELECT end_reason FROM placement WHERE id = run.placement) = 'abandoned')";
 
 static void renew_digests(struct store *store)
 {
@@ -184,18 +203,20 @@ static void resolve_placements(struct store *store)
     arena_free(&parsed.request_arena);
 }
 
+#define NAMES_SINCE_FORMAT_2 "'runs', 'run_waiting', 'run_name', 'run_sweep'"
+#define NAMES_SINCE_FORMAT_1                                                                      \
+    "'run', 'run_live', 'attempt', 'attempts', 'spare', 'spares', 'snapshot', 'snapshot_digest'," \
+    " 'rank_row', 'rank_row_placement', 'old_placement', 'old_hold', 'old_drain',"                \
+    " 'event_drained', " NAMES_SINCE_FORMAT_2
+
 // A user may have added a table or a view to the store.
-static bool new_names_are_free(struct store *store, struct error *error)
+static bool new_names_are_free(struct store *store, int64_t version, struct error *error)
 {
-    sqlite3_stmt *query = sql_query(store,
-                                    "SELECT upper(type), name FROM sqlite_master WHERE type <> "
-                                    "'trigger' AND lower(name) IN ('run', 'run_live', 'attempt',"
-                                    " 'snapshot', 'snapshot_digest', 'rank_row', "
-                                    "'rank_row_placement', 'old_placement', 'old_hold',"
-                                    " 'old_drain', 'event_drained', 'attempts',"
-                                    " 'spare', 'spares', 'runs', 'run_waiting', 'run_name',"
-                                    " 'run_sweep')",
-                                    NULL, 0);
+    const char *text = text_format(store->arena,
+                                   "SELECT upper(type), name FROM sqlite_master"
+                                   " WHERE type <> 'trigger' AND lower(name) IN (%s)",
+                                   version == 1 ? NAMES_SINCE_FORMAT_1 : NAMES_SINCE_FORMAT_2);
+    sqlite3_stmt *query = sql_query(store, text, NULL, 0);
     if (!sql_next(store, query))
         return true;
     const char *kind = sql_peek_text(store, query, 0), *name = sql_peek_text(store, query, 1);
@@ -211,13 +232,15 @@ static bool new_names_are_free(struct store *store, struct error *error)
 
 bool upgrade_store(struct store *store, int64_t version, struct error *error)
 {
-    if (version == 1 && !new_names_are_free(store, error))
+    if (version && !new_names_are_free(store, version, error))
         return false;
-    if (version == 1)
-        sql_script(store, set_format_1_aside);
+    if (version)
+        sql_script(store, version == 1 ? set_format_1_aside : widen_format_2);
     schema_create(store);
     if (version == 1)
         sql_script(store, copy_from_format_1);
+    if (version)
+        sql_script(store, complete_runs);
     if (version == 1 && !store->is_copy) {
         renew_digests(store);
         resolve_placements(store);

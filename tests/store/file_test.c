@@ -101,7 +101,7 @@ static void an_older_format_is_read_from_a_copy_and_upgraded_by_a_writer(void **
     SUCCEED(read_drains, test_store_open(scratch, "ann", NULL));
     assert_string_equal(digest(scratch), before);
     SUCCEED(drain, test_store_open(scratch, "ann", NULL));
-    assert_string_equal(scratch_sql(scratch, "PRAGMA user_version"), "2\n");
+    assert_string_equal(scratch_sql(scratch, "PRAGMA user_version"), "3\n");
 }
 
 static void names_that_sqlite_gives_a_meaning_are_plain_files(void **state)

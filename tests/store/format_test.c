@@ -95,12 +95,15 @@ static void format_1_shows_what_it_showed(void **state)
         json_text_at(DPENGINE_JSON(scratch, "diff", "2", "-o", "json"), "1.to.host"), "n2");
 }
 
-static void format_2_shows_what_it_showed_without_reading_its_texts(void **state)
+static void later_formats_show_what_they_showed_without_reading_their_texts(void **state)
 {
     struct scratch *scratch = *state;
-    store_fixture_restore(scratch, 2);
-    scratch_sql(scratch, "UPDATE document SET text = '['");
-    assert_shows_as_it_did(scratch, 2);
+    for (int format = 2; format <= SCHEMA_VERSION; format++) {
+        unlink(scratch->store);
+        store_fixture_restore(scratch, format);
+        scratch_sql(scratch, "UPDATE document SET text = '['");
+        assert_shows_as_it_did(scratch, format);
+    }
 }
 
 static void format_1_still_holds_and_drains(void **state)
@@ -155,7 +158,7 @@ int main(void)
         TEST_STORE_TEST(new_and_upgraded_stores_have_the_newest_fixtures_schema),
         TEST_STORE_TEST(every_format_keeps_its_views_once_written),
         TEST_STORE_TEST(format_1_shows_what_it_showed),
-        TEST_STORE_TEST(format_2_shows_what_it_showed_without_reading_its_texts),
+        TEST_STORE_TEST(later_formats_show_what_they_showed_without_reading_their_texts),
         TEST_STORE_TEST(format_1_still_holds_and_drains),
         TEST_STORE_TEST(format_2_still_holds_and_drains),
         cmocka_unit_test(the_digest_is_as_the_format_says),

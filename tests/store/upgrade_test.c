@@ -1,4 +1,4 @@
-// From format 1 to format 2. tests/faults/ interrupts the upgrade at every step.
+// From formats 1 and 2 to the newest. tests/faults/ interrupts the upgrade at every step.
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -11,14 +11,25 @@
 #define N2 "hosts: [{names: n2, gpus: {count: 4}}]"
 #define UNRESOLVED "SELECT id FROM placement WHERE results IS NULL"
 
-static int setup(void **state)
+static int setup_format(void **state, int format)
 {
     int result = test_store_setup(state);
     test_store_world.milliseconds = 1798890000000; // after all that the fixture has
-    store_fixture_restore(*state, 1);
+    store_fixture_restore(*state, format);
     return result;
 }
-#define UPGRADE_TEST(test) cmocka_unit_test_setup_teardown(test, setup, scratch_teardown)
+
+static int setup_1(void **state)
+{
+    return setup_format(state, 1);
+}
+
+static int setup_2(void **state)
+{
+    return setup_format(state, 2);
+}
+#define UPGRADE_TEST(test) cmocka_unit_test_setup_teardown(test, setup_1, scratch_teardown)
+#define FORMAT_2_TEST(test) cmocka_unit_test_setup_teardown(test, setup_2, scratch_teardown)
 
 static void upgrade(struct scratch *scratch)
 {
@@ -26,7 +37,7 @@ static void upgrade(struct scratch *scratch)
     SUCCEED(store_begin_writing, store);
     SUCCEED(store_commit, store);
     store_close(store);
-    assert_string_equal(scratch_sql(scratch, "PRAGMA user_version"), "2\n");
+    assert_string_equal(scratch_sql(scratch, "PRAGMA user_version"), "3\n");
 }
 
 static const char *checksum(struct scratch *scratch)
@@ -235,6 +246,48 @@ static void many_processes_may_upgrade_at_once(void **state)
                         "12\n7\n");
 }
 
+// Beside the fixture's run 4: 5 moved and finished, 6 was killed in an attempt and 7 after one, and
+// 8 is between two.
+static void runs_of_format_2_end_as_their_last_attempts_did(void **state)
+{
+    struct scratch *scratch = *state;
+    scratch_sql(
+        scratch,
+        "INSERT INTO run(id, name, user, accepted_at, identity) VALUES (5, 'a', 'ann', 1, "
+        "NULL), (6, 'a', 'ann', 1, NULL), (7, 'a', 'ann', 1, NULL), (8, 'a', 'ann', 1, 'x');"
+        "INSERT INTO placement(id, name, user, created_at, machine, end_reason)"
+        " VALUES (5, 'a', 'ann', 1, 'login', 'replaced'), (7, 'a', 'ann', 1, NULL,"
+        " 'abandoned');"
+        "INSERT INTO attempt(run, number, placement, started_at, outcome, exit_status,"
+        " evidence) VALUES (5, 0, 5, 1, 'hung', 9, NULL), (5, 1, 9, 1, 'finished', 0, NULL),"
+        " (6, 0, 6, 1, 'failed', NULL, 'dpengine was killed, or its host went down,"
+        " before it could record the end'), (7, 0, 7, 1, 'failed', 2, NULL),"
+        " (8, 0, 8, 1, 'failed', 2, NULL)");
+    upgrade(scratch);
+    assert_string_equal(scratch_sql(scratch, "SELECT id, state, exit_status, placement_id FROM runs"
+                                             " WHERE started_at = accepted_at;"
+                                             "SELECT host FROM runs WHERE id = 5"),
+                        "4|failed|3|4\n5|finished|0|9\n6|abandoned||6\n7|abandoned||7\n"
+                        "8|running||8\nlogin\n");
+}
+
+static void format_2_lists_its_failures_and_is_left_alone(void **state)
+{
+    struct scratch *scratch = *state;
+    const char *before = checksum(scratch);
+    json_t *failed = DPENGINE_JSON(scratch, "history", "--failed", "-o", "json");
+    assert_int_equal(json_array_size(failed), 1);
+    assert_int_equal(json_integer_at(failed, "0.exit_status"), 3);
+    assert_string_equal(checksum(scratch), before);
+}
+
+static void a_users_view_called_runs_is_not_taken_for_ours(void **state)
+{
+    scratch_sql(*state, "CREATE VIEW runs AS SELECT * FROM attempts");
+    assert_contains(DPENGINE(*state, "drain", "n1", "--reason", "fan").err, "DROP VIEW runs;");
+    assert_string_equal(scratch_sql(*state, "PRAGMA user_version"), "2\n");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -250,6 +303,9 @@ int main(void)
         UPGRADE_TEST(a_run_that_was_released_by_force_is_still_known),
         UPGRADE_TEST(a_reservation_lasts_as_long_as_its_lock),
         UPGRADE_TEST(many_processes_may_upgrade_at_once),
+        FORMAT_2_TEST(runs_of_format_2_end_as_their_last_attempts_did),
+        FORMAT_2_TEST(format_2_lists_its_failures_and_is_left_alone),
+        FORMAT_2_TEST(a_users_view_called_runs_is_not_taken_for_ours),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
