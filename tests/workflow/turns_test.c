@@ -87,7 +87,8 @@ static void model_start(struct simulation *simulation, struct simulated_run *run
     run->taken = gpus;
     simulation->started[strlen(simulation->started)] = (char)('a' + run->user);
     simulation->clock++;
-    for (struct simulated_run *later = run + 1; later < simulation->runs + simulation->count; later++)
+    for (struct simulated_run *later = run + 1; later < simulation->runs + simulation->count;
+         later++)
         if (later->user == run->user && later->usable & gpus)
             later->turn = simulation->clock;
 }
@@ -117,8 +118,8 @@ static void try_to_start(struct simulation *simulation, struct simulated_run *ru
     entry.user = own->user;
     entry.since = own->since;
     entry.waiting = true;
-    entry.place = (struct queue_place){own->place.turn, run->count,
-                                       .is_stuck = is_stuck(simulation, run)};
+    entry.place =
+        (struct queue_place){own->place.turn, run->count, .is_stuck = is_stuck(simulation, run)};
     struct usage *usage = usage_new(arena, simulation->cluster);
     LIST_EACH (lease, &leases)
         if (!lease->waiting)
@@ -185,7 +186,8 @@ static void settle(struct simulation *simulation)
     }
 }
 
-// With drains the model's turns are not exact, but GPUs that are free must still be kept for someone.
+// With drains the model's turns are not exact, but GPUs that are free must still be kept for
+// someone.
 static void assert_nobody_is_stranded(const struct simulation *simulation)
 {
     const struct simulated_run *runs = simulation->runs;
@@ -195,7 +197,8 @@ static void assert_nobody_is_stranded(const struct simulation *simulation)
             gpus = free_gpus(simulation) & runs[i].usable;
             for (unsigned j = 0; j < simulation->count; j++)
                 if (model_keeps(simulation, &runs[j]) &&
-                    (unsigned)__builtin_popcount(free_gpus(simulation) & runs[j].usable) < runs[j].count)
+                    (unsigned)__builtin_popcount(free_gpus(simulation) & runs[j].usable) <
+                        runs[j].count)
                     gpus &= ~runs[j].usable;
         }
         if (runs[i].stage == STAGE_WAITING && (unsigned)__builtin_popcount(gpus) >= runs[i].count)
@@ -205,10 +208,9 @@ static void assert_nobody_is_stranded(const struct simulation *simulation)
 
 static struct simulation *simulation_begin(struct scratch *scratch, uint64_t seed)
 {
-    // Other users may be unable to reach the folder by its whole path.
-    const char *folder = text_format(scratch->arena, "%s/XXXXXX", scratch->folder);
-    assert_true(mkdtemp((char *)folder) && !chmod(folder, 01777) && !chdir(folder));
-    setenv("DPENGINE_CLAIMS_DIR", ".", 1);
+    char *folder = text_format(scratch->arena, "%s/XXXXXX", scratch->folder);
+    assert_true(mkdtemp(folder) && !chmod(folder, 01777));
+    setenv("DPENGINE_CLAIMS_DIR", folder, 1);
     struct simulation *simulation = NEW(scratch->arena, struct simulation);
     *simulation = (struct simulation){.random = {seed}, seed, .users = getuid() == 0 ? 3 : 1};
     struct lease all = {0};
@@ -220,14 +222,12 @@ static struct simulation *simulation_begin(struct scratch *scratch, uint64_t see
     return simulation;
 }
 
-static void simulation_end(struct scratch *scratch, struct simulation *simulation)
+static void simulation_end(struct simulation *simulation)
 {
     for (unsigned i = 0; i < simulation->count; i++)
         if (simulation->runs[i].stage != STAGE_OVER)
             end(simulation, &simulation->runs[i], false);
     act_as(simulation, simulation->users);
-    prctl(PR_SET_DUMPABLE, 1);
-    assert_int_equal(chdir(scratch->root), 0);
     arena_free(&simulation->arena);
 }
 
@@ -267,7 +267,7 @@ static void simulate(struct scratch *scratch, uint64_t seed, bool drains)
         settle(simulation);
         assert_nobody_is_stranded(simulation);
     }
-    simulation_end(scratch, simulation);
+    simulation_end(simulation);
 }
 
 static uint64_t seeds(void)
@@ -318,7 +318,7 @@ static void users_alternate_from_the_moment_of_a_resume(void **state)
     run_to_the_end(simulation);
     assert_string_equal(simulation->started, "abcababaa");
     assert_string_equal(foreseen, simulation->started);
-    simulation_end(*state, simulation);
+    simulation_end(simulation);
 }
 
 // Ann's next line comes the moment that her last ends, before Bo has woken.
@@ -331,13 +331,14 @@ static void a_sweep_with_one_entry_at_a_time_takes_turns_too(void **state)
     for (int i = 0; i < 3; i++)
         arrive(simulation, 1, 0x1, 1);
     settle(simulation);
-    for (struct simulated_run *run; (run = any_run(simulation, STAGE_RUNNING)); settle(simulation)) {
+    for (struct simulated_run *run; (run = any_run(simulation, STAGE_RUNNING));
+         settle(simulation)) {
         end(simulation, run, false);
         if (run->user == 0 && simulation->count < 8)
             arrive(simulation, 0, 0x1, 1);
     }
     assert_string_equal(simulation->started, "abababaa");
-    simulation_end(*state, simulation);
+    simulation_end(simulation);
 }
 
 static void runs_that_need_two_machines_keep_one_order_on_both(void **state)
@@ -348,20 +349,38 @@ static void runs_that_need_two_machines_keep_one_order_on_both(void **state)
         {"2", "bo", "small", .since = 22, .waiting = true},
         {"3", "cy", "early", .since = 10, .waiting = true, .place = {23, .spans = true}},
     };
-    struct leases sorted = queue_sorted(arena, &(struct leases){entries, .count = COUNT_OF(entries)});
+    struct leases sorted =
+        queue_sorted(arena, &(struct leases){entries, .count = COUNT_OF(entries)});
     assert_string_equal(sorted.items[0].name, "early");
     assert_string_equal(sorted.items[1].name, "small");
     assert_string_equal(sorted.items[2].name, "late");
 }
 
+// In memory, as leases are, and where other users can reach it.
+static int setup(void **state)
+{
+    setenv("TMPDIR", "/dev/shm", 1);
+    int status = scratch_setup(state);
+    return status ? status : chmod(((struct scratch *)*state)->folder, 0711);
+}
+
+static int teardown(void **state)
+{
+    assert_int_equal(seteuid(getuid()), 0);
+    prctl(PR_SET_DUMPABLE, 1); // as the leak checker needs
+    return scratch_teardown(state);
+}
+
+#define TEST(test) cmocka_unit_test_setup_teardown(test, setup, teardown)
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        SCRATCH_TEST(runs_start_when_the_model_lets_them_and_no_sooner),
-        SCRATCH_TEST(stuck_runs_strand_nobody),
-        SCRATCH_TEST(users_alternate_from_the_moment_of_a_resume),
-        SCRATCH_TEST(a_sweep_with_one_entry_at_a_time_takes_turns_too),
-        SCRATCH_TEST(runs_that_need_two_machines_keep_one_order_on_both),
+        TEST(runs_start_when_the_model_lets_them_and_no_sooner),
+        TEST(stuck_runs_strand_nobody),
+        TEST(users_alternate_from_the_moment_of_a_resume),
+        TEST(a_sweep_with_one_entry_at_a_time_takes_turns_too),
+        TEST(runs_that_need_two_machines_keep_one_order_on_both),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -17,9 +17,6 @@
 #include "workflow/holds/lease_file.h"
 #include "workflow/this_machine.h"
 
-// The kernel's fixed number for the namespace from which every process can be seen.
-#define FIRST_PID_NAMESPACE "4026531836"
-
 static bool has_process(struct liveness_probe *probe, const char *identity)
 {
     if (!probe->has_searched)
@@ -65,7 +62,5 @@ enum liveness run_liveness(struct liveness_probe *probe, const char *identity, i
     }
     if (has_process(probe, identity))
         return LIVENESS_ALIVE;
-    bool in_sight = text_equal(here.pid_namespace, there.pid_namespace) ||
-                    text_equal(here.pid_namespace, FIRST_PID_NAMESPACE);
-    return in_sight ? LIVENESS_OVER : LIVENESS_UNKNOWN;
+    return run_origin_sees(&here, &there) ? LIVENESS_OVER : LIVENESS_UNKNOWN;
 }

@@ -135,7 +135,9 @@ static const struct lease *find_place(struct queue_wait *wait, struct arena *are
 static bool stand_at_front(struct queue_wait *wait, struct arena *arena,
                            const struct queue_front *front, const struct lease *entry)
 {
-    queue_front_wake(arena, front, front->entries.count);
+    // A run that is killed wakes only those that watch it, but may have held back others too.
+    size_t next = entry - front->entries.items + 1;
+    queue_front_wake(arena, front, wait->saw_one_go ? next : front->entries.count);
     queue_front_probe(arena, front);
     struct leases keepers = {0};
     bool is_shut_out = queue_shuts_out(arena, &front->entries, entry, &keepers);
@@ -171,17 +173,21 @@ static void answer(struct queue_wait *wait, bool is_at_front)
     arena_free(&scratch);
 }
 
-static bool had_only_timer(const struct queue_wait *wait)
+static void note_events(struct queue_wait *wait)
 {
-    struct epoll_event events[2];
-    return epoll_wait(wait->events, events, COUNT_OF(events), 0) == 1 &&
-           events->data.fd == wait->timer;
+    struct epoll_event events[MOST_PIPES_WATCHED + 2];
+    int count = epoll_wait(wait->events, events, COUNT_OF(events), 0);
+    bool had_only_timer = count == 1 && events->data.fd == wait->timer;
+    wait->pause = had_only_timer ? MIN(GROWTH * wait->pause, LONGEST_PAUSE) : SHORTEST_PAUSE;
+    wait->saw_one_go = false;
+    for (int i = 0; i < count; i++)
+        wait->saw_one_go |= (events[i].events & EPOLLERR) != 0;
 }
 
 bool queue_wait_is_turn(struct queue_wait *wait)
 {
     const struct own_pipe *pipe = own_lease_pipe(wait->own);
-    wait->pause = had_only_timer(wait) ? MIN(GROWTH * wait->pause, LONGEST_PAUSE) : SHORTEST_PAUSE;
+    note_events(wait);
     stop_watching(wait);
     own_lease_renew(wait->own);
     listen_to(wait, pipe->descriptor, EPOLLIN);
