@@ -79,7 +79,7 @@ class Ssh(Interop):
         (HOME / "pool.yaml").write_text(text)
         more = self.dpengine("import", "ssh", "n2", "--into", "pool.yaml")
         self.assertEqual(more.count("GPU-"), 16)
-        (HOME / "big.yaml").write_text("jobs: [{name: w, tasks: 12, command: [hostname]}]")
+        (HOME / "big.yaml").write_text("name: j\njobs: [{name: w, tasks: 12, command: [hostname]}]")
         output = self.dpengine("run", "big.yaml", "--cluster", "pool.yaml")
         hosts = sorted(line.split()[1] for line in output.splitlines())
         self.assertEqual(hosts, sorted(["n0", "n1", "n3"] * 4))
@@ -132,7 +132,7 @@ class Ssh(Interop):
         for name in ".bashrc", ".zshenv", ".cshrc", ".config/fish/config.fish":
             (HOME / name).write_text(noise)
         self.call("chown", "-R", USER, HOME)
-        (HOME / "job.yaml").write_text("jobs: [{name: w, device: cpu}]")
+        (HOME / "job.yaml").write_text("name: j\njobs: [{name: w, device: cpu}]")
         passwd = TESTBED / "passwd"
         usual = passwd.read_text()
         self.addCleanup(passwd.write_text, usual)

@@ -179,10 +179,11 @@ static void a_gpu_leased_on_another_host_is_passed_over(void **state)
     scratch_write(scratch, "end", "");
     assert_status(program_wait(scratch, first), 0);
     assert_status(program_wait(scratch, second), 0);
-    assert_string_equal(shell(scratch, "sqlite3 b.db 'select r.id, number, placement, attempt.outcome"
-                                       " from run r join attempt on run = r.id'")
-                            .out,
-                        "1|0|2|finished\n");
+    assert_string_equal(
+        shell(scratch, "sqlite3 b.db 'select r.id, number, attempt.placement, attempt.outcome"
+                       " from run r join attempt on run = r.id'")
+            .out,
+        "1|0|2|finished\n");
 }
 
 #define ON_N0(gpus, keys)                                         \
