@@ -65,6 +65,7 @@ MAY_INCLUDE = {
     "workflow/context_store.c": SLURM,
     "workflow/agents": SLURM,
     "workflow/pool": AGENTS,
+    "workflow/import.c": POOL,
     "workflow/check": POOL,
     "workflow/plan": CHECK,
     "workflow/run": PLAN,
@@ -124,6 +125,8 @@ DESCRIPTORS = "STDOUT_FILENO STDERR_FILENO"
 EXCEPTIONS = {
     "workflow/agents/channel.c": (DESCRIPTORS, "they name a launcher's streams, which it reads"),
     "workflow/run/agent.c": ("STDERR_FILENO", "an agent's standard error is its wire"),
+    "workflow/run/agent_streams.c": ("STDERR_FILENO", "it names one of a task's streams"),
+    "workflow/run/leader_streams.c": (DESCRIPTORS, "it asks what kind of file each of them is"),
     "workflow/run/supervisor.c": (DESCRIPTORS, "they name the tasks' streams, which it reads"),
 }
 
