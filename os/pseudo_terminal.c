@@ -11,8 +11,8 @@
 #include <unistd.h>
 
 // The text has a number for each of these, in this order.
-static const int KEYS[] = {VINTR,  VQUIT, VERASE,   VKILL,   VEOF,  VSTART,
-                           VSTOP,  VSUSP, VREPRINT, VWERASE, VLNEXT};
+static const int KEYS[] = {VINTR, VQUIT, VERASE,   VKILL,   VEOF,  VSTART,
+                           VSTOP, VSUSP, VREPRINT, VWERASE, VLNEXT};
 static const tcflag_t INPUT_MODES[] = {ICRNL, IXON, IXANY, IUTF8};
 static const tcflag_t LOCAL_MODES[] = {ISIG, ECHO, ECHOE, ECHOK, ECHOCTL, IEXTEN};
 

@@ -127,6 +127,8 @@ EXCEPTIONS = {
     "workflow/run/agent.c": ("STDERR_FILENO", "an agent's standard error is its wire"),
     "workflow/run/agent_streams.c": ("STDERR_FILENO", "it names one of a task's streams"),
     "workflow/run/leader_streams.c": (DESCRIPTORS, "it asks what kind of file each of them is"),
+    "workflow/run/remote_command.c": (DESCRIPTORS, "they name ssh's streams"),
+    "workflow/run/run_watch.c": ("STDOUT_FILENO", "it only polls for the reader's going"),
     "workflow/run/supervisor.c": (DESCRIPTORS, "they name the tasks' streams, which it reads"),
 }
 

@@ -92,13 +92,17 @@ class AnyHost:
         terminal.expect("in0side")
         terminal.type("hostname; stty size; stty -a | grep -o 'erase = ..'\r")
         terminal.expect(rf"{self.host}\r\n30 100\r\nerase = \^H")
-        terminal.type("bash -c 'trap \"stty size\" WINCH; echo $((6*7)); while :; do sleep .1; done'\r")
+        terminal.type(
+            "bash -c 'trap \"stty size\" WINCH; echo $((6*7)); while :; do sleep .1; done'\r"
+        )
         terminal.expect("42")
         terminal.resize(40, 120)
         terminal.expect("40 120")
         terminal.type("\x1a")
         terminal.expect("Stopped")
-        terminal.type("kill -9 %1; while jobs | grep -q .; do sleep .1; jobs; done; echo $((7*7))\r")
+        terminal.type(
+            "kill -9 %1; while jobs | grep -q .; do sleep .1; jobs; done; echo $((7*7))\r"
+        )
         terminal.expect("49")
         for _ in range(4):
             terminal.expect("in0side")
@@ -125,7 +129,9 @@ class AnyHost:
 
     def test_a_password_is_read_from_the_terminal_beside_piped_input(self):
         terminal = self.terminal()
-        (self.folder / "ask.py").write_text("import getpass\nprint(getpass.getpass()[::-1], input())")
+        (self.folder / "ask.py").write_text(
+            "import getpass\nprint(getpass.getpass()[::-1], input())"
+        )
         terminal.type(f"echo piped | {RUN} {PYTHON} ask.py\r")
         terminal.expect("Password: ")
         terminal.type("terces\r")
@@ -180,7 +186,9 @@ class AnyHost:
     def test_the_terminal_is_restored_after_a_signal(self):
         terminal = self.terminal()
         before = terminal.modes()
-        script = f"{RUN} sh -c 'echo up; exec sleep 99' </dev/tty & echo $! >pid; wait; echo over; read"
+        script = (
+            f"{RUN} sh -c 'echo up; exec sleep 99' </dev/tty & echo $! >pid; wait; echo over; read"
+        )
         (self.folder / "script").write_text(script)
         terminal.type("bash script\r")
         terminal.expect("up")

@@ -29,7 +29,9 @@ class Ssh(Interop):
         for number, host in enumerate(HOSTS):
             (HOME / host).write_text(f"host {number}\ngpus 4 81920 pairs NVIDIA A100 80GB PCIe\n")
             variables = TESTBED / f"{host}.env"
-            variables.write_text(f"export LD_LIBRARY_PATH={HOME}/driver STANDIN_MACHINE={HOME}/{host}")
+            variables.write_text(
+                f"export LD_LIBRARY_PATH={HOME}/driver STANDIN_MACHINE={HOME}/{host}"
+            )
             self.addCleanup(variables.unlink)
         self.pool("n1")
 
@@ -44,7 +46,9 @@ class Ssh(Interop):
     def pool(self, names):
         cluster = {"launcher": "ssh", "hosts": [{"names": names, "gpus": {"count": 4}}]}
         job = {"name": "w", "tasks": len(names.split(",")), "max_tasks_per_host": 1}
-        (HOME / "job.yaml").write_text(yaml.safe_dump({"name": "j", "cluster": cluster, "jobs": [job]}))
+        (HOME / "job.yaml").write_text(
+            yaml.safe_dump({"name": "j", "cluster": cluster, "jobs": [job]})
+        )
 
     def configure(self, text):
         (HOME / ".ssh/config").write_text(text)
@@ -69,7 +73,9 @@ class Ssh(Interop):
             time.sleep(0.05)
 
     def leases(self, host):
-        return self.call("on", host, f"as-user {USER} {self.program} gpus -o json").count(f'"{USER}"')
+        return self.call("on", host, f"as-user {USER} {self.program} gpus -o json").count(
+            f'"{USER}"'
+        )
 
     def test_import_writes_a_pool_that_runs(self):
         text = self.dpengine("import", "ssh", "n[0-1]", "n3", "localhost")
@@ -166,10 +172,9 @@ class Ssh(Interop):
             "LocalForward 22 localhost:22\nExitOnForwardFailure yes\n"
         )
         self.pool("first,second")
-        meet = """if [ $RANK = 0 ]; then exec perl -MIO::Socket -e \
-                'print readline IO::Socket::INET->new(Listen => 1, LocalPort => $ENV{MASTER_PORT})->accept'
-            fi
-            until hostname 2>/dev/null >/dev/tcp/$MASTER_ADDR/$MASTER_PORT; do sleep 0.1; done 2>&-"""
+        meet = """[ $RANK != 0 ] || exec perl -MIO::Socket -e 'print readline
+                IO::Socket::INET->new(Listen => 1, LocalPort => $ENV{MASTER_PORT})->accept'
+            until hostname >/dev/tcp/$MASTER_ADDR/$MASTER_PORT; do sleep 0.1; done 2>&-"""
         self.assertRegex(self.run_task("bash", "-c", meet), r"^\[w:0\] n[01]\n$")
         self.dpengine("import", "ssh", "first", "n0", status=2)
         self.assertIn("first and n0 are one machine", self.errors)
@@ -223,6 +228,7 @@ class Ssh(Interop):
 
     def test_no_value_is_on_a_command_line_or_in_the_store(self):
         script = "echo $A$B; cat /proc/[0-9]*/cmdline | grep -ac sec[r]et[12]"
-        (HOME / "script").write_text(f"A=secret1 exec {self.program} run job.yaml --env B=secret2 -- sh -c '{script}; true'")
+        run = f"{self.program} run job.yaml --env B=secret2"
+        (HOME / "script").write_text(f"A=secret1 exec {run} -- sh -c '{script}; true'")
         self.assertEqual(self.call("as-user", USER, "sh", "script"), "secret1secret2\n0\n")
         self.call("grep", "-r", "secret[12]", HOME / ".local", status=1)

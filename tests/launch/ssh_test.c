@@ -13,17 +13,19 @@ static void write_pool(struct scratch *scratch, const char *keys, const char *jo
         scratch_write(scratch, text_format(scratch->arena, "n%d.env", i),
                       "export DPENGINE_CLAIMS_DIR=$PWD/$TEST_HOST\n");
     }
-    scratch_write(scratch, "job.yaml",
-                  text_format(scratch->arena,
-                              "name: job\ncluster: {%s, hosts: [{names: 'n[0-1]', gpus: {count: 0}}]}\n"
-                              "jobs: [{name: w, device: cpu, %s}]\n",
-                              keys, job));
+    scratch_write(
+        scratch, "job.yaml",
+        text_format(scratch->arena,
+                    "name: job\ncluster: {%s, hosts: [{names: 'n[0-1]', gpus: {count: 0}}]}\n"
+                    "jobs: [{name: w, device: cpu, %s}]\n",
+                    keys, job));
 }
 
 static struct outcome script(struct scratch *scratch, const char *text)
 {
     scratch_setenv(scratch, "PROGRAM", scratch->program);
-    return shell(scratch, text_format(scratch->arena, "dpengine() { \"$PROGRAM\" \"$@\"; }; %s", text));
+    return shell(scratch,
+                 text_format(scratch->arena, "dpengine() { \"$PROGRAM\" \"$@\"; }; %s", text));
 }
 
 static void a_task_gets_the_users_variables_but_not_the_logins(void **state)
@@ -31,9 +33,11 @@ static void a_task_gets_the_users_variables_but_not_the_logins(void **state)
     struct scratch *scratch = *state;
     write_pool(scratch, "launcher: ssh", "env: {A: job, B: job}");
     struct outcome outcome = script(
-        scratch, "mkdir here; umask 027; export HF_HOME='/a b' A=shell DISPLAY=:0 TMUX=t SSH_AUTH_SOCK=s;"
-                 "cp job.yaml here; cd here; " RUN "--env B=given --env DISPLAY -- sh -c '"
-                 "echo $TEST_HOST $HF_HOME $A $B $DISPLAY ${TMUX-no} ${SSH_AUTH_SOCK-no} $(umask) ${PWD##*/}'");
+        scratch,
+        "mkdir here; umask 027; export HF_HOME='/a b' A=shell DISPLAY=:0 TMUX=t SSH_AUTH_SOCK=s;"
+        "cp job.yaml here; cd here; " RUN "--env B=given --env DISPLAY -- sh -c '"
+        "echo $TEST_HOST $HF_HOME $A $B $DISPLAY ${TMUX-no} ${SSH_AUTH_SOCK-no} $(umask) "
+        "${PWD##*/}'");
     assert_status(outcome, 0);
     assert_string_equal(outcome.out, "n0 /a b job given :0 no no 0027 here\n");
 }
@@ -62,10 +66,10 @@ static void input_arrives_exactly_and_the_rest_is_left(void **state)
     static const char *const launchers[] = {"launcher: ssh", "launcher: mpirun"};
     for (size_t i = 0; i < COUNT_OF(launchers); i++) {
         write_pool(scratch, launchers[i], "tasks: 1");
-        struct outcome outcome =
-            script(scratch, "cat \"$PROGRAM\" | " RUN "-- cat | cmp - \"$PROGRAM\"; seq 3 >list;"
-                            "one() { " RUN "-- sh -c 'read a; echo task $a'; " RUN "-- true; cat; };"
-                            "seq 3 | one; one <list");
+        struct outcome outcome = script(
+            scratch, "cat \"$PROGRAM\" | " RUN "-- cat | cmp - \"$PROGRAM\"; seq 3 >list;"
+                     "one() { " RUN "-- sh -c 'read a; echo task $a'; " RUN "-- true; cat; };"
+                     "seq 3 | one; one <list");
         assert_string_equal(outcome.out, "task 1\n2\n3\ntask 1\n2\n3\n");
     }
 }
@@ -74,7 +78,8 @@ static void only_the_first_of_several_tasks_gets_the_input(void **state)
 {
     struct scratch *scratch = *state;
     write_pool(scratch, "launcher: ssh", "tasks: 2, max_tasks_per_host: 1");
-    assert_string_equal(script(scratch, "seq 5 | " RUN "-- wc -l | sort").out, "[w:0] 5\n[w:1] 0\n");
+    assert_string_equal(script(scratch, "seq 5 | " RUN "-- wc -l | sort").out,
+                        "[w:0] 5\n[w:1] 0\n");
 }
 
 static void input_that_a_launcher_has_damaged_stops_the_task(void **state)
@@ -116,7 +121,8 @@ static void an_example_is_planned_and_never_reached(void **state)
     write_pool(scratch, "launcher: ssh, example: true", "command: 'true'");
     assert_status(DPENGINE(scratch, "run", "job.yaml", "--dry-run"), 0);
     assert_status(DPENGINE(scratch, "plan", "job.yaml"), 0);
-    struct outcome run = DPENGINE(scratch, "run", "job.yaml"), check = DPENGINE(scratch, "check", "job");
+    struct outcome run = DPENGINE(scratch, "run", "job.yaml"),
+                   check = DPENGINE(scratch, "check", "job");
     assert_status(run, 125);
     assert_status(check, 2);
     assert_contains(run.err, "is an example");

@@ -21,7 +21,8 @@ static struct agent_group *group_of(const struct agents *agents, size_t host)
 static void quote_line(struct text *said, const char *line)
 {
     if (line[strspn(line, "- ")] && said->length < LONGEST_QUOTE)
-        text_add_format(said, " %.*s", (int)strcspn(line + strspn(line, " "), "\r"), line + strspn(line, " "));
+        text_add_format(said, " %.*s", (int)strcspn(line + strspn(line, " "), "\r"),
+                        line + strspn(line, " "));
 }
 
 // `waited` is 0 if the launcher has ended.
@@ -70,13 +71,15 @@ static bool is_relevant(const struct agents *agents, size_t group, const struct 
 }
 
 // What a launcher says as it starts matters only if no agent answers. Tells whether to pass it on.
-static bool take_note(const struct agents *agents, struct agent_group *group, const struct message *message)
+static bool take_note(const struct agents *agents, struct agent_group *group,
+                      const struct message *message)
 {
     if (message->verb == VERB_NOISE) {
         if (agents->launcher_kind == LAUNCHER_SSH && !group->has_answered) {
             group->said.length = 0; // a banner may come first, and ssh's reason comes last
             if (!group->failure)
-                group->failure = ssh_known_failure(agents->arena, agents->hosts[group->hosts.items[0]].name, message->bytes);
+                group->failure = ssh_known_failure(
+                    agents->arena, agents->hosts[group->hosts.items[0]].name, message->bytes);
         }
         quote_line(&group->said, message->bytes);
     } else if (!group->has_answered) {
@@ -90,7 +93,8 @@ static bool take_note(const struct agents *agents, struct agent_group *group, co
 enum agents_event agents_next(struct agents *agents, int signals, double deadline,
                               struct message *message)
 {
-    size_t others = 1 + agents->also_watched_count, count = others + agents->groups.count * CHILD_STREAMS;
+    size_t others = 1 + agents->also_watched_count,
+           count = others + agents->groups.count * CHILD_STREAMS;
     while (agents->watched.count < count)
         LIST_ADD(agents->arena, &agents->watched, (struct pollfd){0});
     struct pollfd *watched = agents->watched.items;
@@ -118,8 +122,7 @@ enum agents_event agents_next(struct agents *agents, int signals, double deadlin
         if (!any_open || left <= 0)
             return any_open ? AGENTS_TIMED_OUT : AGENTS_ENDED;
 
-        poll(watched, count,
-             left == INFINITY ? -1 : (int)(left * 1000) + 1);
+        poll(watched, count, left == INFINITY ? -1 : (int)(left * 1000) + 1);
         for (size_t i = 0; i < agents->groups.count; i++)
             channel_serve(&agents->groups.items[i].channel, &watched[others + i * CHILD_STREAMS]);
         for (size_t i = 0; i < others; i++)
@@ -379,7 +382,8 @@ static void drop_missing(struct agents *agents)
             channel_drop(&group->channel);
 }
 
-void agent_host_take_answer(struct arena *arena, struct agent_host *host, const struct message *answer)
+void agent_host_take_answer(struct arena *arena, struct agent_host *host,
+                            const struct message *answer)
 {
     host->own_name = text_copy(arena, answer->bytes, answer->length);
     host->connection = host->own_name + MIN(strlen(host->own_name) + 1, answer->length);

@@ -25,7 +25,7 @@ struct agent_group {
     int id; // from launcher_group_hosts
     struct host_numbers hosts;
     struct channel channel;
-    struct text said; // by the launcher, since its first agent answered if one has
+    struct text said;    // by the launcher, since its first agent answered if one has
     const char *failure; // if ssh has named a cause that is known: that, and what to type
     bool has_answered;
 };
@@ -77,7 +77,8 @@ const char *agents_unreachable_text(struct arena *arena, const struct agent_host
 // For the watch over a run's hosts, which starts agents as it goes.
 
 // Notes what the host has said of itself in answer to its greeting.
-void agent_host_take_answer(struct arena *arena, struct agent_host *host, const struct message *answer);
+void agent_host_take_answer(struct arena *arena, struct agent_host *host,
+                            const struct message *answer);
 // Starts no agent yet.
 struct agents *agents_new(struct arena *arena, enum launcher_kind launcher_kind,
                           struct agent_host *hosts, size_t count, bool outlives_leader,

@@ -18,8 +18,8 @@ bool channel_start(struct arena *arena, struct channel *channel, struct child ch
 {
     for (int stream = 0; stream < CHILD_STREAMS; stream++)
         child.streams[stream] = CHILD_STREAM_PIPE;
-    // Either spares it Ctrl-C, which reaches the tasks as a message. A session is not signalled as a
-    // whole, since ssh's may hold a connection that others share.
+    // Either spares it Ctrl-C, which reaches the tasks as a message. A session is not signalled as
+    // a whole, since ssh's may hold a connection that others share.
     child.own_group = !child.own_session;
     child.inherits_files = true; // the run's lease file among them
     child.parent_death_signal = outlives_leader ? 0 : SIGTERM;

@@ -14,7 +14,9 @@ enum { USUAL_LOST_SECONDS = 6, HOSTS_PER_LOST_SECOND = 128 };
 
 const char *launcher_name(enum launcher_kind launcher_kind)
 {
-    return launcher_kind == LAUNCHER_SRUN ? "srun" : launcher_kind == LAUNCHER_SSH ? "ssh" : "mpirun";
+    return launcher_kind == LAUNCHER_SRUN  ? "srun"
+           : launcher_kind == LAUNCHER_SSH ? "ssh"
+                                           : "mpirun";
 }
 
 int *launcher_group_hosts(struct arena *arena, enum launcher_kind launcher_kind,

@@ -6,9 +6,9 @@
 
 enum launcher_kind { LAUNCHER_NONE, LAUNCHER_SRUN, LAUNCHER_MPIRUN, LAUNCHER_SSH };
 
-// None for an example, and srun inside a Slurm allocation. Elsewhere it is ssh for a pool. Any other
-// cluster is reached only when `launching`, as by `run` and `check`: through mpirun, or through ssh
-// if the cluster names no launcher and Open MPI is not installed.
+// None for an example, and srun inside a Slurm allocation. Elsewhere it is ssh for a pool. Any
+// other cluster is reached only when `launching`, as by `run` and `check`: through mpirun, or
+// through ssh if the cluster names no launcher and Open MPI is not installed.
 enum launcher_kind launcher_for(const struct cluster *cluster, bool launching);
 // False if the cluster's hosts are made up.
 bool launcher_refuse_example(const struct cluster *cluster, struct error *error);

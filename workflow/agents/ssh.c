@@ -62,8 +62,10 @@ bool ssh_prepare(struct arena *arena, const char *host, const char *const *words
                  struct child *child, struct error *error)
 {
     if (!program_is_in_path(arena, "ssh")) {
-        error_fail(error, STATUS_SYSTEM, "other hosts are reached through ssh, which is not in PATH");
-        return error_help(error, "install OpenSSH's client, such as with `apt install openssh-client`");
+        error_fail(error, STATUS_SYSTEM,
+                   "other hosts are reached through ssh, which is not in PATH");
+        return error_help(error,
+                          "install OpenSSH's client, such as with `apt install openssh-client`");
     }
     const char *program = program_own_path(arena, error);
     if (!program)
@@ -144,12 +146,14 @@ const char *ssh_known_failure(struct arena *arena, const char *host, const char 
 const char *ssh_failure(struct arena *arena, const char *host, const struct timed_child *timed)
 {
     bool has_started = ssh_output(&timed->output);
-    const char *known = has_started ? NULL : ssh_known_failure(arena, host, text_string(&timed->errors));
+    const char *known =
+        has_started ? NULL : ssh_known_failure(arena, host, text_string(&timed->errors));
     if (known)
         return known;
     const char *own = has_started ? strstr(text_string(&timed->errors), "error: ") : NULL;
     if (own)
-        return text_format(arena, "its dpengine said: %s", first_line(arena, own + strlen("error: ")));
+        return text_format(arena, "its dpengine said: %s",
+                           first_line(arena, own + strlen("error: ")));
     const char *outcome = text_printable(arena, timed_child_outcome(arena, timed));
     if (has_started && child_shell_status(&timed->child) != SSH_OWN_FAILURE)
         return text_format(arena, "its dpengine %s", outcome);
@@ -166,7 +170,8 @@ static bool is_own_address(struct in_addr address)
     bool is_own = false;
     for (const struct ifaddrs *one = all; one; one = one->ifa_next)
         is_own |= one->ifa_addr && one->ifa_addr->sa_family == AF_INET &&
-                  ((const struct sockaddr_in *)(const void *)one->ifa_addr)->sin_addr.s_addr == address.s_addr;
+                  ((const struct sockaddr_in *)(const void *)one->ifa_addr)->sin_addr.s_addr ==
+                      address.s_addr;
     freeifaddrs(all);
     return is_own;
 }

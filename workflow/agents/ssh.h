@@ -28,6 +28,6 @@ const char *ssh_failure(struct arena *arena, const char *host, const struct time
 // The same for what ssh wrote to standard error; NULL if that shows no cause that is known.
 const char *ssh_known_failure(struct arena *arena, const char *host, const char *errors);
 
-// The IPv4 address of a host, or of this machine, by the SSH_CONNECTION of a login on that host. NULL
-// if that shows none that others could use, as behind a tunnel.
+// The IPv4 address of a host, or of this machine, by the SSH_CONNECTION of a login on that host.
+// NULL if that shows none that others could use, as behind a tunnel.
 const char *ssh_address(struct arena *arena, const char *connection, bool of_this_machine);

@@ -216,9 +216,10 @@ static void ask_again(struct watch *watch, size_t group)
     struct host_numbers hosts = hosts_with_agents(watch, watch->arena, group);
     bool is_ssh = watch->agents->launcher_kind == LAUNCHER_SSH;
     const char *why =
-        is_ssh ? text_format(watch->arena, "the connection to %s was lost", name_of(watch, launcher->hosts.items[0])) :
-        text_format(watch->arena, "%s %s", launcher_name(watch->agents->launcher_kind),
-                    channel_is_open(&launcher->channel) ? "stopped answering" : "ended");
+        is_ssh ? text_format(watch->arena, "the connection to %s was lost",
+                             name_of(watch, launcher->hosts.items[0]))
+               : text_format(watch->arena, "%s %s", launcher_name(watch->agents->launcher_kind),
+                             channel_is_open(&launcher->channel) ? "stopped answering" : "ended");
     // The other end of a connection may not know that it is lost, and then only its guard acts.
     double settling = is_ssh && watch->restarts ? (double)watch->limit : SETTLING_SECONDS;
     channel_send(&launcher->channel,
@@ -407,7 +408,8 @@ struct watch *watch_open(struct arena *arena, const struct cluster *cluster,
                             .lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP};
     struct agent_host *all = NEW_ARRAY(arena, struct agent_host, count);
     for (size_t i = 0; i < count; i++)
-        all[i] = (struct agent_host){cluster->hosts.items[i].name, .is_this_machine = i == cluster->local_host};
+        all[i] = (struct agent_host){cluster->hosts.items[i].name,
+                                     .is_this_machine = i == cluster->local_host};
     watch->agents =
         agents_new(&watch->agents_arena, launcher_for(cluster, true), all, count, true, error);
     if (watch->agents && watch->agents->launcher_kind == LAUNCHER_SRUN && rules->srun_options.count)
@@ -475,9 +477,10 @@ static const char *find_address(const struct watch *watch, uint32_t number)
     LIST_EACH (other, &watch->known) {
         const char *connection = agents->hosts[*other].connection;
         // This machine's agent has the connection of the user's own login.
-        bool tells = connection &&
-                     !agents->hosts[*other].is_this_machine && (host->is_this_machine || *other == number);
-        const char *address = tells ? ssh_address(watch->arena, connection, host->is_this_machine) : NULL;
+        bool tells = connection && !agents->hosts[*other].is_this_machine &&
+                     (host->is_this_machine || *other == number);
+        const char *address =
+            tells ? ssh_address(watch->arena, connection, host->is_this_machine) : NULL;
         if (address)
             return address;
     }

@@ -41,7 +41,7 @@ enum verb {
     VERB_KEYS = 'b',     // likewise, for the terminal
     VERB_WINDOW = 'y',   // NUMBER is the keyboard_window
     // From an agent.
-    VERB_ANSWER = 'A', // to VERB_NAME, with its own name for itself, NUL, and any SSH_CONNECTION
+    VERB_ANSWER = 'A',  // to VERB_NAME, with its own name for itself, NUL, and any SSH_CONNECTION
     VERB_REFUSAL = 'R', // with the reason; to a lease, NUMBER is the enum lease_answer
     VERB_LEASED = 'L',
     VERB_OUTPUT = 'O',
@@ -50,11 +50,11 @@ enum verb {
     VERB_NOTICE = 'N',
     VERB_GONE = 'G', // so has every process on its host
     VERB_ALIVE = 'H',
-    VERB_PROBE = 'P', // only tests the connection, while the leader is silent
+    VERB_PROBE = 'P',     // only tests the connection, while the leader is silent
     VERB_CUT_OFF = 'C',   // its tasks are suspended; NUMBER is its clock, in milliseconds
     VERB_SIGNALLED = 'S', // to end, so it will exit after its tasks; NUMBER 1: by its launcher
-    VERB_TAKEN = 'T',     // the task has read NUMBER bytes of VERB_INPUT; no more, unless that is all
-    VERB_SCREEN = 'V',    // output of the task's terminal
+    VERB_TAKEN = 'T',  // the task has read NUMBER bytes of VERB_INPUT; no more, unless that is all
+    VERB_SCREEN = 'V', // output of the task's terminal
     VERB_WANTS_KEYS = 'K',
     VERB_SUSPENDED = 'Z', // the task has been, by its terminal
     // A line that is no message, such as the launcher's own.

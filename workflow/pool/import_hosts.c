@@ -39,19 +39,21 @@ static bool check_answers(struct arena *arena, const struct boxes *boxes, struct
     LIST_EACH (box, boxes) {
         const char *why = box->survey ? box->survey->problem : box->why_silent;
         if (why)
-            LIST_ADD(arena, &reasons, text_format(arena, "%s: %s", box->name, text_printable(arena, why)));
+            LIST_ADD(arena, &reasons,
+                     text_format(arena, "%s: %s", box->name, text_printable(arena, why)));
         else
             LIST_ADD(arena, &answered, box->name);
     }
     if (!reasons.count)
         return true;
-    error_fail(error, STATUS_SYSTEM, "%zu of %zu host%s could not be read, so there is no cluster file",
-               reasons.count, count, text_plural(count));
+    error_fail(error, STATUS_SYSTEM,
+               "%zu of %zu host%s could not be read, so there is no cluster file", reasons.count,
+               count, text_plural(count));
     LIST_EACH (reason, &reasons)
         error_note(error, "%s", *reason);
     return answered.count && error_help(error, "to do without %s: dpengine import ssh '%s'",
-                      reasons.count > 1 ? "them" : "it",
-                      hostlist_fold(arena, answered.items, answered.count));
+                                        reasons.count > 1 ? "them" : "it",
+                                        hostlist_fold(arena, answered.items, answered.count));
 }
 
 static bool are_one_machine(const struct survey *a, const struct survey *b)
@@ -75,7 +77,8 @@ static bool check_distinct(const struct box *hosts, size_t count, struct error *
 }
 
 // The survey's own memory goes with the pool.
-static const struct machine *machine_of(struct arena *arena, const struct box *box, struct error *error)
+static const struct machine *machine_of(struct arena *arena, const struct box *box,
+                                        struct error *error)
 {
     struct survey copy;
     return survey_parse(arena, survey_text(arena, box->survey), &copy, error) ? copy.machine : NULL;
@@ -92,7 +95,8 @@ static bool describe(struct arena *arena, const struct boxes *boxes, struct impo
         const struct machine *machine = machine_of(arena, box, error);
         if (!machine)
             return false;
-        struct host_description host = {name, .kind = import_hosts_kind(arena, machine, where, imported)};
+        struct host_description host = {name,
+                                        .kind = import_hosts_kind(arena, machine, where, imported)};
         inventory_add_alike(&inventory, &host, &(struct strings){&name, 1, 1}, imported);
         if (!host_names_match(name, box->survey->host))
             LIST_ADD(arena, &aliases, name);
@@ -100,7 +104,8 @@ static bool describe(struct arena *arena, const struct boxes *boxes, struct impo
             LIST_ADD(arena, &without_gpus, name);
     }
     if (without_gpus.count)
-        import_notice(arena, imported, "no GPU was found on %s", import_names(arena, &without_gpus));
+        import_notice(arena, imported, "no GPU was found on %s",
+                      import_names(arena, &without_gpus));
     if (aliases.count)
         import_notice(arena, imported,
                       "these are not the hosts' own names, so the ssh of everyone who uses this "
@@ -132,12 +137,14 @@ bool import_hosts_ask(struct arena *arena, const struct strings *names, struct i
         return error_help(error, "import them in parts, each --into the file of those before");
     }
     const struct context *context = context_new(arena, NULL, error);
-    struct pool *pool = context ? pool_open(context, cluster_of_names(context, names), error) : NULL;
+    struct pool *pool =
+        context ? pool_open(context, cluster_of_names(context, names), error) : NULL;
     if (!pool)
         return false;
     pool_survey(pool);
     const struct boxes *boxes = pool_boxes(pool);
-    bool is_whole = check_answers(arena, boxes, error) && check_distinct(boxes->items, boxes->count, error) &&
+    bool is_whole = check_answers(arena, boxes, error) &&
+                    check_distinct(boxes->items, boxes->count, error) &&
                     describe(arena, boxes, imported, error);
     pool_close(pool);
     return is_whole;

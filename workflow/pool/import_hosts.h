@@ -4,8 +4,8 @@
 #include "config/import/import.h"
 #include "cuda/discover.h"
 
-// Surveys the hosts at once, and makes a pool of them. It fails if any gives no answer, and says why
-// for each that did not. `localhost` gets this machine's name.
+// Surveys the hosts at once, and makes a pool of them. It fails if any gives no answer, and says
+// why for each that did not. `localhost` gets this machine's name.
 bool import_hosts_ask(struct arena *arena, const struct strings *names, struct imported *imported,
                       struct error *error);
 

@@ -276,8 +276,8 @@ static void finish(struct agent *agent, enum finish how)
         supervisor_stop_all(agent->supervisor, how == FINISH_KILL_TASKS);
 }
 
-// srun and mpirun signal their agents when they die, so under them it is the leader that has, and its
-// tasks go on. Under ssh it may be the connection. A leader that lives may replace the tasks.
+// srun and mpirun signal their agents when they die, so under them it is the leader that has, and
+// its tasks go on. Under ssh it may be the connection. A leader that lives may replace the tasks.
 static void lose_leader(struct agent *agent)
 {
     if (is_cut_off(agent) || (agent->is_tied && agent->allowed_seconds))

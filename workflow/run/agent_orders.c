@@ -76,7 +76,8 @@ static void send_command(struct agent_orders *orders, const struct strings *comm
                  (struct message){WIRE_ALL_HOSTS, VERB_COMMAND, 0, words->bytes, words->length});
 }
 
-struct agent_orders *agent_orders_new(struct arena *arena, struct watch *watch, enum launcher_kind launcher_kind)
+struct agent_orders *agent_orders_new(struct arena *arena, struct watch *watch,
+                                      enum launcher_kind launcher_kind)
 {
     struct agent_orders *orders = NEW(arena, struct agent_orders);
     *orders = (struct agent_orders){arena, watch, .message.arena = arena};

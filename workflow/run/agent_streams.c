@@ -13,7 +13,8 @@ enum { READ_SIZE = 1 << 14, MOST_LEFT_IN_TERMINAL = 1 << 17 };
 
 static void update_watched(struct agent_streams *streams)
 {
-    short events = (short)((streams->is_paused ? 0 : POLLIN) | (streams->keys.text.length ? POLLOUT : 0));
+    short events =
+        (short)((streams->is_paused ? 0 : POLLIN) | (streams->keys.text.length ? POLLOUT : 0));
     int master = streams->terminal.master;
     streams->watched[0] = (struct pollfd){.fd = master && events ? master : -1, .events = events};
     streams->watched[1] =
@@ -45,7 +46,8 @@ static void answer_piece(struct agent_streams *streams)
     int unread = 0;
     ioctl(streams->input, FIONREAD, &unread);
     if (streams->piece.text.length)
-        streams->send(streams->context, VERB_TAKEN, (uint32_t)streams->piece.written - unread, "", 0);
+        streams->send(streams->context, VERB_TAKEN, (uint32_t)streams->piece.written - unread, "",
+                      0);
     clear(&streams->piece);
 }
 

@@ -39,11 +39,12 @@ static bool is_carried(const char *name, const char *value)
     for (size_t i = 0; i < COUNT_OF(LEFT_BEHIND); i++)
         if (fnmatch(LEFT_BEHIND[i], name, 0) == 0)
             return false;
-    return *name && !variable_is_of_mpi(name) && !(text_equal(name, "HOME") && is_usual_home(value));
+    return *name && !variable_is_of_mpi(name) &&
+           !(text_equal(name, "HOME") && is_usual_home(value));
 }
 
-// srun passes on the environment by itself. Slurm passes on limits as its site has chosen, and those
-// of a login node may be no use for a job, so there they are only raised.
+// srun passes on the environment by itself. Slurm passes on limits as its site has chosen, and
+// those of a login node may be no use for a job, so there they are only raised.
 struct pairs carried_variables(struct arena *arena, enum launcher_kind launcher_kind)
 {
     struct pairs carried = {0};

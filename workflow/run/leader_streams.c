@@ -18,7 +18,7 @@ struct leader_streams {
     struct watch *watch;
     struct run_console *console;
     struct task_listener listener;
-    uint32_t host; // of the task; NO_HOST while it does not run
+    uint32_t host;  // of the task; NO_HOST while it does not run
     uint32_t kinds; // enum stream_kinds
     struct pollfd watched[WATCH_COUNT];
 
@@ -181,10 +181,10 @@ void leader_streams_serve(struct leader_streams *streams)
 static void show(const struct leader_streams *streams, const struct message *message)
 {
     if (streams->kinds & (STREAMS_OUTPUT_TERMINAL | STREAMS_ERRORS_TERMINAL))
-        streams->listener.on_output(
-            streams->listener.context, 0,
-            streams->kinds & STREAMS_OUTPUT_TERMINAL ? TASK_OUTPUT : TASK_ERRORS, message->bytes,
-            message->length);
+        streams->listener.on_output(streams->listener.context, 0,
+                                    streams->kinds & STREAMS_OUTPUT_TERMINAL ? TASK_OUTPUT
+                                                                             : TASK_ERRORS,
+                                    message->bytes, message->length);
     else // a prompt, or the echo of keys
         (void)!write(STDIN_FILENO, message->bytes, message->length);
 }

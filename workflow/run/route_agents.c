@@ -29,7 +29,7 @@ struct remote_launch {
     struct launch *launch;
     struct arena *arena;
     enum launcher_kind launcher_kind;
-    struct watch *watch; // NULL while it is being opened
+    struct watch *watch;            // NULL while it is being opened
     struct leader_streams *streams; // likewise
     struct remote_host *hosts;
     size_t signals_to_end;
@@ -414,13 +414,14 @@ bool route_open_agents(struct launch *launch, struct error *error)
                                (struct watch_listener){remote, on_message, on_change}, error);
     if (!remote->watch)
         return false;
-    remote->streams = leader_streams_new(arena, remote->watch, launch->console, run_monitor_listener(launch->monitor));
+    remote->streams = leader_streams_new(arena, remote->watch, launch->console,
+                                         run_monitor_listener(launch->monitor));
     // Tasks that wait for one that is suspended would time out.
     bool job_control = hosts.count == 1 && !launch->rules->restarts;
     launch->environment.add_address = add_address;
     launch->environment.context = remote;
     launch->route =
-        (struct route){remote, job_control,         prepare, start_task, stop_task, take_signal,
+        (struct route){remote,       job_control,    prepare, start_task, stop_task, take_signal,
                        pause_output, wait_for_tasks, news,    abandon,    check,     close_route};
     return true;
 }
