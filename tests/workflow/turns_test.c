@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
+#include <sys/timerfd.h>
 #include <unistd.h>
 
 #include "base/random.h"
@@ -163,7 +164,16 @@ static void end(struct simulation *simulation, struct simulated_run *run, bool i
     run->stage = STAGE_OVER;
 }
 
-// Lets those that are woken act, in any order. Nobody has time to poll.
+// So a waking that is lost stays lost, and a seed means the same on a slow machine.
+static void stop_polling(const struct queue_wait *wait)
+{
+    struct itimerspec timer;
+    assert_int_equal(timerfd_gettime(wait->timer, &timer), 0);
+    if (timer.it_value.tv_sec || timer.it_value.tv_nsec > 1000000)
+        timerfd_settime(wait->timer, 0, &(struct itimerspec){0}, NULL);
+}
+
+// Lets those that are woken act, in any order.
 static void settle(struct simulation *simulation)
 {
     for (unsigned steps = 0;; steps++) {
@@ -173,6 +183,8 @@ static void settle(struct simulation *simulation)
             struct simulated_run *run = &simulation->runs[i];
             waits[i] = (struct pollfd){
                 run->stage == STAGE_WAITING ? queue_wait_descriptor(&run->wait) : -1, POLLIN, 0};
+            if (run->stage == STAGE_WAITING)
+                stop_polling(&run->wait);
         }
         if (poll(waits, simulation->count, 0) <= 0)
             return;
@@ -186,21 +198,26 @@ static void settle(struct simulation *simulation)
     }
 }
 
-// With drains the model's turns are not exact, but GPUs that are free must still be kept for
-// someone.
+// The free GPUs that no run could be keeping, in whatever order they stand.
+static unsigned gpus_kept_for_nobody(const struct simulation *simulation)
+{
+    unsigned gpus = free_gpus(simulation);
+    for (int pass = 0; pass < GPUS; pass++)
+        for (const struct simulated_run *run = simulation->runs;
+             run < simulation->runs + simulation->count; run++)
+            if (model_keeps(simulation, run) &&
+                (unsigned)__builtin_popcount(gpus & run->usable) < run->count)
+                gpus &= ~run->usable;
+    return gpus;
+}
+
+// With drains, the model's turns are not exact.
 static void assert_nobody_is_stranded(const struct simulation *simulation)
 {
     const struct simulated_run *runs = simulation->runs;
     for (unsigned i = 0; i < simulation->count; i++) {
-        unsigned gpus = model_allows(simulation, &runs[i]);
-        if (simulation->drained) {
-            gpus = free_gpus(simulation) & runs[i].usable;
-            for (unsigned j = 0; j < simulation->count; j++)
-                if (model_keeps(simulation, &runs[j]) &&
-                    (unsigned)__builtin_popcount(free_gpus(simulation) & runs[j].usable) <
-                        runs[j].count)
-                    gpus &= ~runs[j].usable;
-        }
+        unsigned gpus = simulation->drained ? gpus_kept_for_nobody(simulation) & runs[i].usable
+                                            : model_allows(simulation, &runs[i]);
         if (runs[i].stage == STAGE_WAITING && (unsigned)__builtin_popcount(gpus) >= runs[i].count)
             fail_msg("seed %ju: run %u could start", (uintmax_t)simulation->seed, i);
     }

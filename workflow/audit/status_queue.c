@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "engine/host_name.h"
+#include "workflow/holds/marker.h"
 #include "workflow/holds/queue.h"
 
 enum { NANOSECONDS = 1000000000 };

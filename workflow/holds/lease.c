@@ -2,12 +2,10 @@
 
 #include <jansson.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "engine/held.h"
 #include "os/clock.h"
 #include "report/escape.h"
-#include "workflow/holds/marker.h"
 #include "workflow/holds/run_identity.h"
 
 struct leased_gpu leased_gpu_of(const struct cluster *cluster, struct device gpu)
@@ -57,17 +55,6 @@ int64_t leases_next_time(const struct leases *leases)
 {
     int64_t now = clock_now_ns();
     return MAX(now, MIN(leases->latest, INT64_MAX - 1) + 1);
-}
-
-// A store that does not exist yet has only its path.
-bool lease_is_of_another_store(const struct lease *lease, const char *store_path)
-{
-    const char *path = lease->marker ? lease->marker->store : lease->store;
-    struct stat its, ours;
-    if (!path || text_equal(path, store_path))
-        return false;
-    return stat(path, &its) != 0 || stat(store_path, &ours) != 0 || its.st_dev != ours.st_dev ||
-           its.st_ino != ours.st_ino;
 }
 
 void lease_add_to_usage(const struct lease *lease, struct usage *usage, int64_t holder)

@@ -65,9 +65,6 @@ bool lease_keeps_all(const struct lease *entry);
 void lease_note_waking(struct lease *entry);
 // Later than every run that is here already, even if the clock was set back.
 int64_t leases_next_time(const struct leases *leases);
-// Whether it names a store, and not the one at this path. That a store has no hold for a lease does
-// not tell: a run has its lease before it is recorded.
-bool lease_is_of_another_store(const struct lease *lease, const char *store_path);
 
 // Takes its GPUs by the same rule as a hold's. They are this machine's, whatever the lease calls
 // it. It must not be a queue entry.

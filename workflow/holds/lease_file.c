@@ -118,11 +118,9 @@ const char *lease_file_owner(struct arena *arena, uid_t owner)
     struct known_owner *slot = &known[owner % COUNT_OF(known)];
     if (slot->id != owner || !*slot->name) {
         const struct passwd *account = getpwuid(owner);
-        if (!account)
-            return text_format(arena, "%u", (unsigned)owner);
+        const char *name = account ? account->pw_name : text_format(arena, "%u", (unsigned)owner);
         slot->id = owner;
-        *(char *)mempcpy(slot->name, account->pw_name,
-                         strnlen(account->pw_name, sizeof slot->name - 1)) = '\0';
+        *(char *)mempcpy(slot->name, name, strnlen(name, sizeof slot->name - 1)) = '\0';
     }
     return text_format(arena, "%s", slot->name);
 }

@@ -218,6 +218,17 @@ static bool is_of_store(const struct marker *marker, const struct store *store)
     return is_same;
 }
 
+// A store that does not exist yet has only its path.
+bool lease_is_of_another_store(const struct lease *lease, const char *store_path)
+{
+    const char *path = lease->marker ? lease->marker->store : lease->store;
+    struct stat its, ours;
+    if (!path || text_equal(path, store_path))
+        return false;
+    return stat(path, &its) != 0 || stat(store_path, &ours) != 0 || its.st_dev != ours.st_dev ||
+           its.st_ino != ours.st_ino;
+}
+
 // An id and a time do not tell stores apart: a copy has the same, as may one that planned in the
 // same millisecond.
 enum record_state marker_state(struct store *store, const struct marker *marker)

@@ -49,6 +49,9 @@ void marker_set_store(struct arena *arena, struct marker *marker, const struct s
 // What the store, inside a transaction, knows of its hold or drain. A copy of its store knows
 // nothing.
 enum record_state marker_state(struct store *store, const struct marker *marker);
+// Whether a lease or its marker names a store, and not the one at this path. That a store has no
+// hold for it does not tell: a run has its lease before it is recorded.
+bool lease_is_of_another_store(const struct lease *lease, const char *store_path);
 
 const char *marker_text(struct arena *arena, const struct marker *marker);
 bool marker_parse(struct arena *arena, const char *text, struct marker *marker);

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/stat.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
 
@@ -135,9 +136,7 @@ static const struct lease *find_place(struct queue_wait *wait, struct arena *are
 static bool stand_at_front(struct queue_wait *wait, struct arena *arena,
                            const struct queue_front *front, const struct lease *entry)
 {
-    // A run that is killed wakes only those that watch it, but may have held back others too.
-    size_t next = entry - front->entries.items + 1;
-    queue_front_wake(arena, front, wait->saw_one_go ? next : front->entries.count);
+    queue_front_wake(arena, front, front->entries.count);
     queue_front_probe(arena, front);
     struct leases keepers = {0};
     bool is_shut_out = queue_shuts_out(arena, &front->entries, entry, &keepers);
@@ -173,15 +172,24 @@ static void answer(struct queue_wait *wait, bool is_at_front)
     arena_free(&scratch);
 }
 
+// A run that leaves the queue removes its pipe first, unless it is killed.
+static bool tells_of_kill(const struct epoll_event *event)
+{
+    struct stat status;
+    return event->events & EPOLLERR && fstat(event->data.fd, &status) == 0 && status.st_nlink;
+}
+
 static void note_events(struct queue_wait *wait)
 {
     struct epoll_event events[MOST_PIPES_WATCHED + 2];
     int count = epoll_wait(wait->events, events, COUNT_OF(events), 0);
     bool had_only_timer = count == 1 && events->data.fd == wait->timer;
     wait->pause = had_only_timer ? MIN(GROWTH * wait->pause, LONGEST_PAUSE) : SHORTEST_PAUSE;
-    wait->saw_one_go = false;
+    bool saw_kill = false;
     for (int i = 0; i < count; i++)
-        wait->saw_one_go |= (events[i].events & EPOLLERR) != 0;
+        saw_kill |= tells_of_kill(&events[i]);
+    if (saw_kill)
+        queue_wake(); // in its stead, since it may have held back runs that do not watch it
 }
 
 bool queue_wait_is_turn(struct queue_wait *wait)

@@ -20,7 +20,7 @@ struct queue_wait {
     struct lease_watch holders;
     unsigned generation; // of the pipe that it last looked with
     double pause, setback_pause;
-    bool is_trying, was_woken, saw_one_go, kept_all;
+    bool is_trying, was_woken, kept_all;
 };
 
 // The lease must be a queue entry, as it must be whenever the last two functions are called.
