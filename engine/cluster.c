@@ -77,6 +77,11 @@ bool cluster_names_differ(const char *a, const char *b)
     return a && b && strcasecmp(a, b);
 }
 
+bool cluster_is_another(const struct cluster *cluster, const char *name, bool is_example)
+{
+    return cluster_names_differ(cluster->name, name) || cluster->is_example != is_example;
+}
+
 uint32_t cluster_find_host(const struct cluster *cluster, const char *name)
 {
     return map_find(&cluster->host_names, name, strlen(name));

@@ -58,10 +58,10 @@ struct cluster {
     const struct pods *pods; // what Kubernetes's pods take (pods.h); NULL if the file does not say
     LIST(struct domain) domains; // parents before their children
     LIST(struct host_kind) kinds;
-    LIST(struct host) hosts; // in the file's order
+    LIST(struct host) hosts;        // in the file's order
     enum cluster_launcher launcher; // outside Slurm; ssh makes the cluster a pool
     bool is_example;                // its hosts are made up, and are never reached
-    uint32_t local_host;     // this machine, or NO_HOST
+    uint32_t local_host;            // this machine, or NO_HOST
     struct map host_names, domain_paths, uuids;
     struct host_spellings *spellings;
 };
@@ -85,6 +85,8 @@ bool cluster_add_host(struct arena *arena, struct cluster *cluster, struct host 
 
 // Clusters with different names share no host. One with no name, or NULL, may be any.
 bool cluster_names_differ(const char *a, const char *b);
+// Whether a cluster with that name and that `example` is another. A made-up host is no real one.
+bool cluster_is_another(const struct cluster *cluster, const char *name, bool is_example);
 
 // The first takes the name as the cluster spells it, and the second any spelling (host_name.h).
 uint32_t cluster_find_host(const struct cluster *cluster, const char *name);

@@ -16,7 +16,7 @@ static void read_drains(struct store *store, sqlite3_stmt *query, struct drains 
             sql_device_at(store, query, 0), sql_text_at(store, query, 3),
             sql_text_at(store, query, 4),   sql_integer_at(query, 5),
             sql_text_at(store, query, 6),   .machine_id = sql_text_at(store, query, 7)};
-        struct origin origin = {NULL, drain.device.host, drain.machine_id};
+        struct origin origin = {.local_host = drain.device.host, .machine_id = drain.machine_id};
         if (drain.machine_id)
             drain.whereabouts = origin_whereabouts(store, origin, drain.device.host);
         LIST_ADD(store->arena, drains, drain);

@@ -45,7 +45,7 @@ bool store_find_held_plan(struct store *store, const char *name, const struct cl
 {
     sqlite3_stmt *query =
         SQL_QUERY(store,
-                  "SELECT id, state, devices, " ORIGIN_COLUMNS " FROM hold WHERE held_plan"
+                  "SELECT id, state, devices, " ORIGIN_OF_HOLD " FROM hold WHERE held_plan"
                   " AND name = ? AND user = ? AND allocation IS ? ORDER BY id DESC",
                   sql_text(name), sql_text(store->setup.user), sql_text(store->setup.allocation));
     *held_plan = (struct held_plan){0};
@@ -96,17 +96,17 @@ bool store_list_local_plans(struct store *store, const struct cluster *cluster, 
     sqlite3_stmt *query = SQL_QUERY(
         store,
         "SELECT id, since, expires_at, name, (SELECT identity FROM run WHERE run.id = hold.run),"
-        " devices, " ORIGIN_COLUMNS " FROM hold"
+        " devices, " ORIGIN_OF_HOLD " FROM hold"
         " WHERE held_plan AND user = ? AND allocation IS NULL AND (? OR local_host NOT NULL)",
         sql_text(store->setup.user), sql_integer(cluster != NULL));
     while (sql_next(store, query)) {
-        struct local_plan plan = {
-            sql_integer_at(query, 0),
-            sql_integer_at(query, 1),
-            sql_integer_at(query, 2),
-            sql_text_at(store, query, 3),
-            sql_text_at(store, query, 4),
-            read_local_host(store, sql_peek_blob(store, query, 5), origin_peek(store, query, 6), cluster, host)};
+        struct local_plan plan = {sql_integer_at(query, 0),
+                                  sql_integer_at(query, 1),
+                                  sql_integer_at(query, 2),
+                                  sql_text_at(store, query, 3),
+                                  sql_text_at(store, query, 4),
+                                  read_local_host(store, sql_peek_blob(store, query, 5),
+                                                  origin_peek(store, query, 6), cluster, host)};
         if (plan.host.gpu_count && !hold_has_ended(store, plan.id))
             LIST_ADD(store->arena, plans, plan);
     }

@@ -34,13 +34,13 @@ static void unpack_hosts(struct store *store, struct sql_value packed, struct ho
 bool store_list_holds(struct store *store, struct holds *holds, struct error *error)
 {
     *holds = (struct holds){0};
-    sqlite3_stmt *query = sql_query(store,
-                                    "SELECT id, state, name, user, " JOB_ID_OF(
-                                        "allocation") ", since, expires_at, "
-                                                      "devices, " ORIGIN_COLUMNS
-                                                      ", EXISTS (SELECT 1 FROM spare WHERE "
-                                                      "placement = id) FROM hold ORDER BY id",
-                                    NULL, 0);
+    // clang-format off
+    const char *text =
+        "SELECT id, state, name, user, " JOB_ID_OF("allocation") ", since, expires_at, devices,"
+        " EXISTS (SELECT 1 FROM spare WHERE placement = id), " ORIGIN_OF_HOLD
+        " FROM hold ORDER BY id";
+    // clang-format on
+    sqlite3_stmt *query = sql_query(store, text, NULL, 0);
     while (sql_next(store, query)) {
         int64_t id = sql_integer_at(query, 0);
         if (hold_has_ended(store, id))
@@ -52,12 +52,14 @@ bool store_list_holds(struct store *store, struct holds *holds, struct error *er
                             .allocation = sql_text_at(store, query, 4),
                             .since = sql_integer_at(query, 5) / SECOND,
                             .expires_at = sql_integer_at(query, 6) / SECOND};
-        struct origin origin = origin_peek(store, query, 8);
+        struct origin origin = origin_peek(store, query, 9);
+        hold.cluster_name = sql_text_at(store, query, 9);
+        hold.is_example = origin.is_example;
         hold.is_elsewhere = origin.local_host &&
                             host_names_match(origin.local_host, store->setup.machine) &&
                             origin_whereabouts(store, origin, origin.local_host) == HOST_NOT_HERE;
         unpack_hosts(store, sql_peek_blob(store, query, 7), &hold);
-        if (sql_integer_at(query, 11) && !store_read_spare_hosts(store, id, &hold.spares, error))
+        if (sql_integer_at(query, 8) && !store_read_spare_hosts(store, id, &hold.spares, error))
             return false;
         LIST_ADD(store->arena, holds, hold);
     }
@@ -90,7 +92,7 @@ bool store_read_holds(struct store *store, struct usage *usage, struct hold_sele
 {
     sqlite3_stmt *query =
         SQL_QUERY(store,
-                  "SELECT id, devices, " ORIGIN_COLUMNS " FROM hold WHERE " IN_SCOPE
+                  "SELECT id, devices, " ORIGIN_OF_HOLD " FROM hold WHERE " IN_SCOPE
                   " AND id <> ?2 AND id <> ?3 AND (?4 IS NULL OR user = ?4)"
                   " AND (NOT ?5 OR held_plan AND expires_at IS NULL)",
                   sql_text(store->setup.allocation), sql_integer(selection.except),

@@ -25,6 +25,8 @@ struct hold {
     enum hold_state state;
     const char *name, *user, *allocation;
     int64_t since, expires_at;
+    const char *cluster_name;
+    bool is_example;     // its cluster is
     bool is_elsewhere;   // it was planned on another machine of this one's name
     uint64_t gpu_shares; // in thousandths
     LIST(struct host_gpus) hosts;

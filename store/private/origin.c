@@ -5,16 +5,16 @@
 struct origin origin_of_cluster(const struct store *store, const struct cluster *cluster)
 {
     if (cluster->local_host == NO_HOST)
-        return (struct origin){.cluster = cluster->name};
+        return (struct origin){.cluster = cluster->name, .is_example = cluster->is_example};
     return (struct origin){cluster->name, cluster->hosts.items[cluster->local_host].name,
-                           store->setup.machine_id};
+                           store->setup.machine_id, cluster->is_example};
 }
 
 struct origin origin_peek(struct store *store, sqlite3_stmt *query, int column)
 {
-    return (struct origin){sql_peek_text(store, query, column),
-                           sql_peek_text(store, query, column + 1),
-                           sql_peek_text(store, query, column + 2)};
+    return (struct origin){
+        sql_peek_text(store, query, column), sql_peek_text(store, query, column + 1),
+        sql_peek_text(store, query, column + 2), sql_integer_at(query, column + 3)};
 }
 
 enum whereabouts origin_whereabouts(const struct store *store, struct origin origin,
@@ -31,5 +31,5 @@ void origin_apply(const struct store *store, struct origin origin, const struct 
                   struct held_host *host)
 {
     host->whereabouts = origin_whereabouts(store, origin, host->name);
-    host->in_other_cluster = cluster_names_differ(origin.cluster, cluster->name);
+    host->in_other_cluster = cluster_is_another(cluster, origin.cluster, origin.is_example);
 }

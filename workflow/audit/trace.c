@@ -70,7 +70,7 @@ bool trace_from_history(const struct context *context, const struct history_quer
     struct placement_rows rows = {0};
     *jobs = (struct trace_rows){0};
     bool read = history_query_begin(context, query, store, &filter, error);
-    filter.without_runs = true;
+    filter.without_runs = filter.without_examples = true;
     read = read && store_list_placements(store, &filter, &rows, error);
     if (rows.count)
         qsort(rows.items, rows.count, sizeof *rows.items, latest_placed_first);
