@@ -1,11 +1,12 @@
 """Times commands on a new store and on one with a long history, and measures the store's size.
 
-Usage: store.py PROGRAM STORE_FILL
+Usage: store.py PROGRAM STORE_FILL STANDIN_FOLDER
 """
 
 import sqlite3
 import sys
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 from uuid import UUID
 
@@ -15,6 +16,7 @@ SAMPLES = Path(__file__).resolve().parent.parent / "samples"
 CLUSTER = SAMPLES / "clusters" / "h100-24576.yaml"
 LARGE = SAMPLES / "megatron-3d.yaml"
 LARGE_RANKS = 16_384
+WAITING = 1000
 
 
 def query(store: Path, sql: str) -> str:
@@ -26,34 +28,72 @@ def verdict(met: bool) -> str:
     return "met" if met else "MISSED"
 
 
-def long_history(program: str, fill: str, folder: Path) -> None:
-    new, old, small = folder / "new.db", folder / "old.db", folder / "small.yaml"
+def box_with_store(store: Path, standin: str) -> dict[str, str]:
+    """The variables of a machine with two stand-in GPUs, which shares nothing with any other."""
+    folder = store.with_suffix("")
+    folder.mkdir()
+    (folder / "machine").write_text("gpus 2 81559 switch NVIDIA H100 80GB HBM3\n")
+    return {
+        "DPENGINE_DB": str(store),
+        "DPENGINE_CLAIMS_DIR": str(folder),
+        "XDG_STATE_HOME": str(folder),
+        "LD_LIBRARY_PATH": str(Path(standin).resolve()),
+        "STANDIN_MACHINE": str(folder / "machine"),
+    }
+
+
+@contextmanager
+def waiting_sweep(program: str, folder: Path, box: dict[str, str]) -> Iterator[None]:
+    """One line runs and the others wait for it, which leaves a GPU free."""
+    lines = folder / "lines.txt"
+    lines.write_text("sleep 600\n" * (WAITING + 1))
+    sweep: Command = ["--each", lines, "--max=1", "--name=sweep", "--detach", "--no-check"]
+    output([program, "run", "--gpus=1", *sweep], box)
+    try:
+        yield
+    finally:
+        output([program, "cancel", "sweep"], box)
+
+
+def long_history(program: str, fill: str, standin: str, folder: Path) -> None:
+    old, small = folder / "old.db", folder / "small.yaml"
     small.write_text(f"name: small\ncluster: '{CLUSTER}'\njobs: [{{name: j, tasks: 8}}]\n")
     output([fill, old, CLUSTER])
-    placements = int(query(old, "SELECT count(*) FROM placements"))
+    runs = int(query(old, "SELECT count(*) FROM runs"))
     ranks = int(query(old, "SELECT sum(ranks) FROM placements"))
+    boxes = [box_with_store(store, standin) for store in (folder / "new.db", old)]
 
-    gpu = ["--gpu", "h100-1500:3"]
+    gpu, then = ["--gpu", "h100-1500:3"], ["--at", "2026-07-01T03:00Z"]
     commands: list[tuple[str, Command, bool]] = [
         ("plan, 8 GPUs", ["plan", small, "--fresh"], True),
+        ("run, 1 GPU", ["run", "--gpus=1", "--no-check", "--", "true"], True),
         ("status", ["status"], True),
-        ("who held this GPU then", ["history", *gpu, "--at", "2026-07-01T03:00Z"], True),
-        ("history", ["history"], False),
+        ("show, by name", ["show", "run"], True),
+        ("who held this GPU then", ["history", *gpu, *then], True),
+        ("history", ["history"], True),
+        ("history --runs", ["history", "--runs"], True),
+        ("history --failed", ["history", "--failed"], True),
+        ("history --failed, of one day", ["history", "--failed", "--at", "2026-07-01"], False),
+        ("history --failed, with none to find", ["history", "--failed", "--user=none"], False),
+        ("history --runs, all of them", ["history", "--runs", "-o", "csv"], False),
         ("history of one GPU, all of it", ["history", *gpu, "-o", "csv"], False),
         ("history --usage", ["history", "--usage"], False),
         ("history --common, of 16,384 ranks", ["history", "--common", "1"], False),
         ("history --trace", ["history", "--trace"], False),
     ]
     rows = []
-    for title, words, has_target in commands:
-        runs = 21 if has_target else 3
-        before, after = (measure([program, *words, "--db", db], runs=runs) for db in (new, old))
-        met = verdict(after.wall_ms <= max(2 * before.wall_ms, 10)) if has_target else ""
-        rows.append([title, before.wall_ms, after.wall_ms, after.cpu_ms, after.peak_mib, met])
+    with waiting_sweep(program, folder, boxes[1]):
+        for title, words, has_target in commands:
+            before, after = (
+                measure([program, *words], runs=21 if has_target else 3, env=box) for box in boxes
+            )
+            met = verdict(after.wall_ms <= max(2 * before.wall_ms, 10)) if has_target else ""
+            times = [before.wall_ms, before.cpu_ms, after.wall_ms, after.cpu_ms]
+            rows.append([title, *times, after.peak_mib, met])
     print_table(
-        f"With {placements:,} past placements and {ranks:,} assignments"
-        f" ({old.stat().st_size / 2**20:.0f} MiB); target: twice a new store's time, or 10 ms",
-        ["Command", "New store, ms", "Old store, ms", "CPU ms", "Peak MiB", "Target"],
+        f"With {runs:,} past runs, {ranks:,} assignments ({old.stat().st_size / 2**20:.0f} MiB)"
+        f" and {WAITING:,} waiting; target: twice a new store's time, or 10 ms",
+        ["Command", "New store, ms", "CPU ms", "Old store, ms", "CPU ms", "Peak MiB", "Target"],
         rows,
     )
 
@@ -118,9 +158,9 @@ def size(program: str, folder: Path) -> None:
 
 
 def main() -> None:
-    program, fill = sys.argv[1:]
+    program, fill, standin = sys.argv[1:]
     with scratch(program) as folder:
-        long_history(program, fill, folder)
+        long_history(program, fill, standin, folder)
         replanning(program, folder)
         size(program, folder)
 

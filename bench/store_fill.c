@@ -1,5 +1,5 @@
 // store_fill STORE CLUSTER: records a year of history through the store's own code: 100,000
-// placements with 10 million ranks, all ended. The year ends at 2027-01-01T00:00:00Z.
+// runs with 10 million ranks, all ended. The year ends at 2027-01-01T00:00:00Z.
 #include <stdio.h>
 
 #include "base/random.h"
@@ -69,7 +69,8 @@ static bool place(struct filler *filler, int step, struct error *error)
     struct recording recording = {.inputs = {.request = yaml.bytes,
                                              .cluster = filler->cluster_text->text,
                                              .resolved_request = &file->request},
-                                  .run_identity = "run"};
+                                  .run_identity = "run",
+                                  .command = "python train.py --config configs/base.yaml"};
     if (!store_record(filler->store, &placement, &recording, error))
         return false;
     uint32_t stay = random_below(&filler->random, 1 + random_below(&filler->random, LONGEST_STAY));
@@ -97,9 +98,12 @@ static bool take_step(struct filler *filler, int step, struct error *error)
 static bool fill(const char *path, const char *cluster_path, struct error *error)
 {
     struct filler *filler = NEW(error->arena, struct filler);
+    struct cluster *cluster;
     if (!(filler->cluster_text = source_read(error->arena, cluster_path, error)) ||
-        !(filler->cluster = cluster_read(error->arena, filler->cluster_text, NULL, error)))
+        !(cluster = cluster_read(error->arena, filler->cluster_text, NULL, error)))
         return false;
+    cluster->is_example = false; // or usage and traces would leave it all out
+    filler->cluster = cluster;
     for (int step = 0; step < STEPS; step++, now += YEAR / STEPS) {
         const char *user = text_format(&filler->arena, "user%d", step % 40);
         struct store_setup setup = {

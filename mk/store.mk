@@ -7,5 +7,5 @@ $(BUILD)/tests/faults/shim.so: tests/faults/shim.c | $(AFTER_DEPS)
 
 BENCHMARKS += bench-store
 .PHONY: bench-store
-bench-store: bench-tools $(BUILD)/bench/store_fill
-	@python3 bench/store.py $(PROGRAM) $(BUILD)/bench/store_fill
+bench-store: bench-tools test-fixtures $(BUILD)/bench/store_fill
+	@python3 bench/store.py $(PROGRAM) $(BUILD)/bench/store_fill $(BUILD)/tests/standin
