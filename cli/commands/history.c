@@ -163,7 +163,7 @@ static bool print_list(const struct context *context, const struct terminal *ter
         report_finding_history(context->arena, terminal, format, &findings);
     } else {
         struct placement_rows placements;
-        if (!history_list_placements(context, &query, options.form != FORM_TABLE, &placements,
+        if (!history_list_placements(context, &query, options.form == FORM_TABLE, &placements,
                                      error))
             return false;
         report_placement_history(context->arena, terminal, format, &placements);
@@ -216,8 +216,7 @@ const struct command history_command = {
         "Lists every user's placements, the oldest first. A table shows only the newest 20. "
         "JSON and CSV give them all, with the columns of the store's `placements` view. The "
         "options that pick placements also pick runs, events and findings. `--runs`, `--failed` "
-        "and "
-        "`--sweep` give rows of the `runs` view.\n\n"
+        "and `--sweep` give rows of the `runs` view.\n\n"
         "A TIME can be \"2027-01-02 03:00\", \"yesterday 14:00\", \"2h ago\", or a date "
         "alone, which means that whole day. ISO 8601's T, seconds, Z and offsets are "
         "accepted. A time with no offset is local time. Times are printed in UTC.",

@@ -108,10 +108,12 @@ static bool show_run(const struct context *context, const char *ref, struct erro
 static bool show_unplaced_run(const struct context *context, const char *ref, struct error *error)
 {
     struct run_row run;
-    if (error->status != STATUS_INPUT || options.form == FORM_HTML || options.form == FORM_CSV ||
+    if (error->status != STATUS_INPUT || options.form == FORM_HTML ||
         !shown_run_find(context, ref, &run, &(struct error){.arena = context->arena}) ||
         run.placement_id)
         return false;
+    if (options.form == FORM_CSV)
+        return error_help(error, "add --run for the run's own row, with its command and state");
     struct terminal terminal = terminal_open(stdout);
     report_run(&terminal, options.form, &run, context->now, options.db);
     return true;

@@ -69,6 +69,22 @@ static bool explain_unplaced(struct store *store, int64_t run, struct error *err
     return true;
 }
 
+// False if the user has had no request of that name refused.
+static bool explain_refused(struct store *store, const char *name, struct error *error)
+{
+    sqlite3_stmt *query = SQL_QUERY(store,
+                                    "SELECT detail FROM event WHERE kind = 'refused' AND name = ?"
+                                    " AND user = ? ORDER BY id DESC LIMIT 1",
+                                    sql_text(name), sql_text(store->setup.user));
+    const char *detail = sql_next(store, query) ? sql_text_at(store, query, 0) : NULL;
+    if (!detail)
+        return false;
+    error_note(error, "a request of that name was refused: %.*s", (int)strcspn(detail, "\n"),
+               detail);
+    error_help(error, "`dpengine history --events` lists each refusal, with its time and causes");
+    return true;
+}
+
 bool ref_explain_unknown(struct store *store, const char *ref, const char *noun,
                          struct error *error)
 {
@@ -79,6 +95,8 @@ bool ref_explain_unknown(struct store *store, const char *ref, const char *noun,
                              : text_format(store->arena, "%s has no %s named \"%s\"",
                                            store->setup.user, noun, ref);
     error_fail(error, STATUS_INPUT, "%s in the store \"%s\"", what, store->setup.path);
+    if (!is_id && explain_refused(store, ref, error))
+        return false;
 
     sqlite3_stmt *query =
         SQL_QUERY(store, "SELECT id, user FROM placement WHERE name = ? ORDER BY id DESC LIMIT 1",
@@ -95,5 +113,6 @@ bool ref_explain_unknown(struct store *store, const char *ref, const char *noun,
     const char *closest = text_closest(ref, names.items, names.count);
     if (closest)
         return error_help(error, "did you mean \"%s\"?", closest);
-    return error_help(error, "`dpengine history` lists the placements");
+    return error_help(error, "`dpengine history%s` lists the %ss",
+                      text_equal(noun, "run") ? " --runs" : "", noun);
 }

@@ -114,6 +114,19 @@ static void a_run_with_no_placement_is_shown_too(void **state)
     assert_status(export, 2);
     assert_contains(export.err, "run 6 (grid) is waiting for room");
     assert_contains(DPENGINE(*state, "show", "8").err, "there is no placement 8");
+    assert_contains(DPENGINE(*state, "show", "6", "-o", "csv").err, "add --run");
+    assert_contains(DPENGINE(*state, "history").err, "--runs lists those too");
+    assert_string_equal(DPENGINE(*state, "history", "--limit", "1").err, "");
+}
+
+static void the_name_of_a_refused_run_leads_to_its_refusal(void **state)
+{
+    scratch_write(*state, "job.yaml", "{name: big, gpus: none, jobs: [{name: j, device: gpu}]}");
+    assert_status(DPENGINE(*state, "run", "job.yaml", "--", "true"), 125);
+    struct outcome shown = DPENGINE(*state, "show", "big");
+    assert_status(shown, 2);
+    assert_contains(shown.err, "a request of that name was refused: job \"j\"");
+    assert_null(strstr(DPENGINE(*state, "show", "other").err, "refused"));
 }
 
 static void a_trace_is_in_the_order_of_placing_and_not_of_ids(void **state)
@@ -205,6 +218,8 @@ static void usage_gives_a_moment_in_decimals_and_leaves_out_examples(void **stat
     assert_contains(DPENGINE(scratch, "history", "--usage").out, "1      <0.01\n");
     assert_contains(DPENGINE(scratch, "history", "--usage", "-o", "csv").out, "ann,1,0.000004\n");
     assert_string_equal(scratch_sql(scratch, "SELECT sum(jobs) FROM demand"), "1\n");
+    const char *first_job = strstr(DPENGINE(scratch, "history", "--trace").out, "\na,");
+    assert_null(strstr(first_job + 1, "\na,"));
 }
 
 int main(void)
@@ -215,6 +230,7 @@ int main(void)
         SWEEP_TEST(the_rows_are_those_of_the_view),
         SWEEP_TEST(a_run_with_no_placement_is_shown_too),
         TEST_STORE_TEST(a_trace_is_in_the_order_of_placing_and_not_of_ids),
+        SCRATCH_TEST(the_name_of_a_refused_run_leads_to_its_refusal),
         SCRATCH_TEST(a_commands_secrets_are_in_no_output),
         CAPTURE_TEST(a_table_of_80_columns_keeps_the_status_and_a_commands_end),
         CAPTURE_TEST(figures_have_no_exponent),

@@ -79,7 +79,7 @@ static void a_plan_with_no_hold_gets_the_sites_and_is_told(void **state)
         const char *keys, *cluster_keys, *held_for, *note;
     } cases[] = {
         {"", "", "28800\n",
-         "note: this site ends holds after 8h; give `hold` another time, or none\n"},
+         "note: this site ends holds after 8h; put `hold: TIME` or `hold: none` in the request\n"},
         {"hold: 2d,", "", "172800\n", ""},
         {"hold: none,", "", "\n", ""},
         {"hold: none,", "example: true,", "600\n",
@@ -90,6 +90,17 @@ static void a_plan_with_no_hold_gets_the_sites_and_is_told(void **state)
         assert_string_equal(plan(*state, cases[i].keys, cases[i].cluster_keys).err, cases[i].note);
         assert_string_equal(scratch_sql(*state, HELD_FOR), cases[i].held_for);
     }
+}
+
+static void an_example_neither_takes_nor_replaces_a_real_host_of_the_same_name(void **state)
+{
+    for (int round = 0; round < 2; round++) {
+        assert_status(plan(*state, "", ""), 0);
+        assert_status(plan(*state, "", "example: true,"), 0);
+    }
+    assert_string_equal(scratch_sql(*state, "SELECT id, replaced_id FROM placements"
+                                            " WHERE ended_at IS NULL"),
+                        "3|1\n4|2\n");
 }
 
 static int notices;
@@ -118,8 +129,8 @@ static void a_run_with_no_time_gets_the_sites_outside_slurm(void **state)
                                   .on_notice = count_notice};
         struct inputs inputs = {.request = &(struct request){.run.time_seconds = cases[i].given}};
         notices = 0;
-        assert_true(default_limits_apply(&context, true, false, &inputs,
-                                         &(struct error){.arena = scratch->arena}));
+        assert_true(default_limits_apply(&context, &(struct plan_options){.is_for_run = true},
+                                         &inputs, &(struct error){.arena = scratch->arena}));
         assert_int_equal(inputs.request->run.time_seconds, cases[i].applied);
         assert_int_equal(inputs.request->hold_seconds, 0);
         assert_int_equal(notices, cases[i].notices);
@@ -179,6 +190,7 @@ int main(void)
         READING_TEST(the_file_is_read_as_people_save_it),
         READING_TEST(a_mistake_is_refused_with_its_line),
         SITE_TEST(a_plan_with_no_hold_gets_the_sites_and_is_told),
+        SITE_TEST(an_example_neither_takes_nor_replaces_a_real_host_of_the_same_name),
         SITE_TEST(a_run_with_no_time_gets_the_sites_outside_slurm),
         SITE_TEST(a_file_that_cannot_be_used_is_never_taken_for_no_limits),
         SITE_TEST(the_sites_folder_has_the_store_and_must_exist),

@@ -11,16 +11,35 @@ static size_t within_limit(const struct history_query *query, size_t count)
     return query->limit ? MIN(count, query->limit) : count;
 }
 
+// Someone who looks for a run that waits, or that was cancelled in the queue, tries `history`
+// first.
+static bool tell_of_unplaced_runs(const struct context *context, struct store *store,
+                                  const struct filter *filter, struct error *error)
+{
+    struct run_rows runs;
+    if (device_filter_is_set(&filter->devices) || filter->since > 0 || filter->until < END_OF_TIME)
+        return true;
+    if (!store_list_runs(store, filter, (struct run_selection){0}, &runs, error))
+        return false;
+    bool has_unplaced = false;
+    LIST_EACH (run, &runs)
+        has_unplaced |= !run->placement_id;
+    if (has_unplaced)
+        context_notice(context, "some runs have had no placement; --runs lists those too");
+    return true;
+}
+
 bool history_list_placements(const struct context *context, const struct history_query *query,
-                             bool with_requests, struct placement_rows *rows, struct error *error)
+                             bool is_for_table, struct placement_rows *rows, struct error *error)
 {
     struct store *store = context_store(context);
     struct filter filter;
     *rows = (struct placement_rows){0};
     bool read = history_query_begin(context, query, store, &filter, error) &&
-                store_list_placements(store, &filter, rows, error);
+                store_list_placements(store, &filter, rows, error) &&
+                (!is_for_table || tell_of_unplaced_runs(context, store, &filter, error));
     rows->count = within_limit(query, rows->count);
-    for (size_t i = 0; read && with_requests && i < rows->count; i++)
+    for (size_t i = 0; read && !is_for_table && i < rows->count; i++)
         read = store_read_text(store, rows->items[i].request_id, &rows->items[i].request, error);
     store_close(store);
     return read;

@@ -5,9 +5,9 @@
 #include "engine/run_row.h"
 #include "workflow/audit/query.h"
 
-// Reading every placement's request takes time, so it has to be asked for.
+// A table does without the placements' requests, which take time to read.
 bool history_list_placements(const struct context *context, const struct history_query *query,
-                             bool with_requests, struct placement_rows *rows, struct error *error);
+                             bool is_for_table, struct placement_rows *rows, struct error *error);
 // `sweep` is a REF of any of a sweep's runs, or NULL for all runs.
 bool history_list_runs(const struct context *context, const struct history_query *query,
                        const char *sweep, bool only_failures, struct run_rows *rows,

@@ -1,13 +1,9 @@
-// A run's record while it has no placement. Each function but the first two is a transaction of
-// its own.
+// A run's record while it has no placement. Each function but the first is a transaction.
 #pragma once
 
 #include "engine/run_row.h"
 #include "workflow/plan/plan.h"
 
-// Inside the transaction that reserves a run's devices, so that it can be cancelled while they are
-// checked, at the cost of no commit. It does nothing for a plan, or a run that has an id.
-bool planner_accept_with_reservation(struct planner *planner, struct error *error);
 // That of the run which is being placed; 0 if it has none yet.
 int64_t planner_run_id(const struct planner *planner);
 

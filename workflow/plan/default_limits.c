@@ -73,10 +73,10 @@ static bool limit_run(const struct context *context, int64_t *seconds, struct er
 }
 
 static bool limit_hold(const struct context *context, const struct cluster *cluster,
-                       bool is_dry_run, int64_t *seconds, struct error *error)
+                       const struct plan_options *options, int64_t *seconds, struct error *error)
 {
     if (cluster->is_example) {
-        if (is_dry_run || (*seconds > 0 && *seconds <= EXAMPLE_HOLD_SECONDS))
+        if (options->dry_run || (*seconds > 0 && *seconds <= EXAMPLE_HOLD_SECONDS))
             return true;
         *seconds = EXAMPLE_HOLD_SECONDS;
         context_notice(context, "this cluster is an example, so the plan is held for only %s",
@@ -86,22 +86,24 @@ static bool limit_hold(const struct context *context, const struct cluster *clus
     struct site_limits site = {0};
     if (*seconds)
         return true;
+    const char *how = options->request_path ? "put `hold: TIME` or `hold: none` in the request"
+                                            : "give --hold TIME or --hold none";
     if (!read_site_limits(context, &site, error))
-        return error_note(error, "until the site's administrator mends it, give a `hold` time");
+        return error_note(error, "until the site's administrator mends it, %s", how);
     if (site.hold_seconds)
-        context_notice(context, "this site ends holds after %s; give `hold` another time, or none",
-                       limit_text(context->arena, site.hold_seconds));
+        context_notice(context, "this site ends holds after %s; %s",
+                       limit_text(context->arena, site.hold_seconds), how);
     *seconds = site.hold_seconds;
     return true;
 }
 
-bool default_limits_apply(const struct context *context, bool is_for_run, bool is_dry_run,
+bool default_limits_apply(const struct context *context, const struct plan_options *options,
                           struct inputs *inputs, struct error *error)
 {
     struct request *request = COPY_ARRAY(context->arena, inputs->request, 1);
-    if (is_for_run
+    if (options->is_for_run
             ? !limit_run(context, &request->run.time_seconds, error)
-            : !limit_hold(context, inputs->cluster, is_dry_run, &request->hold_seconds, error))
+            : !limit_hold(context, inputs->cluster, options, &request->hold_seconds, error))
         return false;
     inputs->request = request;
     if (!inputs->for_store.resolved_request)

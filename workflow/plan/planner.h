@@ -29,7 +29,7 @@ struct boxes_seen {
     struct occupancy *occupancies; // for each host that has reported
     struct usage *hoped;           // as if those that have not were as the store says; or NULL
     struct device_list refused;    // by the boxes themselves
-    double asked_at, found_at;     // when all were asked, and when a plan was first found after that
+    double asked_at, found_at; // when all were asked, and when a plan was first found after that
 };
 
 // One call of planner_place, or one step between attempts.
@@ -69,8 +69,8 @@ struct planner {
     struct arena arena; // holds `placing`, and is emptied for the next
     struct placing placing;
     bool has_placed;
-    struct arena machine_arena; // holds `inputs.machine`, once that has been discovered again
-    double machine_good_until;  // on clock_seconds()
+    struct arena machine_arena;     // holds `inputs.machine`, once that has been discovered again
+    double machine_good_until;      // on clock_seconds()
     struct device_checks undrained; // GPUs that earlier placings failed for their hosts' faults
 
     // Between a run's attempts.
@@ -91,6 +91,9 @@ struct planner {
 // From `placing.plan` on, until a plan has passed its checks and is recorded.
 bool planner_check_and_record(struct planner *planner, struct placement *placement,
                               struct error *error);
+// Inside the transaction that reserves a run's devices, so that it can be cancelled while they are
+// checked, at the cost of no commit. It does nothing for a plan, or a run that has an id.
+bool planner_accept_with_reservation(struct planner *planner, struct error *error);
 // After a placing has failed: drains what failed, explains, records, and gives up any reservation.
 void planner_give_up(struct planner *planner, struct error *error);
 // Adds the refusal to the store, with the checks that led to it, and gives up any reservation.
@@ -115,7 +118,8 @@ bool planner_solve(struct planner *planner, struct error *error);
 const struct rank_map *planner_ranks_to_keep(const struct planner *planner);
 // Reads the occupancy and solves, in a transaction of their own.
 bool planner_find_plan(struct planner *planner, struct error *error);
-// Whether `usage` has room for a plan that the engine would prefer to `placing.plan`, packing aside.
+// Whether `usage` has room for a plan that the engine would prefer to `placing.plan`, packing
+// aside.
 bool planner_could_do_better(struct planner *planner, struct usage *usage);
 // Solves for the input's usage, by default with the planner's problem, and adds the spares.
 bool planner_solve_for(struct planner *planner, struct solve_input input, struct plan *plan,

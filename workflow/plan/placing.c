@@ -10,7 +10,6 @@
 #include "workflow/check/remote.h"
 #include "workflow/check/verdicts.h"
 #include "workflow/holds/marker_sync.h"
-#include "workflow/plan/acceptance.h"
 #include "workflow/plan/attempts.h"
 #include "workflow/plan/boxes.h"
 #include "workflow/plan/default_limits.h"
@@ -34,8 +33,7 @@ struct planner *planner_open(struct context *context, const struct plan_options 
         return NULL;
     planner->machine_good_until = clock_seconds() + MACHINE_SECONDS;
     overrides_apply(context->arena, options, &planner->inputs);
-    if (!default_limits_apply(context, options->is_for_run, options->dry_run, &planner->inputs,
-                              error))
+    if (!default_limits_apply(context, options, &planner->inputs, error))
         return NULL;
     planner->store = context_store(context);
     planner->problem =
