@@ -28,6 +28,9 @@ struct command {
     bool hidden;        // started by dpengine itself, not by users
     int failure_status; // if set, the exit status of every failure of its own
     bool (*run)(struct invocation *invocation, struct error *error);
+    // Called once any failure has been reported, even one of parsing. `words` are the program's
+    // arguments. May be NULL.
+    void (*after_failure)(const struct invocation *invocation, char *const *words);
 };
 
 // Never NULL; ends with one that has no name.

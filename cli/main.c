@@ -81,6 +81,8 @@ int main(int argc, char **argv)
         fflush(stdout);
         struct terminal terminal = terminal_open(stderr);
         report_error(&terminal, &error);
+        if (invocation.command && invocation.command->after_failure)
+            invocation.command->after_failure(&invocation, argv);
         int own_status = invocation.command ? invocation.command->failure_status : 0;
         invocation.exit_status = own_status ? own_status : (int)error.status;
     }

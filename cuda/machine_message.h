@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "cuda/discover.h"
+#include "cuda/machine.h"
 
 json_t *machine_message(const struct machine *machine);
 // NULL unless it is well formed. With no message, it gives a machine that has no GPU.

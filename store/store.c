@@ -12,7 +12,7 @@
 #include "store/private/upgrade.h"
 
 // In microseconds.
-enum { LONGEST_DELAY = 20000, LONG_WAIT = 5000000, LONGEST_WAIT = 600000000 };
+enum { LONGEST_DELAY = 20000, BRIEF_WAIT = 1000000, LONG_WAIT = 5000000, LONGEST_WAIT = 600000000 };
 
 struct store *store_new(struct arena *arena, const struct store_setup *setup)
 {
@@ -71,7 +71,12 @@ static int wait_for_lock(void *context, int attempts)
     long delay = 100 + (long)(jitter % (uint64_t)MIN(500 * (attempts + 1L), LONGEST_DELAY));
     nanosleep(&(struct timespec){.tv_nsec = delay * 1000}, NULL);
     store->waited += delay;
-    return store->waited < LONGEST_WAIT;
+    return store->waited < (store->waits_briefly ? BRIEF_WAIT : LONGEST_WAIT);
+}
+
+void store_wait_briefly(struct store *store)
+{
+    store->waits_briefly = true;
 }
 
 static void open_database(struct store *store, const char *name)

@@ -14,6 +14,9 @@ struct store *store_new(struct arena *arena, const struct store_setup *setup);
 // Rolls back, gives up any reservation, and closes the file. The store may be used again.
 void store_close(struct store *store);
 
+// From now on it gives up on a locked file after a second, where it would wait ten minutes.
+void store_wait_briefly(struct store *store);
+
 // Creates and changes nothing: a store that does not exist reads as an empty one.
 bool store_begin_reading(struct store *store, struct error *error);
 // Waits its turn. Creates or upgrades the file if need be, and ends the placements that have

@@ -1,11 +1,9 @@
 #include <inttypes.h>
-#include <unistd.h>
+#include <string.h>
 
-#include "base/hostlist.h"
-#include "base/sort.h"
 #include "base/units.h"
 #include "cli/plan_options.h"
-#include "report/escape.h"
+#include "cli/shell_line.h"
 #include "report/placement.h"
 #include "workflow/pool/survey.h"
 #include "workflow/run/shell_hold.h"
@@ -61,83 +59,12 @@ static void print_id_and_caveats(const struct context *context, const struct pla
     report_placement_caveats(&terminal, placement);
 }
 
-// "GPUs 2-3 of lab1".
-static const char *gpus_text(struct arena *arena, const struct plan *plan)
-{
-    uint32_t count = plan->request->jobs.items->ranks,
-             *physical = NEW_ARRAY(arena, uint32_t, count);
-    const struct device *devices = plan->jobs->devices;
-    for (uint32_t i = 0; i < count; i++)
-        physical[i] = (uint32_t)devices[i].physical;
-    sort_items(physical, count, NULL);
-    return text_format(arena, "GPU%s %s of %s", text_plural(count),
-                       hostlist_fold_numbers(arena, physical, count),
-                       plan->cluster->hosts.items[devices->host].name);
-}
-
-static void tell_of_hold(const struct context *context, const struct placement *placement)
-{
-    struct arena *arena = context->arena;
-    int64_t left = placement->expires_at - placement->created_at;
-    context_notice(context, "placement %" PRId64 " holds %s %s%s", placement->id,
-                   gpus_text(arena, &placement->plan),
-                   placement->expires_at ? "for " : "until it is released",
-                   placement->expires_at ? units_duration(arena, left) : "");
-    if (placement->replaced_id)
-        context_notice(context,
-                       "it replaces %" PRId64 "; to hold more beside it, give another --name",
-                       placement->replaced_id);
-    const char *db =
-        options.db ? text_format(arena, " --db %s", escape_shell(arena, options.db)) : "";
-    context_notice(context, "%s`dpengine release %s%s` ends it",
-                   placement->expires_at ? "the same command extends it, and " : "",
-                   escape_shell(arena, placement->plan.request->name), db);
-}
-
-// Evaluating nothing succeeds, and `eval "$(...)" && jupyter lab` would see every GPU.
-static void print_failing_line(void)
-{
-    if (options.form == FORM_TABLE && !isatty(STDOUT_FILENO))
-        puts("false");
-}
-
-// All that goes to standard output is safe to evaluate in this machine's shell.
-static void print_line_to_eval(const struct context *context, const struct placement *placement,
-                               const struct machine *machine)
-{
-    struct arena *arena = context->arena;
-    const struct plan *plan = &placement->plan;
-    struct terminal errors = terminal_open(stderr);
-    report_placement_caveats(&errors, placement);
-    if (!placement->id) {
-        printf("# a dry run, which would hold %s\n",
-               escape_terminal(arena, gpus_text(arena, plan)));
-        return;
-    }
-    tell_of_hold(context, placement);
-    uint32_t host = plan->jobs->devices->host;
-    bool is_here = host == plan->cluster->local_host;
-    struct pairs variables = shell_hold_variables(arena, placement, is_here ? machine : NULL);
-    struct text line = {.arena = arena};
-    LIST_EACH (variable, &variables)
-        text_add_format(&line, " %s=%s", variable->key, escape_shell(arena, variable->value));
-    if (!is_here) {
-        context_notice(context, "to use it, type there: export%s", text_string(&line));
-        print_failing_line();
-        return;
-    }
-    if (isatty(STDOUT_FILENO))
-        context_notice(context,
-                       "paste this line, or next time type eval \"$(dpengine plan --gpus ...)\"");
-    printf("export%s\n", text_string(&line));
-}
-
 static bool print(const struct context *context, const struct placement_view *view,
                   const struct machine *machine, struct error *error)
 {
     enum form form = options.form;
     if (form == FORM_TABLE && options.typed.gpus) {
-        print_line_to_eval(context, view->placement, machine);
+        shell_line_print(context, view->placement, machine, options.db);
         return output_flush(error);
     }
     if (form != FORM_TABLE)
@@ -208,12 +135,24 @@ static bool run(struct invocation *invocation, struct error *error)
 {
     if (plan(invocation, error))
         return true;
-    if (!options.typed.gpus)
-        return false;
-    if (options.plan.request_source)
+    if (options.typed.gpus && options.plan.request_source)
         gpus_request_reword(options.plan.request_source, error);
-    print_failing_line();
     return false;
+}
+
+// It goes by the words, since a mistyped option may have ended their parsing.
+static void after_failure(const struct invocation *invocation, char *const *words)
+{
+    bool is_for_shell = false;
+    for (; *words; words++)
+        is_for_shell |= strncmp(*words, "--g", strlen("--g")) == 0;
+    const char *form = option_as_typed(invocation, &options.form);
+    if (!is_for_shell || (form && !text_equal(form, "table")))
+        return;
+    const struct context *context =
+        invocation_context(invocation, option_as_typed(invocation, &options.db),
+                           &(struct error){.arena = invocation->arena});
+    shell_line_print_failure(invocation->arena, context ? context->store_path : NULL);
 }
 
 const struct command plan_command = {
@@ -237,10 +176,12 @@ const struct command plan_command = {
         "old one.\n\n"
         "With --gpus it prints only a line that sets CUDA_VISIBLE_DEVICES, for "
         "`eval \"$(dpengine plan --gpus 1 --hold 4h)\"`. The same command extends the hold, on the "
-        "same GPUs. If it fails, the line is `false`.\n\n"
+        "same GPUs. If it fails, so does the eval, and the shell sees only GPUs that it still "
+        "holds.\n\n"
         "If the output cannot be written, a new placement is released again. One that "
         "replaced another stays held, and the error gives its id.",
     .options = option_table,
     .most_operands = 1,
     .run = run,
+    .after_failure = after_failure,
 };

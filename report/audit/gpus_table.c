@@ -303,6 +303,9 @@ static void fit_columns(struct gpus_table *table)
     table->gap = 2;
     if (width_before_command(table) + wanted > table->width)
         table->gap = 1;
+    // The end of a model's name says less than that of a command.
+    if (width_before_command(table) + widths[COMMAND] > table->width)
+        widths[MODEL] = MIN(widths[MODEL], strlen("A100-SXM4-80GB"));
     while (width_before_command(table) + wanted > table->width) {
         int widest = widths[MODEL] > MAX(widths[USER], columns[MODEL].narrowest) ? MODEL : USER;
         if (widths[widest] <= columns[widest].narrowest)

@@ -41,6 +41,7 @@ struct store {
     int64_t file_now; // by the file system's clock; 0 until this transaction has asked
     bool defers_suspension;
     bool is_audit, told_of_wait;
+    bool waits_briefly;
     bool is_in_a_hurry; // it waits neither for a lock nor for Slurm
     int64_t waited;     // in microseconds, for the lock now wanted
 

@@ -1,4 +1,5 @@
 // What `gpus` shows of one box, of a pool and of a described cluster.
+#include <sqlite3.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -122,6 +123,21 @@ static void a_driver_that_fails_hides_no_holder(void **state)
     assert_string_equal(column(*state, rows_of(*state), "state"), "unknown held");
 }
 
+static void a_locked_store_hides_no_holder(void **state)
+{
+    struct scratch *scratch = *state;
+    standin_present(scratch, "gpus 2 8 none A\n");
+    DPENGINE(scratch, "plan", "--gpus=1", "--no-check");
+    sqlite3 *db;
+    sqlite3_open(scratch->store, &db);
+    assert_int_equal(sqlite3_exec(db, "BEGIN EXCLUSIVE", NULL, NULL, NULL), SQLITE_OK);
+    struct outcome outcome = DPENGINE(scratch, "gpus");
+    sqlite3_close(db);
+    assert_status(outcome, 0);
+    assert_contains(outcome.out, "gave up waiting for the store");
+    assert_contains(outcome.out, "1 of 2 GPUs free");
+}
+
 static void a_described_cluster_shows_the_store_and_is_never_asked(void **state)
 {
     scratch_write(*state, "cluster.yaml",
@@ -230,6 +246,7 @@ int main(void)
         SCRATCH_TEST(a_share_shows_each_holder),
         SCRATCH_TEST(a_command_stays_text_and_keeps_its_secrets),
         SCRATCH_TEST(a_driver_that_fails_hides_no_holder),
+        SCRATCH_TEST(a_locked_store_hides_no_holder),
         SCRATCH_TEST(a_described_cluster_shows_the_store_and_is_never_asked),
         SCRATCH_TEST(a_pool_shows_every_box_and_marks_a_silent_one),
         SCRATCH_TEST(the_table_fits_any_screen),

@@ -36,13 +36,14 @@ static void the_line_sets_only_what_a_notebook_needs(void **state)
         json_integer_at(DPENGINE_JSON(*state, "plan", "--gpus=1", "--name=nb", "-ojson"), "id"), 2);
 }
 
-static void a_failure_sets_nothing_and_fails_the_eval(void **state)
+static void a_failure_hides_every_gpu_and_fails_the_eval(void **state)
 {
     standin_present(*state, FOUR);
     struct outcome outcome = in_shell(
-        *state, "hold --gpus 5; hold --gpus 0; hold --gpus 1 --hold 4; "
-                "hold --gpus 1 --model H100; hold --gpus 1 x.yaml; hold --gpus 1 --dry-run");
-    assert_string_equal(outcome.out, "1:unset\n1:unset\n1:unset\n1:unset\n1:unset\n0:unset\n");
+        *state, "for how in '--gpus 5' '--gpus 0' '--gpus 1 --hold 4' '--gpus 1 --model H100' "
+                "'--gpus 1 x.yaml' '--hodl 4h --gpus 1' '--gpus' '--gpus 1 --db :memory:' "
+                "'--gpus 1 --dry-run'; do (hold $how); done");
+    assert_string_equal(outcome.out, "1:-1\n1:-1\n1:-1\n1:-1\n1:-1\n1:-1\n1:-1\n1:-1\n1:unset\n");
     assert_null(strstr(outcome.err, "<options>"));
     assert_status(DPENGINE(*state, "plan", "--gpus=5"), 3);
     assert_status(DPENGINE(*state, "plan", "x.yaml", "--hold=4h"), 2);
@@ -100,6 +101,17 @@ static void a_lapsed_gpu_that_another_holds_is_not_taken_back(void **state)
                         "0:0\n0:0\n0:1\n");
 }
 
+static void a_failure_takes_away_a_gpu_that_is_now_anothers(void **state)
+{
+    standin_present(*state, "gpus 1 1024 none NVIDIA A100\n");
+    assert_string_equal(in_shell(*state, "hold --gpus 1; hold --gpus 1 --typo; $dp release 1 >&2; "
+                                         "(hold --gpus 1 --db bo.db --name bo) >&2; "
+                                         "hold --gpus 1; hold --gpus 1; "
+                                         "$dp release bo --db bo.db >&2; hold --gpus 1")
+                            .out,
+                        "0:0\n1:0\n1:-1\n1:-1\n0:0\n");
+}
+
 static void in_a_pool_it_holds_this_machine(void **state)
 {
     standin_present(*state, FOUR);
@@ -115,7 +127,7 @@ static void in_a_pool_it_holds_this_machine(void **state)
                         "0:3\n1:3\n");
     assert_null(scratch_read(*state, "launches"));
     struct outcome elsewhere = in_shell(*state, "hold --gpus 1 --host lab1");
-    assert_string_equal(elsewhere.out, "1:unset\n");
+    assert_string_equal(elsewhere.out, "1:-1\n");
     assert_contains(elsewhere.err, "type there: export CUDA_VISIBLE_DEVICES=");
 }
 
@@ -123,11 +135,12 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(the_line_sets_only_what_a_notebook_needs),
-        SCRATCH_TEST(a_failure_sets_nothing_and_fails_the_eval),
+        SCRATCH_TEST(a_failure_hides_every_gpu_and_fails_the_eval),
         SCRATCH_TEST(doing_it_again_extends_or_resizes_the_hold),
         SCRATCH_TEST(the_shells_own_visibility_still_binds),
         SCRATCH_TEST(a_notebook_that_outlives_its_hold_gets_its_gpu_back),
         SCRATCH_TEST(a_lapsed_gpu_that_another_holds_is_not_taken_back),
+        SCRATCH_TEST(a_failure_takes_away_a_gpu_that_is_now_anothers),
         SCRATCH_TEST(in_a_pool_it_holds_this_machine),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -154,10 +154,13 @@ class Gpus(Interop):
 
     def test_the_line_works_in_each_shell(self):
         self.present(BOX)
-        for shell in ("sh", "bash", "zsh", "fish"):
-            line = 'eval "$(dpengine plan --no-check --gpus {} --hold 4h)" && printenv {}'
-            script = "; ".join(line.format(n, "CUDA_VISIBLE_DEVICES") for n in (1, 9, 2))
-            self.assertEqual(self.call(shell, "-c", script), "0\n0,1\n", shell)
+        plan = "dpengine plan --no-check --gpus {} --hold 4h"
+        for shell in ("sh", "bash", "zsh", "fish", "tcsh"):
+            line = f'eval "`{plan}`"' if shell == "tcsh" else f'eval "$({plan})"'
+            steps = [f"{line.format(count)} && echo held" for count in (9, 1, 9, 2)]
+            script = "".join(f"{step}; printenv CUDA_VISIBLE_DEVICES; " for step in steps)
+            printed = self.call(shell, "-c", f"{script} dpengine release hold-login >/dev/null")
+            self.assertEqual(printed.split(), ["-1", "held", "0", "0", "held", "0,1"], shell)
 
     def test_a_watch_redraws_resizes_and_puts_the_terminal_back(self):
         self.present(BOX)

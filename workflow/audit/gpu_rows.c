@@ -7,7 +7,7 @@ struct box_reader {
     const struct box_facts *facts;
     struct cluster *cluster; // of this box alone
     bool is_measured;        // its GPUs are those that its driver shows
-    struct box_rows rows;    // by physical index, until the last step
+    struct box_rows rows;
 };
 
 static void raise_state(struct gpu_row *row, enum gpu_row_state state, const char *detail)

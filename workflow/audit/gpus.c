@@ -162,6 +162,8 @@ bool gpu_viewer_read(struct gpu_viewer *viewer, struct arena *arena, struct gpu_
     bool needs_store = viewer->cluster && !viewer->pool;
     struct error warning = {.arena = arena};
     struct store *store = context_store(&reading->context);
+    if (!needs_store)
+        store_wait_briefly(store);
     bool read = read_store(store, reading, needs_store ? error : &warning);
     store_close(store);
     if (!read && needs_store)

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "report/environment.h"
+#include "workflow/holds/marker.h"
 #include "workflow/load.h"
 #include "workflow/pool/default_cluster.h"
 #include "workflow/run/task_setup.h"
@@ -13,6 +14,11 @@
 #define RECORD "DPENGINE_SHELL_HOLD"
 #define VISIBLE "CUDA_VISIBLE_DEVICES"
 #define ORDER "CUDA_DEVICE_ORDER"
+// Some libraries take an empty list for no list.
+#define NO_GPUS "-1"
+
+// The placement whose GPUs the shell's variables named when this process began; 0 if there is none.
+static int64_t shells_placement;
 
 static void set_or_unset(const char *name, const char *value)
 {
@@ -29,12 +35,22 @@ void shell_hold_restore_visibility(struct arena *arena)
         return;
     char *visible = text_format(arena, "%s", record);
     const char *held = strsep(&visible, ";"), *order = strsep(&visible, ";");
-    // A run's task must not take its own GPUs for the shell's.
+    const char *id = getenv(variable_name(VARIABLE_DPENGINE_PLACEMENT));
+    if (order && text_equal(held, getenv(VISIBLE))) {
+        shells_placement = id ? strtoll(id, NULL, 10) : 0;
+        set_or_unset(VISIBLE, visible);
+        set_or_unset(ORDER, *order ? order : NULL);
+    }
+    // A run's task must not take its own GPUs for the shell's, nor this process pass for a task.
     unsetenv(RECORD);
-    if (!order || !text_equal(held, getenv(VISIBLE)))
-        return;
-    set_or_unset(VISIBLE, visible);
-    set_or_unset(ORDER, *order ? order : NULL);
+    unsetenv(variable_name(VARIABLE_DPENGINE_PLACEMENT));
+}
+
+static struct pair record_of(struct arena *arena, const char *held)
+{
+    const char *order = getenv(ORDER), *visible = getenv(VISIBLE);
+    return (struct pair){RECORD, text_format(arena, "%s;%s%s%s", held, order ? order : "",
+                                             visible ? ";" : "", visible ? visible : "")};
 }
 
 // Boxes may share a store, and a hold on one must not replace that on another.
@@ -90,20 +106,39 @@ struct pairs shell_hold_variables(struct arena *arena, const struct placement *p
     task_setup(arena, machine, &order, &shell);
 
     struct pairs variables = {0};
-    struct text record = {.arena = arena};
+    const char *held = "";
     LIST_EACH (variable, &shell.variables) {
         if (text_equal(variable->key, VISIBLE))
-            text_add_string(&record, variable->value);
+            held = variable->value;
         if (text_equal(variable->key, VISIBLE) || text_equal(variable->key, ORDER) ||
             text_equal(variable->key, variable_name(VARIABLE_DPENGINE_PLACEMENT)))
             LIST_ADD(arena, &variables, *variable);
     }
-    if (tasks.items->host != tasks.cluster->local_host)
+    if (tasks.items->host == tasks.cluster->local_host)
+        LIST_ADD(arena, &variables, record_of(arena, held));
+    return variables;
+}
+
+// It asks the markers, since the store may be what has failed.
+static bool shells_hold_stands(struct arena *arena, const char *store_path)
+{
+    struct markers markers;
+    if (!shells_placement || !markers_read(arena, &markers, &(struct error){.arena = arena}))
+        return false;
+    LIST_EACH (marker, &markers)
+        if (marker->kind == MARKER_HOLD && marker->id == shells_placement && marker_binds(marker) &&
+            !lease_is_of_another_store(&(struct lease){.store = marker->store}, store_path))
+            return true;
+    return false;
+}
+
+struct pairs shell_hold_variables_of_failure(struct arena *arena, const char *store_path)
+{
+    struct pairs variables = {0};
+    shell_hold_restore_visibility(arena);
+    if (store_path && shells_hold_stands(arena, store_path))
         return variables;
-    const char *old_order = getenv(ORDER), *old_visible = getenv(VISIBLE);
-    text_add_format(&record, ";%s", old_order ? old_order : "");
-    if (old_visible)
-        text_add_format(&record, ";%s", old_visible);
-    LIST_ADD(arena, &variables, (struct pair){RECORD, text_string(&record)});
+    LIST_ADD(arena, &variables, (struct pair){VISIBLE, NO_GPUS});
+    LIST_ADD(arena, &variables, record_of(arena, NO_GPUS));
     return variables;
 }

@@ -17,3 +17,6 @@ bool shell_hold_prepare(const struct context *context, struct gpus_request typed
 // `machine` is the placement's host if that is this machine and has a driver, and otherwise NULL.
 struct pairs shell_hold_variables(struct arena *arena, const struct placement *placement,
                                   const struct machine *machine);
+// Those that hide every GPU from a shell that has got none. There are none if its earlier hold
+// stands in that store, which may be NULL.
+struct pairs shell_hold_variables_of_failure(struct arena *arena, const char *store_path);
