@@ -28,10 +28,11 @@ static size_t unseen_at_edge(const char *start, const char *end, bool at_end)
 
 // As much of the shell's grammar as it takes to find a command's end, and its plainest mistakes.
 struct shell_scan {
-    char quote;
+    const char *quote; // one that is open
     bool in_word, is_continued;
     bool does_more;         // it has an operator, or takes another command's output
     const char *background; // an & that nothing has followed yet
+    const char *joint;      // the same for &&, || and |
     const char *gpu_choice;
 };
 
@@ -51,12 +52,12 @@ static void scan_line(struct shell_scan *scan, const char *start, const char *en
     for (const char *at = start; at < end; at++) {
         if (*at == '\\' && at + 1 == end) {
             scan->is_continued = true;
-        } else if (*at == '\\' && scan->quote != '\'') {
+        } else if (*at == '\\' && !(scan->quote && *scan->quote == '\'')) {
             at++;
             scan->in_word = true;
-            scan->background = NULL;
+            scan->background = scan->joint = NULL;
         } else if (scan->quote) {
-            scan->quote = *at == scan->quote ? '\0' : scan->quote;
+            scan->quote = *at == *scan->quote ? NULL : scan->quote;
         } else if (*at == '#' && !scan->in_word) {
             return;
         } else if (strchr(BLANKS, *at)) {
@@ -64,10 +65,11 @@ static void scan_line(struct shell_scan *scan, const char *start, const char *en
         } else {
             if (!scan->in_word && chooses_gpu(at))
                 scan->gpu_choice = at;
+            scan->joint = *at == '|' || (*at == '&' && scan->background) ? at : NULL;
             scan->background = *at == '&' && !scan->background ? at : NULL;
             scan->in_word = !strchr(OPERATORS, *at);
             scan->does_more |= !scan->in_word || *at == '`';
-            scan->quote = *at == '"' || *at == '\'' ? *at : '\0';
+            scan->quote = *at == '"' || *at == '\'' ? at : NULL;
         }
     }
 }
@@ -81,9 +83,13 @@ static bool begins_with_words(const char *command, const char *words)
 
 static bool only_sets_up(const char *command)
 {
-    static const char *const setting_up[] = {
-        "cd", "export", "set", "module load", "conda activate", "mamba activate",
-        "micromamba activate"};
+    static const char *const setting_up[] = {"cd",
+                                             "export",
+                                             "set",
+                                             "module load",
+                                             "conda activate",
+                                             "mamba activate",
+                                             "micromamba activate"};
     for (size_t i = 0; i < COUNT_OF(setting_up); i++)
         if (begins_with_words(command, setting_up[i]))
             return true;
@@ -98,6 +104,29 @@ static bool only_sets_up(const char *command)
 static struct place place_of(const struct source *source, const char *at, size_t length)
 {
     return source_place(source, at - source->text, length);
+}
+
+// The shell would refuse one line of such a command, and run the others.
+static bool check_is_whole(const struct source *source, const char *start, const char *command,
+                           const struct shell_scan *scan, struct error *error)
+{
+    // Inside these, quotes follow other rules.
+    bool nests = strstr(command, "$(") || strstr(command, "${") || strstr(command, "$'") ||
+                 strchr(command, '`');
+    if (scan->joint || (scan->quote && !nests)) {
+        error_at(error, place_of(source, scan->joint ? scan->joint : scan->quote, 1),
+                 scan->joint ? "no command follows this" : "this quote is not closed");
+        return error_help(error, "to continue a line, end it with a backslash");
+    }
+    static const char *const closing[] = {"done", "fi", "esac", "}", ")", "EOF"};
+    size_t length = strcspn(command, BLANKS ";&|<>");
+    for (size_t i = 0; i < COUNT_OF(closing); i++)
+        if (length == strlen(closing[i]) && strncmp(command, closing[i], length) == 0) {
+            error_at(error, place_of(source, start, length),
+                     "this ends a block of several lines, but each line has a shell of its own");
+            return error_help(error, "let a loop echo its commands, and pipe them to --each -");
+        }
+    return true;
 }
 
 static bool check_command(const struct source *source, const char *start, const char *command,
@@ -168,7 +197,8 @@ static bool read_lines(struct arena *arena, const struct source *source, struct 
         const char *start = read_command(&reader, command, &scan);
         if (!command->length || *command->bytes == '#')
             continue;
-        if (!check_command(source, start, command->bytes, &scan, error))
+        if (!check_command(source, start, command->bytes, &scan, error) ||
+            !check_is_whole(source, start, command->bytes, &scan, error))
             return false;
         if (lines->count == MAX_SWEEP_LINES) {
             error_at(error, place_of(source, start, 0), "a sweep may have at most %s commands",

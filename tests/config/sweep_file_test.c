@@ -30,6 +30,7 @@ static void a_file_reads_as_people_save_it(void **state)
         {"\ufeff#!/bin/sh\r\n\r\n  a 1\t\r\n \u00a0\r\n\ufeffb\u00a0\r", "3:a 1|5:b|"},
         {"a \\\n  --b \\ \r\n  --c\nd\n", "1:a   --b   --c|4:d|"},
         {"a\\\nb \\\n\nc \\", "1:ab |4:c |"},
+        {"a && \\\n b \\|\nfind \"$(b \"it's\")\"\n", "1:a &&  b \\||3:find \"$(b \"it's\")\"|"},
         {"\\\n  a\n", "1:a|"},
         {"a \\\\\nb\n", "1:a \\\\|2:b|"},
         // A comment does not go on, or it would swallow the next command.
@@ -38,7 +39,8 @@ static void a_file_reads_as_people_save_it(void **state)
         {"a \"b \\\n# c\" \\\nd\n", "1:a \"b # c\" d|"},
         {"cd x && a\nexport A=1; b\nA=1 c\nsource run.sh\n",
          "1:cd x && a|2:export A=1; b|3:A=1 c|4:source run.sh|"},
-        {"a & wait\nb &> log\nc 2>&1\nd '&'\ne \\&\n", "1:a & wait|2:b &> log|3:c 2>&1|4:d '&'|5:e \\&|"},
+        {"a & wait\nb &> log\nc 2>&1\nd '&'\ne \\&\n",
+         "1:a & wait|2:b &> log|3:c 2>&1|4:d '&'|5:e \\&|"},
         {"CUDA_VISIBLE_DEVICES= a\necho 'CUDA_VISIBLE_DEVICES=0' $CUDA_VISIBLE_DEVICES\n",
          "1:CUDA_VISIBLE_DEVICES= a|2:echo 'CUDA_VISIBLE_DEVICES=0' $CUDA_VISIBLE_DEVICES|"},
     };
@@ -60,6 +62,10 @@ static void a_line_that_would_mislead_is_refused(void **state)
         {"a\n  --lr 3\n", "2:3: this line begins with an option"},
         {"cd work\na\n", "1:1: this would have no effect"},
         {"a\nexport A=\"b; c\"\n", "2:1: this would have no effect"},
+        {"cd x &&\n a\n", "1:7: no command follows"},
+        {"a | # b\n c\n", "1:3: no command follows"},
+        {"python -c \"\nimport a\n\"\n", "1:11: this quote is not closed"},
+        {"for n in 1 2; do\n a $n\ndone > log\n", "3:1: this ends a block"},
         {"LR=3\n", "1:1: this would have no effect"},
         {". venv/bin/activate\n", "1:1: this would have no effect"},
     };
@@ -92,7 +98,8 @@ static void unfinished_lines_keep_their_numbers(void **state)
     (void)state;
     struct arena arena = {0};
     struct sweep_lines lines;
-    assert_true(read_text(&arena, "# x\na\nb \\\n c\nd\ne", &lines, &(struct error){.arena = &arena}));
+    assert_true(
+        read_text(&arena, "# x\na\nb \\\n c\nd\ne", &lines, &(struct error){.arena = &arena}));
     lines.items[1].state = RUN_HAS_FAILED;
     lines.items[3].state = RUN_WAS_CANCELLED;
     assert_string_equal(sweep_file_of_unfinished(&arena, &lines), "\n\nb \\\n c\n\ne");
@@ -103,9 +110,9 @@ static void the_name_comes_from_the_file(void **state)
 {
     (void)state;
     static const char *const cases[][2] = {
-        {"jobs/lr.v2.txt", "lr.v2"}, {"a.d/seeds", "seeds"},   {"-", "sweep"},
+        {"jobs/lr.v2.txt", "lr.v2"}, {"a.d/seeds", "seeds"},     {"-", "sweep"},
         {"/dev/fd/63", "sweep"},     {"2027.txt", "sweep-2027"}, {"my jobs's.sh", "my-jobs-s"},
-        {".lines", ".lines"},        {"été\xff.txt", "été-"},   {"./-x", "sweep--x"},
+        {".lines", ".lines"},        {"été\xff.txt", "été-"},    {"./-x", "sweep--x"},
     };
     struct arena arena = {0};
     for (size_t i = 0; i < COUNT_OF(cases); i++)

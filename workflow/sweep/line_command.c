@@ -20,7 +20,8 @@ static bool needs_no_shell(struct arena *arena, const char *line)
     for (size_t i = 0; i < COUNT_OF(of_shell); i++)
         if (text_equal(name, of_shell[i]))
             return false;
-    return !getenv("BASH_ENV") && !getenv(text_format(arena, "BASH_FUNC_%s%%%%", name)) && program_is_in_path(arena, name);
+    return !getenv("BASH_ENV") && !getenv(text_format(arena, "BASH_FUNC_%s%%%%", name)) &&
+           program_is_in_path(arena, name);
 }
 
 // As in make, a plain line saves the shell's start. Under sshd, bash would read ~/.bashrc, which

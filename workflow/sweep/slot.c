@@ -22,7 +22,7 @@ enum { MOST_OUTPUT_BYTES = 1 << 20 };
 // An end waits no longer for the next line's commit, even if the sweep is suspended.
 enum { END_DELAY_MS = 100 };
 
-struct slot {
+struct slot_state {
     struct slot_setup setup;
     struct run_options options;
     int socket, signals;
@@ -56,13 +56,13 @@ bool slot_receive(int socket, struct slot_message *message, char *command)
     return true;
 }
 
-static bool tell_sweep(const struct slot *slot, enum slot_verb verb)
+static bool tell_sweep(const struct slot_state *slot, enum slot_verb verb)
 {
     return slot_send(slot->socket, &(struct slot_message){verb, .takes_room = slot->takes_room},
                      NULL);
 }
 
-static void record_last_end(struct slot *slot)
+static void record_last_end(struct slot_state *slot)
 {
     planner_record_last_end(slot->setup.planner);
     if (slot->ended_lease)
@@ -70,7 +70,7 @@ static void record_last_end(struct slot *slot)
     slot->ended_lease = NULL;
 }
 
-static _Noreturn void leave(struct slot *slot, const struct slot_message *last_message)
+static _Noreturn void leave(struct slot_state *slot, const struct slot_message *last_message)
 {
     record_last_end(slot);
     if (last_message)
@@ -81,7 +81,7 @@ static _Noreturn void leave(struct slot *slot, const struct slot_message *last_m
 
 static bool on_queued(void *owner, struct error *error)
 {
-    struct slot *slot = owner;
+    struct slot_state *slot = owner;
     slot->has_devices = false;
     record_last_end(slot);
     process_copy_on_parent_death(SIGTERM);
@@ -92,7 +92,7 @@ static bool on_queued(void *owner, struct error *error)
 
 static void on_reserved(void *owner)
 {
-    struct slot *slot = owner;
+    struct slot_state *slot = owner;
     if (!slot->has_devices)
         tell_sweep(slot, SLOT_HAS_DEVICES);
     slot->has_devices = true;
@@ -109,7 +109,7 @@ static bool plan_takes_room(const struct plan *plan)
 }
 
 // 0 unless the line has been asked to end.
-static int ending_signal(const struct slot *slot)
+static int ending_signal(const struct slot_state *slot)
 {
     const char *identity = own_lease_current(slot->line.own_lease)->run_identity;
     for (struct caught caught; signals_next(slot->signals, &caught);) {
@@ -122,7 +122,7 @@ static int ending_signal(const struct slot *slot)
     return 0;
 }
 
-static _Noreturn void leave_unstarted(struct slot *slot, int signal)
+static _Noreturn void leave_unstarted(struct slot_state *slot, int signal)
 {
     struct attempt_end end = {ATTEMPT_CANCELLED, 128 + signal,
                               .evidence = "it was stopped before its command started"};
@@ -132,7 +132,7 @@ static _Noreturn void leave_unstarted(struct slot *slot, int signal)
                                        .exit_status = end.exit_status, .is_last = true});
 }
 
-static void await_turn_to_start(struct slot *slot)
+static void await_turn_to_start(struct slot_state *slot)
 {
     while (!slot->may_start) {
         struct pollfd watched[] = {{slot->socket, POLLIN, 0}, {slot->signals, POLLIN, 0}};
@@ -148,7 +148,7 @@ static void await_turn_to_start(struct slot *slot)
 static bool on_placed(void *context, const struct placement *placement, const struct usage *others,
                       struct error *error)
 {
-    struct slot *slot = context;
+    struct slot_state *slot = context;
     process_copy_hold_signals();
     process_copy_on_parent_death(0);
     slot->takes_room = plan_takes_room(&placement->plan);
@@ -169,7 +169,7 @@ static void on_started(void *owner)
 }
 
 // The store knows whether it was refused for having been cancelled.
-static struct slot_message end_without_start(struct slot *slot, struct error *error)
+static struct slot_message end_without_start(struct slot_state *slot, struct error *error)
 {
     record_last_end(slot);
     if (slot->line.own_lease)
@@ -184,7 +184,7 @@ static struct slot_message end_without_start(struct slot *slot, struct error *er
         .was_refused = line.state == RUN_WAS_NOT_PLACED && error->status != STATUS_SYSTEM};
 }
 
-static struct slot_message serve_line(struct slot *slot, const struct slot_message *order,
+static struct slot_message serve_line(struct slot_state *slot, const struct slot_message *order,
                                       const char *command)
 {
     struct context *context = slot->setup.context;
@@ -218,7 +218,7 @@ static struct slot_message serve_line(struct slot *slot, const struct slot_messa
     return end;
 }
 
-static bool await_line(struct slot *slot, struct slot_message *order, char *command)
+static bool await_line(struct slot_state *slot, struct slot_message *order, char *command)
 {
     do {
         if (!planner_owes_end(slot->setup.planner) ||
@@ -235,8 +235,8 @@ static bool await_line(struct slot *slot, struct slot_message *order, char *comm
 void slot_serve(const struct slot_setup *setup, int socket)
 {
     struct arena *arena = setup->context->arena;
-    struct slot slot = {*setup, *setup->options, socket,
-                        .signals = signals_open(true, &(struct error){.arena = arena})};
+    struct slot_state slot = {*setup, *setup->options, socket,
+                              .signals = signals_open(true, &(struct error){.arena = arena})};
     line_log_take_over(setup->context, &slot.options.listener, !setup->options->detachment);
     slot.options.listener.context = &slot;
     slot.options.listener.on_placed = on_placed;

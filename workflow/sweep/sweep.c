@@ -149,9 +149,9 @@ static bool run_lines(struct dispatch *dispatch, struct sweep_outcome *outcome, 
     bool is_accepted = check_request(dispatch, error) && accept_lines(dispatch, error);
     if (is_accepted) {
         dispatch_lines(dispatch);
-        outcome->summary = (struct sweep_summary){dispatch->display.name, &outcome->lines,
-                                                  dispatch->counts,
-                                                  .seconds = (int64_t)(clock_seconds() - began_at)};
+        outcome->summary =
+            (struct sweep_summary){dispatch->display.name, &outcome->lines, dispatch->counts,
+                                   .seconds = (int64_t)(clock_seconds() - began_at)};
         outcome->status = status_of(&outcome->lines);
         if ((outcome->interrupted = dispatch->console.interrupted && outcome->status))
             outcome->status = 128 + SIGINT;
