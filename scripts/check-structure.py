@@ -68,6 +68,7 @@ MAY_INCLUDE = {
     "workflow/import.c": POOL,
     "workflow/check": POOL,
     "workflow/plan": CHECK,
+    "workflow/plan/boxes": PLAN,
     "workflow/run": PLAN,
     "workflow/sweep": RUN,
     "workflow/audit": RUN,
@@ -124,6 +125,7 @@ BANS = (
 DESCRIPTORS = "STDOUT_FILENO STDERR_FILENO"
 EXCEPTIONS = {
     "workflow/agents/channel.c": (DESCRIPTORS, "they name a launcher's streams, which it reads"),
+    "workflow/pool/proxy.c": ("STDERR_FILENO", "a proxy's standard error is its wire"),
     "workflow/run/agent.c": ("STDERR_FILENO", "an agent's standard error is its wire"),
     "workflow/run/agent_streams.c": ("STDERR_FILENO", "it names one of a task's streams"),
     "workflow/run/leader_streams.c": (DESCRIPTORS, "it asks what kind of file each of them is"),

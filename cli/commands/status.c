@@ -27,12 +27,14 @@ static bool run(struct invocation *invocation, struct error *error)
 const struct command status_command = {
     .name = "status",
     .summary = "show who holds what now, and what is drained",
-    .examples = "dpengine status  # holds, drains, and other processes on this machine's GPUs\n"
+    .examples = "dpengine status  # holds, drains, and other processes on the GPUs\n"
                 "dpengine status -o json  # the same, for a script\n",
     .description =
         "Lists everything that keeps devices from a new plan: holds, reservations (plans "
-        "whose devices are being checked) and drains. For this machine it also lists runs "
-        "that use another store, runs that wait, in the order of their turns, and processes on GPUs that "
+        "whose devices are being checked) and drains. For this machine, and each box of the "
+        "default pool, it also lists runs "
+        "that use another store, runs that wait, in the order of their turns, and processes on "
+        "GPUs that "
         "nobody holds.",
     .options = option_table,
     .run = run,

@@ -1,8 +1,9 @@
 """Three boxes as one pool, with real sshd and real Unix users who log in to different boxes."""
 
 import json
+import os
 import shutil
-import subprocess
+import signal
 import time
 
 from harness import BUILD, DPENGINE, TESTBED, Interop
@@ -11,17 +12,16 @@ BOXES = ["n0", "n1", "n2"]
 GPUS = 2
 BIN = TESTBED / "bin"
 
-# Takes its GPUs in a way that dpengine knows nothing of, so a second task on one of them fails.
+# Locks both halves of its GPUs, or with HALF either one, in a way that dpengine knows nothing of.
 # It logs its start, and ends after $2 seconds, or else when the file end-$1 exists.
 TASK = r"""#!/bin/bash
-mine=()
+take() { exec {half}<"/dev/shm/half-$1" && flock -n $half; }
 for gpu in ${CUDA_VISIBLE_DEVICES//,/ }; do
-    mkdir "/dev/shm/in-use-$gpu" || { echo "$1 $HOSTNAME:$gpu" >>double-booked; exit 1; }
-    mine+=("/dev/shm/in-use-$gpu")
+    if [ -n "$HALF" ]; then take "$gpu-a" || take "$gpu-b"; else take "$gpu-a" && take "$gpu-b"; fi ||
+        { echo "$1 $HOSTNAME:$gpu" >>double-booked; exit 1; }
 done
 echo "$1 $HOSTNAME:$CUDA_VISIBLE_DEVICES" >>starts
 if [ -n "$2" ]; then sleep "$2"; else until [ -e "end-$1" ]; do sleep 0.05; done; fi
-rmdir "${mine[@]}"
 """
 
 
@@ -35,20 +35,26 @@ class Pool(Interop):
             (self.folder / name).touch()
             (self.folder / name).chmod(0o666)
         shutil.copy(DPENGINE, BIN)
-        shutil.copytree(BUILD / "tests/standin", BIN / "standin", dirs_exist_ok=True)
+        shutil.rmtree(BIN / "standin", ignore_errors=True)
+        shutil.copytree(BUILD / "tests/standin", BIN / "standin", symlinks=True)
         (BIN / "task").write_text(TASK)
         (BIN / "task").chmod(0o755)
         for number, box in enumerate(BOXES):
             machine = f"host {number}\ngpus {GPUS} 81920 none NVIDIA A100 80GB PCIe"
             self.call("on", box, f"echo '{machine}' >/dev/shm/machine; chmod 644 /dev/shm/machine")
+            halves = (f"/dev/shm/half-{gpu}-{half}" for gpu in range(GPUS) for half in "ab")
+            self.call("on", box, "touch", *halves)
+            self.make_distant(box)
             (TESTBED / f"{box}.env").write_text(
                 f"export LD_LIBRARY_PATH={BIN}/standin STANDIN_MACHINE=/dev/shm/machine "
                 f"DPENGINE_CLUSTER={self.folder}/pool.yaml {self.settings(box)}\n"
             )
             self.addCleanup(self.clean, box)
         self.processes = []
-        pool = self.finish(self.type(0, "n0", "dpengine import ssh n[0-2]"))
-        (self.folder / "pool.yaml").write_text(pool)
+        (self.folder / "pool.yaml").write_text(self.describe_pool())
+
+    def describe_pool(self):
+        return self.finish(self.type(0, "n0", "dpengine import ssh n[0-2]"))
 
     def settings(self, box):
         return f"DPENGINE_HOST_TIMEOUT=60s XDG_STATE_HOME={self.folder}/$(id -un)"
@@ -58,7 +64,7 @@ class Pool(Interop):
             process.kill()
             process.communicate()
         (TESTBED / f"{box}.env").unlink()
-        self.call("on", box, "rm -rf /dev/shm/dpengine* /dev/shm/in-use-* /var/tmp/dpengine*")
+        self.call("on", box, "rm -rf /dev/shm/dpengine* /dev/shm/half-* /var/tmp/dpengine*")
 
     def type(self, user, box, line):
         """What that user types after logging in to that box."""
@@ -98,6 +104,14 @@ class Pool(Interop):
         leases = [json.JSONDecoder().raw_decode(line)[0] for line in texts.splitlines() if line]
         return sorted(lease["name"] for lease in leases if lease.get("waiting"))
 
+    def kill(self, user, command):
+        """Kills that user's process whose command line starts so."""
+        for line in self.call("ps", "-u", f"user{user}", "-o", "pid=,args=").splitlines():
+            pid, words = line.split(maxsplit=1)
+            if words.startswith(f"{command} "):
+                return os.kill(int(pid), signal.SIGKILL)
+        self.fail(f"user{user} runs no {command}")
+
     def count_logins(self):
         logs = (TESTBED / f"{box}.sshd.log" for box in BOXES)
         return sum(log.read_text().count("Accepted publickey") for log in logs)
@@ -117,6 +131,35 @@ class Pool(Interop):
         starts = self.starts()
         self.assertEqual(len(starts), len(runs))
         self.assertEqual({where.split(":")[0] for where in starts.values()}, set(BOXES))
+
+    def test_pool_every_kind_of_run_races_while_leaders_and_logins_are_killed(self):
+        """Tasks that outlive their leader or their login must still keep their GPUs."""
+        self.request({"name": "j", "tasks": 2, "max_tasks_per_host": 1})
+        (self.folder / "lines").write_text("".join(f"task line{n} 0.3\n" for n in range(6)))
+        stubborn = "sh -c 'trap \"\" HUP TERM; exec task {} 3'"
+        killed = {}
+        for user, box, name in ((7, "n1", "leader"), (8, "n2", "login")):
+            line = f"dpengine run --gpus 1 --host n0 --no-check -- {stubborn.format(name)}"
+            killed[name] = self.type(user, box, line)
+        self.until(lambda: len(self.starts()) == len(killed))
+        one = "dpengine run --gpus 1 --no-check --wait"
+        lines = [
+            *(f"{one} --share 0.5 --env HALF=1 -- task half{n} 1" for n in range(4)),
+            *(f"{one} -- task whole{n} 0.5" for n in range(2)),
+            f"{one} --each lines",
+            "dpengine run job.yaml --wait -- task spans 0.5",
+            f"sh -c 'dpengine wait $({one} --detach -- task detached 0.5)'",
+            "sh -c 'until dpengine plan --gpus 1 --name held --host n2 >held; do sleep 0.2; done; "
+            'ssh n2 "cd $PWD; CUDA_VISIBLE_DEVICES=$(dpengine show held -o csv | '
+            "tail -1 | cut -d, -f8) task held 1\" && dpengine release held'",
+        ]
+        runs = [self.type(n % 7, BOXES[n % 3], line) for n, line in enumerate(lines)]
+        self.kill(7, "dpengine run")
+        self.kill(8, "ssh")
+        for process in runs:
+            self.finish(process)
+        self.assert_no_gpu_was_booked_twice()
+        self.assertEqual(len(self.starts()), len(killed) + len(lines) + 5)
 
     def test_pool_runs_that_do_not_wait_fill_every_gpu_and_no_more(self):
         runs = [self.run_task(n, "n0", f"r{n}", options="--no-check") for n in range(8)]
@@ -147,7 +190,10 @@ class Pool(Interop):
 
 
 class PoolWithOneStore(Pool):
-    """Everyone uses one store, as on NFS."""
+    """Everyone uses one store, as on NFS. The cluster file was typed, and has no UUIDs."""
+
+    def describe_pool(self):
+        return f'hosts: [{{names: "n[0-2]", gpus: {{count: {GPUS}}}}}]'
 
     def settings(self, box):
         site = self.folder / "site"
@@ -220,8 +266,7 @@ class PoolWithAStoreOnEachBox(Pool):
         holder = self.occupy(0, "n1", "holder", 1)
         self.run_task(1, "n0", "large", 2, options="--wait --host n1")
         self.until(lambda: self.queue_on("n1") == ["large"])
-        (lease,) = self.call("on", "n0", "grep -ho '\"pid\":[0-9]*' -D skip /dev/shm/dp*").split()
-        subprocess.run(["kill", "-9", lease.split(":")[1]], check=True)
+        self.kill(1, "dpengine run")
         self.until(lambda: not self.queue_on("n1"))
         self.finish(self.run_task(2, "n1", "small", seconds=0, options="--host localhost"))
         self.end("holder", holder)

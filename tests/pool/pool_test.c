@@ -9,7 +9,9 @@
 
 #define BOX "gpus 2 81920 none NVIDIA A100 80GB PCIe\n"
 // Says where it runs, and goes on until the file `end-NAME` exists.
-#define TASK "echo \"at ${TEST_HOST:-$HERE}:$CUDA_VISIBLE_DEVICES.\"; until [ -e \"$HOME/end-$0\" ]; do sleep 0.02; done"
+#define TASK                                                                                     \
+    "echo \"at ${TEST_HOST:-$HERE}:$CUDA_VISIBLE_DEVICES.\"; until [ -e \"$HOME/end-$0\" ]; do " \
+    "sleep 0.02; done"
 
 static const char *const BOXES[] = {"a", "b", "c"};
 
@@ -90,7 +92,7 @@ static void end(struct scratch *scratch, const char *name, struct process proces
     assert_status(program_wait(scratch, process), 0);
 }
 
-#define RUN(scratch, ...) \
+#define RUN(scratch, ...)                                   \
     DPENGINE(scratch, "run", __VA_ARGS__, "--", "sh", "-c", \
              "echo \"${TEST_HOST:-$HERE}:$CUDA_VISIBLE_DEVICES\"")
 
@@ -104,8 +106,8 @@ static void hold(struct scratch *scratch, const char *name, const char *host, in
 {
     scratch_write(scratch, "held.yaml",
                   text_format(scratch->arena,
-                              "name: %s\njobs: [{name: j, devices_per_task: %d, hosts: %s}]\n", name,
-                              gpus, host));
+                              "name: %s\njobs: [{name: j, devices_per_task: %d, hosts: %s}]\n",
+                              name, gpus, host));
     assert_status(DPENGINE(scratch, "plan", "held.yaml", "--no-check"), 0);
 }
 
@@ -265,9 +267,9 @@ static void a_held_plan_binds_the_other_boxs_users_until_it_is_released(void **s
 {
     struct scratch *scratch = pool_of(state);
     hold(scratch, "notes", "b", 2);
-    assert_ran_on(DPENGINE(scratch, "run", "held.yaml", "--no-check", "--", "sh", "-c",
-                           "echo $TEST_HOST"),
-                  "b");
+    assert_ran_on(
+        DPENGINE(scratch, "run", "held.yaml", "--no-check", "--", "sh", "-c", "echo $TEST_HOST"),
+        "b");
     sit_at(scratch, "b", "bo");
     struct outcome refused = RUN(scratch, "--gpus", "1", "--host", "localhost");
     assert_status(refused, 125);
@@ -389,14 +391,59 @@ static void nothing_is_kept_idle_where_a_run_could_never_start(void **state)
     struct process cy = occupy(scratch, "cy", "1", "localhost");
     sit_at(scratch, "a", "ann");
     struct process large = start_waiter(scratch, "large", "2", "localhost,b,c");
-    assert_ran_on(RUN(scratch, "--gpus", "1", "--host", "localhost", "--no-check"), "a:1");
+    assert_ran_on(RUN(scratch, "--gpus", "1", "--host", "localhost", "--no-check", "--wait=5m"),
+                  "a:1");
     sit_at(scratch, "b", "bo");
     await_waiter(scratch, "large");
-    assert_ran_on(RUN(scratch, "--gpus", "1", "--host", "localhost", "--no-check"), "b:1");
+    assert_ran_on(RUN(scratch, "--gpus", "1", "--host", "localhost", "--no-check", "--wait=5m"),
+                  "b:1");
     assert_status(DPENGINE(scratch, "release", "notes"), 0);
     scratch_await(scratch, large.out_path, "at b:0,1.");
     end(scratch, "large", large);
     end(scratch, "cy", cy);
+}
+
+static void status_shows_every_box_and_each_waiting_run_once(void **state)
+{
+    struct scratch *scratch = pool_of(state);
+    sit_at(scratch, "b", "bo");
+    struct process train = occupy(scratch, "train", "2", "c");
+    struct process first = start_waiter(scratch, "first", "1", "c");
+    struct process second = start_waiter(scratch, "second", "1", "c");
+    struct process third = start_waiter(scratch, "third", "1", "c");
+    describe_box(scratch, 1, BOX "process 0 4242 9000 compute\n");
+    sit_at(scratch, "a", "ann");
+    const char *rows = DPENGINE(scratch, "status", "-o", "csv").out;
+    assert_contains(rows, ",running,2,c:0-1,");
+    assert_contains(rows, ",busy,,b:0,");
+    assert_contains(rows, "third");
+    assert_null(strstr(strstr(rows, ",first,") + 1, ",first,"));
+    end(scratch, "train", train);
+    end(scratch, "first", first);
+    end(scratch, "second", second);
+    end(scratch, "third", third);
+}
+
+// The store is told that the run's leader is on a box that has been down for a while.
+static void a_run_whose_leader_is_lost_keeps_its_hold_only_while_its_tasks_live(void **state)
+{
+    struct scratch *scratch = pool_of(state);
+    struct process train = occupy(scratch, "train", "2", "b");
+    const char *age =
+        "PRAGMA busy_timeout = 60000; UPDATE run SET machine = 'lost', seen_at = seen_at - 100000";
+    scratch_sql(scratch, age);
+    assert_contains(DPENGINE(scratch, "status").out, "running");
+    assert_string_equal(scratch_sql(scratch, "SELECT ended_at IS NULL FROM placements"), "1\n");
+
+    scratch_sql(scratch, "UPDATE run SET identity = '4000000000000001/1/1 1 other-boot 0 0 lost'");
+    kill(train.pid, SIGKILL);
+    program_wait(scratch, train);
+    for (int tries = 0; strstr(DPENGINE(scratch, "status", "--db", "other.db").out, "running");
+         tries++)
+        assert_true(tries < 2000);
+    assert_ran_on(RUN(scratch, "--gpus", "2", "--host", "b", "--no-check"), "b:0,1");
+    assert_string_equal(scratch_sql(scratch, "SELECT end_reason FROM placements WHERE id = 1"),
+                        "abandoned\n");
 }
 
 int main(void)
@@ -418,6 +465,8 @@ int main(void)
         SCRATCH_TEST(only_the_first_of_like_waiters_logs_in),
         SCRATCH_TEST(a_large_job_keeps_its_place_on_another_box),
         SCRATCH_TEST(nothing_is_kept_idle_where_a_run_could_never_start),
+        SCRATCH_TEST(status_shows_every_box_and_each_waiting_run_once),
+        SCRATCH_TEST(a_run_whose_leader_is_lost_keeps_its_hold_only_while_its_tasks_live),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

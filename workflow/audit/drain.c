@@ -66,7 +66,7 @@ static bool note_unknown_devices(struct drain_change *change,
                        selector->gpu.uuid, host);
         return true;
     }
-    const struct cluster *pool = change->boxes.sync.cluster;
+    const struct cluster *pool = change->boxes.both.cluster;
     struct strings unseen, outside = {0};
     LIST_EACH (name, &selector->hosts)
         if (!pool || cluster_match_host(pool, *name) == NO_HOST)
@@ -143,13 +143,13 @@ static struct drain_result result_of(struct drain_change *change)
 // `consequence` is what it means if a box does not answer; NULL if the change has failed.
 static void finish(struct drain_change *change, const char *consequence)
 {
-    const struct box_markers *sync = &change->boxes.sync;
+    const struct pool_store *both = &change->boxes.both;
     store_rollback(change->store);
     markers_settle(change->context, change->store, true);
-    if (sync->pool && consequence)
-        box_markers_settle_all(sync, change->boxes.is_named, consequence);
-    if (sync->pool)
-        pool_close(sync->pool);
+    if (both->pool && consequence)
+        box_markers_settle_all(both, change->boxes.is_named, consequence);
+    if (both->pool)
+        pool_close(both->pool);
     store_close(change->store);
 }
 
@@ -243,7 +243,7 @@ static struct markers copy_drains_of(struct drain_change *change, const struct b
 
 static bool resume_on_boxes(struct drain_change *change, struct error *error)
 {
-    struct pool *pool = change->boxes.sync.pool;
+    struct pool *pool = change->boxes.both.pool;
     for (uint32_t host = 0; pool && host < pool_boxes(pool)->count; host++) {
         struct markers drains = copy_drains_of(change, &pool_boxes(pool)->items[host]);
         LIST_EACH (marker, &drains) {
@@ -262,8 +262,8 @@ static bool resume_all(struct drain_change *change, struct error *error)
     // It reads before it writes, since writing would create a store with nothing to resume.
     struct store *store = change->store;
     struct drains drains;
-    if (change->boxes.sync.pool)
-        box_markers_fetch(change->boxes.sync.pool, change->boxes.is_named);
+    if (change->boxes.both.pool)
+        box_markers_fetch(change->boxes.both.pool, change->boxes.is_named);
     if (!store_begin_reading(store, error) || !store_read_drains(store, &drains, error) ||
         (drains.count && (!store_commit(store, error) || !store_begin_writing(store, error))))
         return false;
@@ -274,8 +274,8 @@ static bool resume_all(struct drain_change *change, struct error *error)
         LIST_EACH (host, &target->selector.hosts)
             if (!store_resume(store, drain_on(target, *host), &change->drains, error))
                 return false;
-    return resume_marked(change, error) && resume_on_boxes(change, error) && note_remaining_drains(change, error) &&
-           store_commit(store, error);
+    return resume_marked(change, error) && resume_on_boxes(change, error) &&
+           note_remaining_drains(change, error) && store_commit(store, error);
 }
 
 bool resume_devices(const struct context *context, const struct strings *devices,

@@ -18,7 +18,8 @@ static bool load_if_on_pool(const struct context *context, struct store *store,
     const char *text;
     bool is_on_pool = store_begin_reading(store, &ignored) &&
                       store_read_text(store, row->cluster_id, &text, &ignored) && text &&
-                      strcasestr(text, "launcher") && store_load(store, row, &placement, &ignored) &&
+                      strcasestr(text, "launcher") &&
+                      store_load(store, row, &placement, &ignored) &&
                       cluster_is_pool(placement.plan.cluster);
     store_rollback(store);
     if (!is_on_pool)
@@ -37,17 +38,19 @@ void pool_markers_release(const struct context *context, struct store *store,
     struct arena *arena = context->arena;
     LIST_EACH (row, rows) {
         struct plan plan;
-        if (!row->is_held_plan || !load_if_on_pool(context, store, row, &plan))
+        // Of one that had ended, the store no longer says whether it was a held plan.
+        if (!(row->is_held_plan || row->ended_at) || !load_if_on_pool(context, store, row, &plan))
             continue;
         const struct lease *leases = leases_of_plan(arena, &plan);
         bool *hosts = NEW_ARRAY(arena, bool, plan.cluster->hosts.count);
         for (uint32_t host = 0; host < plan.cluster->hosts.count; host++)
             hosts[host] = leases[host].gpus.count;
-        box_markers_update(context, store, plan.cluster, hosts,
-                           text_format(arena,
-                                       "its other users may still see placement %jd as held; once it "
-                                       "answers, type `dpengine release %jd` again",
-                                       (intmax_t)row->id, (intmax_t)row->id));
+        box_markers_update(
+            context, store, plan.cluster, hosts,
+            text_format(arena,
+                        "its other users may still see placement %jd as held; once it "
+                        "answers, type `dpengine release %jd` again",
+                        (intmax_t)row->id, (intmax_t)row->id));
     }
 }
 
@@ -87,8 +90,9 @@ static bool end_on_boxes(const struct context *context, struct pool *pool, const
         const struct box *box = &pool_boxes(pool)->items[host];
         struct markers named = {0};
         if (box->why_silent)
-            context_notice(context, "whatever %s has on %s stays held, since that did not answer: %s",
-                           ref, box->name, box->why_silent);
+            context_notice(context,
+                           "whatever %s has on %s stays held, since that did not answer: %s", ref,
+                           box->name, box->why_silent);
         if (box->report && !find_named(context, &box->report->markers, ref, force, &named, error))
             return false;
         LIST_EACH (marker, &named) {
@@ -101,7 +105,7 @@ static bool end_on_boxes(const struct context *context, struct pool *pool, const
 }
 
 bool pool_markers_release_named(const struct context *context, const char *ref, bool force,
-                                struct release_result *result, struct error *error)
+                                struct release_rows *released, struct error *error)
 {
     struct arena *arena = context->arena;
     struct markers all, here, ended = {0};
@@ -120,7 +124,7 @@ bool pool_markers_release_named(const struct context *context, const char *ref, 
     if (pool)
         pool_close(pool);
     LIST_EACH (marker, &ended)
-        LIST_ADD(arena, &result->placements, (struct release_row){.id = marker->id, ref});
+        LIST_ADD(arena, released, (struct release_row){.id = marker->id, ref});
     return is_ended;
 }
 
@@ -161,7 +165,7 @@ static bool has_gpu(const struct cluster *cluster, uint32_t host, struct device_
 static bool name_boxes(const struct context *context, struct drain_target *target,
                        struct named_boxes *boxes, struct error *error)
 {
-    const struct cluster *cluster = boxes->sync.cluster;
+    const struct cluster *cluster = boxes->both.cluster;
     struct device_selector *selector = &target->selector;
     struct device_ref by_uuid = {"", selector->gpu.uuid, MAX_GPUS};
     struct device device = cluster_find_device(cluster, by_uuid);
@@ -201,8 +205,8 @@ bool named_boxes_find(const struct context *context, struct store *store,
         return true;
     *boxes = (struct named_boxes){{context, store, pool_open(context, cluster, error), cluster},
                                   NEW_ARRAY(context->arena, bool, cluster->hosts.count)};
-    for (size_t i = 0; i < count && boxes->sync.pool; i++)
+    for (size_t i = 0; i < count && boxes->both.pool; i++)
         if (!name_boxes(context, &targets[i], boxes, error))
             return false;
-    return boxes->sync.pool;
+    return boxes->both.pool;
 }

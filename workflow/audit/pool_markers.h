@@ -4,7 +4,6 @@
 
 #include "engine/audit_rows.h"
 #include "workflow/audit/drain_target.h"
-#include "workflow/audit/release.h"
 #include "workflow/pool/box_markers.h"
 
 // Takes down the markers of those that were held plans on a pool.
@@ -12,13 +11,13 @@ void pool_markers_release(const struct context *context, struct store *store,
                           const struct placement_rows *rows);
 
 // USER/NAME is a held plan of this machine or of the default pool, in a store that this user may
-// not be able to open. This ends the markers of any that there are, and adds them to `result`.
+// not be able to open. This ends the markers of any that there are, and adds them to `released`.
 bool pool_markers_release_named(const struct context *context, const char *ref, bool force,
-                                struct release_result *result, struct error *error);
+                                struct release_rows *released, struct error *error);
 
-// Some boxes of one pool. With no `sync.pool` there are none.
+// Some boxes of one pool. With no `both.pool` there are none.
 struct named_boxes {
-    struct box_markers sync;
+    struct pool_store both;
     bool *is_named; // for each host
 };
 

@@ -128,7 +128,7 @@ bool release_placements(const struct context *context, const struct strings *ref
     struct placement_rows rows = {0};
     *result = (struct release_result){0};
     if (refs->count == 1 && strchr(refs->items[0], '/') &&
-        !pool_markers_release_named(context, refs->items[0], force, result, error))
+        !pool_markers_release_named(context, refs->items[0], force, &result->placements, error))
         return false;
     bool released = result->placements.count ||
                     release(context, store, refs, force, &rows, &result->notices, error);

@@ -4,16 +4,15 @@
 
 #include "base/hostlist.h"
 #include "base/units.h"
-#include "engine/host_name.h"
 #include "store/history.h"
 #include "store/runs.h"
 #include "workflow/audit/drain_groups.h"
 #include "workflow/audit/query.h"
+#include "workflow/audit/status_boxes.h"
 #include "workflow/audit/status_queue.h"
 #include "workflow/holds/lease_folder.h"
 #include "workflow/holds/marker_sync.h"
 #include "workflow/holds/occupancy.h"
-#include "workflow/holds/run_identity.h"
 
 struct status_reader {
     const struct context *context;
@@ -74,12 +73,10 @@ static void add_hold(struct status_reader *reader, const struct hold *hold,
 // Why the store has no hold for it. A run of this store has its lease a moment before its hold.
 static const char *lease_detail(const struct context *context, const struct lease *lease)
 {
-    if (lease_is_of_another_store(lease, context->store_path))
-        return "in another store";
-    const char *host = run_identity_origin(context->arena, lease->run_identity).host;
-    return host && !host_names_match(host, context->host)
-               ? text_format(context->arena, "started from %s", host)
-               : NULL;
+    const char *elsewhere = lease_typed_elsewhere(context, lease);
+    if (elsewhere)
+        return elsewhere;
+    return lease_is_of_another_store(lease, context->store_path) ? "in another store" : NULL;
 }
 
 // The leases were read before the store, so one that the store lacks may have ended between the
@@ -93,7 +90,7 @@ static bool still_stands(const struct lease *lease, const struct leases *later)
     return false;
 }
 
-static void add_lease(struct status_reader *reader, const struct lease *lease)
+static void add_lease(struct status_reader *reader, const char *host, const struct lease *lease)
 {
     struct arena *arena = reader->context->arena;
     struct hold hold = {
@@ -103,7 +100,7 @@ static void add_lease(struct status_reader *reader, const struct lease *lease)
         physical[count++] = (uint32_t)gpu->device.physical;
         hold.gpu_shares += gpu->amount.share;
     }
-    LIST_ADD(arena, &hold.hosts, (struct host_gpus){reader->context->host, physical, count});
+    LIST_ADD(arena, &hold.hosts, (struct host_gpus){host, physical, count});
     hold.expires_at = lease->marker ? lease->marker->expires_at / 1000 : 0;
     add_hold(reader, &hold, lease->marker ? ROW_HELD : ROW_RUNNING,
              lease_detail(reader->context, lease));
@@ -118,14 +115,14 @@ static void add_drains(struct status_reader *reader, const struct drains *drains
                                      .detail = group->reason, .since = group->since});
 }
 
-static void add_obstacle(struct status_reader *reader, const struct obstacle *obstacle)
+static void add_obstacle(struct status_reader *reader, const char *host,
+                         const struct obstacle *obstacle)
 {
     struct arena *arena = reader->context->arena;
     const struct gpu_process *process = obstacle->process;
-    struct status_row row = {
-        obstacle->kind == OBSTACLE_OVERUSE ? ROW_BUSY : ROW_FAULTY,
-        .devices = text_format(arena, "%s:%d", reader->context->host, obstacle->gpu.physical),
-        .detail = obstacle->reason};
+    struct status_row row = {obstacle->kind == OBSTACLE_OVERUSE ? ROW_BUSY : ROW_FAULTY,
+                             .devices = text_format(arena, "%s:%d", host, obstacle->gpu.physical),
+                             .detail = obstacle->reason};
     if (process) {
         const char *memory =
             process->memory ? text_format(arena, ", %s", units_size(arena, process->memory)) : "";
@@ -136,8 +133,23 @@ static void add_obstacle(struct status_reader *reader, const struct obstacle *ob
     LIST_ADD(arena, &reader->rows.unavailable, row);
 }
 
+// `later` may be NULL.
+static void add_leases(struct status_reader *reader, const char *host, const struct leases *leases,
+                       const struct leases *later, struct drains *drains)
+{
+    LIST_EACH (lease, leases) {
+        if (lease->marker && lease->marker->kind == MARKER_DRAIN) {
+            struct drain drain = lease->marker->drain;
+            drain.device.host = host;
+            LIST_ADD(reader->context->arena, drains, drain);
+        } else if (!lease->waiting && (!later || still_stands(lease, later))) {
+            add_lease(reader, host, lease);
+        }
+    }
+}
+
 // What this machine cannot tell is no reason to keep back what the store can.
-static struct occupancy_query query_this_machine(const struct context *context)
+static struct occupancy_query query_this_machine(const struct context *context, struct store *store)
 {
     struct arena *arena = context->arena;
     struct error warning = {.arena = arena};
@@ -147,7 +159,6 @@ static struct occupancy_query query_this_machine(const struct context *context)
         struct machine without_gpus = {.kind = host_kind_plain(arena, gpu_set_new(arena, 0))};
         machine = COPY_ARRAY(arena, &without_gpus, 1);
     }
-    struct store *store = context_store(context);
     markers_settle(context, store, true);
     struct leases *leases = NEW(arena, struct leases);
     if (!lease_folder_read_all(arena, leases, &warning))
@@ -160,19 +171,22 @@ bool status_read(const struct context *context, struct status_listing *status, s
 {
     static const enum status_row_state row_states[] = {
         [HOLD_RESERVED] = ROW_CHECKING, [HOLD_IDLE] = ROW_HELD, [HOLD_RUNNING] = ROW_RUNNING};
-    struct occupancy_query query = query_this_machine(context);
+    struct store *store = context_store(context);
+    struct status_boxes boxes = status_boxes_survey(context, store);
+    struct occupancy_query query = query_this_machine(context, store);
     struct occupancy occupancy;
     struct holds holds;
     struct drains drains;
     struct run_rows runs;
     // The store's holds and drains are listed whole, since they may be in any cluster.
-    bool read = audit_begin(context, query.store, error) &&
-                occupancy_read(context->arena, &query, &occupancy, error) &&
-                store_list_holds(query.store, &holds, error) &&
-                store_list_runs(query.store, NULL, (struct run_selection){.only_live = true}, &runs,
-                                error) &&
-                store_read_drains(query.store, &drains, error) && store_commit(query.store, error);
-    store_close(query.store);
+    bool read =
+        audit_begin(context, store, error) &&
+        occupancy_read(context->arena, &query, &occupancy, error) &&
+        status_boxes_read(context, store, &boxes, error) &&
+        store_list_holds(store, &holds, error) &&
+        store_list_runs(store, NULL, (struct run_selection){.only_live = true}, &runs, error) &&
+        store_read_drains(store, &drains, error) && store_commit(store, error);
+    store_close(store);
     if (!read)
         return false;
 
@@ -183,15 +197,20 @@ bool status_read(const struct context *context, struct status_listing *status, s
     struct leases later;
     if (!lease_folder_read(context->arena, &later, &(struct error){.arena = context->arena}))
         later = *query.leases;
-    LIST_EACH (lease, &occupancy.leases)
-        if (lease->marker && lease->marker->kind == MARKER_DRAIN)
-            LIST_ADD(context->arena, &drains, lease->marker->drain);
-        else if (!lease->waiting && still_stands(lease, &later))
-            add_lease(&reader, lease);
-    reader.rows.queue = status_queue_rows(context, query.leases, &runs);
+    add_leases(&reader, context->host, &occupancy.leases, &later, &drains);
+    struct leases all = *query.leases;
+    LIST_EACH (box, &boxes) {
+        add_leases(&reader, box->name, &box->occupancy.leases, NULL, &drains);
+        LIST_EACH (lease, &box->survey.leases)
+            LIST_ADD(context->arena, &all, *lease);
+    }
+    reader.rows.queue = status_queue_rows(context, &all, &runs);
     add_drains(&reader, &drains);
     LIST_EACH (obstacle, &occupancy.obstacles)
-        add_obstacle(&reader, obstacle);
+        add_obstacle(&reader, context->host, obstacle);
+    LIST_EACH (box, &boxes)
+        LIST_EACH (obstacle, &box->occupancy.obstacles)
+            add_obstacle(&reader, box->name, obstacle);
     *status = reader.rows;
     return true;
 }

@@ -22,3 +22,6 @@ struct status_boxes status_boxes_survey(const struct context *context, struct st
 // Fills in each `occupancy`, inside a transaction.
 bool status_boxes_read(const struct context *context, struct store *store,
                        struct status_boxes *boxes, struct error *error);
+
+// "id 12 on lab2", for a run or a held plan that this store lacks. NULL if it was typed here.
+const char *lease_typed_elsewhere(const struct context *context, const struct lease *lease);

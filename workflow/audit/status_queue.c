@@ -3,8 +3,10 @@
 #include <string.h>
 
 #include "engine/host_name.h"
+#include "workflow/audit/status_boxes.h"
 #include "workflow/holds/marker.h"
 #include "workflow/holds/queue.h"
+#include "workflow/holds/run_identity.h"
 
 enum { NANOSECONDS = 1000000000 };
 
@@ -25,6 +27,15 @@ static bool *match_runs(const struct context *context, struct leases *entries,
         if (run == MAP_ABSENT && entry->store &&
             !lease_is_of_another_store(entry, context->store_path))
             run = map_find(&index, &entry->id, sizeof entry->id);
+        // Each box of a pool may have a store of its own at one path.
+        const char *host = run_identity_origin(arena, entry->run_identity).host;
+        if (run != MAP_ABSENT && host && !host_names_match(host, runs->items[run].host))
+            run = MAP_ABSENT;
+        const char *elsewhere = run == MAP_ABSENT ? lease_typed_elsewhere(context, entry) : NULL;
+        if (elsewhere)
+            entry->command = entry->command
+                                 ? text_format(arena, "%s: %s", elsewhere, entry->command)
+                                 : elsewhere;
         entry->id = run == MAP_ABSENT ? 0 : runs->items[run].id;
         if (run != MAP_ABSENT)
             has_entry[run] = true;
@@ -42,11 +53,24 @@ static const char *detail_of(const struct lease *entry)
     return entry->command;
 }
 
+// A run has an entry on each box of a pool where it could start.
+static struct leases first_entries(struct arena *arena, const struct leases *leases)
+{
+    struct leases entries = {0};
+    struct map seen = {0};
+    LIST_EACH (lease, leases)
+        if (lease->waiting && map_add(arena, &seen, lease->run_identity,
+                                      strlen(lease->run_identity), entries.count) == entries.count)
+            LIST_ADD(arena, &entries, *lease);
+    return entries;
+}
+
 struct status_rows status_queue_rows(const struct context *context, const struct leases *leases,
                                      const struct run_rows *runs)
 {
     struct arena *arena = context->arena;
-    struct leases entries = queue_sorted(arena, leases);
+    struct leases entries = first_entries(arena, leases);
+    entries = queue_sorted(arena, &entries);
     const bool *has_entry = match_runs(context, &entries, runs);
     struct status_rows rows = {0}, elsewhere = {0};
     for (size_t i = runs->count; i-- > 0;) {

@@ -432,6 +432,9 @@ enum lease_answer own_lease_take(struct own_lease *own, const struct lease *want
     struct leases others;
     if (!own_lease_lock(own, own->arena, &others, error))
         return LEASE_FAILED;
+    own_lease_describe(own, wanted->id, wanted->command);
+    if (wanted->store)
+        own_lease_name_store(own, wanted->store);
     struct lease before = own->lease;
     before.name = wanted->name;
     enum lease_answer answer = judge(own, wanted, &others, physical, error);

@@ -17,9 +17,9 @@ static bool change(struct pool *pool, uint32_t host, enum proxy_verb verb, const
 {
     pool_ask(pool, host, verb, marker);
     const struct box_report *report = report_of(pool, host, error);
-    return report && (!report->refusal ||
-                      error_fail(error, STATUS_SYSTEM, "on %s: %s",
-                                 pool_boxes(pool)->items[host].name, report->refusal));
+    return report &&
+           (!report->refusal || error_fail(error, STATUS_SYSTEM, "on %s: %s",
+                                           pool_boxes(pool)->items[host].name, report->refusal));
 }
 
 // A report lasts only until the next, and so do its markers.
@@ -40,52 +40,53 @@ static bool change_all(struct pool *pool, uint32_t host, enum proxy_verb verb,
     return true;
 }
 
-static bool find_missing(const struct box_markers *sync, uint32_t host, struct arena *arena,
+static bool find_missing(const struct pool_store *both, uint32_t host, struct arena *arena,
                          struct strings *texts, struct error *error)
 {
-    const struct box_report *report = report_of(sync->pool, host, error);
+    const struct box_report *report = report_of(both->pool, host, error);
     struct markers missing;
-    if (!report || !markers_find_missing(sync->context, arena, sync->store, sync->cluster, host,
+    if (!report || !markers_find_missing(both->context, arena, both->store, both->cluster, host,
                                          &report->markers, &missing, error))
         return false;
     *texts = texts_of(arena, &missing);
     return true;
 }
 
-bool box_markers_publish(const struct box_markers *sync, uint32_t host, struct error *error)
+bool box_markers_publish(const struct pool_store *both, uint32_t host, struct error *error)
 {
     struct arena scratch = {0};
     struct strings missing;
-    bool published = find_missing(sync, host, &scratch, &missing, error) &&
-                     change_all(sync->pool, host, PROXY_WRITE_MARKER, &missing, error);
+    bool published = find_missing(both, host, &scratch, &missing, error) &&
+                     change_all(both->pool, host, PROXY_WRITE_MARKER, &missing, error);
     arena_free(&scratch);
     return published;
 }
 
 // What stands gets its marker first, since a store that was moved has new ones for the same holds.
-static bool settle(const struct box_markers *sync, uint32_t host, struct arena *arena,
+static bool settle(const struct pool_store *both, uint32_t host, struct arena *arena,
                    struct error *error)
 {
-    struct store *store = sync->store;
-    const struct box_report *report = report_of(sync->pool, host, error);
+    struct store *store = both->store;
+    const struct box_report *report = report_of(both->pool, host, error);
     struct markers spent;
     struct strings missing;
     if (!report ||
-        !markers_find_spent(sync->context, arena, store, &report->markers, &spent, error))
+        !markers_find_spent(both->context, arena, store, &report->markers, &spent, error))
         return false;
     struct strings to_take_down = texts_of(arena, &spent);
-    return store_begin_reading(store, error) && find_missing(sync, host, arena, &missing, error) &&
+    return store_begin_reading(store, error) && find_missing(both, host, arena, &missing, error) &&
            store_commit(store, error) &&
-           (!missing.count || (store_begin_writing(store, error) &&
-                               box_markers_publish(sync, host, error) && store_commit(store, error))) &&
-           change_all(sync->pool, host, PROXY_TAKE_DOWN_MARKER, &to_take_down, error);
+           (!missing.count ||
+            (store_begin_writing(store, error) && box_markers_publish(both, host, error) &&
+             store_commit(store, error))) &&
+           change_all(both->pool, host, PROXY_TAKE_DOWN_MARKER, &to_take_down, error);
 }
 
-bool box_markers_settle(const struct box_markers *sync, uint32_t host, struct error *error)
+bool box_markers_settle(const struct pool_store *both, uint32_t host, struct error *error)
 {
     struct arena scratch = {0};
-    bool settled = settle(sync, host, &scratch, error);
-    store_rollback(sync->store);
+    bool settled = settle(both, host, &scratch, error);
+    store_rollback(both->store);
     arena_free(&scratch);
     return settled;
 }
@@ -101,18 +102,18 @@ void box_markers_fetch(struct pool *pool, const bool *hosts)
             pool_await(pool, host);
 }
 
-void box_markers_settle_all(const struct box_markers *sync, const bool *hosts,
+void box_markers_settle_all(const struct pool_store *both, const bool *hosts,
                             const char *consequence)
 {
-    const struct boxes *boxes = pool_boxes(sync->pool);
-    box_markers_fetch(sync->pool, hosts);
+    const struct boxes *boxes = pool_boxes(both->pool);
+    box_markers_fetch(both->pool, hosts);
     for (uint32_t host = 0; host < boxes->count; host++) {
-        struct error warning = {.arena = sync->context->arena};
+        struct error warning = {.arena = both->context->arena};
         if (!hosts[host] || boxes->items[host].is_this_machine ||
-            box_markers_settle(sync, host, &warning))
+            box_markers_settle(both, host, &warning))
             continue;
         error_note(&warning, "%s", consequence);
-        sync->context->on_warning(&warning);
+        both->context->on_warning(&warning);
     }
 }
 
@@ -120,13 +121,13 @@ void box_markers_update(const struct context *context, struct store *store,
                         const struct cluster *cluster, const bool *hosts, const char *consequence)
 {
     struct error warning = {.arena = context->arena};
-    struct box_markers sync = {context, store, pool_open(context, cluster, &warning), cluster};
-    if (!sync.pool) {
+    struct pool_store both = {context, store, pool_open(context, cluster, &warning), cluster};
+    if (!both.pool) {
         context->on_warning(&warning);
         return;
     }
-    box_markers_settle_all(&sync, hosts, consequence);
-    pool_close(sync.pool);
+    box_markers_settle_all(&both, hosts, consequence);
+    pool_close(both.pool);
 }
 
 void box_markers_show_drains(const struct context *context, struct store *store,

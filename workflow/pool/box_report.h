@@ -9,6 +9,7 @@
 enum proxy_verb {
     PROXY_MEASURE = 't', // survey_take
     PROXY_WATCH = 'a',   // survey_take_again
+    PROXY_STATUS = 'v',  // survey_of_machine, with the whole queue, now and in later reports
     // These take a queue entry, or an empty text. The first only says what is kept for those ahead
     // of the entry. The second also puts it in the queue, and brings news until the next request.
     // Until PROXY_LEAVE, every report then has a survey, with leases from after the request.
@@ -24,8 +25,8 @@ enum proxy_verb {
 };
 
 struct box_report {
-    const char *refusal; // why the request was not met; NULL if it was
-    int32_t taken_gpu;   // the one that stood in a lease's way, or NO_GPU
+    const char *refusal;         // why the request was not met; NULL if it was
+    int32_t taken_gpu;           // the one that stood in a lease's way, or NO_GPU
     const struct survey *survey; // may be NULL
     // The entry's GPUs that are kept for runs ahead of it, under the name of the first of those.
     struct lease kept;

@@ -29,7 +29,8 @@ const char *default_cluster_path(const struct context *context)
     if (!context->site_folder)
         return NULL;
     const char *path = text_format(context->arena, "%s/cluster.yaml", context->site_folder);
-    return lstat(path, &(struct stat){0}) == 0 || (errno != ENOENT && errno != EACCES) ? path : NULL;
+    return lstat(path, &(struct stat){0}) == 0 || (errno != ENOENT && errno != EACCES) ? path
+                                                                                       : NULL;
 }
 
 static bool say_why_it_is_used(const char *path, struct error *error)

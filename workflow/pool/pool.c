@@ -41,7 +41,7 @@ struct pool {
     struct pollfd *watched;
     int64_t timeout;
     struct machine_watch *watch; // of this machine
-    int events, timer; // -1 until a caller sleeps
+    int events, timer;           // -1 until a caller sleeps
 };
 
 bool cluster_is_pool(const struct cluster *cluster)
@@ -71,7 +71,8 @@ struct pool *pool_open(const struct context *context, const struct cluster *clus
                           .timer = -1};
     for (uint32_t host = 0; host < count; host++)
         LIST_ADD(arena, &pool->boxes,
-                 (struct box){cluster->hosts.items[host].name, .is_this_machine = host == cluster->local_host});
+                 (struct box){cluster->hosts.items[host].name,
+                              .is_this_machine = host == cluster->local_host});
     const char *typed = getenv("DPENGINE_HOST_TIMEOUT");
     return !typed || !*typed || launcher_timeout(&pool->timeout, error) ? pool : NULL;
 }
@@ -367,17 +368,20 @@ int pool_descriptor(struct pool *pool, double wake_at)
     if (pool->events < 0) {
         pool->events = epoll_create1(EPOLL_CLOEXEC);
         pool->timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
-        epoll_ctl(pool->events, EPOLL_CTL_ADD, pool->timer, &(struct epoll_event){.events = EPOLLIN});
+        epoll_ctl(pool->events, EPOLL_CTL_ADD, pool->timer,
+                  &(struct epoll_event){.events = EPOLLIN});
     }
     double seconds = MIN(wake_at, next_deadline(pool)) - clock_seconds();
     for (uint32_t host = 0; host < pool->boxes.count; host++) {
-        const struct channel *channel = &pool->logins[host].channel;
+        struct pollfd pipes[CHILD_STREAMS];
+        channel_watch(&pool->logins[host].channel, pipes);
         // A pipe that is there already is refused, and one that is closed drops out.
-        for (int stream = STDOUT_FILENO; channel_is_open(channel) && stream < CHILD_STREAMS; stream++)
-            epoll_ctl(pool->events, EPOLL_CTL_ADD, channel->child.pipes[stream],
-                      &(struct epoll_event){.events = EPOLLIN});
-        if (channel_is_open(channel) && channel->outbox.length)
-            seconds = MIN(seconds, SENDING_PAUSE);
+        for (const struct pollfd *pipe = pipes; pipe < pipes + CHILD_STREAMS; pipe++)
+            if (pipe->fd >= 0 && pipe->events == POLLIN)
+                epoll_ctl(pool->events, EPOLL_CTL_ADD, pipe->fd,
+                          &(struct epoll_event){.events = EPOLLIN});
+            else if (pipe->fd >= 0)
+                seconds = MIN(seconds, SENDING_PAUSE);
     }
     // Setting the timer also clears it. All zeros would stop it.
     int64_t nanoseconds = isinf(seconds) && seconds > 0 ? 0 : (int64_t)(MAX(seconds, 0) * 1e9) + 1;

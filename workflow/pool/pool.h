@@ -15,7 +15,7 @@ struct box {
     // From its latest report, and valid until the next call below. NULL if it has given none.
     const struct survey *survey;
     const struct box_report *report;
-    const char *why_silent; // set if it has failed to answer, to follow "lab2 did not answer: "
+    const char *why_silent;  // set if it has failed to answer, to follow "lab2 did not answer: "
     enum proxy_verb request; // the last that it was sent in this login; 0 if none
     bool has_news;           // since pool_forget_news, it has reported a change or come back
 };
@@ -25,6 +25,14 @@ struct boxes {
 };
 
 struct pool;
+
+// A store, and a pool that it has holds on.
+struct pool_store {
+    const struct context *context;
+    struct store *store;
+    struct pool *pool;
+    const struct cluster *cluster; // the pool's
+};
 
 bool cluster_is_pool(const struct cluster *cluster);
 // A copy whose local host is that box, for what its leases and markers say of "this machine".

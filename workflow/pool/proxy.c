@@ -24,7 +24,7 @@ struct proxy {
     const char *problem;
     struct machine_watch *watch;
     struct arena *lasting;
-    bool sends_news;
+    bool sends_news, sends_whole_queue;
     uint64_t reported; // the digest_of the last report
 };
 
@@ -45,7 +45,8 @@ static void discover(struct proxy *proxy)
     arena_free(&proxy->machine_arena);
     struct error error = {.arena = &proxy->machine_arena};
     const struct machine *machine = machine_discover(error.arena, &error);
-    struct machine without_gpus = {.kind = host_kind_plain(error.arena, gpu_set_new(error.arena, 0))};
+    struct machine without_gpus = {.kind =
+                                       host_kind_plain(error.arena, gpu_set_new(error.arena, 0))};
     proxy->machine = machine ? machine : COPY_ARRAY(error.arena, &without_gpus, 1);
     proxy->problem = machine ? NULL : error.message;
 }
@@ -71,7 +72,8 @@ static bool add_survey(struct proxy *proxy, struct box_report *report, struct er
     if (!proxy->machine)
         return true;
     struct survey *survey = NEW(proxy->context.arena, struct survey);
-    if (!survey_of_machine(&proxy->context, proxy->machine, survey, error))
+    if (!survey_of_machine(&proxy->context, proxy->machine, proxy->sends_whole_queue, survey,
+                           error))
         return false;
     survey->problem = proxy->problem;
     report->survey = survey;
@@ -120,6 +122,10 @@ static bool meet(struct proxy *proxy, enum proxy_verb verb, const char *text,
     case PROXY_WATCH:
         proxy->machine = NULL;
         return measure(proxy, verb == PROXY_WATCH, report, error);
+    case PROXY_STATUS:
+        discover(proxy);
+        proxy->sends_whole_queue = true;
+        return true;
     case PROXY_SURVEY:
     case PROXY_QUEUE:
         discover(proxy);

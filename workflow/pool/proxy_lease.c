@@ -20,7 +20,8 @@ void proxy_lease_drop(struct proxy_lease *lease)
     if (lease->own) {
         own_lease_drop(lease->own);
         // The proxy outlives the run, and must not be taken for one of its processes.
-        const char *other = run_identity_new(&lease->arena, &(struct error){.arena = &lease->arena});
+        const char *other =
+            run_identity_new(&lease->arena, &(struct error){.arena = &lease->arena});
         if (other)
             run_identity_adopt(other);
     }
@@ -62,7 +63,8 @@ bool proxy_lease_want(struct proxy_lease *lease, const char *text, bool queues, 
         !own_lease_queue(lease->own, &lease->entry, error))
         return false;
     lease->has_lease = false;
-    return lease->is_queued || (lease->is_queued = queue_wait_begin(&lease->wait, lease->own, error));
+    return lease->is_queued ||
+           (lease->is_queued = queue_wait_begin(&lease->wait, lease->own, error));
 }
 
 // Tells how many runs are ahead.

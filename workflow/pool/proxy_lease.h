@@ -1,5 +1,5 @@
-// What a proxy has on its box for one run: a queue entry, or the lease of the GPUs that were chosen.
-// A text of another run's replaces it.
+// What a proxy has on its box for one run: a queue entry, or the lease of the GPUs that were
+// chosen. A text of another run's replaces it.
 #pragma once
 
 #include "workflow/holds/own_lease.h"
@@ -11,7 +11,7 @@ struct proxy_lease {
     struct arena arena; // lasts for one run
     struct own_lease *own;
     const char *entry_text;
-    struct lease entry;      // what the run could use here
+    struct lease entry; // what the run could use here
     bool is_queued;
     struct queue_wait wait;
     // As in a box_report. Once the run has a lease, they stay as they were before it.
@@ -30,8 +30,8 @@ bool proxy_lease_take(struct proxy_lease *lease, const char *text, int32_t *take
 void proxy_lease_drop(struct proxy_lease *lease);
 
 // Fills in the report's `kept` and `runs_ahead`.
-void proxy_lease_find_kept(const struct proxy_lease *lease, struct arena *arena, const struct leases *leases,
-                           struct box_report *report);
+void proxy_lease_find_kept(const struct proxy_lease *lease, struct arena *arena,
+                           const struct leases *leases, struct box_report *report);
 // As queue_wait_descriptor and queue_wait_is_turn; -1 unless it is in the queue.
 int proxy_lease_descriptor(struct proxy_lease *lease);
 bool proxy_lease_is_turn(struct proxy_lease *lease);

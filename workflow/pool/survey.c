@@ -9,10 +9,11 @@
 // Boxes may run different versions of the program, so keys may be added but never renamed.
 
 bool survey_of_machine(const struct context *context, const struct machine *machine,
-                       struct survey *survey, struct error *error)
+                       bool has_whole_queue, struct survey *survey, struct error *error)
 {
     struct leases leases;
-    if (!lease_folder_read(context->arena, &leases, error))
+    if (!(has_whole_queue ? lease_folder_read_all : lease_folder_read)(context->arena, &leases,
+                                                                       error))
         return false;
     uint32_t count = machine->kind.gpus->count;
     struct idle_time *idle = NEW_ARRAY(context->arena, struct idle_time, count);
@@ -26,7 +27,7 @@ bool survey_of_machine(const struct context *context, const struct machine *mach
 static bool finish(const struct context *context, const struct machine *machine,
                    const char *problem, struct survey *survey, struct error *error)
 {
-    if (!survey_of_machine(context, machine, survey, error))
+    if (!survey_of_machine(context, machine, false, survey, error))
         return false;
     survey->problem = problem;
     if (!problem)

@@ -27,7 +27,7 @@ bool survey_take_again(const struct context *context, struct machine_watch *watc
                        struct survey *survey, struct error *error);
 // For planning: only the leases are read afresh, and nothing is measured.
 bool survey_of_machine(const struct context *context, const struct machine *machine,
-                       struct survey *survey, struct error *error);
+                       bool has_whole_queue, struct survey *survey, struct error *error);
 
 // One line, without its end, for another box.
 const char *survey_text(struct arena *arena, const struct survey *survey);

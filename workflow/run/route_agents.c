@@ -206,6 +206,9 @@ static void send_leases(struct remote_launch *remote, struct arena *scratch)
         lease->run_identity = own->run_identity;
         lease->name = own->name;
         lease->since = own->since;
+        lease->store = own->store;
+        lease->id = own->id;
+        lease->command = own->command;
         const char *text = lease_text(scratch, lease);
         host->lacks_port = host->has_refused = false;
         if (text_equal(text, host->lease))

@@ -1,11 +1,11 @@
-// The part of boxes.h for a run that waits. Of one user's like runs on this machine, only the first
+// A run that waits. Of one user's like runs on this machine, only the first
 // stands in the other boxes' queues. The rest sleep behind it, with no login.
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
 #include "os/clock.h"
-#include "workflow/plan/boxes.h"
+#include "workflow/plan/boxes/state.h"
 
 // A proxy gives up its place after a minute of silence.
 enum { REFRESH_SECONDS = 20 };
@@ -66,9 +66,10 @@ static const char *demand_text(struct planner *planner)
     text_add_format(&text, "%s %u", planner->context->user, problem->request->run.spares);
     for (uint32_t j = 0; j < problem->request->jobs.count; j++) {
         const struct job *job = &problem->request->jobs.items[j];
-        text_add_format(&text, "\n%u %u %u %u %" PRIu64 " %" PRIu64 " %" PRIu64 " %s", job->replicas,
-                        job->tasks, job->ranks, job->share, job->memory + job->shard_memory,
-                        job->cpus, job->host_memory, text_join(text.arena, &job->models, "|"));
+        text_add_format(&text, "\n%u %u %u %u %" PRIu64 " %" PRIu64 " %" PRIu64 " %s",
+                        job->replicas, job->tasks, job->ranks, job->share,
+                        job->memory + job->shard_memory, job->cpus, job->host_memory,
+                        text_join(text.arena, &job->models, "|"));
         LIST_EACH (class, &problem->jobs[j].classes) {
             text_add_format(&text, "\n%d %d", class->on_cpu, class->pinned_id);
             for (uint32_t host = 0; host < cluster->hosts.count; host++)
@@ -190,7 +191,8 @@ bool planner_boxes_have_news(struct planner *planner)
     if (is_news)
         boxes->retry_seconds = FIRST_RETRY_SECONDS;
     else if (now >= boxes->retry_at)
-        boxes->retry_seconds *= boxes->retry_seconds < LAST_RETRY_SECONDS / RETRY_GROWTH ? RETRY_GROWTH : 0;
+        boxes->retry_seconds *=
+            boxes->retry_seconds < LAST_RETRY_SECONDS / RETRY_GROWTH ? RETRY_GROWTH : 0;
     if (is_news || now >= boxes->retry_at)
         boxes->retry_at = now + boxes->retry_seconds;
     return is_news || is_due;

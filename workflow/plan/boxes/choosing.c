@@ -1,11 +1,10 @@
 // Choosing among the boxes: whom to ask, how long to wait, and leasing what is chosen.
-#include "workflow/plan/boxes.h"
-
 #include <math.h>
 #include <string.h>
 
 #include "engine/solver/spares.h"
 #include "os/clock.h"
+#include "workflow/plan/boxes/state.h"
 
 // Once a plan fits, so long is given to the boxes that have yet to report: if they could only leave
 // more useful room, and if they could make the plan itself better.
@@ -58,14 +57,17 @@ void boxes_begin(struct planner *planner)
     for (uint32_t host = 0; host < count_hosts(planner); host++)
         boxes->uses[host].is_asked = false;
     boxes_settle(planner);
+    if (boxes->is_first && clock_seconds() >= boxes->refresh_at)
+        boxes_abandon_silent_runs(planner);
 }
 
 const struct box_report *boxes_report(const struct planner *planner, uint32_t host)
 {
     const struct box *box = boxes_box(planner, host);
     // A box in whose queue the run waits reports by itself.
-    bool is_current = box->request == PROXY_QUEUE || (planner->boxes->uses[host].is_asked &&
-                                                      !pool_is_answering(planner->boxes->pool, host));
+    bool is_current =
+        box->request == PROXY_QUEUE ||
+        (planner->boxes->uses[host].is_asked && !pool_is_answering(planner->boxes->pool, host));
     return is_current && box->survey ? box->report : NULL;
 }
 
@@ -93,7 +95,8 @@ void boxes_leave(struct planner *planner, uint32_t host)
 static bool ask(struct planner *planner, uint32_t host)
 {
     struct planner_boxes *boxes = planner->boxes;
-    if (boxes->uses[host].is_asked || boxes_report(planner, host) || !boxes_is_wanted(planner, host))
+    if (boxes->uses[host].is_asked || boxes_report(planner, host) ||
+        !boxes_is_wanted(planner, host))
         return false;
     boxes->uses[host].is_asked = true;
     pool_ask(boxes->pool, host, PROXY_SURVEY, boxes_entry_text(planner, host, false));
@@ -222,7 +225,8 @@ static void take_answer(struct planner *planner, uint32_t host, const char *leas
     if (report && report->refusal && gpu == NO_GPU)
         context_notice(planner->context, "%s is passed over: %s", boxes_box(planner, host)->name,
                        report->refusal);
-    LIST_ADD(&planner->arena, &planner->placing.boxes.refused, (struct device){host, (int16_t)gpu, 0});
+    LIST_ADD(&planner->arena, &planner->placing.boxes.refused,
+             (struct device){host, (int16_t)gpu, 0});
 }
 
 static void lease_plan(struct planner *planner)
@@ -283,6 +287,9 @@ bool boxes_choose(struct planner *planner, bool found, struct error *error)
         } else if (found && !boxes_have_granted(planner)) {
             lease_plan(planner);
             found = revise(planner, error);
+        } else if (!found && !planner->placing.queue.must_wait &&
+                   boxes_abandon_silent_runs(planner)) {
+            found = planner_find_plan(planner, error);
         } else {
             if (found)
                 leave_unused(planner);

@@ -1,6 +1,6 @@
-// The part of boxes.h that follows a placement.
+// What follows a placement.
 #include "base/hostlist.h"
-#include "workflow/plan/boxes.h"
+#include "workflow/plan/boxes/state.h"
 
 // The one other box that has all of the plan, or NO_HOST.
 static uint32_t only_box(struct arena *arena, const struct plan *plan)
@@ -24,7 +24,8 @@ static void tell_where(struct planner *planner, uint32_t host)
         context_notice(planner->context, "placed on %s%s%s", boxes_box(planner, host)->name,
                        lease->gpus.count ? ":" : "", boxes_gpus_text(arena, lease));
     const char *variable = planner->inputs.for_store.visibility;
-    bool could_be_here = planner->inputs.machine && !planner->inputs.request->jobs.items->constraint.hosts.count;
+    bool could_be_here =
+        planner->inputs.machine && !planner->inputs.request->jobs.items->constraint.hosts.count;
     if (variable && could_be_here && planner->boxes->last_box == NO_HOST)
         context_notice(planner->context,
                        "CUDA_VISIBLE_DEVICES=%s limits this machine only; to stay here, add %s",

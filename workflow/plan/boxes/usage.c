@@ -1,7 +1,7 @@
-// The part of boxes.h that turns the boxes' reports into usage, and into the notes of a refusal.
+// Turning the boxes' reports into usage, and into the notes of a refusal.
 #include <strings.h>
 
-#include "workflow/plan/boxes.h"
+#include "workflow/plan/boxes/state.h"
 
 enum { MOST_BOXES_TOLD = 8, MOST_HOLDERS_TOLD = 8 };
 
@@ -34,7 +34,8 @@ static void block_all(struct usage *usage, const struct device_list *devices)
 }
 
 // A run keeps the GPUs of the plan that it takes up, and those that it has had checked.
-static void block_kept(struct planner *planner, const struct box_report *report, struct usage *usage)
+static void block_kept(struct planner *planner, const struct box_report *report,
+                       struct usage *usage)
 {
     const struct rank_map *own = planner_ranks_to_keep(planner);
     LIST_EACH (gpu, &report->kept.gpus) {
@@ -103,7 +104,8 @@ bool boxes_have_own_process(struct planner *planner, const struct usage *gpus)
     for (uint32_t host = 0; planner->boxes && host < gpus->cluster->hosts.count; host++) {
         const struct box_report *report = boxes_report(planner, host);
         struct usage seen = *gpus;
-        seen.cluster = report ? cluster_seen_from(&planner->arena, planner->inputs.cluster, host) : NULL;
+        seen.cluster =
+            report ? cluster_seen_from(&planner->arena, planner->inputs.cluster, host) : NULL;
         if (report &&
             occupancy_user_has_process(&seen, report->survey->machine, planner->context->user))
             return true;
@@ -115,10 +117,11 @@ static const char *holder_text(struct arena *arena, const struct lease *lease)
 {
     const struct marker *marker = lease->marker;
     if (!marker || marker->kind != MARKER_DRAIN)
-        return text_format(arena, "%s has GPU%s %s", lease_subject(arena, lease), text_plural(lease->gpus.count), boxes_gpus_text(arena, lease));
+        return text_format(arena, "%s has GPU%s %s", lease_subject(arena, lease),
+                           text_plural(lease->gpus.count), boxes_gpus_text(arena, lease));
     int32_t physical = marker->drain.device.physical;
     return text_format(arena, "%s has drained %s: %s", lease->user,
-                       physical >= 0 ? text_format(arena, "GPU %d", physical)
+                       physical >= 0        ? text_format(arena, "GPU %d", physical)
                        : physical == NO_GPU ? "all of it"
                                             : marker->drain.device.uuid,
                        text_printable(arena, marker->drain.reason));
@@ -147,7 +150,9 @@ static struct strings facts_of(struct planner *planner, uint32_t host, struct ar
     LIST_EACH (obstacle, &planner->placing.boxes.occupancies[host].obstacles)
         LIST_ADD(arena, &facts,
                  text_format(arena, "GPU %d: %s", obstacle->gpu.physical, obstacle->reason));
-    if (report->runs_ahead)
+    const struct lease *first_here = planner->placing.queue.first;
+    if (report->runs_ahead &&
+        !(first_here && text_equal(first_here->run_identity, report->kept.run_identity)))
         LIST_ADD(arena, &facts,
                  text_format(arena, "%s is the first in its queue",
                              lease_subject(arena, &report->kept)));
@@ -171,7 +176,8 @@ void boxes_explain(struct planner *planner, struct error *error)
         for (size_t i = 0; i < MIN(facts.count, MOST_HOLDERS_TOLD); i++)
             error_note(error, "on %s, %s", box->name, facts.items[i]);
         if (facts.count > MOST_HOLDERS_TOLD)
-            error_note(error, "on %s, there are %zu more", box->name, facts.count - MOST_HOLDERS_TOLD);
+            error_note(error, "on %s, there are %zu more", box->name,
+                       facts.count - MOST_HOLDERS_TOLD);
     }
     if (told > MOST_BOXES_TOLD)
         error_note(error, "`dpengine gpus` shows the other %zu boxes", told - MOST_BOXES_TOLD);
