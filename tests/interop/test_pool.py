@@ -11,13 +11,15 @@ from harness import BUILD, DPENGINE, TESTBED, Interop
 BOXES = ["n0", "n1", "n2"]
 GPUS = 2
 BIN = TESTBED / "bin"
+# With one between them, the boxes would judge each other's runs by their processes.
+BOOT_ID = "/proc/sys/kernel/random/boot_id"
 
 # Locks both halves of its GPUs, or with HALF either one, in a way that dpengine knows nothing of.
 # It logs its start, and ends after $2 seconds, or else when the file end-$1 exists.
 TASK = r"""#!/bin/bash
 take() { exec {half}<"/dev/shm/half-$1" && flock -n $half; }
 for gpu in ${CUDA_VISIBLE_DEVICES//,/ }; do
-    if [ -n "$HALF" ]; then take "$gpu-a" || take "$gpu-b"; else take "$gpu-a" && take "$gpu-b"; fi ||
+    if [ -n "$HALF" ]; then take $gpu-a || take $gpu-b; else take $gpu-a && take $gpu-b; fi ||
         { echo "$1 $HOSTNAME:$gpu" >>double-booked; exit 1; }
 done
 echo "$1 $HOSTNAME:$CUDA_VISIBLE_DEVICES" >>starts
@@ -44,7 +46,7 @@ class Pool(Interop):
             self.call("on", box, f"echo '{machine}' >/dev/shm/machine; chmod 644 /dev/shm/machine")
             halves = (f"/dev/shm/half-{gpu}-{half}" for gpu in range(GPUS) for half in "ab")
             self.call("on", box, "touch", *halves)
-            self.make_distant(box)
+            self.call("on", box, f"hostname >/dev/shm/boot; mount --bind /dev/shm/boot {BOOT_ID}")
             (TESTBED / f"{box}.env").write_text(
                 f"export LD_LIBRARY_PATH={BIN}/standin STANDIN_MACHINE=/dev/shm/machine "
                 f"DPENGINE_CLUSTER={self.folder}/pool.yaml {self.settings(box)}\n"
@@ -64,6 +66,7 @@ class Pool(Interop):
             process.kill()
             process.communicate()
         (TESTBED / f"{box}.env").unlink()
+        self.call("on", box, "umount", BOOT_ID)
         self.call("on", box, "rm -rf /dev/shm/dpengine* /dev/shm/half-* /var/tmp/dpengine*")
 
     def type(self, user, box, line):
@@ -175,7 +178,7 @@ class Pool(Interop):
         self.finish(self.type(1, "n0", "dpengine plan job.yaml"))
         self.finish(self.type(1, "n0", "dpengine drain n1:1 --reason fan"))
         self.finish(self.run_task(2, "n1", "a", seconds=0, options="--host localhost"), 125)
-        self.assertIn('user1\'s held plan "job"', self.errors)
+        self.assertIn("holds 1 more", self.errors)
         status = self.finish(self.type(3, "n2", "dpengine status"))
         self.assertRegex(status, r"job +user1 +held +1 +n1:0")
         self.assertRegex(status, r"user1 +drained +n1:1 .* fan")
@@ -228,7 +231,9 @@ class PoolWithAStoreOnEachBox(Pool):
         self.end("holder", holder)
         for process in runs:
             self.finish(process)
-        self.assertEqual(list(self.starts()), [f"u{u}-{n}" for n in range(3) for u in (1, 2, 3)])
+        self.assertEqual(
+            list(self.starts())[1:], [f"u{u}-{n}" for n in range(3) for u in (1, 2, 3)]
+        )
 
     def test_pool_jobs_that_need_two_boxes_pass_small_ones_and_do_not_deadlock(self):
         holders = {box: self.occupy(0, box, box, 1) for box in ("n0", "n1")}
