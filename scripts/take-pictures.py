@@ -30,11 +30,11 @@ PAGE = """<meta charset="utf-8"><body style="margin: 0; background: #151a22">
 font: 14px/19px 'DejaVu Sans Mono'">{}</pre>"""
 
 
-def on_terminal(command, environment):
+def on_terminal(command, environment, folder):
     """What a command prints on a terminal, escapes and all."""
     ours, its = pty.openpty()
     termios.tcsetwinsize(its, (50, COLUMNS))
-    subprocess.run(command, stdout=its, env=environment, cwd=SAMPLES.parent, check=True)
+    subprocess.run(command, stdout=its, env=environment, cwd=folder, check=True)
     os.write(its, b"\0")
     printed = b""
     while not printed.endswith(b"\0"):
@@ -66,16 +66,20 @@ def main(program, pictures, work):
         run("plan", "-", "--cluster", cluster, input=f"name: other{i}\njobs: [{job}]")
         run("drain", f"gpu{after - 1:04}", "--reason", "repair")
 
-    words = ["plan", "samples/llama-405b.yaml"]
+    (work / "job.yaml").write_text(run("init", "llama-405b"))
+    words = ["plan", "job.yaml"]
     printed = f"\033[2m$\033[0m dpengine {' '.join(words)}\n"
-    printed += on_terminal([program, *words], environment)
+    printed += on_terminal([program, *words], environment, work)
     (work / "terminal.html").write_text(PAGE.format(COLUMNS, as_html(printed)))
     (work / "page.html").write_text(run("show", "llama-405b", "-o", "html"))
+    box = run("plan", "-", "--dry-run", "-o", "html", input=run("init", "lab-box"))
+    (work / "box.html").write_text(box)
 
     browser = Browser(work / "profile")
     try:
-        browser.open(work / "page.html")
-        browser.screenshot(pictures / "page.png")
+        for name in "page", "box":
+            browser.open(work / f"{name}.html")
+            browser.screenshot(pictures / f"{name}.png")
         browser.open(work / "terminal.html")
         box = browser.evaluate("document.querySelector('pre').getBoundingClientRect().toJSON()")
         browser.resize(int(box["width"]), int(box["height"]))

@@ -64,15 +64,15 @@ class Interop(unittest.TestCase):
         folders = [OPEN_MPI[version], BUILD, Path(PYTHON).parent, HERE, "/usr/bin", "/bin"]
         self.env["PATH"] = ":".join(map(str, folders))
 
-    def give_hosts_gpus(self):
-        """Each host gets the stand-in driver, with two bridged pairs of its own."""
+    def give_hosts_gpus(self, gpus="4 81920 pairs NVIDIA A100 80GB PCIe"):
+        """Each host gets the stand-in driver, with GPUs of its own."""
         driver = {
             "LD_LIBRARY_PATH": f"{BUILD}/tests/standin",
             "STANDIN_MACHINE": "/dev/shm/machine",
         }
         self.env |= driver
         for number, host in enumerate(HOSTS):
-            machine = f"host {number}\ngpus 4 81920 pairs NVIDIA A100 80GB PCIe"
+            machine = f"host {number}\ngpus {gpus}"
             self.call("on", host, f"echo '{machine}' >/dev/shm/machine")
             variables = TESTBED / f"{host}.env"
             variables.write_text("".join(f"export {name}={driver[name]}\n" for name in driver))
