@@ -1,5 +1,6 @@
 """The README's examples and the manual's walk-throughs, typed as they are written."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -161,10 +162,10 @@ class ManualKubernetes(Page):
         card = {"nvidia.com/gpu.product": "NVIDIA-H100-80GB-HBM3", "nvidia.com/gpu.memory": "81559"}
         for name in (f"gpu{number}" for number in range(1, 7)):
             cluster.create(node(name, {"nvidia.com/gpu": "8"}, labels=card | {"name": name}))
-        other = pod("other", "gpu1", {"limits": {"nvidia.com/gpu": 8}})
-        cluster.kubectl("create namespace vision")
-        cluster.create(pod("proxy", "gpu2", {}))
-        cluster.create(other | {"metadata": {"name": "other", "namespace": "vision"}})
+        for namespace, gpus in ("vision", 8), ("monitoring", 0):
+            cluster.kubectl(f"create namespace {namespace}")
+            other = pod("other", "gpu1", {"limits": {"nvidia.com/gpu": gpus}})
+            cluster.kubectl(f"create -n {namespace} -f -", json.dumps(other))
         eventually(lambda: cluster.get("pods -n vision")[0]["spec"].get("nodeName"), "the pod")
         shutil.copy(ROOT / "samples/models/llama-3.1-8b.json", self.folder / "config.json")
         self.follow((ROOT / "docs/start-kubernetes.md").read_text())
