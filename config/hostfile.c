@@ -8,8 +8,9 @@
 
 struct hostfile_reader {
     struct arena *arena;
-    const struct cluster *cluster;
+    const struct cluster *cluster; // NULL if any name will do
     struct error *error;
+    struct strings *names; // without a cluster, one for each entry
     struct given_order order;
     const char *at;
     struct place place; // of `at`
@@ -69,13 +70,17 @@ static bool is_one_of(const char *word, const char *const *words)
     return false;
 }
 
+static bool is_known_host(const struct hostfile_reader *reader, const char *word)
+{
+    return reader->cluster && cluster_match_host(reader->cluster, word) != NO_HOST;
+}
+
 // The heading that squeue, sinfo or a spreadsheet puts above the names.
 static bool is_heading(const struct hostfile_reader *reader, const char *word)
 {
     static const char *const headings[] = {"host", "hosts", "hostname", "hostnames", "name",
                                            "node", "nodes", "nodelist", "nodename",  NULL};
-    return !reader->order.count && is_one_of(word, headings) &&
-           cluster_match_host(reader->cluster, word) == NO_HOST;
+    return !reader->order.count && is_one_of(word, headings) && !is_known_host(reader, word);
 }
 
 // A column of other numbers, such as ranks or racks, would be taken for counts.
@@ -129,7 +134,10 @@ static bool add_hosts(struct hostfile_reader *reader, struct hostfile_word word)
         ok = error_at(reader->error, word.place, "the file names hosts more than %s times",
                       units_count(reader->arena, MAX_RANKS));
     for (size_t i = 0; ok && i < names.count; i++) {
-        uint32_t host = cluster_match_host(reader->cluster, names.items[i]);
+        uint32_t host = reader->cluster ? cluster_match_host(reader->cluster, names.items[i]) : 0;
+        if (!reader->cluster)
+            LIST_ADD(reader->arena, reader->names,
+                     text_format(reader->arena, "%s", names.items[i]));
         if (host == NO_HOST)
             ok = fail_unknown_host(reader, names.items[i], word.place);
         else
@@ -205,12 +213,12 @@ static bool read_line(struct hostfile_reader *reader)
     if (is_heading(reader, word.text))
         return check_other_headings(reader);
     reader->is_rankfile |= !reader->order.count && strcasecmp(word.text, "rank") == 0 &&
-                           cluster_match_host(reader->cluster, word.text) == NO_HOST;
+                           !is_known_host(reader, word.text);
     if (reader->is_rankfile)
         return take_rank(reader);
     for (; *word.text; word = next_word(reader)) {
         bool is_count = reader->line_start < reader->order.count && is_number(word.text) &&
-                        cluster_match_host(reader->cluster, word.text) == NO_HOST;
+                        !is_known_host(reader, word.text);
         if (!(strchr(word.text, '=') ? take_setting(reader, word)
               : is_count             ? set_tasks(reader, word.text, word.place)
                                      : add_hosts(reader, word)))
@@ -239,24 +247,36 @@ static bool sort_by_rank(struct hostfile_reader *reader)
     return true;
 }
 
+static bool read_lines(struct hostfile_reader *reader)
+{
+    const struct source *source = reader->order.source;
+    reader->at = source->text;
+    for (uint32_t line = 1; *reader->at; line++) {
+        reader->place = (struct place){source, line, 1, 0};
+        if (!read_line(reader))
+            return false;
+        reader->at += strcspn(reader->at, "\n");
+        reader->at += *reader->at == '\n';
+    }
+    if (reader->order.count)
+        return true;
+    error_at(reader->error, (struct place){.source = source}, "the file names no host");
+    return error_help(reader->error, "list the hosts%s, one on each line",
+                      reader->cluster ? " in rank order" : "");
+}
+
 bool hostfile_read(struct arena *arena, const struct source *source, const struct cluster *cluster,
                    struct given_order *order, struct error *error)
 {
-    struct hostfile_reader reader = {arena, cluster, error, .order.source = source,
-                                     .at = source->text};
-    for (uint32_t line = 1; *reader.at; line++) {
-        reader.place = (struct place){source, line, 1, 0};
-        if (!read_line(&reader))
-            return false;
-        reader.at += strcspn(reader.at, "\n");
-        reader.at += *reader.at == '\n';
-    }
-    if (!reader.order.count) {
-        error_at(error, (struct place){.source = source}, "the file names no host");
-        return error_help(error, "list the hosts in rank order, one on each line");
-    }
-    if (reader.is_rankfile && !sort_by_rank(&reader))
+    struct hostfile_reader reader = {arena, cluster, error, .order.source = source};
+    if (!read_lines(&reader) || (reader.is_rankfile && !sort_by_rank(&reader)))
         return false;
     *order = reader.order;
     return true;
+}
+
+bool hostfile_read_names(struct arena *arena, const struct source *source, struct strings *names,
+                         struct error *error)
+{
+    return read_lines(&(struct hostfile_reader){arena, NULL, error, names, .order.source = source});
 }

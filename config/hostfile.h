@@ -12,3 +12,6 @@
 // Every name must be one of the cluster's hosts.
 bool hostfile_read(struct arena *arena, const struct source *source, const struct cluster *cluster,
                    struct given_order *order, struct error *error);
+// Appends just the names, with any repeats.
+bool hostfile_read_names(struct arena *arena, const struct source *source, struct strings *names,
+                         struct error *error);

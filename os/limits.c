@@ -29,14 +29,16 @@ static struct rlimit limit_of_user(int resource)
     return limit;
 }
 
-// Such as "=1024=8388608=0+65536...". A GPU host lifts the limit on locked memory for RDMA, so that
-// one is never lowered.
+// Such as "=1024=8388608=0+65536... 10", with the niceness last. A GPU host lifts the limit on
+// locked memory for RDMA, so that one is never lowered.
 const char *limits_text(struct arena *arena, bool only_raise)
 {
     struct text text = {.arena = arena};
     for (size_t i = 0; i < COUNT_OF(CARRIED); i++)
         text_add_format(&text, "%c%ju", only_raise || CARRIED[i] == RLIMIT_MEMLOCK ? '+' : '=',
                         (uintmax_t)limit_of_user(CARRIED[i]).rlim_cur);
+    if (!only_raise)
+        text_add_format(&text, " %d", getpriority(PRIO_PROCESS, 0));
     return text_string(&text);
 }
 
@@ -54,6 +56,7 @@ void limits_of_child(const char *text, struct limit_changes *changes)
         changes->to[CARRIED[i]] = limit;
         text = end;
     }
+    changes->niceness = text ? (int)strtol(text, NULL, 10) : 0;
 }
 
 void limits_apply(const struct limit_changes *changes)
@@ -61,4 +64,6 @@ void limits_apply(const struct limit_changes *changes)
     for (int resource = 0; resource < RLIM_NLIMITS; resource++)
         if (changes->changed[resource])
             setrlimit(resource, &changes->to[resource]);
+    if (changes->niceness)
+        setpriority(PRIO_PROCESS, 0, changes->niceness);
 }

@@ -8,13 +8,14 @@
 struct limit_changes {
     bool changed[RLIM_NLIMITS];
     struct rlimit to[RLIM_NLIMITS];
+    int niceness; // 0 leaves it as it is
 };
 
 // Hundreds of tasks on one host need more pipes than the usual soft limit allows.
 void limits_raise_open_files(void);
 
-// The user's soft limits, for a process on another host. With `only_raise`, that host's own stand
-// where they are higher.
+// The user's soft limits and niceness, for a process on another host. With `only_raise`, that
+// host's own limits stand where they are higher, and so does its niceness.
 const char *limits_text(struct arena *arena, bool only_raise);
 // What gives a child the limits in such a text, as far as the hard limits here allow, or with NULL
 // the user's on this host.

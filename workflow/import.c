@@ -3,10 +3,12 @@
 #include <errno.h>
 #include <string.h>
 #include <strings.h>
+#include <unistd.h>
 
 #include "base/hostlist.h"
 #include "config/cluster.h"
 #include "config/cluster_write.h"
+#include "config/hostfile.h"
 #include "config/import/aws.h"
 #include "config/import/gaps.h"
 #include "config/import/hwloc.h"
@@ -28,7 +30,7 @@ struct cluster_import {
     const struct import_arguments *arguments;
     struct sources sources;
     const struct source *into; // may be NULL
-    struct strings hosts;      // of --hosts, each once
+    struct strings hosts;      // of --hosts, or for ssh of the operands; each once
     bool names_hosts;          // the sources say what their hosts are called
     struct imported imported;
 };
@@ -45,18 +47,36 @@ static struct strings split_commas(struct arena *arena, const char *text)
     return parts;
 }
 
-static bool read_hosts(struct cluster_import *import, const char *list, struct error *error)
+static void keep_hosts(struct cluster_import *import, const struct strings *names)
 {
-    struct strings names = {0};
     struct map seen = {0};
-    if (!hostlist_expand(import->arena, list, (struct place){0}, &names, error))
-        return strchr(list, '@') && error_help(error, "give the host alone, and its User in ~/.ssh/config");
-    LIST_EACH (name, &names) {
+    LIST_EACH (name, names) {
         uint32_t next = (uint32_t)import->hosts.count;
         if (map_add(import->arena, &seen, *name, strlen(*name), next) == next)
             LIST_ADD(import->arena, &import->hosts, *name);
     }
+}
+
+static bool read_hosts(struct cluster_import *import, const char *list, struct error *error)
+{
+    struct strings names = {0};
+    if (!hostlist_expand(import->arena, list, (struct place){0}, &names, error))
+        return false;
+    keep_hosts(import, &names);
     return true;
+}
+
+// No host's name is "-", or has a slash.
+static bool read_ssh_operand(struct arena *arena, const char *operand, struct strings *names,
+                             struct error *error)
+{
+    if (text_equal(operand, "-") || strchr(operand, '/')) {
+        const struct source *source = source_read(arena, operand, error);
+        return source && hostfile_read_names(arena, source, names, error);
+    }
+    return hostlist_expand(arena, operand, (struct place){0}, names, error) ||
+           (strpbrk(operand, "@:") &&
+            error_help(error, "give the host alone, and its User or Port in ~/.ssh/config"));
 }
 
 // "rack=example.com/rack", or just a label, whose last part is then the name.
@@ -127,14 +147,25 @@ static bool import_local(struct cluster_import *import, struct error *error)
     const struct machine *machine = name ? machine_discover(arena, error) : NULL;
     if (!machine)
         return false;
-    struct host_description host = {name, .kind = import_hosts_kind(arena, machine, "", &import->imported)};
+    struct host_description host = {
+        name, .kind = import_hosts_kind(arena, machine, "", &import->imported)};
     return finish_alike(import, &host, error);
 }
 
 static bool import_ssh(struct cluster_import *import, struct error *error)
 {
+    const struct strings *operands = &import->arguments->paths;
+    struct strings names = {0};
+    LIST_EACH (operand, operands)
+        if (!read_ssh_operand(import->arena, *operand, &names, error))
+            return false;
+    keep_hosts(import, &names);
     import->names_hosts = true;
-    return import_hosts_ask(import->arena, &import->hosts, &import->imported, error);
+    if (import_hosts_ask(import->arena, &import->hosts, &import->imported, error))
+        return true;
+    const char *only = operands->count == 1 ? operands->items[0] : "/";
+    return !strchr(only, '/') && access(only, R_OK) == 0 &&
+           error_help(error, "to read the hosts from that file, write ./%s", only);
 }
 
 static bool import_nvidia_smi(struct cluster_import *import, struct error *error)
@@ -332,8 +363,9 @@ static bool check_arguments(const struct import_kind *kind,
     if (kind->read == import_local && arguments->paths.count)
         return error_fail(error, STATUS_INPUT,
                           "import local reads this machine, and takes no file");
-    if (kind->read == import_ssh && !arguments->paths.count == !arguments->hosts) {
-        error_fail(error, STATUS_INPUT, arguments->hosts ? "import ssh takes its hosts once, without --hosts" : "import ssh needs the hosts to ask");
+    if (kind->read == import_ssh && (!arguments->paths.count || arguments->hosts)) {
+        error_fail(error, STATUS_INPUT, "import ssh needs the hosts to ask%s",
+                   arguments->hosts ? ", without --hosts" : "");
         return error_help(error, "dpengine import ssh 'lab[1-3]' bigbox");
     }
     if (kind->producer && !arguments->paths.count) {
@@ -351,7 +383,7 @@ static bool read_sources(struct cluster_import *import, const struct import_kind
                          struct error *error)
 {
     if (kind->read == import_ssh)
-        return import->hosts.count || read_hosts(import, text_join(import->arena, &import->arguments->paths, ","), error);
+        return true;
     for (size_t i = 0; i < import->arguments->paths.count; i++) {
         const struct source *source =
             source_read(import->arena, import->arguments->paths.items[i], error);

@@ -46,12 +46,15 @@ static bool run(struct invocation *invocation, struct error *error)
 
 const struct command import_command = {
     .name = "import",
-    .summary = "print a cluster file from this machine, other hosts, or another system's description",
+    .summary =
+        "print a cluster file from this machine, other hosts, or another system's description",
     .operands = "KIND [FILE...]",
     .first_operand_choices = IMPORT_KINDS,
     .description =
         "Prints a cluster file that `plan` accepts as it is. KIND says what to read: local "
-        "(this machine); ssh (the hosts that follow, in place of files, asked through your own ssh); nvidia-smi (the output of topo -m, -L and --query-gpu as CSV); hwloc "
+        "(this machine); ssh (the hosts that follow, or those in a hostfile such as ./hosts, asked "
+        "through your own ssh); nvidia-smi (the output of topo -m, -L and --query-gpu as CSV); "
+        "hwloc "
         "(lstopo's XML, one file for each host); slurm (slurm.conf, gres.conf, topology.conf, "
         "topology.yaml or the output of scontrol; with no file, it runs scontrol); "
         "kubernetes (the output of kubectl get nodes,pods -A, as JSON or YAML); infiniband (the "

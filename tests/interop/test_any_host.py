@@ -12,6 +12,7 @@ from terminal import PROMPT, Terminal
 
 RUN = "dpengine run job.yaml --"
 PYTHON = "/usr/bin/python3"
+NOTE = "note: placed on n1\n"  # in a pool
 
 
 def state_of(pid):
@@ -50,7 +51,7 @@ class AnyHost:
         for feed in "cat data |", "<data":
             self.shell(f"{feed} {RUN} tee /dev/stderr >out 2>err")
             self.assertTrue((self.folder / "out").read_bytes() == data)
-            self.assertTrue((self.folder / "err").read_bytes() == data)
+            self.assertTrue((self.folder / "err").read_bytes().removeprefix(NOTE.encode()) == data)
 
     def test_input_that_the_task_leaves_is_left(self):
         loop = f"while read x; do echo $x; {RUN} sh -c 'read y; echo task $y'; done"
@@ -62,7 +63,7 @@ class AnyHost:
     def test_two_streams_to_one_file_keep_their_order(self):
         script = "for i in $(seq 300); do echo $i; echo $i >&2; done"
         output = self.shell(f"{RUN} sh -c '{script}' 2>&1")
-        self.assertEqual(output, "".join(f"{i}\n{i}\n" for i in range(1, 301)))
+        self.assertEqual(output.removeprefix(NOTE), "".join(f"{i}\n{i}\n" for i in range(1, 301)))
 
     def test_the_status_the_folder_the_umask_and_the_variables(self):
         self.env["HF_HOME"] = "/data/a b\n'c"
@@ -75,6 +76,10 @@ class AnyHost:
         self.shell(f"{RUN} absent", 127)
         self.assertEqual(self.shell(f"{RUN} yes | head -n1; echo ${{PIPESTATUS[0]}}"), "y\n141\n")
 
+    def test_output_that_cannot_be_written_is_a_failure(self):
+        self.assertEqual(self.shell(f"{RUN} seq 3 >/dev/full || echo failed"), "failed\n")
+        self.assertIn("No space left on device", self.errors)
+
     def test_each_stream_is_a_terminal_if_it_is_one_here(self):
         terminal = self.terminal()
         (self.folder / "ask").write_text("for i in 0 1 2; do [ -t $i ]; a=$a$?; done; echo $a >is")
@@ -82,13 +87,14 @@ class AnyHost:
             terminal.call(f"{RUN} sh ask {ending}")
             self.assertEqual((self.folder / "is").read_text(), expected + "\n")
         for ending in "", "</dev/null", ">&2", "|cat":
-            self.assertEqual(terminal.call(f"{RUN} seq 2 {ending}"), "1\r\n2\r\n")
+            shown = terminal.call(f"{RUN} seq 2 {ending}")
+            self.assertEqual(shown.split("placed on n1\r\n")[-1], "1\r\n2\r\n")
 
     def test_a_shell_with_its_jobs_and_window(self):
         terminal = self.terminal()
         terminal.call("stty erase ^H")
         before = terminal.modes()
-        terminal.type(f"{RUN} env PS1=in$?side bash --norc -i\r")
+        terminal.type(f"{RUN} env PS1=in$?side bash --norc --noediting -i\r")
         terminal.expect("in0side")
         terminal.type("hostname; stty size; stty -a | grep -o 'erase = ..'\r")
         terminal.expect(rf"{self.host}\r\n30 100\r\nerase = \^H")
@@ -212,6 +218,9 @@ class AnyHostHere(AnyHost, Interop):
 
 class AnyHostBySsh(OtherHost, Interop):
     keys = {"launcher": "ssh"}
+
+    def test_a_task_is_as_nice_as_its_run(self):
+        self.assertEqual(self.shell(f"nice -n 19 {RUN} nice"), "19\n")
 
 
 class AnyHostByOpenMpi4(OtherHost, Interop):

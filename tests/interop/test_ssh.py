@@ -2,17 +2,24 @@
 
 import shutil
 import signal
+import socket
 import time
 from pathlib import Path
 
 import outages
 import yaml
-from harness import BUILD, DPENGINE, HOSTS, TESTBED, Interop
+from harness import BUILD, DPENGINE, HOSTS, PYTHON, TESTBED, Interop
 from terminal import PROMPT, Terminal
 
 USER = "user1"
 HOME = TESTBED / "home" / USER
 WAIT = "trap 'echo >stopping; sleep 2; exit 0' TERM; echo up $$; while :; do sleep 0.1; done"
+GLOO_SUM = """import socket, torch, torch.distributed as dist
+dist.init_process_group("gloo")
+total = torch.tensor(dist.get_rank() + 1)
+dist.all_reduce(total)
+print(socket.gethostname(), total.item())
+"""
 
 
 def is_alive(pid):
@@ -25,7 +32,7 @@ class Ssh(Interop):
         self.keep(HOME)
         self.program = HOME / "venv/bin/dpengine"
         self.install(self.program)
-        shutil.copytree(BUILD / "tests/standin", HOME / "driver")
+        shutil.copytree(BUILD / "tests/standin", HOME / "driver", symlinks=True)
         for number, host in enumerate(HOSTS):
             (HOME / host).write_text(f"host {number}\ngpus 4 81920 pairs NVIDIA A100 80GB PCIe\n")
             variables = TESTBED / f"{host}.env"
@@ -150,7 +157,8 @@ class Ssh(Interop):
             (HOME / "pool.yaml").write_text(self.call(*as_user, "import", "ssh", "n1"))
             task = ["sh", "-c", 'echo "$SHELL" "$1"', "-", "$HOME !!"]
             output = self.call(*as_user, "run", "job.yaml", "--cluster=pool.yaml", "--", *task)
-            self.assertEqual((output, self.errors), (f"/usr/bin/{shell} $HOME !!\n", ""))
+            self.assertEqual(output, f"/usr/bin/{shell} $HOME !!\n")
+            self.assertNotIn("noise", self.errors)
         self.assertFalse((HOME / "x").exists())
 
     def test_the_program_is_found_in_another_home_and_in_local_bin(self):
@@ -232,3 +240,39 @@ class Ssh(Interop):
         (HOME / "script").write_text(f"A=secret1 exec {run} -- sh -c '{script}; true'")
         self.assertEqual(self.call("as-user", USER, "sh", "script"), "secret1secret2\n0\n")
         self.call("grep", "-r", "secret[12]", HOME / ".local", status=1)
+
+    def test_a_login_that_a_busy_sshd_drops_is_tried_again(self):
+        log, pid = self.folder / "sshd.log", self.folder / "sshd.pid"
+        sshd = f"/usr/sbin/sshd -f {TESTBED}/sshd_config -E {log} -oPidFile={pid}"
+        self.call("on", "n1", f"{sshd} -p 2222 -oMaxStartups=1")
+        self.await_true(pid.exists)
+        self.addCleanup(self.call, "sh", "-c", f"kill $(cat {pid})")
+        self.configure("Port 2222\nHostKeyAlias n1\n")
+        with socket.create_connection(("n1", 2222)) as other_login:
+            other_login.recv(1)
+            run = self.start_as_user("run", "job.yaml", "--no-check", "--", "hostname")
+            self.await_true(lambda: "MaxStartups" in log.read_text())
+        self.assertEqual(self.finish(run), "n1\n")
+
+    def test_an_active_environment_is_used_or_its_absence_is_named(self):
+        for folder, status in ("~/env", 0), ("/var/tmp/env", 125):
+            script = f"""/usr/bin/python3 -m venv --without-pip {folder}; . {folder}/bin/activate
+                {self.program} run job.yaml -- python3 -c 'import sys; print(sys.prefix)'"""
+            output = self.call("as-user", USER, "bash", "-c", script, status=status)
+            self.assertEqual(output, "" if status else f"{HOME}/env\n")
+        self.assertIn("your active environment /var/tmp/env is missing there", self.errors)
+
+
+class PyTorchBySsh(Interop):
+    def test_gloo_between_hosts_whose_own_names_are_loopback_addresses(self):
+        names = self.folder / "hosts"
+        names.write_text("127.0.0.1 localhost\n127.0.1.1 n0 n1\n")  # as Debian and Ubuntu install
+        for host in "n0", "n1":
+            self.call("on", host, f"mount --bind {names} /etc/hosts")
+            self.addCleanup(self.call, "on", host, "umount /etc/hosts")
+        cluster = {"launcher": "ssh", "hosts": [{"names": "n[0-1]", "gpus": {"count": 0}}]}
+        job = {"name": "w", "device": "cpu", "tasks": 2, "max_tasks_per_host": 1}
+        self.request(job, cluster=cluster)
+        (self.folder / "sum.py").write_text(GLOO_SUM)
+        output = self.call(DPENGINE, "run", "job.yaml", "--", PYTHON, "sum.py")
+        self.assertEqual(sorted(output.splitlines()), ["[w:0] n0 3", "[w:1] n1 3"])

@@ -115,6 +115,34 @@ static void a_host_that_ssh_cannot_enter_is_passed_over(void **state)
     assert_contains(outcome.err, "type `ssh n0` once");
 }
 
+static void only_a_login_that_sshd_dropped_is_tried_again(void **state)
+{
+    struct scratch *scratch = *state;
+    write_pool(scratch, "launcher: ssh", "hosts: n0, command: 'echo $TEST_HOST'");
+    scratch_write(scratch, "n0.busy", "");
+    scratch_write(scratch, "n0.env", "[ -e second ] || touch second n0.busy\n");
+    assert_string_equal(DPENGINE(scratch, "run", "job.yaml", "--no-check").out, "n0\n");
+    assert_string_equal(scratch_read(scratch, "launches"), "n0\nn0\nn0\nn0\n");
+
+    scratch_write(scratch, "launches", "");
+    scratch_write(
+        scratch, "n0.dead",
+        "u@gate: Permission denied (publickey).\nConnection closed by UNKNOWN port 65535\n");
+    assert_status(DPENGINE(scratch, "run", "job.yaml", "--no-check"), 125);
+    assert_string_equal(scratch_read(scratch, "launches"), "n0\n");
+}
+
+static void a_host_without_the_active_environment_is_passed_over(void **state)
+{
+    struct scratch *scratch = *state;
+    write_pool(scratch, "launcher: ssh", "hosts: n0, command: 'echo ran'");
+    // The task's host is this one, so it is told of another folder.
+    scratch_write(scratch, "n0.env", "exec < <(exec sed -u '/^@dpengine 1 w /s/venv/none/')\n");
+    struct outcome outcome = script(scratch, "mkdir venv; export VIRTUAL_ENV=$PWD/venv; " RUN);
+    assert_status(outcome, 125);
+    assert_contains(outcome.err, "/none is missing there; make it at that path");
+}
+
 static void an_example_is_planned_and_never_reached(void **state)
 {
     struct scratch *scratch = *state;
@@ -167,6 +195,26 @@ static void import_prints_every_host_or_nothing(void **state)
     assert_contains(outcome.err, "n0 and alias are one machine");
 }
 
+static void import_reads_hostfiles(void **state)
+{
+    struct scratch *scratch = *state;
+    standin_present(scratch, STANDIN_BRIDGED);
+    give_gpus(scratch, 0, STANDIN_BRIDGED);
+    give_gpus(scratch, 1, STANDIN_NVSWITCH);
+    scratch_write(scratch, "hosts", "\xef\xbb\xbf# the lab\r\nn0 slots=4\r\n\r\nn1\r\nn0\r\n");
+    const char *expected = DPENGINE(scratch, "import", "ssh", "n[0-1]").out;
+    assert_contains(expected, "n1");
+    assert_string_equal(DPENGINE(scratch, "import", "ssh", "./hosts").out, expected);
+    assert_string_equal(script(scratch, "echo n1 | dpengine import ssh n0 -").out, expected);
+
+    scratch_write(scratch, "hosts.dead", "");
+    assert_contains(DPENGINE(scratch, "import", "ssh", "hosts").err, "write ./hosts");
+    scratch_write(scratch, "launches", "");
+    scratch_write(scratch, "hosts", "n0\n$(id)\n");
+    assert_status(DPENGINE(scratch, "import", "ssh", "./hosts"), 2);
+    assert_string_equal(scratch_read(scratch, "launches"), "");
+}
+
 static void import_refuses_what_is_no_list_of_hosts(void **state)
 {
     struct scratch *scratch = *state;
@@ -196,8 +244,11 @@ int main(void)
         BOX_TEST(input_that_a_launcher_has_damaged_stops_the_task),
         BOX_TEST(a_task_is_stopped_when_its_run_is_killed),
         BOX_TEST(a_host_that_ssh_cannot_enter_is_passed_over),
+        BOX_TEST(only_a_login_that_sshd_dropped_is_tried_again),
+        BOX_TEST(a_host_without_the_active_environment_is_passed_over),
         BOX_TEST(an_example_is_planned_and_never_reached),
         BOX_TEST(import_prints_every_host_or_nothing),
+        BOX_TEST(import_reads_hostfiles),
         BOX_TEST(import_refuses_what_is_no_list_of_hosts),
         BOX_TEST(only_an_address_that_others_can_use_is_taken),
     };

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "os/clock.h"
+#include "workflow/agents/ssh.h"
 
 enum { READ_SIZE = 1 << 16 };
 
@@ -24,12 +25,21 @@ bool channel_start(struct arena *arena, struct channel *channel, struct child ch
     child.inherits_files = true; // the run's lease file among them
     child.parent_death_signal = outlives_leader ? 0 : SIGTERM;
     child.loads_in_background = true;
-    if (!child_start(&child, error))
+    struct child started = child;
+    if (!child_start(&started, error))
         return false;
-    *channel = (struct channel){child, .outbox.arena = arena, .reader.input.arena = arena};
-    // Open MPI 5 drops whatever it gets in a read of more than 4 KiB. A pipe of one page is ready
-    // for the next write only once it is empty.
-    fcntl(child.pipes[STDIN_FILENO], F_SETPIPE_SZ, PIPE_BUF);
+    *channel = (struct channel){started, .outbox.arena = arena, .reader.input.arena = arena};
+    if (ssh_is_command(&child)) {
+        channel->largest_write = SIZE_MAX;
+        channel->login = NEW(arena, struct channel_login);
+        *channel->login =
+            (struct channel_login){child, .input.arena = arena, .errors.arena = arena};
+    } else {
+        // Open MPI 5 drops whatever it gets in a read of more than 4 KiB. A pipe of one page is
+        // ready for the next write only once it is empty.
+        channel->largest_write = PIPE_BUF;
+        fcntl(started.pipes[STDIN_FILENO], F_SETPIPE_SZ, PIPE_BUF);
+    }
     return true;
 }
 
@@ -42,6 +52,8 @@ void channel_send(struct channel *channel, const struct message *message)
 {
     if (channel_is_open(channel) && channel->child.pipes[STDIN_FILENO] >= 0)
         wire_add(&channel->outbox, message, false);
+    if (channel->login)
+        wire_add(&channel->login->input, message, false);
 }
 
 void channel_watch(const struct channel *channel, struct pollfd watched[CHILD_STREAMS])
@@ -53,20 +65,40 @@ void channel_watch(const struct channel *channel, struct pollfd watched[CHILD_ST
     }
 }
 
+static void log_in_again(struct channel *channel)
+{
+    struct channel_login *login = channel->login;
+    if (login->retries == SSH_MOST_RETRIES ||
+        !ssh_was_turned_away(&channel->child, text_string(&login->errors)))
+        return;
+    struct arena *arena = channel->outbox.arena;
+    struct child again = ssh_after_pause(arena, &login->ssh, login->retries++);
+    if (!child_start(&again, &(struct error){.arena = arena}))
+        return;
+    channel->child = again;
+    channel->failed = false;
+    channel->sent = channel->outbox.length = 0;
+    text_add(&channel->outbox, text_string(&login->input), login->input.length);
+    login->errors = (struct text){.arena = arena};
+}
+
 static void close_channel(struct channel *channel)
 {
+    bool may_retry = channel->login && !channel_is_dropped(channel);
     child_close_pipes(&channel->child);
     child_stop_at(&channel->child, clock_seconds() + CHANNEL_CLOSING_SECONDS,
                   CHANNEL_CLOSING_SECONDS);
     child_await_stop(&channel->child);
     channel->failed = child_shell_status(&channel->child) != 0;
+    if (may_retry)
+        log_in_again(channel);
 }
 
 static void write_some(struct channel *channel)
 {
     struct child *child = &channel->child;
     ssize_t length = write(child->pipes[STDIN_FILENO], channel->outbox.bytes + channel->sent,
-                           MIN(channel->outbox.length - channel->sent, PIPE_BUF));
+                           MIN(channel->outbox.length - channel->sent, channel->largest_write));
     if (length >= 0)
         channel->sent += length;
     else if (errno != EAGAIN && errno != EINTR)
@@ -80,8 +112,15 @@ static void read_some(struct channel *channel, int stream)
 {
     char bytes[READ_SIZE];
     size_t length = child_read(&channel->child, stream, bytes, sizeof bytes);
-    if (length > 0 && stream == STDERR_FILENO)
-        wire_receive(&channel->reader, bytes, length);
+    if (length == 0)
+        return;
+    if (stream == STDOUT_FILENO) {
+        channel->login = NULL; // it has succeeded
+        return;
+    }
+    wire_receive(&channel->reader, bytes, length);
+    if (channel->login)
+        text_add(&channel->login->errors, bytes, length);
 }
 
 void channel_serve(struct channel *channel, const struct pollfd watched[CHILD_STREAMS])

@@ -8,13 +8,21 @@
 
 enum { CHANNEL_CLOSING_SECONDS = 5 };
 
+// What it takes to start ssh again. It is kept until the login has succeeded.
+struct channel_login {
+    struct child ssh;
+    struct text input, errors;
+    uint32_t retries;
+};
+
 // All zeros is one that is not open.
 struct channel {
     struct child child;
     bool failed; // it has ended with a status other than 0
     struct text outbox;
-    size_t sent;
+    size_t sent, largest_write;
     struct wire_reader reader;
+    struct channel_login *login; // NULL unless ssh is logging in
 };
 
 // `child` gives the command and variables. It is stopped if this process dies, unless it

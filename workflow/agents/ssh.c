@@ -4,18 +4,19 @@
 //     exec /bin/sh -c 'FINDER' sh 0.2.0 /home/u/venv/bin/dpengine venv/bin/dpengine survey
 #include "workflow/agents/ssh.h"
 
-#include <arpa/inet.h>
-#include <ifaddrs.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "os/clock.h"
+#include "os/interfaces.h"
 #include "workflow/agents/programs.h"
 
 #define OUTPUT_MARK "@dpengine-output"
 #define NOT_FOUND_MARK "@dpengine-found:"
 
 enum { SSH_OWN_FAILURE = 255 };
+enum { SHORTEST_PAUSE_MS = 200, PAUSE_SPREAD_MS = 400 };
 
 // A login that runs a command has seldom activated a virtual environment, and on Debian it lacks
 // even ~/.local/bin. So this tries the path that the program has here, the same path below the
@@ -71,11 +72,12 @@ bool ssh_prepare(struct arena *arena, const char *host, const char *const *words
     if (!program)
         return false;
     // Settings that suit a person's login would get in the way: a terminal, a command such as tmux,
-    // or a forwarded port that the login has already. If the user shares connections, the one that
-    // carries them must be a process apart, since ours are stopped while other runs go on.
+    // a forwarded port that the login has already, or a log level that hides why ssh failed. If the
+    // user shares connections, the one that carries them must be a process apart, since ours are
+    // stopped while other runs go on.
     CHILD_ADD_WORDS(arena, child, "ssh", "-T", "-x", "-oBatchMode=yes", "-oClearAllForwardings=yes",
-                    "-oRemoteCommand=none", "-oPermitLocalCommand=no", "-oControlPersist=60", "--",
-                    host, remote_line(arena, program, words));
+                    "-oRemoteCommand=none", "-oPermitLocalCommand=no", "-oLogLevel=INFO",
+                    "-oControlPersist=60", "--", host, remote_line(arena, program, words));
     child->leaves_run = true;
     // The ssh that reaches a jump host is not given BatchMode.
     child->own_session = true;
@@ -112,10 +114,12 @@ static const struct {
     {"Network is unreachable", "ssh found no route to it; see whether `ssh @` works"},
 };
 
-static const char *advice_for(struct arena *arena, const char *advice, const char *host)
+static const char *known_cause(const char *errors)
 {
-    const char *at = strchr(advice, '@');
-    return at ? text_format(arena, "%.*s%s%s", (int)(at - advice), advice, host, at + 1) : advice;
+    for (size_t i = 0; i < COUNT_OF(CAUSES); i++)
+        if (strstr(errors, CAUSES[i].sign))
+            return CAUSES[i].advice;
+    return NULL;
 }
 
 static const char *first_line(struct arena *arena, const char *text)
@@ -125,8 +129,8 @@ static const char *first_line(struct arena *arena, const char *text)
 
 static const char *not_found(struct arena *arena, const char *other)
 {
-    const char *advice = "install " DPENGINE_VERSION " there, at the same path as here or in "
-                         "~/.local/bin: `pip install --user dpengine==" DPENGINE_VERSION "`";
+    const char *advice =
+        "install " DPENGINE_VERSION " there, at the same path as here or in ~/.local/bin";
     other = first_line(arena, other);
     return *other ? text_format(arena, "it has %s; %s", other, advice)
                   : text_format(arena, "it has no dpengine; %s", advice);
@@ -137,10 +141,8 @@ const char *ssh_known_failure(struct arena *arena, const char *host, const char 
     const char *found = strstr(errors, NOT_FOUND_MARK);
     if (found)
         return not_found(arena, found + strlen(NOT_FOUND_MARK));
-    for (size_t i = 0; i < COUNT_OF(CAUSES); i++)
-        if (strstr(errors, CAUSES[i].sign))
-            return advice_for(arena, CAUSES[i].advice, host);
-    return NULL;
+    const char *advice = known_cause(errors), *at = advice ? strchr(advice, '@') : NULL;
+    return at ? text_format(arena, "%.*s%s%s", (int)(at - advice), advice, host, at + 1) : advice;
 }
 
 const char *ssh_failure(struct arena *arena, const char *host, const struct timed_child *timed)
@@ -162,29 +164,38 @@ const char *ssh_failure(struct arena *arena, const char *host, const struct time
     return text_format(arena, "ssh %s; see whether `ssh %s true` works", outcome, host);
 }
 
-static bool is_own_address(struct in_addr address)
-{
-    struct ifaddrs *all;
-    if (getifaddrs(&all) != 0)
-        return false;
-    bool is_own = false;
-    for (const struct ifaddrs *one = all; one; one = one->ifa_next)
-        is_own |= one->ifa_addr && one->ifa_addr->sa_family == AF_INET &&
-                  ((const struct sockaddr_in *)(const void *)one->ifa_addr)->sin_addr.s_addr ==
-                      address.s_addr;
-    freeifaddrs(all);
-    return is_own;
-}
-
 const char *ssh_address(struct arena *arena, const char *connection, bool of_this_machine)
 {
     char client[64], server[64];
-    const char *text = of_this_machine ? client : server;
-    struct in_addr address;
+    const char *address = of_this_machine ? client : server;
     if (sscanf(connection, "%63s %*s %63s", client, server) != 2 ||
-        inet_pton(AF_INET, text, &address) != 1 ||
-        ntohl(address.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET ||
-        (of_this_machine && !is_own_address(address)))
+        !address_is_for_others(address) || (of_this_machine && !interface_with(arena, address)))
         return NULL;
-    return text_copy(arena, text, strlen(text));
+    return text_copy(arena, address, strlen(address));
+}
+
+bool ssh_is_command(const struct child *child)
+{
+    return text_equal(child->command.items[0], "ssh");
+}
+
+bool ssh_was_turned_away(const struct child *ssh, const char *errors)
+{
+    return child_shell_status(ssh) == SSH_OWN_FAILURE && !known_cause(errors) &&
+           (strstr(errors, "_exchange_identification") || strstr(errors, "Connection closed by ") ||
+            strstr(errors, "Connection reset by "));
+}
+
+// The clock's microseconds spread out those that were turned away together.
+struct child ssh_after_pause(struct arena *arena, const struct child *ssh, uint32_t retries)
+{
+    uint64_t pause = (SHORTEST_PAUSE_MS + (uint64_t)(clock_seconds() * 1e6) % PAUSE_SPREAD_MS)
+                     << retries;
+    struct child again = *ssh;
+    again.command = (struct strings){0};
+    CHILD_ADD_WORDS(arena, &again, "/bin/sh", "-c", "sleep $0 <&- >&- 2>&-; exec \"$@\"",
+                    text_format(arena, "%.3f", (double)pause / 1000));
+    LIST_EACH (word, &ssh->command)
+        LIST_ADD(arena, &again.command, *word);
+    return again;
 }

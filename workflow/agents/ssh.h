@@ -31,3 +31,10 @@ const char *ssh_known_failure(struct arena *arena, const char *host, const char 
 // The IPv4 address of a host, or of this machine, by the SSH_CONNECTION of a login on that host.
 // NULL if that shows none that others could use, as behind a tunnel.
 const char *ssh_address(struct arena *arena, const char *connection, bool of_this_machine);
+
+// While more than ten logins are under way, sshd by default drops new ones at random. Such a login
+// is started again by the command of ssh_after_pause. `retries` counts those before it.
+enum { SSH_MOST_RETRIES = 3 };
+bool ssh_is_command(const struct child *child);
+bool ssh_was_turned_away(const struct child *ssh, const char *errors);
+struct child ssh_after_pause(struct arena *arena, const struct child *ssh, uint32_t retries);

@@ -35,11 +35,13 @@ enum verb {
     VERB_HEARTBEAT = 'h',
     VERB_CONTINUE = 'r', // answers VERB_CUT_OFF, with its NUMBER
     VERB_TIE = 'e',      // the tasks must not outlive the connection
-    VERB_FOLDER = 'w',   // names for the tasks' folder, each ending in NUL; NUMBER is their umask
-    VERB_STREAMS = 'o',  // of the next task: NUMBER is an enum stream_kinds, with terminal_modes
-    VERB_INPUT = 'i',    // NUMBER is the wire_digest of BYTES; without any, the input has ended
-    VERB_KEYS = 'b',     // likewise, for the terminal
-    VERB_WINDOW = 'y',   // NUMBER is the keyboard_window
+    // The user's Python environment or "", and names for the tasks' folder. Each ends in NUL, and
+    // NUMBER is the umask.
+    VERB_FOLDER = 'w',
+    VERB_STREAMS = 'o', // of the next task: NUMBER is an enum stream_kinds, with terminal_modes
+    VERB_INPUT = 'i',   // NUMBER is the wire_digest of BYTES; without any, the input has ended
+    VERB_KEYS = 'b',    // likewise, for the terminal
+    VERB_WINDOW = 'y',  // NUMBER is the keyboard_window
     // From an agent.
     VERB_ANSWER = 'A',  // to VERB_NAME, with its own name for itself, NUL, and any SSH_CONNECTION
     VERB_REFUSAL = 'R', // with the reason; to a lease, NUMBER is the enum lease_answer

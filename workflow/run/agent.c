@@ -1,6 +1,7 @@
 #include "workflow/run/agent.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -54,15 +55,17 @@ struct agent {
     uint32_t digest;                      // of the messages that made those two
 };
 
-// A pipe takes a write of one frame whole. That the leader has gone is learned from the input.
+// A pipe takes a write of PIPE_BUF bytes whole, and so of its frames. That the leader has gone is
+// learned from the input.
 static void send_message(void *context, enum verb verb, uint32_t number, const char *bytes,
                          size_t length)
 {
     struct agent *agent = context;
-    agent->outbox.length = 0;
-    wire_add(&agent->outbox, &(struct message){agent->number, verb, number, bytes, length}, true);
-    for (size_t at = 0; at < agent->outbox.length; at += WIRE_FRAME)
-        if (write(STDERR_FILENO, agent->outbox.bytes + at, WIRE_FRAME) < 0)
+    struct text *outbox = &agent->outbox;
+    outbox->length = 0;
+    wire_add(outbox, &(struct message){agent->number, verb, number, bytes, length}, true);
+    for (size_t at = 0; at < outbox->length; at += PIPE_BUF)
+        if (write(STDERR_FILENO, outbox->bytes + at, MIN(outbox->length - at, PIPE_BUF)) < 0)
             return;
 }
 
@@ -332,7 +335,8 @@ static void take_message(struct agent *agent, const struct message *message)
         agent->is_tied = true;
         break;
     case VERB_FOLDER:
-        agent->why_no_folder = carried_folder_enter(message, &error) ? NULL : error.message;
+        agent->why_no_folder =
+            carried_folder_enter(message, agent->is_tied, &error) ? NULL : error.message;
         break;
     case VERB_DESCRIBE:
         describe(agent);

@@ -66,32 +66,60 @@ static uint32_t own_umask(void)
     return mask;
 }
 
+static void add_name(struct text *names, const char *name)
+{
+    text_add(names, name, strlen(name) + 1);
+}
+
+// The folder of the virtual or conda environment that the user has activated, or "".
+static const char *active_environment(void)
+{
+    const char *folder = getenv("VIRTUAL_ENV");
+    folder = folder && *folder ? folder : getenv("CONDA_PREFIX");
+    return folder && *folder == '/' && access(folder, X_OK) == 0 ? folder : "";
+}
+
 // A link on the way to the folder may be missing there, or lead elsewhere. So it goes first by the
-// name that the user knows, and then by its real one.
+// name that the user knows, and then by its real one. One that has been removed has neither.
+static void add_working_folder(struct text *names)
+{
+    char *known = get_current_dir_name(), *real = getcwd(NULL, 0);
+    const char *last_name = getenv("PWD");
+    add_name(names, known ? known : last_name ? last_name : "");
+    if (real)
+        add_name(names, real);
+    free(known);
+    free(real);
+}
+
 struct message carried_folder(struct arena *arena, bool with_folder)
 {
     struct text names = {.arena = arena};
-    char *both[] = {get_current_dir_name(), getcwd(NULL, 0)};
-    for (size_t i = 0; i < COUNT_OF(both); i++) {
-        if (both[i] && with_folder)
-            text_add(&names, both[i], strlen(both[i]) + 1);
-        free(both[i]);
-    }
-    return (struct message){WIRE_ALL_HOSTS, VERB_FOLDER, own_umask(), text_string(&names),
-                            names.length};
+    add_name(&names, active_environment());
+    if (with_folder)
+        add_working_folder(&names);
+    return (struct message){WIRE_ALL_HOSTS, VERB_FOLDER, own_umask(), names.bytes, names.length};
 }
 
-bool carried_folder_enter(const struct message *message, struct error *error)
+bool carried_folder_enter(const struct message *message, bool needs_environment,
+                          struct error *error)
 {
     umask(message->number);
-    for (size_t at = 0; at < message->length; at += strlen(message->bytes + at) + 1)
-        if (chdir(message->bytes + at) == 0) {
-            setenv("PWD", message->bytes + at, 1);
+    const char *environment = message->bytes, *end = message->bytes + message->length;
+    // PATH would lead on to another Python, with other packages.
+    if (needs_environment && *environment && access(environment, X_OK) != 0)
+        return error_fail(
+            error, STATUS_SYSTEM,
+            "your active environment %s is missing there; make it at that path, or deactivate it",
+            environment);
+    const char *first = environment + strlen(environment) + 1;
+    for (const char *folder = first; folder < end; folder += strlen(folder) + 1)
+        if (chdir(folder) == 0) {
+            setenv("PWD", folder, 1);
             return true;
         }
-    if (!message->length)
-        return true;
-    return error_fail(error, STATUS_SYSTEM,
-                      "the working folder %s %s there; run from a folder that it has too",
-                      message->bytes, errno == ENOENT ? "is missing" : "cannot be entered");
+    return first >= end ||
+           error_fail(error, STATUS_SYSTEM,
+                      "the working folder %s %s there; run from a folder that it has too", first,
+                      errno == ENOENT ? "is missing" : "cannot be entered");
 }

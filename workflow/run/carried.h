@@ -7,7 +7,9 @@
 // The user's variables, apart from those of this machine and this login, and the resource limits.
 struct pairs carried_variables(struct arena *arena, enum launcher_kind launcher_kind);
 
-// The VERB_FOLDER that has this process's umask, and `with_folder` its working folder.
+// The VERB_FOLDER that has this process's umask and active Python environment, and `with_folder`
+// its working folder.
 struct message carried_folder(struct arena *arena, bool with_folder);
-// Gives this process what such a message has.
-bool carried_folder_enter(const struct message *message, struct error *error);
+// Gives this process the umask and the folder. Fails if this host lacks what it needs.
+bool carried_folder_enter(const struct message *message, bool needs_environment,
+                          struct error *error);

@@ -24,7 +24,8 @@ static bool stays_here(const struct launch *launch)
 bool launch_is_attached(const struct launch *launch)
 {
     const struct run_rules *rules = launch->rules;
-    return launch->tasks.count == 1 && !rules->restarts && !rules->hang_after_seconds && !rules->log_dir;
+    return launch->tasks.count == 1 && !rules->restarts && !rules->hang_after_seconds &&
+           !rules->log_dir && !launch->console->listener->wants_output;
 }
 
 static void start_tasks(struct launch *launch, const bool *tasks)

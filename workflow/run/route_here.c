@@ -130,9 +130,7 @@ bool route_open_here(struct launch *launch, struct error *error)
     const struct machine *machine =
         launch->machine ? launch->machine
                         : task_setup_find_machine(arena, own_lease_current(launch->own_lease));
-    const struct run_rules *rules = launch->rules;
-    bool attached = launch->tasks.count == 1 && !rules->restarts && !rules->hang_after_seconds &&
-                    !rules->log_dir && !launch->console->listener->wants_output;
+    bool attached = launch_is_attached(launch);
     struct local_route *local = NEW(arena, struct local_route);
     local->launch = launch;
     local->listener = run_monitor_listener(launch->monitor);

@@ -6,6 +6,7 @@
 
 #include "cuda/network.h"
 #include "cuda/sysfs.h"
+#include "os/interfaces.h"
 #include "report/environment.h"
 #include "workflow/slurm/container.h"
 
@@ -71,6 +72,16 @@ static bool meets_mps_daemon(struct arena *arena, const struct task_order *order
     return access(text_format(arena, "%s/control", folder ? folder : "/tmp/nvidia-mps"), F_OK) == 0;
 }
 
+// Gloo listens where the host's own name leads, which Debian and Ubuntu make a loopback address.
+static void choose_gloo_interface(struct arena *arena, const struct task_order *order,
+                                  struct child *child)
+{
+    const char *name = "GLOO_SOCKET_IFNAME";
+    const char *master = value_in(order, variable_name(VARIABLE_MASTER_ADDR));
+    if (master && address_is_for_others(master) && !value_in(order, name) && !getenv(name))
+        child_set_variable(arena, child, name, interface_towards(arena, master));
+}
+
 void task_setup(struct arena *arena, const struct machine *machine, const struct task_order *order,
                 struct child *child)
 {
@@ -92,6 +103,7 @@ void task_setup(struct arena *arena, const struct machine *machine, const struct
         if (!text_equal(name, ORDER_LEAST_CPUS) && !text_equal(name, ORDER_LIMITS))
             child_set_variable(arena, child, name, value);
     }
+    choose_gloo_interface(arena, order, child);
     const char *least_cpus = value_in(order, ORDER_LEAST_CPUS);
     child->cpus = value_in(order, variable_name(VARIABLE_DPENGINE_CPUS));
     child->least_cpus = least_cpus ? (uint32_t)strtoul(least_cpus, NULL, 10) : 0;
