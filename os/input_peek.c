@@ -39,6 +39,8 @@ ssize_t input_peek(struct input_peek *peek, char *bytes, size_t room)
         length = recv(STDIN_FILENO, bytes, room, MSG_PEEK | MSG_DONTWAIT);
     } else if (S_ISREG(status.st_mode)) {
         length = pread(STDIN_FILENO, bytes, room, lseek(STDIN_FILENO, 0, SEEK_CUR));
+        if (length < 0 && errno != EINTR && errno != EBADF)
+            peek->failure = errno;
     } else {
         length = read(STDIN_FILENO, bytes, room);
         peek->is_taken = true;

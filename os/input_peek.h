@@ -8,6 +8,7 @@
 // All zeros is ready for use.
 struct input_peek {
     int copy[2];   // a pipe, once one is needed
+    int failure;   // the errno with which a file could not be read; its input ends there
     bool is_taken; // the last bytes came from a device, which cannot be looked at
 };
 

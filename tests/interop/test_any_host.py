@@ -76,9 +76,12 @@ class AnyHost:
         self.shell(f"{RUN} absent", 127)
         self.assertEqual(self.shell(f"{RUN} yes | head -n1; echo ${{PIPESTATUS[0]}}"), "y\n141\n")
 
-    def test_output_that_cannot_be_written_is_a_failure(self):
+    def test_a_stream_that_fails_fails_the_run(self):
         self.assertEqual(self.shell(f"{RUN} seq 3 >/dev/full || echo failed"), "failed\n")
         self.assertIn("No space left on device", self.errors)
+        unreadable = f"exec </proc/$$/mem; {RUN} cat || echo failed"
+        self.assertEqual(self.shell(unreadable), "failed\n")
+        self.assertIn("Input/output error", self.errors)
 
     def test_each_stream_is_a_terminal_if_it_is_one_here(self):
         terminal = self.terminal()

@@ -74,6 +74,15 @@ static void input_arrives_exactly_and_the_rest_is_left(void **state)
     }
 }
 
+static void output_that_is_lost_fails_the_run(void **state)
+{
+    struct scratch *scratch = *state;
+    write_pool(scratch, "launcher: ssh", "command: [seq, '3']");
+    struct outcome outcome = script(scratch, RUN ">/dev/full");
+    assert_status(outcome, 125);
+    assert_contains(outcome.err, "No space left on device");
+}
+
 static void only_the_first_of_several_tasks_gets_the_input(void **state)
 {
     struct scratch *scratch = *state;
@@ -240,6 +249,7 @@ int main(void)
         BOX_TEST(a_task_gets_the_users_variables_but_not_the_logins),
         BOX_TEST(a_bad_variable_is_refused_without_showing_its_value),
         BOX_TEST(input_arrives_exactly_and_the_rest_is_left),
+        BOX_TEST(output_that_is_lost_fails_the_run),
         BOX_TEST(only_the_first_of_several_tasks_gets_the_input),
         BOX_TEST(input_that_a_launcher_has_damaged_stops_the_task),
         BOX_TEST(a_task_is_stopped_when_its_run_is_killed),

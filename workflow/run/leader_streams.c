@@ -1,6 +1,8 @@
 #include "workflow/run/leader_streams.h"
 
+#include <errno.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -20,6 +22,7 @@ struct leader_streams {
     struct task_listener listener;
     uint32_t host;  // of the task; NO_HOST while it does not run
     uint32_t kinds; // enum stream_kinds
+    bool is_attached;
     struct pollfd watched[WATCH_COUNT];
 
     struct input_peek peek;
@@ -85,6 +88,7 @@ static uint32_t kinds_of_attached(const struct leader_streams *streams)
 void leader_streams_begin(struct leader_streams *streams, uint32_t host, bool attached)
 {
     streams->host = host;
+    streams->is_attached = attached;
     streams->sends_input = !isatty(STDIN_FILENO);
     streams->room = FIRST_PIECE;
     streams->unread = 0;
@@ -123,14 +127,22 @@ static void take_input(struct leader_streams *streams, size_t count)
     streams->room = LARGEST_PIECE;
 }
 
+// It gives up on a reader that is slow.
+static struct output_state await_output(const struct leader_streams *streams)
+{
+    struct output_state state = output_queue_state(streams->console->output, false);
+    for (int waits = 0; !state.is_empty && waits < MOST_WAITS; waits++) {
+        usleep(WAIT_MICROSECONDS);
+        state = output_queue_state(streams->console->output, false);
+    }
+    return state;
+}
+
 // Output that is on its way was made for the terminal's present modes.
 static void give_back(struct leader_streams *streams)
 {
-    for (int waits = 0; streams->keyboard.is_raw && waits < MOST_WAITS; waits++) {
-        if (output_queue_state(streams->console->output, false).is_empty)
-            break;
-        usleep(WAIT_MICROSECONDS);
-    }
+    if (streams->keyboard.is_raw)
+        await_output(streams);
     keyboard_give_back(&streams->keyboard);
 }
 
@@ -244,6 +256,18 @@ void leader_streams_hear(struct leader_streams *streams, const struct message *m
     else if (message->verb == VERB_EVENT && message->number == 0 &&
              (message->bytes[0] == TASK_EXITED || message->bytes[0] == TASK_WAS_STOPPED))
         end_task(streams);
+}
+
+bool leader_streams_have_failed(const struct leader_streams *streams)
+{
+    if (streams->peek.failure) {
+        console_notice(streams->console,
+                       text_format(streams->arena, "the task's input was cut short: %s",
+                                   strerror(streams->peek.failure)));
+        return true;
+    }
+    int cause = streams->is_attached ? await_output(streams).failures[TASK_OUTPUT] : 0;
+    return cause && cause != EPIPE;
 }
 
 void leader_streams_close(struct leader_streams *streams)

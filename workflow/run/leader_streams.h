@@ -27,6 +27,9 @@ void leader_streams_hear(struct leader_streams *streams, const struct message *m
 void leader_streams_suspend(struct leader_streams *streams);
 // This process has been continued, perhaps after a shell changed the terminal's modes.
 void leader_streams_continue(struct leader_streams *streams);
+// Whether the input could not be read or the output written. On this machine the task would have
+// had that error itself. Call it when the task has exited.
+bool leader_streams_have_failed(const struct leader_streams *streams);
 // The host no longer runs its tasks.
 void leader_streams_lose(struct leader_streams *streams, uint32_t host);
 void leader_streams_close(struct leader_streams *streams);

@@ -122,6 +122,16 @@ static void take_refusal(struct remote_launch *remote, const struct message *mes
     LIST_ADD(remote->arena, remote->launch->avoided, device);
 }
 
+static struct task_event event_of(const struct remote_launch *remote, const struct message *message)
+{
+    struct task_event event = {(enum task_event_kind)message->bytes[0],
+                               (unsigned char)message->bytes[1]};
+    if (message->number == 0 && event.kind == TASK_EXITED && event.status == 0 &&
+        leader_streams_have_failed(remote->streams))
+        event.status = RUN_FAILED;
+    return event;
+}
+
 static void take_task_message(struct remote_launch *remote, const struct message *message)
 {
     const struct tasks *tasks = &remote->launch->tasks;
@@ -129,9 +139,7 @@ static void take_task_message(struct remote_launch *remote, const struct message
     if (message->number >= tasks->count || tasks->items[message->number].host != message->host)
         return;
     if (message->verb == VERB_EVENT && message->length == 2)
-        listener.on_event(listener.context, message->number,
-                          (struct task_event){(enum task_event_kind)message->bytes[0],
-                                              (unsigned char)message->bytes[1]});
+        listener.on_event(listener.context, message->number, event_of(remote, message));
     else if (message->verb == VERB_OUTPUT || message->verb == VERB_ERRORS)
         listener.on_output(listener.context, message->number,
                            message->verb == VERB_OUTPUT ? TASK_OUTPUT : TASK_ERRORS, message->bytes,
