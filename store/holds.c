@@ -37,7 +37,7 @@ bool store_list_holds(struct store *store, struct holds *holds, struct error *er
     // clang-format off
     const char *text =
         "SELECT id, state, name, user, " JOB_ID_OF("allocation") ", since, expires_at, devices,"
-        " EXISTS (SELECT 1 FROM spare WHERE placement = id), " ORIGIN_OF_HOLD
+        " EXISTS (SELECT 1 FROM spare WHERE placement = id), run, " ORIGIN_OF_HOLD
         " FROM hold ORDER BY id";
     // clang-format on
     sqlite3_stmt *query = sql_query(store, text, NULL, 0);
@@ -46,14 +46,15 @@ bool store_list_holds(struct store *store, struct holds *holds, struct error *er
         if (hold_has_ended(store, id))
             continue;
         struct hold hold = {.id = MAX(id, 0),
+                            .run_id = sql_integer_at(query, 9),
                             .state = hold_state_at(store, id, query, 1),
                             .name = sql_text_at(store, query, 2),
                             .user = sql_text_at(store, query, 3),
                             .allocation = sql_text_at(store, query, 4),
                             .since = sql_integer_at(query, 5) / SECOND,
                             .expires_at = sql_integer_at(query, 6) / SECOND};
-        struct origin origin = origin_peek(store, query, 9);
-        hold.cluster_name = sql_text_at(store, query, 9);
+        struct origin origin = origin_peek(store, query, 10);
+        hold.cluster_name = sql_text_at(store, query, 10);
         hold.is_example = origin.is_example;
         hold.is_elsewhere = origin.local_host &&
                             host_names_match(origin.local_host, store->setup.machine) &&

@@ -21,7 +21,8 @@ struct host_gpus {
 };
 
 struct hold {
-    int64_t id; // of its placement; 0 for a reservation
+    int64_t id;     // of its placement; 0 for a reservation
+    int64_t run_id; // of the run that is on it, if any
     enum hold_state state;
     const char *name, *user, *allocation;
     int64_t since, expires_at;

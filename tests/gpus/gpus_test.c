@@ -1,4 +1,5 @@
 // What `gpus` shows of one box, of a pool and of a described cluster.
+#include <signal.h>
 #include <sqlite3.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -104,6 +105,33 @@ static void a_command_stays_text_and_keeps_its_secrets(void **state)
     assert_contains(table, "\\x1b");
     assert_null(strchr(table, '\033'));
     assert_null(scratch_read(scratch, scratch->store));
+}
+
+static void a_run_that_has_moved_keeps_its_command(void **state)
+{
+    standin_present(*state, "gpus 2 1024 none A\n");
+    scratch_write(*state, "task",
+                  "[ $DPENGINE_ATTEMPT = 0 ] || { echo up; exec sleep 600; }\n"
+                  "echo gpu 0 flipped-bit >>$STANDIN_MACHINE; exit 3");
+    struct process run =
+        DPENGINE_START(*state, "run", "--gpus=1", "--restarts=1", "--", "sh", "task");
+    scratch_await(*state, run.out_path, "up");
+    assert_string_equal(json_text_at(rows_of(*state), "1.command"), "sh task");
+    kill(run.pid, SIGTERM);
+    program_wait(*state, run);
+}
+
+static void an_examples_hold_is_not_on_a_real_host_of_that_name(void **state)
+{
+    scratch_write(*state, "real.yaml", "hosts: [{names: n1, gpus: {count: 1}}]");
+    scratch_write(*state, "job.yaml",
+                  "{name: a, jobs: [{name: j}],"
+                  " cluster: {example: true, hosts: [{names: n1, gpus: {count: 1}}]}}");
+    assert_status(DPENGINE(*state, "plan", "job.yaml"), 0);
+    assert_contains(DPENGINE(*state, "status").out, "on an example cluster");
+    json_t *rows = DPENGINE_JSON(*state, "gpus", "--cluster", "real.yaml", "-o", "json");
+    assert_string_equal(json_text_at(rows, "0.state"), "free");
+    assert_true(json_is_null(json_at(rows, "0.placement")));
 }
 
 static void a_driver_that_fails_hides_no_holder(void **state)
@@ -245,6 +273,8 @@ int main(void)
         SCRATCH_TEST(every_gpu_has_a_row_with_its_state),
         SCRATCH_TEST(a_share_shows_each_holder),
         SCRATCH_TEST(a_command_stays_text_and_keeps_its_secrets),
+        SCRATCH_TEST(a_run_that_has_moved_keeps_its_command),
+        SCRATCH_TEST(an_examples_hold_is_not_on_a_real_host_of_that_name),
         SCRATCH_TEST(a_driver_that_fails_hides_no_holder),
         SCRATCH_TEST(a_locked_store_hides_no_holder),
         SCRATCH_TEST(a_described_cluster_shows_the_store_and_is_never_asked),

@@ -101,14 +101,15 @@ static bool add_hold(struct store *store, struct gpu_reading *reading, const str
 {
     const struct cluster *cluster = reading->stored->cluster;
     struct run_row run = {0};
-    if (hold->state == HOLD_RUNNING && !store_read_run(store, hold->id, &run, error))
+    if (hold->state == HOLD_RUNNING && !store_read_run(store, hold->run_id, &run, error))
         return false;
+    bool is_foreign = cluster_is_another(cluster, hold->cluster_name, hold->is_example);
     uint64_t gpus = 0;
     LIST_EACH (on_host, &hold->hosts)
         gpus += on_host->count;
     LIST_EACH (on_host, &hold->hosts) {
         uint32_t host = cluster_match_host(cluster, on_host->name);
-        if (host != NO_HOST && on_host->count)
+        if (host != NO_HOST && on_host->count && (!is_foreign || host == cluster->local_host))
             LIST_ADD(reading->context.arena, &facts_of(reading, host)->holds,
                      (struct hold_on_host){hold, on_host, run.command,
                                            (uint32_t)(hold->gpu_shares / gpus)});

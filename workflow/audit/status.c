@@ -193,7 +193,9 @@ bool status_read(const struct context *context, struct status_listing *status, s
     struct status_reader reader = {.context = context};
     LIST_EACH (hold, &holds)
         add_hold(&reader, hold, row_states[hold->state],
-                 hold->is_elsewhere ? "on another machine of this name" : NULL);
+                 hold->is_elsewhere ? "on another machine of this name"
+                 : hold->is_example ? "on an example cluster"
+                                    : NULL);
     struct leases later;
     if (!lease_folder_read(context->arena, &later, &(struct error){.arena = context->arena}))
         later = *query.leases;

@@ -45,7 +45,9 @@ enum liveness run_liveness(struct liveness_probe *probe, const char *identity, i
                                                                                 : LIVENESS_OVER;
 
     struct run_origin there = run_identity_origin(probe->arena, identity);
-    struct run_origin here = run_origin_here(probe->arena);
+    if (!probe->here.boot)
+        probe->here = run_origin_here(probe->arena);
+    struct run_origin here = probe->here;
     if (!text_equal(there.boot, here.boot)) {
         // A job that Slurm starts again keeps its id, and perhaps not the host that led its run.
         bool requeued = text_equal(there.slurm_job, here.slurm_job) &&

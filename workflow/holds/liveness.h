@@ -12,6 +12,7 @@ enum liveness {
 // Lets many questions share one search of /proc. `struct liveness_probe probe = {.arena = arena};`
 struct liveness_probe {
     struct arena *arena;
+    struct run_origin here; // all NULL until it is needed
     bool has_searched;
     struct run_numbers processes;
 };
