@@ -3,72 +3,27 @@
 // side by side.
 #include "workflow/sweep/dispatch.h"
 
-#include <math.h>
-#include <poll.h>
 #include <sched.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "os/clock.h"
-#include "os/process_copy.h"
 #include "workflow/run/monitor.h"
 #include "workflow/sweep/records.h"
+#include "workflow/sweep/slot_table.h"
 
-enum { MOST_FAULTS_IN_A_ROW = 3, READ_SIZE = 1 << 16 };
-
-enum slot_stage {
-    STAGE_GONE, // there is no process, so the entry can be used again
-    STAGE_LEAVING,
-    STAGE_IDLE,
-    STAGE_LOOKING,
-    STAGE_QUEUED,
-    STAGE_HAS_DEVICES,
-    STAGE_RUNNING,
-    STAGE_COUNT,
-};
-
-struct slot_process {
-    enum slot_stage stage;
-    struct child child;
-    int socket;
-    struct sweep_line *line; // its latest
-    bool may_start, may_owe_end;
-    struct labelled_output output[TASK_ERRORS + 1];
-};
+enum { MOST_FAULTS_IN_A_ROW = 3 };
 
 struct dispatcher {
     struct dispatch *dispatch;
     struct context *context;
     struct sweep_display *display;
-    LIST(struct slot_process) slots;
-    size_t in_stage[STAGE_COUNT];
-    LIST(struct pollfd) watched;
+    struct slot_table slots;
     struct sweep_line *next, *end; // the lines that no slot has had
     size_t most_at_once;
     uint32_t faults_in_a_row; // lines that dpengine itself could not start
     bool is_behind;           // the reader of the output is
     bool lacks_processes;     // so no new slot is tried until a line has ended
 };
-
-static void set_stage(struct dispatcher *dispatcher, struct slot_process *slot,
-                      enum slot_stage stage)
-{
-    dispatcher->in_stage[slot->stage]--;
-    dispatcher->in_stage[slot->stage = stage]++;
-    dispatcher->dispatch->counts.running = dispatcher->in_stage[STAGE_RUNNING];
-}
-
-static bool has_line(const struct slot_process *slot)
-{
-    return slot->stage > STAGE_IDLE;
-}
-
-static size_t count_with_lines(const struct dispatcher *dispatcher)
-{
-    const size_t *counts = dispatcher->in_stage;
-    return counts[STAGE_LOOKING] + counts[STAGE_QUEUED] + counts[STAGE_HAS_DEVICES] +
-           counts[STAGE_RUNNING];
-}
 
 static void count_end(struct sweep_counts *counts, const struct sweep_line *line)
 {
@@ -82,17 +37,9 @@ static void count_end(struct sweep_counts *counts, const struct sweep_line *line
 
 static void count_again(struct dispatch *dispatch)
 {
-    dispatch->counts =
-        (struct sweep_counts){dispatch->lines->count, .running = dispatch->counts.running};
+    dispatch->counts = (struct sweep_counts){.all = dispatch->lines->count};
     LIST_EACH (line, dispatch->lines)
         count_end(&dispatch->counts, line);
-}
-
-static void signal_slots(const struct dispatcher *dispatcher, enum slot_stage least, int signal)
-{
-    LIST_EACH (slot, &dispatcher->slots)
-        if (slot->stage >= least)
-            child_signal(&slot->child, signal);
 }
 
 static void start_no_more(struct dispatcher *dispatcher, struct sweep_end end)
@@ -117,38 +64,15 @@ static void drop_cancelled_lines(struct dispatcher *dispatcher)
 {
     struct sweep_line *first = dispatcher->next;
     LIST_EACH (slot, &dispatcher->slots)
-        if (has_line(slot) && slot->stage != STAGE_RUNNING)
+        if (slot_has_line(slot) && slot->stage != STAGE_RUNNING)
             first = MIN(first, slot->line);
     sweep_records_find_cancelled(dispatcher->context, first, dispatcher->end - first);
     LIST_EACH (slot, &dispatcher->slots)
-        if (has_line(slot) && slot->line->state == RUN_WAS_CANCELLED) {
+        if (slot_has_line(slot) && slot->line->state == RUN_WAS_CANCELLED) {
             slot->line->state = RUN_IS_WAITING; // it is counted when its slot has ended
             child_signal(&slot->child, SIGTERM);
         }
     count_again(dispatcher->dispatch);
-}
-
-// Output
-
-static size_t relay_once(struct dispatcher *dispatcher, struct slot_process *slot,
-                         enum task_stream stream)
-{
-    char bytes[READ_SIZE];
-    size_t length = child_read(&slot->child, 1 + (int)stream, bytes, sizeof bytes);
-    display_output(dispatcher->display, &slot->output[stream], slot->line->number, stream, bytes,
-                   length);
-    return length;
-}
-
-static void relay_unread(struct dispatcher *dispatcher, struct slot_process *slot)
-{
-    for (enum task_stream stream = TASK_OUTPUT; stream <= TASK_ERRORS; stream++) {
-        for (size_t left = child_unread(&slot->child, 1 + (int)stream), got = 1; left && got;) {
-            got = relay_once(dispatcher, slot, stream);
-            left -= MIN(got, left);
-        }
-        display_flush(dispatcher->display, &slot->output[stream], slot->line->number, stream);
-    }
 }
 
 // What slots say
@@ -157,11 +81,11 @@ static void end_line(struct dispatcher *dispatcher, struct slot_process *slot,
                      const struct slot_message *message)
 {
     struct sweep_line *line = slot->line;
-    relay_unread(dispatcher, slot);
+    slot_table_flush(&dispatcher->slots, slot);
     line->state = message->state;
     line->exit_status = message->exit_status;
     count_end(&dispatcher->dispatch->counts, line);
-    set_stage(dispatcher, slot, message->is_last ? STAGE_LEAVING : STAGE_IDLE);
+    slot_table_set_stage(&dispatcher->slots, slot, message->is_last ? STAGE_LEAVING : STAGE_IDLE);
     slot->may_owe_end = true;
     dispatcher->lacks_processes = false;
     if (sweep_line_has_failed(line))
@@ -179,7 +103,7 @@ static void end_line(struct dispatcher *dispatcher, struct slot_process *slot,
 static void close_slot(struct dispatcher *dispatcher, struct slot_process *slot)
 {
     child_wait(&slot->child);
-    if (has_line(slot)) {
+    if (slot_has_line(slot)) {
         bool was_stopped = !slot->line->has_started && slot->child.state == CHILD_SIGNALLED &&
                            signal_ends(slot->child.code);
         sweep_records_end(dispatcher->context, slot->line, 1,
@@ -190,10 +114,7 @@ static void close_slot(struct dispatcher *dispatcher, struct slot_process *slot)
                  &(struct slot_message){.state = slot->line->state,
                                         .exit_status = slot->line->exit_status});
     }
-    relay_unread(dispatcher, slot);
-    child_close_pipes(&slot->child);
-    close(slot->socket);
-    set_stage(dispatcher, slot, STAGE_GONE);
+    slot_table_remove(&dispatcher->slots, slot);
 }
 
 static void hear(struct dispatcher *dispatcher, struct slot_process *slot)
@@ -204,15 +125,15 @@ static void hear(struct dispatcher *dispatcher, struct slot_process *slot)
     } else if (message.verb == SLOT_HAS_ENDED) {
         end_line(dispatcher, slot, &message);
     } else if (message.verb == SLOT_HAS_STARTED) {
-        set_stage(dispatcher, slot, STAGE_RUNNING);
+        slot_table_set_stage(&dispatcher->slots, slot, STAGE_RUNNING);
         slot->line->state = RUN_IS_RUNNING;
         slot->line->has_started = true;
         dispatcher->faults_in_a_row = 0;
         if (message.takes_room && !dispatcher->dispatch->setup.options->most_at_once)
             dispatcher->most_at_once = MAX_LINES_AT_ONCE;
     } else {
-        set_stage(dispatcher, slot,
-                  message.verb == SLOT_IS_QUEUED ? STAGE_QUEUED : STAGE_HAS_DEVICES);
+        slot_table_set_stage(&dispatcher->slots, slot,
+                             message.verb == SLOT_IS_QUEUED ? STAGE_QUEUED : STAGE_HAS_DEVICES);
     }
 }
 
@@ -221,43 +142,19 @@ static void hear(struct dispatcher *dispatcher, struct slot_process *slot)
 static _Noreturn void become_slot(const struct dispatcher *dispatcher, int socket)
 {
     struct dispatch *dispatch = dispatcher->dispatch;
-    LIST_EACH (other, &dispatcher->slots)
-        if (other->stage != STAGE_GONE) {
-            child_close_pipes(&other->child);
-            close(other->socket);
-        }
     close(dispatch->console.signals);
     own_lease_forget(dispatch->own_lease);
     arena_free(dispatch->lines_arena);
     slot_serve(&dispatch->setup, socket);
 }
 
-static struct slot_process *slot_in_stage(const struct dispatcher *dispatcher,
-                                          enum slot_stage stage)
-{
-    struct slot_process *found = NULL;
-    LIST_EACH (slot, &dispatcher->slots)
-        if (slot->stage == stage && (!found || slot->may_owe_end > found->may_owe_end))
-            found = slot;
-    return found;
-}
-
 static struct slot_process *new_slot(struct dispatcher *dispatcher, struct error *error)
 {
-    struct arena *arena = dispatcher->context->arena;
-    if (!dispatcher->in_stage[STAGE_GONE]) {
-        LIST_ADD(arena, &dispatcher->slots,
-                 (struct slot_process){
-                     .output = {{.unfinished.arena = arena}, {.unfinished.arena = arena}}});
-        dispatcher->in_stage[STAGE_GONE]++;
-    }
-    struct slot_process *slot = slot_in_stage(dispatcher, STAGE_GONE);
     own_lease_renew(dispatcher->dispatch->own_lease);
     struct slot_setup *setup = &dispatcher->dispatch->setup;
     setup->last_line_at = planner_look_at_machine(setup->planner);
-    if (!process_copy_start(&slot->child, &slot->socket, error))
-        return NULL;
-    if (!slot->child.pid)
+    struct slot_process *slot = slot_table_add(&dispatcher->slots, error);
+    if (slot && !slot->child.pid)
         become_slot(dispatcher, slot->socket);
     return slot;
 }
@@ -267,20 +164,21 @@ static void hand_out_line(struct dispatcher *dispatcher)
     while (dispatcher->next < dispatcher->end && dispatcher->next->state != RUN_IS_WAITING)
         dispatcher->next++;
     if (dispatcher->next == dispatcher->end || dispatcher->is_behind ||
-        dispatcher->lacks_processes || dispatcher->in_stage[STAGE_LOOKING] ||
-        dispatcher->in_stage[STAGE_QUEUED] ||
-        count_with_lines(dispatcher) >= dispatcher->most_at_once)
+        dispatcher->lacks_processes || dispatcher->slots.in_stage[STAGE_LOOKING] ||
+        dispatcher->slots.in_stage[STAGE_QUEUED] ||
+        slot_table_count_from(&dispatcher->slots, STAGE_LOOKING) >= dispatcher->most_at_once)
         return;
     struct error error = {.arena = dispatcher->context->arena};
-    struct slot_process *slot = slot_in_stage(dispatcher, STAGE_IDLE);
+    struct slot_process *slot = slot_table_find_idle(&dispatcher->slots);
     if (!slot && !(slot = new_slot(dispatcher, &error))) {
-        if (!(dispatcher->lacks_processes = count_with_lines(dispatcher)))
+        if (!(dispatcher->lacks_processes =
+                  slot_table_count_from(&dispatcher->slots, STAGE_LOOKING)))
             give_up(dispatcher, text_format(error.arena, "dpengine %s", error.message));
         return;
     }
     struct sweep_line *line = slot->line = dispatcher->next++;
     slot->may_start = slot->may_owe_end = false;
-    set_stage(dispatcher, slot, STAGE_LOOKING);
+    slot_table_set_stage(&dispatcher->slots, slot, STAGE_LOOKING);
     slot_send(slot->socket,
               &(struct slot_message){SLOT_TAKE_LINE, line->id, line->number,
                                      .is_first = line == dispatcher->dispatch->lines->items},
@@ -309,8 +207,8 @@ static void settle_idle_slots(struct dispatcher *dispatcher)
             continue;
         if (dispatcher->next == dispatcher->end) {
             shutdown(slot->socket, SHUT_WR);
-            set_stage(dispatcher, slot, STAGE_LEAVING);
-        } else if (slot->may_owe_end && dispatcher->in_stage[STAGE_QUEUED]) {
+            slot_table_set_stage(&dispatcher->slots, slot, STAGE_LEAVING);
+        } else if (slot->may_owe_end && dispatcher->slots.in_stage[STAGE_QUEUED]) {
             slot_send(slot->socket, &(struct slot_message){.verb = SLOT_RECORD_END}, NULL);
             slot->may_owe_end = false;
         }
@@ -322,8 +220,8 @@ static void settle_idle_slots(struct dispatcher *dispatcher)
 static void stop(struct dispatcher *dispatcher, int signal, const char *reason)
 {
     struct run_console *console = &dispatcher->dispatch->console;
-    size_t running = dispatcher->in_stage[STAGE_RUNNING];
-    signal_slots(dispatcher, STAGE_LOOKING, signal);
+    size_t running = dispatcher->slots.in_stage[STAGE_RUNNING];
+    slot_table_signal_from(&dispatcher->slots, STAGE_LOOKING, signal);
     if (running && !console->asked_to_end)
         display_notice(dispatcher->display, "stopping %zu line%s", running, text_plural(running));
     else if (running && signal == SIGINT)
@@ -343,43 +241,17 @@ static void serve_console(struct dispatcher *dispatcher)
         } else if (caught.signal == CANCEL_SIGNAL) {
             drop_cancelled_lines(dispatcher);
         } else if (caught.signal == SIGTSTP || caught.signal == SIGCONT) {
-            signal_slots(dispatcher, STAGE_LOOKING, caught.signal);
+            slot_table_signal_from(&dispatcher->slots, STAGE_LOOKING, caught.signal);
             if (caught.signal == SIGTSTP)
                 raise(SIGSTOP);
         } else if (caught.signal != SIGCHLD) {
-            signal_slots(dispatcher, STAGE_RUNNING, caught.signal);
+            slot_table_signal_from(&dispatcher->slots, STAGE_RUNNING, caught.signal);
         }
     }
     struct reader_state reader = console_reader_state(console);
     dispatcher->is_behind = reader.is_behind && !console->asked_to_end;
     if (reader.has_gone && !console->asked_to_end)
         stop(dispatcher, SIGTERM, "nothing was reading its sweep's output");
-}
-
-static void await_news(struct dispatcher *dispatcher, double until)
-{
-    struct arena *arena = dispatcher->context->arena;
-    dispatcher->watched.count = 0;
-    LIST_EACH (slot, &dispatcher->slots) {
-        bool is_there = slot->stage != STAGE_GONE, is_read = is_there && !dispatcher->is_behind;
-        const int files[] = {is_read ? slot->child.pipes[1] : -1,
-                             is_read ? slot->child.pipes[2] : -1, is_there ? slot->socket : -1};
-        for (size_t i = 0; i < COUNT_OF(files); i++)
-            LIST_ADD(arena, &dispatcher->watched, (struct pollfd){files[i], POLLIN, 0});
-    }
-    LIST_ADD(arena, &dispatcher->watched,
-             (struct pollfd){dispatcher->dispatch->console.signals, POLLIN, 0});
-    poll(dispatcher->watched.items, dispatcher->watched.count,
-         until == INFINITY ? -1 : (int)(MAX(until - clock_seconds(), 0) * 1000) + 1);
-
-    const struct pollfd *watched = dispatcher->watched.items;
-    LIST_EACH (slot, &dispatcher->slots) {
-        for (enum task_stream stream = TASK_OUTPUT; stream <= TASK_ERRORS; stream++)
-            if (watched++->revents)
-                relay_once(dispatcher, slot, stream);
-        if (watched++->revents)
-            hear(dispatcher, slot);
-    }
 }
 
 // Lines that hold nothing would otherwise all start at once.
@@ -393,23 +265,30 @@ static size_t count_cpus(void)
 void dispatch_lines(struct dispatch *dispatch)
 {
     uint32_t most = dispatch->setup.options->most_at_once;
-    struct dispatcher dispatcher = {dispatch,
-                                    dispatch->setup.context,
-                                    &dispatch->display,
-                                    .next = dispatch->lines->items,
-                                    .end = dispatch->lines->items + dispatch->lines->count,
-                                    .most_at_once = most ? most : count_cpus()};
+    struct dispatcher dispatcher = {
+        dispatch,
+        dispatch->setup.context,
+        &dispatch->display,
+        {.arena = dispatch->setup.context->arena, .display = &dispatch->display},
+        .next = dispatch->lines->items,
+        .end = dispatch->lines->items + dispatch->lines->count,
+        .most_at_once = most ? most : count_cpus()};
+    struct slot_table *slots = &dispatcher.slots;
     count_again(dispatch);
     for (;;) {
         serve_console(&dispatcher);
         hand_out_line(&dispatcher);
         let_first_line_start(&dispatcher);
         settle_idle_slots(&dispatcher);
-        if (dispatcher.next == dispatcher.end &&
-            dispatcher.in_stage[STAGE_GONE] == dispatcher.slots.count)
+        dispatch->counts.running = slots->in_stage[STAGE_RUNNING];
+        if (dispatcher.next == dispatcher.end && slots->in_stage[STAGE_GONE] == slots->count)
             break;
-        await_news(&dispatcher, display_progress(&dispatch->display, dispatch->counts,
-                                                 dispatcher.in_stage[STAGE_QUEUED]));
+        double until =
+            display_progress(&dispatch->display, dispatch->counts, slots->in_stage[STAGE_QUEUED]);
+        slot_table_await(slots, !dispatcher.is_behind, dispatch->console.signals, until);
+        LIST_EACH (slot, slots)
+            if (slot->has_message)
+                hear(&dispatcher, slot);
     }
     display_wipe(&dispatch->display);
 }

@@ -16,7 +16,9 @@ static bool needs_no_shell(struct arena *arena, const char *line)
     if (line[strspn(line, NAME_CHARACTERS " /=:,+@")] || (line[length] && line[length] != ' '))
         return false;
     const char *name = text_copy(arena, line, length);
-    static const char *const of_shell[] = {".", "source", "eval", "exec", "command", "time"};
+    // Some systems have programs of these names, which differ from what bash has built in.
+    static const char *const of_shell[] = {".",    "cd",     "command", "echo",   "eval", "exec",
+                                           "kill", "printf", "pwd",     "source", "test", "time"};
     for (size_t i = 0; i < COUNT_OF(of_shell); i++)
         if (text_equal(name, of_shell[i]))
             return false;
