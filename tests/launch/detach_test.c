@@ -103,6 +103,11 @@ static void what_cannot_run_fails_at_once(void **state)
     assert_status(unheard, 125);
     assert_null(scratch_read(scratch, "ran"));
     assert_string_equal(outcomes(scratch), "failed 125\n");
+
+    assert_contains(DPENGINE(scratch, RUN("1"), "--detach", "--", "pyton").err,
+                    "\"pyton\" cannot be run from here");
+    assert_status(DPENGINE(scratch, "wait", "2"), 127);
+    assert_contains(DPENGINE(scratch, "logs", "2").out, "error: cannot run \"pyton\"");
 }
 
 static void detached_runs_start_in_order(void **state)
@@ -123,6 +128,22 @@ static void detached_runs_start_in_order(void **state)
     assert_status(waited, 3);
     assert_contains(waited.err, "run 5 (run) ended with status 5");
     assert_string_equal(scratch_read(scratch, "order"), "2345");
+}
+
+// As systemd's RemoveIPC does to /dev/shm.
+static void runs_outlast_the_removal_of_their_leases(void **state)
+{
+    struct scratch *scratch = *state;
+    DETACH(scratch, "4", TELL_AND_HOLD);
+    DETACH(scratch, "4", "printf 2 >>order");
+    DETACH(scratch, "4", "printf 3 >>order");
+    pid_in(scratch, "task");
+    assert_status(shell(scratch, "rm dpengine-*"), 0);
+    assert_eventually(text_equal(shell(scratch, "ls | grep -c '^dpengine-[0-9a-f]*$'").out, "3\n"));
+    assert_status(DPENGINE(scratch, RUN("1"), "--db", "other.db", "--", "true"), 125);
+    scratch_write(scratch, "end", "");
+    assert_status(DPENGINE(scratch, "wait", "1", "2", "3"), 0);
+    assert_string_equal(scratch_read(scratch, "order"), "23");
 }
 
 static void cancel_stops_every_process_and_starts_nothing(void **state)
@@ -375,6 +396,7 @@ int main(void)
         DETACH_TEST(the_log_has_what_was_printed_and_is_private),
         DETACH_TEST(what_cannot_run_fails_at_once),
         DETACH_TEST(detached_runs_start_in_order),
+        DETACH_TEST(runs_outlast_the_removal_of_their_leases),
         DETACH_TEST(cancel_stops_every_process_and_starts_nothing),
         DETACH_TEST(the_gpus_stay_held_while_a_cancelled_task_saves),
         DETACH_TEST(a_run_is_cancelled_during_its_check),

@@ -20,6 +20,8 @@
 // A run's end is recorded before its last output is written.
 #define LAST_OUTPUT_SECONDS 2.0
 
+enum { LOG_DIR_SECONDS = 2 };
+
 struct log_source {
     struct run_row *run; // for a sweep's own log, the oldest of its lines that is live
     const char *path;    // of a sweep's own log; otherwise NULL, and the run's row has it
@@ -121,6 +123,15 @@ static bool read_states(struct log_reader *reader, struct error *error)
     return store_commit(reader->store, error);
 }
 
+// The folder of --log-dir is recorded a moment after the start.
+static bool may_have_more(const struct log_source *source)
+{
+    const struct run_row *run = source->run;
+    return run->state == RUN_IS_WAITING ||
+           (run->state == RUN_IS_RUNNING &&
+            (path_of(source) || clock_now_ms() / 1000 <= run->started_at + LOG_DIR_SECONDS));
+}
+
 static bool follow(struct log_reader *reader, struct error *error)
 {
     struct run_watch watch = {reader->context, .ends_with_reader = true};
@@ -130,7 +141,7 @@ static bool follow(struct log_reader *reader, struct error *error)
         LIST_EACH (source, &reader->sources) {
             if (source->is_done)
                 continue;
-            if (run_is_live(source->run)) {
+            if (may_have_more(source)) {
                 live = live ? live : source->run;
                 if (source->path || !source->run->sweep || source->run->state == RUN_IS_RUNNING)
                     show_more(reader, source);
@@ -158,6 +169,10 @@ static bool explain_absence(const struct log_reader *reader, const struct log_so
     if (run->sweep && (!run->log_path || access(run->log_path, F_OK) != 0)) {
         context_notice(reader->context, "%s has printed nothing%s", subject,
                        run_is_live(run) ? " yet" : ", or its log has been removed");
+        return true;
+    }
+    if (!run->log_path && run->state == RUN_IS_WAITING) {
+        context_notice(reader->context, "%s has not started, and has no log", subject);
         return true;
     }
     if (!run->log_path) {
@@ -251,14 +266,8 @@ static bool show_sources(struct log_reader *reader, struct error *error)
 {
     bool follows = reader->options->follows;
     // Logs that are here are followed together, and then those of other hosts in turn.
-    LIST_EACH (source, &reader->sources) {
-        const struct run_row *run = source->run;
-        source->is_remote = is_elsewhere(reader, source);
-        // The folder of --log-dir is recorded a moment after the start.
-        bool may_get_log = follows && (run->sweep || run->state == RUN_IS_WAITING ||
-                                       reader->context->now <= run->started_at + 2);
-        source->is_done = source->is_remote || (!path_of(source) && !may_get_log);
-    }
+    LIST_EACH (source, &reader->sources)
+        source->is_done = source->is_remote = is_elsewhere(reader, source);
     if (follows && !follow(reader, error))
         return false;
     LIST_EACH (source, &reader->sources) {

@@ -269,8 +269,10 @@ static bool prepare(struct run *run, struct error *error)
         !(run->line || (run->planning.own_lease = own_lease_new(arena, error))))
         return false;
     run->console.cancel_value = console_cancel_value(run_identity_number(identity_of(run)));
-    return run->line || !run->options->detachment ||
-           (run->log_path = run_log_path(run->context, identity_of(run), error));
+    if (run->line || !run->options->detachment)
+        return true;
+    run_detach_warn(run->context, request, &run->options->command);
+    return (run->log_path = run_log_path(run->context, identity_of(run), error));
 }
 
 static bool run_to_end(struct run *run, struct error *error)
