@@ -317,9 +317,10 @@ int64_t json_integer_at(json_t *document, const char *path)
 
 const char *scratch_sql(struct scratch *scratch, const char *query)
 {
-    struct outcome outcome =
-        program_run(scratch, (struct start){.program = "sqlite3",
-                                            .arguments = ARGUMENTS(scratch->store, query)});
+    struct outcome outcome = program_run(
+        scratch,
+        (struct start){.program = "sqlite3",
+                       .arguments = ARGUMENTS("-cmd", ".timeout 30000", scratch->store, query)});
     assert_status(outcome, 0);
     return outcome.out;
 }
