@@ -288,6 +288,21 @@ static void logs_says_why_there_is_none(void **state)
     assert_contains(outcome.err, "not a plain file of yours");
 }
 
+static void large_logs_are_told_of_once_a_day(void **state)
+{
+    struct scratch *scratch = *state;
+    assert_string_equal(DETACH(scratch, "1", "true").err, "");
+    assert_status(shell(scratch, "cd .local/state/dpengine; truncate -s 2G logs/old.log; "
+                                 "touch -d '31 days ago' logs/old.log logs-measured"),
+                  0);
+    const char *notice = DETACH(scratch, "1", "true").err;
+    assert_contains(notice, "your logs take 2");
+    assert_string_equal(DETACH(scratch, "1", "true").err, "");
+    const char *advice = strchr(notice, '`') + 1;
+    assert_status(shell(scratch, text_copy(scratch->arena, advice, strcspn(advice, "`"))), 0);
+    assert_string_equal(shell(scratch, "ls .local/state/dpengine/logs | wc -l").out, "3\n");
+}
+
 static void logs_merges_the_files_of_a_log_dir(void **state)
 {
     struct scratch *scratch = *state;
@@ -403,6 +418,7 @@ int main(void)
         DETACH_TEST(a_killed_dpengine_hangs_nothing),
         DETACH_TEST(a_stranger_is_never_signalled),
         DETACH_TEST(logs_says_why_there_is_none),
+        DETACH_TEST(large_logs_are_told_of_once_a_day),
         DETACH_TEST(logs_merges_the_files_of_a_log_dir),
         DETACH_TEST(time_counts_from_the_start_and_spans_restarts),
         DETACH_TEST(a_task_may_detach_the_next_run),

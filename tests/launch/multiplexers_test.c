@@ -10,10 +10,14 @@ static void only_a_call_that_starts_a_program_counts(void **state)
         {"cd x && TERM=xterm nohup /usr/bin/tmux -L a new-session -s b 'c; d'", "tmux"},
         {"if true; then\r\n  nice -n 5 tmux \\\n send-keys -t a 'python x.py' Enter\nfi", "tmux"},
         {"id=$(tmux neww -P x)", "tmux"},
-        {"tmux", "tmux"},
+        {"bash -euo pipefail -c \"timeout 5 sh -c 'tmux new -d x'\"", "tmux"},
+        {"cat <<'END'\nit's\nEND\ntmux new x", "tmux"},
         {"screen -dmS train python x.py", "screen"},
         {"screen -S a -p 0 -X stuff 'x\\n'", "screen"},
-        {"screen python x.py -r", "screen"},
+        {"screen -L python x.py -r", "screen"},
+        {"case $TERM in tmux|screen) ;; esac; needs=(screen git)", NULL},
+        {"command -v tmux >/dev/null && command -v screen >/dev/null", NULL},
+        {"cat << END\nUse it so:\n  tmux new -s a\nEND\n", NULL},
         {"python x.py --name tmux new", NULL},
         {"python x.py; tmux display-message 'new result'", NULL},
         {"tmux -L new wait-for -S done", NULL},
@@ -29,7 +33,7 @@ static void only_a_call_that_starts_a_program_counts(void **state)
             fail_msg("%s", cases[i].key);
 }
 
-static void a_command_is_refused_and_a_script_file_gets_a_notice(void **state)
+static void a_command_or_its_script_is_refused(void **state)
 {
     struct scratch *scratch = *state;
     const char *const *refused[] = {
@@ -37,7 +41,13 @@ static void a_command_is_refused_and_a_script_file_gets_a_notice(void **state)
         ARGUMENTS("run", ON_BOX, "--gpus", "1", "--detach", "--", "bash", "-lc",
                   "cd; screen -dm x"),
         ARGUMENTS("run", ON_BOX, "job.yaml"),
+        ARGUMENTS("run", ON_BOX, "--gpus", "1", "--", "screen", "python", "x.py"),
+        ARGUMENTS("run", ON_BOX, "--gpus", "1", "--", "bash", "-e", "start"),
+        ARGUMENTS("run", ON_BOX, "--gpus", "1", "--", "./start"),
+        ARGUMENTS("run", ON_BOX, "--gpus", "1", "--", "sh", "-c", "true && ./outer.sh"),
     };
+    scratch_write(scratch, "start", "#!/usr/bin/env bash\r\ntmux new -d x\r\n");
+    scratch_write(scratch, "outer.sh", "sh start\n");
     scratch_write(scratch, "job.yaml", "name: job\njobs: [{name: w, command: tmux new -d x}]\n");
     for (size_t i = 0; i < COUNT_OF(refused); i++) {
         struct outcome outcome = program_run(scratch, (struct start){.arguments = refused[i]});
@@ -46,18 +56,18 @@ static void a_command_is_refused_and_a_script_file_gets_a_notice(void **state)
     }
     assert_null(scratch_read(scratch, scratch->store));
 
-    scratch_write(scratch, "start.sh", "if false; then tmux new -d tensorboard; fi\n");
-    struct outcome outcome =
-        DPENGINE(scratch, "run", ON_BOX, "--gpus", "1", "--", "sh", "start.sh");
-    assert_status(outcome, 0);
-    assert_contains(outcome.err, "start.sh starts a program in tmux");
+    assert_contains(DPENGINE(scratch, "run", ON_BOX, "--gpus", "1", "--", "./outer.sh").err,
+                    "the call of tmux is in \"start\"");
+
+    scratch_write(scratch, "again.sh", "[ $1 ] || sh again.sh last\n");
+    assert_status(DPENGINE(scratch, "run", ON_BOX, "--gpus", "1", "--", "sh", "again.sh"), 0);
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(only_a_call_that_starts_a_program_counts),
-        BOX_TEST(a_command_is_refused_and_a_script_file_gets_a_notice),
+        BOX_TEST(a_command_or_its_script_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -10,10 +10,11 @@
 #include "engine/request.h"
 #include "workflow/context.h"
 
-// "tmux" or "screen" if the shell script has one of them start a program; otherwise NULL.
+// "tmux" or "screen" if the shell script has one of them start a program; otherwise NULL. It
+// reads no file.
 const char *multiplexer_in_script(struct arena *arena, const char *script);
-// Fails for a job whose command does so. A script file that does gets a notice, since that line
-// may never be reached. `given` is what followed "--".
+// Fails for a job whose command does so, or runs a shell script that does. `given` is what followed
+// "--".
 bool multiplexers_check(const struct context *context, const struct request *request,
                         const struct strings *given, struct error *error);
 // What to tell the user if a task has left this process behind; NULL unless it is such a server.

@@ -1,5 +1,6 @@
 #include "workflow/run/run_log.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -7,10 +8,14 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/units.h"
 #include "os/folders.h"
+#include "report/escape.h"
 #include "workflow/holds/run_identity.h"
 
 #define EXTENSION ".log"
+
+enum { LARGE_BYTES = 1 << 30, MEASURE_SECONDS = 24 * 60 * 60 };
 
 static bool fail_to_keep(struct error *error, const char *place, const char *cause)
 {
@@ -32,6 +37,40 @@ static bool make_private(const char *folder, struct error *error)
            fail_to_keep(error, folder, strerror(errno));
 }
 
+static uint64_t bytes_in(const char *folder)
+{
+    DIR *listing = opendir(folder);
+    if (!listing)
+        return 0;
+    uint64_t bytes = 0;
+    struct stat status;
+    for (const struct dirent *entry; (entry = readdir(listing));)
+        if (fstatat(dirfd(listing), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0)
+            bytes += status.st_size;
+    closedir(listing);
+    return bytes;
+}
+
+// A log may be a result's only record, so only its user removes it. Sweeps leave thousands of
+// files, so they are measured once a day.
+static void tell_if_large(const struct context *context, const char *folder)
+{
+    struct arena *arena = context->arena;
+    const char *stamp = text_format(arena, "%s-measured", folder);
+    struct stat status;
+    if (stat(stamp, &status) == 0 && context->now < status.st_mtime + MEASURE_SECONDS)
+        return;
+    if (utimensat(AT_FDCWD, stamp, NULL, AT_SYMLINK_NOFOLLOW) != 0)
+        mknod(stamp, S_IFREG | S_IRUSR | S_IWUSR, 0);
+    uint64_t bytes = bytes_in(folder);
+    if (bytes >= LARGE_BYTES)
+        context_notice(
+            context,
+            "your logs take %s; to remove those older than 30 days, type `find %s/ -type "
+            "f -mtime +30 -delete`",
+            units_size(arena, bytes), escape_shell(arena, folder));
+}
+
 // Ids will not do for names, since each store has its own.
 const char *run_log_path(const struct context *context, const char *run_identity,
                          struct error *error)
@@ -41,9 +80,11 @@ const char *run_log_path(const struct context *context, const char *run_identity
         return NULL;
     }
     const char *folder = text_format(context->arena, "%s/logs", context->state_folder);
-    return make_private(folder, error) ? text_format(context->arena, "%s/%" PRIx64 EXTENSION,
-                                                     folder, run_identity_number(run_identity))
-                                       : NULL;
+    if (!make_private(folder, error))
+        return NULL;
+    tell_if_large(context, folder);
+    return text_format(context->arena, "%s/%" PRIx64 EXTENSION, folder,
+                       run_identity_number(run_identity));
 }
 
 const char *run_log_line_path(struct arena *arena, const char *path, uint32_t line)

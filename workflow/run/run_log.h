@@ -6,7 +6,8 @@
 
 #include "workflow/context.h"
 
-// Makes the folder, and fails unless it is the user's alone. The file is not made yet.
+// Makes the folder, and fails unless it is the user's alone. The file is not made yet. It gives
+// a notice if the logs there have grown large.
 const char *run_log_path(const struct context *context, const char *run_identity,
                          struct error *error);
 // That of one line of the sweep whose own log is at `path`.
