@@ -35,12 +35,12 @@ int signals_open(bool job_control, struct error *error)
     return signals;
 }
 
-void signals_die_of_interrupt(void)
+void signals_die_of(int signal)
 {
     sigset_t set;
     sigemptyset(&set);
-    sigaddset(&set, SIGINT);
-    raise(SIGINT);
+    sigaddset(&set, signal);
+    raise(signal);
     sigprocmask(SIG_UNBLOCK, &set, NULL);
 }
 
@@ -58,28 +58,25 @@ bool signals_next(int signals, struct caught *caught)
     return true;
 }
 
-int signals_poll(struct pollfd *files, size_t count, int milliseconds)
+void signals_hold_ends(struct held_signals *held)
 {
-    sigset_t set, before;
+    sigset_t set;
     sigemptyset(&set);
     add_unless_ignored(&set, SIGHUP);
     add_unless_ignored(&set, SIGINT);
     add_unless_ignored(&set, SIGTERM);
-    struct arena scratch = {0};
-    struct pollfd *all = NEW_ARRAY(&scratch, struct pollfd, count + 1);
-    int signals = signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC);
-    memcpy(all, files, count * sizeof *files);
-    all[count] = (struct pollfd){signals, .events = POLLIN};
-    sigprocmask(SIG_BLOCK, signals < 0 ? NULL : &set, &before);
-    poll(all, count + 1, milliseconds);
-    memcpy(files, all, count * sizeof *files);
-    struct caught caught = {0};
-    if (all[count].revents && signals_next(signals, &caught) && caught.value)
-        raise(caught.signal);
-    sigprocmask(SIG_SETMASK, &before, NULL);
-    close(signals);
-    arena_free(&scratch);
-    return caught.signal;
+    held->file = signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC);
+    if (held->file >= 0)
+        sigprocmask(SIG_BLOCK, &set, &held->mask_before);
+}
+
+void signals_release_ends(struct held_signals *held)
+{
+    if (held->file < 0)
+        return;
+    sigprocmask(SIG_SETMASK, &held->mask_before, NULL);
+    close(held->file);
+    held->file = -1;
 }
 
 bool signal_ends(int signal)

@@ -1,7 +1,6 @@
 // The signals that a run passes on to its tasks, as something to poll.
 #pragma once
 
-#include <poll.h>
 #include <signal.h>
 
 #include "base/error.h"
@@ -10,8 +9,8 @@
 // they arrive on, or -1. One that is being ignored, as under nohup, stays ignored. Without
 // `job_control`, Ctrl-Z stops this process as usual.
 int signals_open(bool job_control, struct error *error);
-// Ends this process as Ctrl-C would have.
-void signals_die_of_interrupt(void);
+// Ends this process as that signal would have, had it not been held.
+void signals_die_of(int signal);
 
 // How `cancel` reaches a run. A process that does not watch for it ignores it.
 #define CANCEL_SIGNAL SIGURG
@@ -25,8 +24,15 @@ struct caught {
 
 // False if none is waiting.
 bool signals_next(int signals, struct caught *caught);
-// As poll(), but it also returns for a signal that would have ended this process, and gives that;
-// otherwise 0. One that was queued with a value ends the process all the same.
-int signals_poll(struct pollfd *files, size_t count, int milliseconds);
 // Whether it asks a program to end.
 bool signal_ends(int signal);
+
+struct held_signals {
+    int file; // for signals_next; -1 while none are held
+    sigset_t mask_before;
+};
+
+// Until they are released, SIGHUP, SIGINT and SIGTERM wait to be read instead of ending the
+// process.
+void signals_hold_ends(struct held_signals *held);
+void signals_release_ends(struct held_signals *held);

@@ -223,7 +223,7 @@ static bool run(struct invocation *invocation, struct error *error)
     }
     // A shell leaves a loop on Ctrl-C only if its command died of that, not if it exited with 130.
     if (outcome.interrupted && outcome.status == 128 + SIGINT)
-        signals_die_of_interrupt();
+        signals_die_of(SIGINT);
     invocation->exit_status = outcome.status;
     return true;
 }

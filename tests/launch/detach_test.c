@@ -175,6 +175,17 @@ static void cancel_stops_every_process_and_starts_nothing(void **state)
                         "Run 1 (run) has already ended: cancelled.\n");
 }
 
+static void a_waiting_run_that_gets_a_signal_is_cancelled(void **state)
+{
+    struct scratch *scratch = *state;
+    DETACH(scratch, "4", HOLD);
+    struct process run = DPENGINE_START(scratch, RUN("1"), "--wait", "--", "true");
+    assert_eventually(strstr(outcomes(scratch), "waiting"));
+    kill(run.pid, SIGHUP);
+    assert_status(program_wait(scratch, run), 128 + SIGHUP);
+    assert_string_equal(outcomes(scratch), "running -, cancelled 129\n");
+}
+
 static void the_gpus_stay_held_while_a_cancelled_task_saves(void **state)
 {
     struct scratch *scratch = *state;
@@ -413,6 +424,7 @@ int main(void)
         DETACH_TEST(detached_runs_start_in_order),
         DETACH_TEST(runs_outlast_the_removal_of_their_leases),
         DETACH_TEST(cancel_stops_every_process_and_starts_nothing),
+        DETACH_TEST(a_waiting_run_that_gets_a_signal_is_cancelled),
         DETACH_TEST(the_gpus_stay_held_while_a_cancelled_task_saves),
         DETACH_TEST(a_run_is_cancelled_during_its_check),
         DETACH_TEST(a_killed_dpengine_hangs_nothing),

@@ -312,7 +312,7 @@ bool run_request(struct context *context, const struct run_options *options,
         options,
         planner_open(context, &options->plan, error),
         .planning = {.on_reserved = on_reserved, .owner = &run},
-        .waiting = {.on_queued = accept_run, .owner = &run},
+        .waiting = {.records_signal = true, .on_queued = accept_run, .owner = &run},
         .failure.arena = context->arena,
     };
     if (!run.planner)

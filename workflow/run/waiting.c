@@ -2,11 +2,13 @@
 
 #include <limits.h>
 #include <poll.h>
+#include <string.h>
 
 #include "base/units.h"
 #include "os/clock.h"
 #include "workflow/holds/own_lease.h"
 #include "workflow/holds/queue_wait.h"
+#include "workflow/plan/acceptance.h"
 #include "workflow/plan/queueing.h"
 
 // For how long a run that waits believes that a host is in its way, or that a GPU has a fault.
@@ -15,6 +17,7 @@ enum { DOUBT_SECONDS = 60 };
 static bool place_once(struct waiting *waiting, bool will_retry, struct placement *placement,
                        struct error *error)
 {
+    signals_release_ends(&waiting->signals); // a check may hang
     context_update_time(waiting->context);
     waiting->planning->will_retry = will_retry;
     waiting->planning->is_quiet = waiting->is_quiet;
@@ -29,13 +32,37 @@ static const char *runs_ahead(const struct waiting *waiting)
                  : NULL;
 }
 
-// False once the run has waited as long as it may.
-static bool sleep_until_turn(const struct waiting *waiting, struct queue_wait *wait)
+static void hold_signals(struct waiting *waiting)
 {
+    if (waiting->records_signal && waiting->signals.file < 0)
+        signals_hold_ends(&waiting->signals);
+}
+
+static void end_if_signalled(struct waiting *waiting)
+{
+    struct caught caught;
+    if (!signals_next(waiting->signals.file, &caught))
+        return;
+    signals_release_ends(&waiting->signals);
+    if (!caught.value) // `cancel` sends one, and has recorded the end itself
+        planner_end_waiting(
+            waiting->planner, waiting->planning, RUN_WAS_CANCELLED, 128 + caught.signal,
+            text_format(waiting->context->arena, "it had a signal while it waited: %s",
+                        strsignal(caught.signal)));
+    signals_die_of(caught.signal);
+}
+
+// False once the run has waited as long as it may.
+static bool sleep_until_turn(struct waiting *waiting, struct queue_wait *wait)
+{
+    hold_signals(waiting);
     for (double left; (left = waiting->until - clock_seconds()) > 0;) {
         struct pollfd watched[] = {{queue_wait_descriptor(wait), POLLIN, 0},
-                                   {planner_boxes_descriptor(waiting->planner), POLLIN, 0}};
+                                   {planner_boxes_descriptor(waiting->planner), POLLIN, 0},
+                                   {waiting->signals.file, POLLIN, 0}};
         poll(watched, COUNT_OF(watched), (int)MIN(left * 1000 + 1, INT_MAX));
+        if (watched[2].revents)
+            end_if_signalled(waiting);
         if ((watched[0].revents && queue_wait_is_turn(wait)) ||
             (watched[1].revents && planner_boxes_have_news(waiting->planner)))
             return true;
@@ -75,6 +102,7 @@ static bool place_when_there_is_room(struct waiting *waiting, struct placement *
         return true;
     if (error->status != STATUS_NO_PLAN || !planner_could_ever_fit(waiting->planner))
         return false;
+    hold_signals(waiting);
     const char *ahead = runs_ahead(waiting);
     if (!waiting->is_quiet)
         context_notice(waiting->context, "waiting for room%s%s", ahead ? ", behind " : "",
@@ -94,7 +122,10 @@ static bool place_when_there_is_room(struct waiting *waiting, struct placement *
 bool waiting_place(struct waiting *waiting, struct placement *placement, struct error *error)
 {
     bool waits = waiting->planning->own_lease && waiting->seconds;
-    if (waits && place_when_there_is_room(waiting, placement, error))
+    waiting->signals.file = -1;
+    bool placed = waits && place_when_there_is_room(waiting, placement, error);
+    signals_release_ends(&waiting->signals);
+    if (placed)
         return true;
     if (waits && error->status != STATUS_NO_PLAN)
         return false;
