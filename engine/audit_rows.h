@@ -16,7 +16,7 @@ struct placement_row {
     uint64_t cost;
     uint32_t ranks, hosts, spares; // `hosts` have ranks
     uint64_t gpu_shares;           // the GPUs that it holds, its spares' too, in thousandths
-    bool is_held_plan, running;
+    bool is_held_plan, running, is_example;
     int64_t run_id; // the next fields are of that run, and of its last attempt on this placement
     uint32_t attempt;
     const char *command, *outcome, *first_failed_task;

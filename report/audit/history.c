@@ -56,6 +56,7 @@ static const struct column placement_columns[] = {
     {.name = "run_id", .use = COLUMN_DATA_ONLY},
     {.name = "outcome", .use = COLUMN_DATA_ONLY},
     {.name = "spares", .use = COLUMN_DATA_ONLY},
+    {.name = "example", .use = COLUMN_DATA_ONLY},
     {.name = "state", .use = COLUMN_TABLE_ONLY, .least_width = 20},
     {COMMAND_COLUMN, .use = COLUMN_TABLE_ONLY},
     {0},
@@ -108,6 +109,7 @@ static void add_placement(struct rows *rows, const struct placement_row *placeme
         cell_integer_unless(placement->run_id, 0),
         cell_text(placement->outcome),
         cell_integer(placement->spares),
+        cell_integer(placement->is_example),
         state_of(&arena, placement, brief),
         cell_text(placement->command),
     };

@@ -33,6 +33,7 @@ struct placement_row placement_row_at(struct store *store, sqlite3_stmt *query)
         .attempt = (uint32_t)sql_integer_at(query, 25),
         .spares = (uint32_t)sql_integer_at(query, 26),
         .outcome = sql_text_at(store, query, 27),
+        .is_example = sql_integer_at(query, 28),
     };
     // The run of a placement that was replaced has gone on without it.
     row.running &= !text_equal(row.end_reason, "replaced");

@@ -9,7 +9,7 @@
     "SELECT p.id, replaced, p.name, p.user, " JOB_ID_OF("p.allocation") ", created_at," \
     " p.expires_at, p.ended_at, end_reason, cost, ranks, hosts, gpu_shares, held_plan, " of_run \
     ", request, cluster, p.machine, visibility, version, p.run, p.machine_id, p.attempt, spares, " \
-    outcome " FROM placement p LEFT JOIN hold h ON h.id = p.id"
+    outcome ", is_example FROM placement p LEFT JOIN hold h ON h.id = p.id"
 #define SELECT_PLACEMENTS \
     SELECT_PLACEMENT_COLUMNS("identity NOT NULL, command, first_failed_task, a.exit_status", \
                              "a.outcome") \

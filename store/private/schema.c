@@ -113,7 +113,7 @@ static const char *const statements[] = {
     " replaced AS replaced_id, ranks, hosts, gpu_shares / 1000.0 AS gpus,"
     " (SELECT command FROM run WHERE run.id = p.run) AS command, machine,"
     " visibility, version, cluster AS cluster_id, run AS run_id, " OF_ATTEMPT("outcome") ","
-    " coalesce(spares, 0) AS spares"
+    " coalesce(spares, 0) AS spares, coalesce(is_example, 0) AS example"
     " FROM (SELECT *, (SELECT h.expires_at FROM hold h WHERE h.id = p.id AND state = 'idle'"
     " AND h.expires_at <= (julianday('now') - 2440587.5) * 86400000) AS expired_at"
     " FROM placement p) p",

@@ -74,7 +74,8 @@ static const char widen_format_2[] =
     "ALTER TABLE run ADD log TEXT; ALTER TABLE run ADD sweep INT; ALTER TABLE run ADD line INT;"
     "ALTER TABLE run ADD started_at INT; ALTER TABLE run ADD outcome TEXT;"
     "ALTER TABLE run ADD exit_status INT; ALTER TABLE run ADD reason TEXT;"
-    "ALTER TABLE run ADD placement INT; ALTER TABLE run ADD cancelled_by TEXT";
+    "ALTER TABLE run ADD placement INT; ALTER TABLE run ADD cancelled_by TEXT;"
+    "DROP VIEW IF EXISTS placements";
 
 #define OF_LAST_ATTEMPT "FROM attempt WHERE attempt.run = run.id ORDER BY number DESC LIMIT 1"
 

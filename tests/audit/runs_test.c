@@ -218,6 +218,7 @@ static void usage_gives_a_moment_in_decimals_and_leaves_out_examples(void **stat
     assert_contains(DPENGINE(scratch, "history", "--usage").out, "1      <0.01\n");
     assert_contains(DPENGINE(scratch, "history", "--usage", "-o", "csv").out, "ann,1,0.000004\n");
     assert_string_equal(scratch_sql(scratch, "SELECT sum(jobs) FROM demand"), "1\n");
+    assert_string_equal(scratch_sql(scratch, "SELECT example FROM placements"), "0\n1\n");
     const char *first_job = strstr(DPENGINE(scratch, "history", "--trace").out, "\na,");
     assert_null(strstr(first_job + 1, "\na,"));
 }

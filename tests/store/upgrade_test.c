@@ -281,6 +281,13 @@ static void format_2_lists_its_failures_and_is_left_alone(void **state)
     assert_string_equal(checksum(scratch), before);
 }
 
+static void a_users_own_view_survives_format_2(void **state)
+{
+    scratch_sql(*state, "CREATE VIEW mine AS SELECT count(*) FROM placements");
+    upgrade(*state);
+    assert_string_equal(scratch_sql(*state, "SELECT * FROM mine"), "4\n");
+}
+
 static void a_users_view_called_runs_is_not_taken_for_ours(void **state)
 {
     scratch_sql(*state, "CREATE VIEW runs AS SELECT * FROM attempts");
@@ -305,6 +312,7 @@ int main(void)
         UPGRADE_TEST(many_processes_may_upgrade_at_once),
         FORMAT_2_TEST(runs_of_format_2_end_as_their_last_attempts_did),
         FORMAT_2_TEST(format_2_lists_its_failures_and_is_left_alone),
+        FORMAT_2_TEST(a_users_own_view_survives_format_2),
         FORMAT_2_TEST(a_users_view_called_runs_is_not_taken_for_ours),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
