@@ -19,6 +19,18 @@ static void last_lines_are_utf8_and_hold_no_secret_that_the_task_was_given(void 
                         "bad <withheld>, <withheld>, \uFFFD in /folder\n\n");
 }
 
+static void last_lines_hold_no_value_of_the_env_option(void **state)
+{
+    struct scratch *scratch = *state;
+    standin_present(scratch, TWO_GPUS);
+    scratch_setenv(scratch, "NAMED", "inherited");
+    assert_status(RUN_ON_GPUS(scratch, "1", "--hang-after=1h", "--env", "NAMED", "--env",
+                              "TYPED=typed-out", "--", "sh", "-c", "echo $NAMED, $TYPED; exit 1"),
+                  1);
+    assert_string_equal(scratch_sql(scratch, "select last_lines from attempts"),
+                        "<withheld>, <withheld>\n\n");
+}
+
 static void no_gpu_is_drained_when_the_host_shows_none(void **state)
 {
     struct scratch *scratch = *state;
@@ -70,6 +82,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         BOX_TEST(last_lines_are_utf8_and_hold_no_secret_that_the_task_was_given),
+        BOX_TEST(last_lines_hold_no_value_of_the_env_option),
         BOX_TEST(no_gpu_is_drained_when_the_host_shows_none),
         BOX_TEST(a_signal_between_attempts_starts_nothing),
         BOX_TEST(the_evidence_from_pairs_is_stored),

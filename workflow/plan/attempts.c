@@ -28,6 +28,11 @@ static struct strings secrets_of_tasks(struct arena *arena, const struct planner
         }
     }
     secrets_find(arena, &planner->run->given_command, &secrets);
+    LIST_EACH (given, &planner->run->given_env) {
+        const char *equals = strchr(*given, '='), *value = equals ? equals + 1 : getenv(*given);
+        if (value)
+            LIST_ADD(arena, &secrets, value);
+    }
     for (char **variable = environ; *variable; variable++)
         secrets_find(arena, &(struct strings){(const char *[]){*variable}, 1, 0}, &secrets);
     return secrets;

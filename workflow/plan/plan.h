@@ -34,6 +34,7 @@ struct plan_run {
     int64_t id;                   // that of its first placement; 0 until it has one
     const char *command;          // for the record
     struct strings given_command; // after --, with its secrets
+    struct strings given_env;     // NAME or NAME=VALUE, from each --env
     struct device_list avoided;   // GPUs, or with NO_GPU hosts, that it is not to use
     // It waits for room. A refusal then puts it in the queue, and is neither explained nor
     // recorded.

@@ -259,6 +259,7 @@ static bool prepare(struct run *run, struct error *error)
     run->planning.on_drain = on_drain;
     run->planning.context = run;
     run->planning.given_command = run->options->command;
+    run->planning.given_env = run->options->env;
     if (!orders_check_given(&run->options->env, request->framework, error))
         return false;
     if (run->options->plan.dry_run)
