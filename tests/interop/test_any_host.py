@@ -3,6 +3,7 @@
 import os
 import random
 import signal
+import sys
 import time
 from pathlib import Path
 
@@ -135,6 +136,14 @@ class AnyHost:
         terminal.expect(r"\(Pdb\) ")
         terminal.type("p loss*7\rc\r")
         terminal.expect(rf"(?s)42.*done.*{PROMPT}")
+
+    def test_a_progress_bar_fills_the_window(self):
+        terminal = self.terminal()
+        (self.folder / "bar.py").write_text("import tqdm\nfor _ in tqdm.trange(9): pass")
+        for ending in "", ">log":
+            shown = terminal.call(f"{RUN} {sys.executable} bar.py {ending}")
+            last = shown.removesuffix("\r\n").rpartition("\r")[2]
+            self.assertEqual((last[:5], len(last)), ("100%|", 99))
 
     def test_a_password_is_read_from_the_terminal_beside_piped_input(self):
         terminal = self.terminal()

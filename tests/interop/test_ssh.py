@@ -270,9 +270,14 @@ class PyTorchBySsh(Interop):
         for host in "n0", "n1":
             self.call("on", host, f"mount --bind {names} /etc/hosts")
             self.addCleanup(self.call, "on", host, "umount /etc/hosts")
-        cluster = {"launcher": "ssh", "hosts": [{"names": "n[0-1]", "gpus": {"count": 0}}]}
         job = {"name": "w", "device": "cpu", "tasks": 2, "max_tasks_per_host": 1}
-        self.request(job, cluster=cluster)
         (self.folder / "sum.py").write_text(GLOO_SUM)
-        output = self.call(DPENGINE, "run", "job.yaml", "--", PYTHON, "sum.py")
-        self.assertEqual(sorted(output.splitlines()), ["[w:0] n0 3", "[w:1] n1 3"])
+        run = [DPENGINE, "run", "job.yaml", "--", PYTHON, "sum.py"]
+        for first in "login", "n0":
+            hosts = [{"names": f"{first},n1", "gpus": {"count": 0}}]
+            self.request(job, cluster={"launcher": "ssh", "hosts": hosts})
+            lines = sorted(self.call(*run).splitlines())
+            self.assertEqual(lines, [f"[w:0] {first} 3", "[w:1] n1 3"])
+        self.env["GLOO_SOCKET_IFNAME"] = ""  # so Gloo chooses
+        self.call(*run, status=1)
+        self.assertIn("127.0.1.1", self.errors)
