@@ -13,6 +13,9 @@ function rangesOf(numbers) {
   return starts.map((start, i) => (start === ends[i] ? start : `${start}-${ends[i]}`)).join(", ");
 }
 
+// "NVIDIA GeForce RTX 4090" is "RTX 4090", and an instance is known by its profile.
+const shortModel = (model) => model?.replace(/^.* (?=MIG )|^(NVIDIA |GeForce |Tesla |Quadro )+/, "");
+
 function nvlinkPeers(host, physical) {
   return host.nvlinks.flatMap(([a, b]) => (a === physical ? [b] : b === physical ? [a] : []));
 }
@@ -32,13 +35,16 @@ function drawNvlinks(host) {
     const island = host.gpus[link[0]].island;
     (linksOfIsland.get(island) ?? linksOfIsland.set(island, []).get(island)).push(link);
   }
-  [...linksOfIsland.values()].forEach((links, island) => {
+  const lastRows = []; // of the islands so far
+  linksOfIsland.forEach((links) => {
     const members = [...new Set(links.flatMap(([a, b]) => [a, b]))];
     const lanes = links[0][2];
     const isSwitched =
       links.length === (members.length * (members.length - 1)) / 2 &&
       links.every((link) => link[2] === lanes);
-    const x = BOX_MARGIN - 14 - 9 * (island % 5);
+    const crossed = lastRows.filter((last) => last > members[0]).length;
+    lastRows.push(members.at(-1));
+    const x = BOX_MARGIN - 14 - 9 * (crossed % 5);
     const stubs = members.map((member) => `M${x} ${y(member)}H${BOX_MARGIN}`).join("");
     if (isSwitched) return draw(`M${x} ${y(members[0])}V${y(members.at(-1))}${stubs}`, lanes);
     for (const [a, b, lanesOfPair] of links) {
@@ -101,17 +107,21 @@ function buildBoxRow(model, slot, mark) {
   const peers = gpu ? nvlinkPeers(host, physical) : [];
   const facts = [
     gpu?.memory,
-    gpu?.mig_parent >= 0 && `MIG instance of GPU ${gpu.mig_parent}`,
+    gpu?.mig_parent >= 0 && `part of GPU ${gpu.mig_parent}`,
     peers.length && `NVLink to ${rangesOf(peers)}`,
   ];
   const name = (user) => element("span", coloured(user), user.text, share(user));
   const names = element("span.users", ...namedUsers(model, users).map(name));
   const bar = gpu && element("span.bar", ...users.filter((user) => user.share).map(part));
-  names.title = names.textContent;
+  const said = aside(facts.filter(Boolean).join(" · "));
+  const what = element("span.facts", element("span", shortModel(gpu?.model)), said);
+  // Both are cut short on a narrow screen.
+  what.title = [gpu?.model, said.textContent].filter(Boolean).join("\n");
+  names.title = Array.from(names.children, (node) => node.textContent).join("\n");
   const row = element(
     "div.gpu",
     element("b.index", gpu ? `GPU ${physical}` : "CPU"),
-    element("span.facts", element("span", gpu?.model), aside(facts.filter(Boolean).join(" · "))),
+    what,
     element("span.use", bar, names),
   );
   row.classList.toggle("troubled", isTroubled(model.checks.get(slot)));

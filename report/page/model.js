@@ -143,7 +143,10 @@ class Model {
     const isOtherGpu = (slot) =>
       this.firstAssignmentOfSlot[slot] === NONE &&
       slot !== this.hosts[this.hostOfSlot[slot]].cpuSlot;
-    return [...new Set(this.states.filter((_, slot) => isOtherGpu(slot)))].sort();
+    const states = new Set(this.states.filter((_, slot) => isOtherGpu(slot)));
+    // A box's bars also show others' shares of the plan's own GPUs.
+    if (this.hasBoxes && this.shares.some(Boolean)) states.add(HELD);
+    return [...states].sort();
   }
 
   slotsOf(job) {

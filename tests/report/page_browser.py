@@ -131,7 +131,7 @@ class Page(unittest.TestCase):
         self.assertEqual(self.lit(), groups)
 
     def test_one_box_shows_indices_models_shares_and_nvlinks(self):
-        gpus = {"count": 4, "model": ["L40S", "A100", "T4", "A100"], "nvlink": [[1, 3]]}
+        gpus = {"count": 4, "model": ["L40S", "A100", "Tesla T4", "A100"], "nvlink": [[1, 3]]}
         on = {"hosts": [{"names": "box", "gpus": gpus | {"memory": "16GiB"}}]}
         self.plan(on, {"name": "other", "model": "L40S", "share": 0.25}, name="other")
         self.dpengine("drain", "box:2", "--reason", "fan")
@@ -148,6 +148,7 @@ class Page(unittest.TestCase):
                 ["GPU 3", "A100", "16GiB · NVLink to 1", "train rank 1"],
             ],
         )
+        self.assertIn("held", self.text("#legend"))
         widths = self.each(".gpu:first-child .bar > *", "node.offsetWidth")
         self.assertEqual([round(8 * width / sum(widths)) for width in widths], [1, 1, 2, 4])
         rows = self.each(".gpu", "node.getBoundingClientRect().toJSON()")
