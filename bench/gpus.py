@@ -8,6 +8,7 @@ import json
 import multiprocessing
 import os
 import select
+import statistics
 import struct
 import subprocess
 import sys
@@ -22,7 +23,8 @@ TESTBED = Path(os.environ["TESTBED"])
 HOSTS = [f"n{number}" for number in range(10)]
 SLOWEST = HOSTS[-1]
 ROUND_TRIPS_MS = (0, 20, 100)
-WATCH_SECONDS = 20
+ROUNDS = 5
+WATCH_SECONDS = 5
 SHARING = "ControlMaster auto\nControlPath ~/.ssh/%h.socket\nControlPersist 600\n"
 
 
@@ -81,12 +83,23 @@ def cost_of_tree(pid: int) -> tuple[float, float]:
 def watching(command: Command, env: dict[str, str]) -> list[float]:
     """CPU milliseconds for each refresh, and MiB, of a command that refreshes every second."""
     with subprocess.Popen(command, env=os.environ | env, stdout=subprocess.DEVNULL) as watch:
-        time.sleep(4)
+        time.sleep(3)
         before, _ = cost_of_tree(watch.pid)
         time.sleep(WATCH_SECONDS)
         after, memory = cost_of_tree(watch.pid)
         watch.terminate()
     return [(after - before) / WATCH_SECONDS, memory]
+
+
+def in_turns(commands: list[Command], env: dict[str, str]) -> list[float]:
+    """Median milliseconds of each. They take turns, so that other work slows all alike."""
+    times: list[list[float]] = [[] for _ in commands]
+    for _ in range(1 + ROUNDS):
+        for command, own in zip(commands, times, strict=True):
+            began = time.perf_counter()
+            output(command, env)
+            own.append(1000 * (time.perf_counter() - began))
+    return [statistics.median(own[1:]) for own in times]
 
 
 def one_box(program: str, env: dict[str, str]) -> None:
@@ -96,7 +109,7 @@ def one_box(program: str, env: dict[str, str]) -> None:
         ("gpustat", [gpustat, "--show-cmd", "--show-user"], "--interval=1"),
     ]
     rows = [
-        [name, measure(command, env=env).wall_ms, *watching([*command, watch], env)]
+        [name, measure(command, env=env, runs=ROUNDS).wall_ms, *watching([*command, watch], env)]
         for name, command, watch in tools
     ]
     header = ["Command", "Once, ms", "Watching, CPU ms a refresh", "Watching, MiB"]
@@ -104,19 +117,18 @@ def one_box(program: str, env: dict[str, str]) -> None:
 
 
 def pool(program: str, env: dict[str, str]) -> None:
+    # It changes Ethernet addresses, so it comes before any host has learnt one.
+    cable = lay_slow_cable()
     answers = json.loads(output([program, "gpus", "-o", "json"], env))
     if [row["utilisation"] for row in answers] != ([90] * 4 + [0] * 4) * len(HOSTS):
         raise RuntimeError(f"not every box answered: {answers}")
     all_at_once = ["sh", "-c", " ".join(f"ssh {host} true &" for host in HOSTS) + " wait"]
-    cable = lay_slow_cable()
+    commands: list[Command] = [["ssh", SLOWEST, "true"], all_at_once, [program, "gpus"]]
     rows = []
     for connections, settings in (("fresh", ""), ("shared", SHARING)):
         (TESTBED / "home/root/.ssh/config").write_text(settings)
         for cable.value in ROUND_TRIPS_MS:
-            one, ten, ours = (
-                measure(command, env=env, runs=7).wall_ms
-                for command in (["ssh", SLOWEST, "true"], all_at_once, [program, "gpus"])
-            )
+            one, ten, ours = in_turns(commands, env)
             rows.append([connections, cable.value, one, ten, ours, ours / one, ours / ten])
     header = ["Connections", "Slowest link, ms", "One ssh, ms", "Ten at once, ms", "gpus, ms"]
     print_table("A pool of 10 boxes", [*header, "÷ one (target 1.5)", "÷ ten"], rows)

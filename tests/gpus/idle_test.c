@@ -116,6 +116,16 @@ static void another_users_look_of_hours_ago_counts(void **state)
                     100);
 }
 
+static void a_look_that_has_overtaken_this_one_counts(void **state)
+{
+    struct scratch *scratch = *state;
+    scratch_write(
+        scratch, "dpengine-looks.4242",
+        text_format(scratch->arena, "{\"%s\": {\"at\": %jd, \"seen\": %d, \"estimated\": %d}}",
+                    standin_uuid(scratch, 0), (intmax_t)clock_now_ms() + 4000, HOUR, HOUR));
+    assert_in_range(idle_of(scratch, "", "idle_for"), 3600, 3620);
+}
+
 static void a_link_under_its_files_name_is_not_followed(void **state)
 {
     struct scratch *scratch = *state;
@@ -132,6 +142,7 @@ int main(void)
         cmocka_unit_test(a_gap_is_seen_estimated_or_lost),
         SCRATCH_TEST(a_first_look_has_only_the_drivers_records),
         SCRATCH_TEST(another_users_look_of_hours_ago_counts),
+        SCRATCH_TEST(a_look_that_has_overtaken_this_one_counts),
         SCRATCH_TEST(a_link_under_its_files_name_is_not_followed),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

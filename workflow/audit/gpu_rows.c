@@ -102,12 +102,12 @@ static void add_stored(struct box_reader *reader, struct gpu_row *row, const str
         if (reader->facts->survey && (holder_like(row, hold) || hold->state == HOLD_RUNNING))
             continue;
         add_user(reader, row,
-                 (struct gpu_user){hold->state == HOLD_RUNNING ? GPU_ROW_RUNNING : GPU_ROW_HELD,
-                                   hold->user, hold->name, on_host->command, hold->id,
-                                   use.several_holders ? on_host->mean_share : use.share,
-                                   .held_for = MAX(now - hold->since, 0),
-                                   .seconds_left =
-                                       hold->expires_at ? MAX(hold->expires_at - now, 1) : 0});
+                 (struct gpu_user){
+                     hold->state == HOLD_RUNNING ? GPU_ROW_RUNNING : GPU_ROW_HELD, hold->user,
+                     hold->name, on_host->command, hold->run_id ? hold->run_id : hold->id,
+                     use.several_holders ? on_host->mean_share : use.share,
+                     .held_for = MAX(now - hold->since, 0),
+                     .seconds_left = hold->expires_at ? MAX(hold->expires_at - now, 1) : 0});
     }
 }
 

@@ -15,6 +15,7 @@
 enum {
     NO_TIME_FOR_A_PROCESS_MS = 5000, // to start CUDA, do real work and end
     SHORT_GAP_MS = 130000,           // as between the runs of a cron job
+    OVERTAKING_MS = 5000,
 };
 
 // Idle power drifts with temperature. Work at a GPU's usual power for 1% of the time exceeds this.
@@ -139,11 +140,12 @@ struct idle_time *idle_times_update(struct arena *arena, const struct machine *m
     if (!gpus->count)
         return times;
     struct gpu_look *last = NEW_ARRAY(arena, struct gpu_look, gpus->count);
-    read_looks(arena, gpus, now, last);
+    // Another look may have overtaken this one, and it alone has the time that was added up.
+    read_looks(arena, gpus, now + OVERTAKING_MS, last);
     json_t *all = json_object();
     for (uint32_t i = 0; i < gpus->count; i++) {
         struct gpu_look look =
-            gpu_look_next(last[i].at ? &last[i] : NULL, &machine->states[i], now);
+            gpu_look_next(last[i].at ? &last[i] : NULL, &machine->states[i], MAX(now, last[i].at));
         times[i] = look.idle;
         if (gpus->gpus[i].uuid)
             json_object_set_new(all, gpus->gpus[i].uuid,
