@@ -255,6 +255,8 @@ void summary_print_run(struct arena *arena, const struct terminal *terminal,
     size_t count = suggest_for_run(arena, run, next);
     if (run->state == RUN_IS_WAITING)
         next[count++] = (struct next_command){"status", "see what it waits for"};
+    if (run->state == RUN_WAS_NOT_PLACED)
+        next[count++] = (struct next_command){"history --events", "see its refusal in full"};
     print_next(&screen, next, count, db);
 }
 

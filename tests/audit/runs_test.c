@@ -114,6 +114,7 @@ static void a_run_with_no_placement_is_shown_too(void **state)
     assert_status(export, 2);
     assert_contains(export.err, "run 6 (grid) is waiting for room");
     assert_contains(DPENGINE(*state, "show", "8").err, "there is no placement 8");
+    assert_contains(DPENGINE(*state, "show", "5").out, "dpengine history --events");
     assert_contains(DPENGINE(*state, "show", "6", "-o", "csv").err, "add --run");
     assert_contains(DPENGINE(*state, "history").err, "--runs lists those too");
     assert_string_equal(DPENGINE(*state, "history", "--limit", "1").err, "");
