@@ -221,15 +221,35 @@ static int *new_shared_int(void)
     return next++;
 }
 
-static int start_by_fork(struct child *child, const struct child_setup *setup)
+bool child_is_system_program(const char *path)
 {
-    if (!(child->load_error = new_shared_int()) || (child->pid = fork()) < 0)
+    path += strncmp(path, "/usr/", strlen("/usr/")) == 0 ? strlen("/usr") : 0;
+    return strncmp(path, "/bin/", strlen("/bin/")) == 0;
+}
+
+static _Noreturn void load_or_exit(const struct child *child, const struct child_setup *setup)
+{
+    load_program(child, setup);
+    *child->load_error = errno;
+    _exit(SHELL_NOT_FOUND);
+}
+
+// If the file system of the system's own programs hangs, so does this process. So those are worth
+// waiting for, which saves copying it.
+static int start_in_background(struct child *child, const struct child_setup *setup)
+{
+    if (!(child->load_error = new_shared_int()))
         return errno;
-    if (child->pid == 0) {
-        load_program(child, setup);
-        *child->load_error = errno;
-        _exit(SHELL_NOT_FOUND);
-    }
+    char **own_environment = environ;
+    bool waits = child_is_system_program(child->program ? child->program : setup->arguments[0]);
+    // NOLINTBEGIN(clang-analyzer-unix.Vfork): as in start_by_vfork
+    pid_t pid = waits ? vfork() : fork();
+    if (pid == 0)
+        load_or_exit(child, setup);
+    // NOLINTEND(clang-analyzer-unix.Vfork)
+    environ = own_environment;
+    if ((child->pid = pid) < 0)
+        return errno;
     // The child does this too, but may not have yet when its group is first signalled.
     if (child->own_group && !child->own_session)
         setpgid(child->pid, child->pid);
@@ -249,7 +269,7 @@ bool child_start(struct child *child, struct error *error)
             cause = errno ? errno : EIO;
     }
     if (!cause)
-        cause = (child->loads_in_background ? start_by_fork : start_by_vfork)(child, &setup);
+        cause = (child->loads_in_background ? start_in_background : start_by_vfork)(child, &setup);
     for (int stream = 0; stream < CHILD_STREAMS; stream++)
         if (setup.files[stream] >= 0)
             close(setup.files[stream]);

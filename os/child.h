@@ -92,6 +92,8 @@ void child_add_words(struct arena *arena, struct child *child, const char *const
 void child_set_variable(struct arena *arena, struct child *child, const char *name,
                         const char *value);
 
+// Whether the path is in /bin or /usr/bin.
+bool child_is_system_program(const char *path);
 // If it fails, the child is CHILD_NOT_STARTED and has no pipes.
 bool child_start(struct child *child, struct error *error);
 

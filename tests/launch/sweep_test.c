@@ -216,6 +216,19 @@ static void output_is_labelled_and_lines_mean_what_they_do_in_bash(void **state)
     assert_string_equal(DPENGINE(scratch, "logs", "1").out, "\r1%\r2%\r3%\n\na\r\nb");
 }
 
+static void a_plain_line_finds_the_program_that_bash_would(void **state)
+{
+    struct scratch *scratch = *state;
+    scratch_write(scratch, "lines.txt", "basename  /a/b\n");
+    scratch_write(scratch, "basename", "[[ $1 ]] && echo mine\n");
+    assert_status(shell(scratch, "chmod +x basename"), 0);
+    assert_string_equal(DPENGINE(scratch, EACH("--gpus", "0")).out, "[line 1] b\n");
+    assert_string_equal(DPENGINE(scratch, EACH("--gpus", "0", "--env", "PATH=.")).out,
+                        "[line 1] mine\n");
+    assert_string_equal(scratch_sql(scratch, "SELECT DISTINCT command FROM runs"),
+                        "basename  /a/b\n");
+}
+
 static void what_is_wrong_with_every_line_accepts_none(void **state)
 {
     struct scratch *scratch = *state;
@@ -259,6 +272,7 @@ int main(void)
         BOX_TEST(a_detached_sweep_of_a_request_restarts_its_lines),
         BOX_TEST(each_line_is_checked_and_a_bad_gpu_is_never_used),
         BOX_TEST(output_is_labelled_and_lines_mean_what_they_do_in_bash),
+        BOX_TEST(a_plain_line_finds_the_program_that_bash_would),
         BOX_TEST(what_is_wrong_with_every_line_accepts_none),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -8,14 +8,21 @@
 
 #include "os/child.h"
 
-bool program_is_in_path(struct arena *arena, const char *name)
+const char *program_find(struct arena *arena, const char *name)
 {
     const char *path = getenv("PATH");
     char *rest = text_format(arena, "%s", path ? path : "/bin:/usr/bin");
-    for (const char *folder; (folder = strsep(&rest, ":"));)
-        if (access(text_format(arena, "%s/%s", *folder ? folder : ".", name), X_OK) == 0)
-            return true;
-    return false;
+    for (const char *folder; (folder = strsep(&rest, ":"));) {
+        const char *file = text_format(arena, "%s/%s", *folder ? folder : ".", name);
+        if (access(file, X_OK) == 0)
+            return file;
+    }
+    return NULL;
+}
+
+bool program_is_in_path(struct arena *arena, const char *name)
+{
+    return program_find(arena, name);
 }
 
 const char *program_own_path(struct arena *arena, struct error *error)

@@ -3,6 +3,8 @@
 
 #include "base/error.h"
 
+// Its file, or NULL if no folder of PATH has it.
+const char *program_find(struct arena *arena, const char *name);
 bool program_is_in_path(struct arena *arena, const char *name);
 // This program's file, by a name that another host can use.
 const char *program_own_path(struct arena *arena, struct error *error);

@@ -29,6 +29,7 @@ struct slot_state {
     struct own_lease *ended_lease; // of the last line, until its end is recorded
 
     struct run_line line;
+    const char *command;
     bool has_devices, may_start, takes_room;
 };
 
@@ -154,6 +155,8 @@ static bool on_placed(void *context, const struct placement *placement, const st
     slot->takes_room = plan_takes_room(&placement->plan);
     record_last_end(slot);
     on_reserved(slot);
+    line_command_skip_shell(slot->setup.context->arena, slot->command, &placement->plan,
+                            &slot->options.env, &slot->options.command);
     await_turn_to_start(slot);
     // That the lines go unchecked is said once.
     const struct run_listener *listener = &slot->setup.options->listener;
@@ -190,6 +193,7 @@ static struct slot_message serve_line(struct slot_state *slot, const struct slot
     struct context *context = slot->setup.context;
     struct error error = {.arena = context->arena};
     slot->has_devices = slot->may_start = false;
+    slot->command = command;
     slot->options.command = line_command(context->arena, command);
     slot->line = (struct run_line){.planner = slot->setup.planner,
                                    .own_lease = own_lease_new(context->arena, &error),
