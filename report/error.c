@@ -233,14 +233,23 @@ void report_warning(const struct terminal *terminal, const struct error *error)
     print_diagnostic(terminal, STYLE_WARNING, "warning", error);
 }
 
+// In one write, since many waiting runs may share a terminal.
 void report_notice(const struct terminal *terminal, const char *format, ...)
 {
     struct arena scratch = {0};
-    struct error_printer printer = {.terminal = terminal, .arena = &scratch};
+    char *bytes;
+    size_t length;
+    struct terminal whole = *terminal;
+    if (!(whole.file = open_memstream(&bytes, &length)))
+        out_of_memory();
+    struct error_printer printer = {.terminal = &whole, .arena = &scratch};
     va_list arguments;
     va_start(arguments, format);
-    terminal_write(terminal, STYLE_ACCENT, "note: ");
+    terminal_write(&whole, STYLE_ACCENT, "note: ");
     print_text(&printer, STYLE_PLAIN, text_vformat(&scratch, format, arguments), strlen("note: "));
     va_end(arguments);
+    fclose(whole.file);
+    fwrite(bytes, 1, length, terminal->file);
+    free(bytes);
     arena_free(&scratch);
 }

@@ -12,7 +12,12 @@
 #include "store/private/upgrade.h"
 
 // In microseconds.
-enum { LONGEST_DELAY = 20000, BRIEF_WAIT = 1000000, LONG_WAIT = 5000000, LONGEST_WAIT = 600000000 };
+enum {
+    LONGEST_DELAY = 250000,
+    BRIEF_WAIT = 1000000,
+    LONG_WAIT = 5000000,
+    LONGEST_WAIT = 600000000
+};
 
 struct store *store_new(struct arena *arena, const struct store_setup *setup)
 {
@@ -54,7 +59,8 @@ void store_close(struct store *store)
     detach(store);
 }
 
-// Delays grow, and are uneven so that many waiting planners do not wake together.
+// Delays grow, or hundreds of waiting planners would take the CPU from the one that has the lock.
+// They are uneven so that those do not wake together.
 static int wait_for_lock(void *context, int attempts)
 {
     struct store *store = context;
@@ -68,7 +74,8 @@ static int wait_for_lock(void *context, int attempts)
             store->arena, "waiting for another program to finish with %s", store->setup.path));
     }
     uint64_t jitter = mix_bits((uint64_t)getpid() << 32 | (uint32_t)attempts);
-    long delay = 100 + (long)(jitter % (uint64_t)MIN(500 * (attempts + 1L), LONGEST_DELAY));
+    long longest = MIN(500 * (attempts + 1L) + store->waited / 8, LONGEST_DELAY);
+    long delay = 100 + (long)(jitter % (uint64_t)longest);
     nanosleep(&(struct timespec){.tv_nsec = delay * 1000}, NULL);
     store->waited += delay;
     return store->waited < (store->waits_briefly ? BRIEF_WAIT : LONGEST_WAIT);
