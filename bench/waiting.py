@@ -1,9 +1,12 @@
 """The queue, with each waiting run a `run --wait` process of its own, on 8 stand-in GPUs.
 
 waiting.py PROGRAM STANDIN-FOLDER [WAITERS...]
+
+There must be at least 8 waiters, one for each GPU.
 """
 
 import os
+import resource
 import select
 import statistics
 import subprocess
@@ -27,7 +30,7 @@ class Box:
 
     def __init__(self, program: str, standin: str, folder: Path, leases: str, checks: bool):
         self.program = program
-        self.checks = [] if checks else ["--no-check"]
+        self.checks = checks
         (folder / "machine").write_text(f"gpus {GPUS} 81559 switch NVIDIA H100 80GB HBM3\n")
         os.mkfifo(folder / "gate")
         self.gate = os.open(folder / "gate", os.O_RDWR)
@@ -41,12 +44,8 @@ class Box:
         self.printed, self.printing = os.pipe()
         self.unread = b""
         self.runs: list[subprocess.Popen[bytes]] = []
-        self.cpu_plan = folder / "cpu.yaml"
-        self.cpu_plan.write_text("name: cpu\njobs: [{name: w, device: cpu}]\n")
         for gpu in range(GPUS):
-            request = folder / "held.yaml"
-            request.write_text(f"name: held{gpu}\njobs: [{{name: w}}]\n")
-            output([program, "plan", request, "--no-check"], self.env)
+            output([program, "plan", "--gpus=1", f"--name=held{gpu}", "--no-check"], self.env)
 
     def start(self, *words: str) -> subprocess.Popen[bytes]:
         return subprocess.Popen(
@@ -66,11 +65,14 @@ class Box:
             self.unread = self.unread.partition(text)[2]
         return 1000 * (time.perf_counter() - began)
 
-    def enqueue(self, command: list[str]) -> float:
+    def enqueue(self, command: list[str], count: int = 1) -> float:
+        """Starts so many runs at once, and tells how long it takes until they all wait."""
         began = time.perf_counter()
-        name = f"--name=job{len(self.runs)}"
-        self.runs.append(self.start("run", "--gpus=1", "--wait", name, *self.checks, "--", *command))
-        return self.ms_until(b"waiting for room", began)
+        options = ["--gpus=1", "--wait"] + ([] if self.checks else ["--no-check"])
+        for _ in range(count):
+            name = f"--name=job{len(self.runs)}"
+            self.runs.append(self.start("run", name, *options, "--", *command))
+        return self.ms_until(b"waiting for room", began, count)
 
     def release(self, *gpus: int) -> float:
         """From the start of `dpengine release` until as many commands have begun."""
@@ -110,10 +112,20 @@ def held_box(program: str, standin: str, checks: bool = False) -> Iterator[Box]:
             box.close()
 
 
-def cpu_ms(box: Box) -> list[float]:
-    """What each run has used so far."""
+def cpu_ms(box: Box) -> float:
+    """What the runs have used so far."""
     texts = (Path(f"/proc/{run.pid}/schedstat").read_text() for run in box.runs)
-    return [int(text.split()[0]) / 1e6 for text in texts]
+    return sum(int(text.split()[0]) for text in texts) / 1e6
+
+
+def sleeps(box: Box) -> list[int]:
+    """How often each run has gone to sleep so far."""
+    texts = (Path(f"/proc/{run.pid}/status").read_text() for run in box.runs)
+    return [int(text.partition("\nvoluntary_ctxt_switches:")[2].split()[0]) for text in texts]
+
+
+def sleeps_since(box: Box, before: list[int]) -> list[int]:
+    return [now - then for now, then in zip(sleeps(box), before, strict=True)]
 
 
 def own_kib(pid: int) -> int:
@@ -124,77 +136,81 @@ def own_kib(pid: int) -> int:
 
 
 def while_waiting(box: Box, waiters: int) -> list[object]:
-    joins = [box.enqueue(GATED) for _ in range(waiters)]
     time.sleep(3)
-    before = cpu_ms(box)
+    cpu_before, sleeps_before = cpu_ms(box), sleeps(box)
     time.sleep(IDLE_SECONDS)
-    used = [after - earlier for after, earlier in zip(cpu_ms(box), before, strict=True)]
-    plan: list[str | Path] = [box.program, "plan", box.cpu_plan, "--no-check"]
+    switches = sleeps_since(box, sleeps_before)
     return [
         waiters,
-        statistics.median(joins[-9:]),
-        sum(used),
-        sum(ms > 0 for ms in used),
+        sum(count > 0 for count in switches),
+        sum(switches),
+        cpu_ms(box) - cpu_before,
         int(statistics.median(own_kib(run.pid) for run in box.runs)),
         measure([box.program, "status"], env=box.env).wall_ms,
-        measure(plan, env=box.env).wall_ms,
     ]
 
 
 def starts(box: Box, waiters: int) -> list[object]:
     """The queue is filled again after each start."""
-    releases, ends = [], []
+    releases, ends, woken = [], [], []
     for gpu in range(GPUS):
+        before = sleeps(box)
         releases.append(box.release(gpu))
+        time.sleep(0.2)
+        woken.append(sum(count > 0 for count in sleeps_since(box, before)[gpu:]))
         box.refill(1)
     for _ in range(15):
         ends.append(box.end_runs(1))
         box.refill(1)
     return [
         waiters,
-        "no" if box.checks else "yes",
+        "yes" if box.checks else "no",
         statistics.median(ends),
         max(ends),
         statistics.median(releases),
         max(releases),
-        box.end_runs(GPUS),
+        statistics.median_high(woken),
     ]
 
 
-def emptying(box: Box, waiters: int) -> list[object]:
-    for _ in range(waiters):
-        box.enqueue(["echo", "begun"])
+def burst(box: Box, waiters: int) -> list[object]:
+    joined_ms = box.enqueue(["echo", "begun"], waiters)
     began = time.perf_counter()
-    ms = box.release(*range(GPUS))
-    ms = max(ms, box.ms_until(b"begun", began, waiters - GPUS))
-    return [waiters, ms / 1000, ms / waiters]
+    box.release(*range(GPUS))
+    emptied_ms = box.ms_until(b"begun", began, waiters - GPUS)
+    return [waiters, joined_ms / 1000, emptied_ms / 1000]
 
 
 def main(program: str, standin: str, *sizes: str) -> None:
-    counts = [int(size) for size in sizes] or [10, 100, 300, 1000]
-    waiting, starting, emptied = [], [], []
-    for waiters in counts:
+    resource.setrlimit(resource.RLIMIT_NOFILE, (1024, 1024))
+    counts = [int(size) for size in sizes]
+    waiting, starting, bursts = [], [], []
+    for waiters in counts or [10, 1000]:
         with held_box(program, standin) as box:
+            box.refill(waiters)
             waiting.append(while_waiting(box, waiters))
             starting.append(starts(box, waiters))
+    with held_box(program, standin, checks=True) as box:
+        box.refill(10)
+        starting.append(starts(box, 10))
+    for waiters in counts or [100, 300]:
         with held_box(program, standin) as box:
-            emptied.append(emptying(box, waiters))
-    for waiters in sorted({counts[0], counts[-1]}):
-        with held_box(program, standin, checks=True) as box:
-            box.refill(waiters)
-            starting.append(starts(box, waiters))
+            bursts.append(burst(box, waiters))
     print_table(
         "Milliseconds from a release to the next start (target: under 50, checks aside)",
-        ["Waiting", "Checks", "A run ends", "Worst", "`release`", "Worst", "8 runs end"],
+        ["Waiting", "Checks", "A run ends", "Worst", "`release`", "Worst", "Waiters woken"],
         starting,
     )
-    idle = f"CPU ms of all in {IDLE_SECONDS} s"
     print_table(
-        "While they wait",
-        ["Waiting", "Last joins, ms", idle, "That woke", "KiB each", "`status` ms", "`plan` ms"],
+        f"In {IDLE_SECONDS} idle seconds (target: no CPU)",
+        ["Waiting", "Woke", "Context switches", "CPU ms of all", "KiB each", "`status` ms"],
         waiting,
     )
-    print_table("Emptying a queue of `echo`s", ["Waiting", "Seconds", "ms each"], emptied)
+    print_table(
+        "Runs of `echo` that are submitted at once",
+        ["Runs", "Seconds until all wait", "Seconds from a release until all have run"],
+        bursts,
+    )
 
 
 if __name__ == "__main__":
