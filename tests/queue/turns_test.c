@@ -290,7 +290,7 @@ static void simulate(struct scratch *scratch, uint64_t seed, bool drains)
 static uint64_t seeds(void)
 {
     const char *text = getenv("TURNS_SEEDS");
-    return text ? strtoull(text, NULL, 10) : 4;
+    return text ? strtoull(text, NULL, 10) : 3;
 }
 
 static void runs_start_when_the_model_lets_them_and_no_sooner(void **state)

@@ -62,6 +62,21 @@ static void a_run_waits_only_behind_those_that_could_use_its_gpus(void **state)
     assert_string_equal(scratch_read(scratch, "order"), "small\nmodel\nmemory\nvisible\n");
 }
 
+static void status_shows_last_the_runs_that_others_pass(void **state)
+{
+    struct scratch *scratch = *state;
+    hold(scratch, "endless", "--gpus 1");
+    hold(scratch, "brief", "--gpus 3 --hold 1h");
+    queue_up(scratch, ANN, "all1", "--gpus 4");
+    queue_up(scratch, ANN, "all2", "--gpus 4");
+    struct process one = queue_up(scratch, ANN, "one", "--gpus 1");
+    const char *names = "status -o csv | grep waiting | cut -d, -f2";
+    assert_eventually(text_equal(run_as(scratch, BO, names).out, "one\nall1\nall2\n"));
+    assert_string_equal(run_as(scratch, BO, "status | grep -c 'held with no end'").out, "2\n");
+    assert_status(run_as(scratch, CY, "release brief"), 0);
+    assert_status(program_wait(scratch, one), 0);
+}
+
 static void a_run_starts_when_a_stranger_has_left_and_a_hold_has_expired(void **state)
 {
     struct scratch *scratch = *state;
@@ -96,6 +111,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         LAB_TEST(users_alternate_in_the_order_that_status_shows),
         LAB_TEST(a_run_waits_only_behind_those_that_could_use_its_gpus),
+        LAB_TEST(status_shows_last_the_runs_that_others_pass),
         LAB_TEST(a_run_starts_when_a_stranger_has_left_and_a_hold_has_expired),
         LAB_TEST(the_next_run_starts_when_the_first_is_suspended),
     };

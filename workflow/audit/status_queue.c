@@ -1,5 +1,6 @@
 #include "workflow/audit/status_queue.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 #include "engine/host_name.h"
@@ -10,9 +11,9 @@
 
 enum { NANOSECONDS = 1000000000 };
 
-// Leaves each entry the id that it has in this store, if any. Tells which runs have an entry.
-static bool *match_runs(const struct context *context, struct leases *entries,
-                        const struct run_rows *runs)
+// Leaves each entry the id that it has in this store, if any. Gives each run's entry, or NULL.
+static const struct lease **match_runs(const struct context *context, struct leases *entries,
+                                       const struct run_rows *runs)
 {
     struct arena *arena = context->arena;
     struct map index = {0};
@@ -21,7 +22,7 @@ static bool *match_runs(const struct context *context, struct leases *entries,
         if (run->identity && !run->sweep)
             map_add(arena, &index, run->identity, strlen(run->identity), run - runs->items);
     }
-    bool *has_entry = NEW_ARRAY(arena, bool, runs->count);
+    const struct lease **entry_of = NEW_ARRAY(arena, const struct lease *, runs->count);
     LIST_EACH (entry, entries) {
         uint32_t run = map_find(&index, entry->run_identity, strlen(entry->run_identity));
         if (run == MAP_ABSENT && entry->store &&
@@ -37,18 +38,32 @@ static bool *match_runs(const struct context *context, struct leases *entries,
                                  ? text_format(arena, "%s: %s", elsewhere, entry->command)
                                  : elsewhere;
         entry->id = run == MAP_ABSENT ? 0 : runs->items[run].id;
-        if (run != MAP_ABSENT)
-            has_entry[run] = true;
+        if (run != MAP_ABSENT) {
+            entry->command = runs->items[run].command;
+            entry_of[run] = entry;
+        }
     }
-    return has_entry;
+    return entry_of;
+}
+
+// One that sleeps has not looked since it came, but is no better off than the first of its kind.
+static void note_stuck(struct arena *arena, struct leases *sorted)
+{
+    struct map firsts = {0};
+    LIST_EACH (entry, sorted) {
+        const char *kind = text_format(arena, "%s %" PRIx64, entry->user, entry->place.shape);
+        const struct lease *first =
+            sorted->items + map_add(arena, &firsts, kind, strlen(kind), entry - sorted->items);
+        if (entry->place.is_asleep)
+            entry->place.is_stuck = first != entry && entry->place.shape && first->place.is_stuck;
+    }
 }
 
 static const char *detail_of(const struct lease *entry)
 {
     if (entry->place.is_suspended)
         return "suspended, so others pass it";
-    // One that sleeps has not looked since it came.
-    if (entry->place.is_stuck && !entry->place.is_asleep)
+    if (entry->place.is_stuck)
         return "needs what is drained or held with no end";
     return entry->command;
 }
@@ -71,25 +86,35 @@ struct status_rows status_queue_rows(const struct context *context, const struct
     struct arena *arena = context->arena;
     struct leases entries = first_entries(arena, leases);
     entries = queue_sorted(arena, &entries);
-    const bool *has_entry = match_runs(context, &entries, runs);
+    note_stuck(arena, &entries);
+    const struct lease **entry_of = match_runs(context, &entries, runs);
     struct status_rows rows = {0}, elsewhere = {0};
+    struct leases unqueued = {0};
+    int64_t sweep = 0, sweep_wants = 0; // only a sweep's next line has an entry
     for (size_t i = runs->count; i-- > 0;) {
         const struct run_row *run = &runs->items[i];
-        if (run->state != RUN_IS_WAITING || has_entry[i])
+        if (entry_of[i] && run->sweep) {
+            sweep = run->sweep;
+            sweep_wants = entry_of[i]->place.wanted_shares;
+        }
+        if (run->state != RUN_IS_WAITING || entry_of[i])
             continue;
         if (host_names_match(run->host, context->host))
-            LIST_ADD(arena, &entries,
+            LIST_ADD(arena, &unqueued,
                      (struct lease){.user = run->user,
                                     .name = run->name,
                                     .id = run->id,
                                     .command = run->command,
-                                    .since = run->accepted_at * NANOSECONDS});
+                                    .since = run->accepted_at * NANOSECONDS,
+                                    .place.wanted_shares = run->sweep == sweep ? sweep_wants : 0});
         else
             LIST_ADD(arena, &elsewhere,
                      (struct status_row){ROW_WAITING, run->id, run->name, run->user, .devices = "",
                                          .detail = text_format(arena, "on %s", run->host),
                                          .since = run->accepted_at});
     }
+    LIST_EACH (entry, &unqueued)
+        LIST_ADD(arena, &entries, *entry);
     struct leases ordered = queue_alternate(arena, &entries);
     LIST_EACH (entry, &ordered)
         LIST_ADD(arena, &rows,

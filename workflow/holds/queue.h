@@ -27,7 +27,8 @@ void queue_entry_cede(struct arena *arena, struct lease *entry, const struct pro
 
 // The entries among `leases`, in the order of their turns as they stand.
 struct leases queue_sorted(struct arena *arena, const struct leases *leases);
-// The order in which sorted entries will start, if they all want the same GPUs.
+// The order in which sorted entries will start, if they all want the same GPUs. Those that are
+// stuck or suspended come last.
 struct leases queue_alternate(struct arena *arena, const struct leases *sorted);
 // Whether the start of `started`, which waited as `waited`, sends `entry` to the back.
 bool queue_start_moves_back(const struct lease *waited, const struct lease *started,
