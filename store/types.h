@@ -21,6 +21,7 @@ struct store_setup {
     const char *path;
     bool for_everyone; // in the folder that an administrator made for this machine's users
     bool personal;     // in the user's own folders, so private whatever their permissions
+    bool has_pool;     // the user may have typed commands on other boxes, with stores of their own
     const char *user, *machine;
     const char *machine_id; // tells this machine from others of its name; NULL where unknown
     // The Slurm job that this process is in, or NULL. Its first word is the job's id, which is all

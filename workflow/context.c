@@ -89,6 +89,19 @@ static bool find_store(struct context *context, const char *option, struct error
     return true;
 }
 
+// A file that is there but cannot be read is an error later, and no reason to use one box only.
+static void find_default_cluster(struct context *context)
+{
+    const char *typed = variable(CLUSTER_VARIABLE);
+    if (context->allocation || !(typed || context->site_folder))
+        return;
+    const char *path = typed ? path_expand_home(context->arena, typed)
+                             : text_format(context->arena, "%s/cluster.yaml", context->site_folder);
+    if (typed || lstat(path, &(struct stat){0}) == 0 || (errno != ENOENT && errno != EACCES))
+        context->cluster_path = path;
+    context->cluster_is_the_sites = !typed;
+}
+
 struct context *context_new(struct arena *arena, const char *store_option, struct error *error)
 {
     // Holds belong to a name, so a directory service that is down must not turn it into a number.
@@ -109,7 +122,10 @@ struct context *context_new(struct arena *arena, const char *store_option, struc
     const char *ends_at = variable("SLURM_JOB_END_TIME");
     context->allocation_ends_at = context->allocation && ends_at ? strtoll(ends_at, NULL, 10) : 0;
     context_update_time(context);
-    return find_site(context, error) && find_store(context, store_option, error) ? context : NULL;
+    if (!find_site(context, error) || !find_store(context, store_option, error))
+        return NULL;
+    find_default_cluster(context);
+    return context;
 }
 
 void context_update_time(struct context *context)

@@ -4,6 +4,8 @@
 #include "base/error.h"
 #include "workflow/this_machine.h"
 
+#define CLUSTER_VARIABLE "DPENGINE_CLUSTER"
+
 struct context {
     struct arena *arena;
     const char *user;           // the real user's name, or their number if they have none
@@ -16,6 +18,8 @@ struct context {
     const char *store_path;     // the file and its folder need not exist
     bool store_is_for_everyone; // it is in the folder that an administrator made
     bool store_is_personal;     // it is in the user's own folders
+    const char *cluster_path;   // the default cluster's; NULL if there is none, and inside Slurm
+    bool cluster_is_the_sites;  // CLUSTER_VARIABLE does not name it
     int64_t now;                // times are seconds since 1970
 
     // Workflows print nothing. These get what the user should be told at once, and the caller sets

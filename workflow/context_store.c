@@ -41,6 +41,7 @@ struct store *context_store(const struct context *context)
         .path = context->store_path,
         .for_everyone = context->store_is_for_everyone,
         .personal = context->store_is_personal,
+        .has_pool = context->cluster_path,
         .user = context->user,
         .machine = context->host,
         .machine_id = context->machine_id,

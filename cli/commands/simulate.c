@@ -33,7 +33,7 @@ static bool read_inputs(const struct invocation *invocation, struct trace *trace
         const struct context *context = invocation_context(invocation, "/dev/null", error);
         if (!context)
             return false;
-        cluster_path = default_cluster_path(context);
+        cluster_path = context->cluster_path;
     }
     if (!cluster_path) {
         error_fail(error, STATUS_INPUT, "simulate needs a cluster to replay the trace on");

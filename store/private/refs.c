@@ -85,6 +85,12 @@ static bool explain_refused(struct store *store, const char *name, struct error 
     return true;
 }
 
+static bool has_other_machines_runs(struct store *store)
+{
+    const char *text = "SELECT 1 FROM run WHERE machine <> ? LIMIT 1";
+    return sql_first_integer(store, SQL_QUERY(store, text, sql_text(store->setup.machine)));
+}
+
 bool ref_explain_unknown(struct store *store, const char *ref, const char *noun,
                          struct error *error)
 {
@@ -97,6 +103,10 @@ bool ref_explain_unknown(struct store *store, const char *ref, const char *noun,
     error_fail(error, STATUS_INPUT, "%s in the store \"%s\"", what, store->setup.path);
     if (!is_id && explain_refused(store, ref, error))
         return false;
+
+    if (store->setup.has_pool && !has_other_machines_runs(store))
+        error_note(error, "if you started it on a box with another store, type this there; "
+                          "`dpengine status` gives that box");
 
     sqlite3_stmt *query =
         SQL_QUERY(store, "SELECT id, user FROM placement WHERE name = ? ORDER BY id DESC LIMIT 1",

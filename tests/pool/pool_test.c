@@ -172,7 +172,9 @@ static void a_silent_box_is_left_out_and_not_drained(void **state)
     hold(scratch, "here", "localhost", 2);
     scratch_write(scratch, "b.env", "exec sleep 600\n");
     scratch_setenv(scratch, "DPENGINE_HOST_TIMEOUT", "1h");
-    assert_ran_on(RUN(scratch, "--gpus", "1", "--no-check"), "c:0");
+    struct outcome moved = RUN(scratch, "--gpus", "1", "--no-check");
+    assert_ran_on(moved, "c:0");
+    assert_contains(moved.err, "b is left out, since it has not answered yet");
     scratch_write(scratch, "b.dead", "");
     struct outcome refused = RUN(scratch, "--gpus", "1", "--host", "b");
     assert_status(refused, 125);
@@ -187,7 +189,25 @@ static void a_box_that_lacks_its_gpus_is_passed_over(void **state)
     describe_box(scratch, 1, "gpus 1 81920 none NVIDIA A100 80GB PCIe\n");
     struct outcome refused = RUN(scratch, "--gpus", "2", "--host", "b", "--no-check");
     assert_status(refused, 125);
-    assert_contains(refused.err, "on b, it lacks 1 of the GPUs");
+    assert_contains(refused.err, "b no longer has the cluster file's GPU 1");
+    assert_contains(DPENGINE(scratch, "status").err, "b no longer has");
+    sit_at(scratch, "b", "bo");
+    scratch_write(scratch, "a.dead", "");
+    struct outcome moved = RUN(scratch, "--gpus", "2");
+    assert_ran_on(moved, "c:0,1");
+    assert_contains(moved.err, "no longer has the cluster file's GPU 1");
+    assert_ran_on(RUN(scratch, "--gpus", "1"), "b:0");
+}
+
+static void a_box_with_a_broken_driver_sends_its_runs_elsewhere(void **state)
+{
+    struct scratch *scratch = pool_of(state);
+    describe_box(scratch, 0, BOX "nvml-error 18\n");
+    describe_box(scratch, 1, BOX "nvml-error 18\n");
+    struct outcome outcome = RUN(scratch, "--gpus", "1");
+    assert_ran_on(outcome, "c:0");
+    assert_contains(outcome.err, "driver");
+    assert_status(RUN(scratch, "--gpus", "1", "--host", "localhost,b"), 125);
 }
 
 // Bo takes GPU 0 of b between Ann's survey and her lease, which a filter holds back until then.
@@ -417,6 +437,7 @@ static void status_shows_every_box_and_each_waiting_run_once(void **state)
     assert_contains(rows, ",running,2,c:0-1,");
     assert_contains(rows, ",busy,,b:0,");
     assert_contains(rows, "third");
+    assert_contains(DPENGINE(scratch, "logs", "train").err, "a box with another store");
     assert_null(strstr(strstr(rows, ",first,") + 1, ",first,"));
     end(scratch, "train", train);
     end(scratch, "first", first);
@@ -454,6 +475,7 @@ int main(void)
         SCRATCH_TEST(a_better_box_is_preferred_to_this_one),
         SCRATCH_TEST(a_silent_box_is_left_out_and_not_drained),
         SCRATCH_TEST(a_box_that_lacks_its_gpus_is_passed_over),
+        SCRATCH_TEST(a_box_with_a_broken_driver_sends_its_runs_elsewhere),
         SCRATCH_TEST(losing_a_race_means_choosing_again),
         SCRATCH_TEST(this_machine_is_known_under_an_alias),
         SCRATCH_TEST(visibility_limits_this_machine_only_and_says_so),

@@ -39,6 +39,8 @@ bool history_list_placements(const struct context *context, const struct history
                 store_list_placements(store, &filter, rows, error) &&
                 (!is_for_table || tell_of_unplaced_runs(context, store, &filter, error));
     rows->count = within_limit(query, rows->count);
+    if (read && is_for_table && !rows->count && context->cluster_path)
+        context_notice(context, "any box that has another store has its own history");
     for (size_t i = 0; read && !is_for_table && i < rows->count; i++)
         read = store_read_text(store, rows->items[i].request_id, &rows->items[i].request, error);
     store_close(store);

@@ -5,6 +5,7 @@
 #include "workflow/holds/run_identity.h"
 #include "workflow/pool/box_markers.h"
 #include "workflow/pool/default_cluster.h"
+#include "workflow/pool/missing_gpus.h"
 #include "workflow/pool/silent_runs.h"
 
 static bool add_box(const struct pool_store *both, uint32_t host, struct status_boxes *boxes,
@@ -19,6 +20,9 @@ static bool add_box(const struct pool_store *both, uint32_t host, struct status_
         return error_fail(
             error, STATUS_SYSTEM, "on %s: %s", box->name,
             text_printable(arena, box->survey ? box->survey->problem : box->report->refusal));
+    const char *missing = missing_gpus_text(arena, both->cluster, host, box->survey->machine);
+    if (missing)
+        context_notice(both->context, "%s", missing);
     // The box's own lasts only as long as the login.
     if (!survey_parse(arena, survey_text(arena, box->survey), &status.survey, error))
         return false;

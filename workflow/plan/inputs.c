@@ -10,6 +10,7 @@
 #include "workflow/agents/allocation_cluster.h"
 #include "workflow/plan/local_host.h"
 #include "workflow/pool/default_cluster.h"
+#include "workflow/pool/pool.h"
 
 // A cluster, and where it came from.
 struct found_cluster {
@@ -111,6 +112,21 @@ static bool read_description(const struct context *context, const char *path,
     return error_note(error, "a relative path starts from the request's own folder");
 }
 
+// The other boxes of a pool can still take the request.
+static bool leave_out_if_driver_fails(const struct context *context, const struct cluster *cluster,
+                                      struct inputs *inputs)
+{
+    struct error warning = {.arena = context->arena};
+    if (!cluster_has_other_boxes(cluster) ||
+        discover_if_local(context->arena, cluster, inputs, &warning))
+        return false;
+    const char *name = cluster->hosts.items[cluster->local_host].name;
+    error_note(&warning, "so this box, %s, is left out", name);
+    context->on_warning(&warning);
+    LIST_ADD(context->arena, &inputs->unreachable_hosts, name);
+    return true;
+}
+
 static bool find_cluster(struct context *context, const struct plan_options *options,
                          const struct request_file *file, struct found_cluster *found,
                          struct inputs *inputs, struct error *error)
@@ -127,7 +143,8 @@ static bool find_cluster(struct context *context, const struct plan_options *opt
     found->unwritten = !is_named;
     const struct machine *machine = cluster_find_this_machine(context, found->cluster);
     inputs->machine = found->cluster->local_host != NO_HOST ? machine : NULL;
-    return identify_local_gpus(context->arena, found, inputs, error);
+    return leave_out_if_driver_fails(context, found->cluster, inputs) ||
+           identify_local_gpus(context->arena, found, inputs, error);
 }
 
 bool inputs_read(struct context *context, const struct plan_options *options, struct inputs *inputs,

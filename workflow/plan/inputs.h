@@ -9,7 +9,7 @@ struct inputs {
     const struct request *request;
     const struct cluster *cluster;    // after CUDA_VISIBLE_DEVICES
     const struct machine *machine;    // NULL unless the cluster has this machine, with GPUs
-    struct strings unreachable_hosts; // of an allocation
+    struct strings unreachable_hosts; // of an allocation; or this box of a pool, with no driver
     // What the store keeps; empty in a dry run. Its cluster has visibility already applied, since
     // what an index in the variable means depends on the machine and the day.
     struct placement_inputs for_store;

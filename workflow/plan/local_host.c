@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "workflow/pool/pool.h"
+
 static bool is_identifiable(const struct gpu_set *described, const struct gpu_set *real)
 {
     if (described->count > real->count)
@@ -44,7 +46,8 @@ bool local_host_matches(const struct cluster *cluster, const struct machine *mac
         uint8_t physical = described->visible.physical[i];
         lacks |= physical >= present && !described->gpus->gpus[physical].uuid;
     }
-    if (!lacks)
+    // A pool passes over the GPUs that a box lacks.
+    if (!lacks || cluster_has_other_boxes(cluster))
         return true;
     error_fail(error, STATUS_CHECK_FAILED, "the cluster gives %s %u GPU%s, but this machine has %s",
                cluster->hosts.items[cluster->local_host].name, stated, text_plural(stated),

@@ -1,58 +1,35 @@
 #include "workflow/pool/default_cluster.h"
 
-#include <errno.h>
 #include <math.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/stat.h>
 
 #include "config/cluster.h"
 #include "config/source.h"
 #include "engine/held.h"
 #include "workflow/pool/pool.h"
 
-#define VARIABLE "DPENGINE_CLUSTER"
-
-static const char *typed_path(void)
+static bool say_why_it_is_used(const struct context *context, struct error *error)
 {
-    const char *typed = getenv(VARIABLE);
-    return typed && *typed ? typed : NULL;
-}
-
-// A file that is there but cannot be read is an error later, and no reason to use one box only.
-const char *default_cluster_path(const struct context *context)
-{
-    if (context->allocation)
-        return NULL;
-    if (typed_path())
-        return path_expand_home(context->arena, typed_path());
-    if (!context->site_folder)
-        return NULL;
-    const char *path = text_format(context->arena, "%s/cluster.yaml", context->site_folder);
-    return lstat(path, &(struct stat){0}) == 0 || (errno != ENOENT && errno != EACCES) ? path
-                                                                                       : NULL;
-}
-
-static bool say_why_it_is_used(const char *path, struct error *error)
-{
-    if (!typed_path())
-        return error_note(error, "%s is the site's cluster, for commands that name none", path);
-    error_note(error, VARIABLE " names that file as the cluster of commands that name none");
-    return error->help ? false : error_help(error, "correct " VARIABLE ", or unset it");
+    if (context->cluster_is_the_sites)
+        return error_note(error, "%s is the site's cluster, for commands that name none",
+                          context->cluster_path);
+    error_note(error,
+               CLUSTER_VARIABLE " names that file as the cluster of commands that name none");
+    return error->help ? false : error_help(error, "correct " CLUSTER_VARIABLE ", or unset it");
 }
 
 bool cluster_file_read(const struct context *context, const char *path, struct cluster **cluster,
                        const char **text, struct error *error)
 {
-    const char *chosen = path ? path : default_cluster_path(context);
+    const char *chosen = path ? path : context->cluster_path;
     *cluster = NULL;
     if (!chosen)
         return true;
     if (!path && text_equal(chosen, "-"))
-        return error_fail(error, STATUS_INPUT, VARIABLE " is \"-\", but has to name a file");
+        return error_fail(error, STATUS_INPUT,
+                          CLUSTER_VARIABLE " is \"-\", but has to name a file");
     const struct source *source = source_read(context->arena, chosen, error);
     if (!source || !(*cluster = cluster_read(context->arena, source, context->host, error)))
-        return !path && say_why_it_is_used(chosen, error);
+        return !path && say_why_it_is_used(context, error);
     if (!path && (*cluster)->launcher == CLUSTER_LAUNCHER_UNSAID)
         (*cluster)->launcher = CLUSTER_LAUNCHER_SSH;
     if (text)

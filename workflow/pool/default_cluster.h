@@ -4,8 +4,6 @@
 #include "cuda/discover.h"
 #include "workflow/context.h"
 
-// DPENGINE_CLUSTER, else the site's cluster.yaml. NULL if there is neither, and inside Slurm.
-const char *default_cluster_path(const struct context *context);
 // Reads the file at `path`, or with NULL the default cluster, which is a pool unless it names
 // another launcher. `*cluster` is NULL if that leaves only this machine. `text` may be NULL.
 bool cluster_file_read(const struct context *context, const char *path, struct cluster **cluster,

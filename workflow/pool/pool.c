@@ -27,6 +27,7 @@ struct login {
     struct arena arena; // lasts until the next login
     struct channel channel;
     struct text noise; // what ssh and the shell have said
+    bool has_proxy;    // that has said something
     uint32_t reports_due;
     double deadline; // for the next of them
     double retry_at, retry_seconds;
@@ -47,6 +48,11 @@ struct pool {
 bool cluster_is_pool(const struct cluster *cluster)
 {
     return launcher_for(cluster, false) == LAUNCHER_SSH;
+}
+
+bool cluster_has_other_boxes(const struct cluster *cluster)
+{
+    return cluster_is_pool(cluster) && (cluster->hosts.count > 1 || cluster->local_host == NO_HOST);
 }
 
 const struct cluster *cluster_seen_from(struct arena *arena, const struct cluster *cluster,
@@ -177,6 +183,11 @@ bool pool_is_answering(const struct pool *pool, uint32_t host)
     return pool->logins[host].reports_due && !pool->boxes.items[host].why_silent;
 }
 
+bool pool_is_logging_in(const struct pool *pool, uint32_t host)
+{
+    return pool_is_answering(pool, host) && !pool->logins[host].has_proxy;
+}
+
 static void accept_report(struct pool *pool, uint32_t host, bool was_asked_for)
 {
     struct login *login = &pool->logins[host];
@@ -206,6 +217,7 @@ static bool read_messages(struct pool *pool, uint32_t host)
             text_add_format(&login->noise, "%s\n", message.bytes);
             continue;
         }
+        login->has_proxy = true;
         enum box_report_step step = box_report_read(&login->next_arena, &message, &login->next);
         if (step == BOX_REPORT_GARBLED)
             return false;
@@ -250,7 +262,9 @@ static void serve_login(struct pool *pool, uint32_t host)
     } else if (pool_is_answering(pool, host) && late >= 0) {
         forget_report(pool, host);
         box->why_silent =
-            text_format(&login->arena, "nothing came in %jd s; see whether `ssh %s true` works",
+            text_format(&login->arena,
+                        "nothing came in %jd s; see whether `ssh %s true` works, and if it is "
+                        "only slow, raise DPENGINE_HOST_TIMEOUT",
                         (intmax_t)pool->timeout, box->name);
     }
 }

@@ -35,6 +35,8 @@ struct pool_store {
 };
 
 bool cluster_is_pool(const struct cluster *cluster);
+// A pool that is more than this machine.
+bool cluster_has_other_boxes(const struct cluster *cluster);
 // A copy whose local host is that box, for what its leases and markers say of "this machine".
 const struct cluster *cluster_seen_from(struct arena *arena, const struct cluster *cluster,
                                         uint32_t host);
@@ -59,6 +61,8 @@ void pool_survey_again(struct pool *pool);
 void pool_ask(struct pool *pool, uint32_t host, enum proxy_verb verb, const char *text);
 // Whether its report is due, and is still worth waiting for.
 bool pool_is_answering(const struct pool *pool, uint32_t host);
+// The same, and its proxy has not even begun.
+bool pool_is_logging_in(const struct pool *pool, uint32_t host);
 // Returns when a box has answered or fallen silent. False if none is answering, or once
 // clock_seconds() has passed `deadline`.
 bool pool_await_any(struct pool *pool, double deadline);

@@ -17,7 +17,7 @@ bool boxes_open(struct planner *planner, struct error *error)
 {
     const struct cluster *cluster = planner->inputs.cluster;
     struct arena *arena = planner->context->arena;
-    if (!cluster_is_pool(cluster) || (cluster->hosts.count == 1 && cluster->local_host == 0))
+    if (!cluster_has_other_boxes(cluster))
         return true;
     struct planner_boxes boxes = {pool_open(planner->context, cluster, error),
                                   NEW_ARRAY(arena, struct box_use, cluster->hosts.count),
@@ -255,18 +255,6 @@ static void leave_unused(struct planner *planner)
             boxes_leave(planner, host);
 }
 
-void boxes_tell_of_silent(struct planner *planner)
-{
-    for (uint32_t host = 0; host < count_hosts(planner); host++) {
-        const struct box *box = boxes_box(planner, host);
-        struct box_use *use = &planner->boxes->uses[host];
-        if (box->why_silent && !use->is_told_of)
-            context_notice(planner->context, "%s is left out, since it did not answer: %s",
-                           box->name, box->why_silent);
-        use->is_told_of = box->why_silent || (use->is_told_of && !box->report);
-    }
-}
-
 // The plan is solved again unless it still fits.
 static bool revise(struct planner *planner, struct error *error)
 {
@@ -293,7 +281,7 @@ bool boxes_choose(struct planner *planner, bool found, struct error *error)
         } else {
             if (found)
                 leave_unused(planner);
-            boxes_tell_of_silent(planner);
+            boxes_tell_of_left_out(planner, found);
             break;
         }
     }

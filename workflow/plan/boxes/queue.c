@@ -4,6 +4,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "engine/gpu_class.h"
 #include "os/clock.h"
 #include "workflow/plan/boxes/state.h"
 
@@ -57,7 +58,7 @@ bool boxes_is_wanted(struct planner *planner, uint32_t host)
     return use->is_wanted;
 }
 
-// Runs that differ only in their names, commands and variables have the same.
+// Runs of one size that could use the same GPUs have the same, whatever memory each asks for.
 static const char *demand_text(struct planner *planner)
 {
     const struct problem *problem = planner->problem;
@@ -66,10 +67,15 @@ static const char *demand_text(struct planner *planner)
     text_add_format(&text, "%s %u", planner->context->user, problem->request->run.spares);
     for (uint32_t j = 0; j < problem->request->jobs.count; j++) {
         const struct job *job = &problem->request->jobs.items[j];
-        text_add_format(&text, "\n%u %u %u %u %" PRIu64 " %" PRIu64 " %" PRIu64 " %s",
-                        job->replicas, job->tasks, job->ranks, job->share,
-                        job->memory + job->shard_memory, job->cpus, job->host_memory,
-                        text_join(text.arena, &job->models, "|"));
+        text_add_format(&text, "\n%u %u %u %u %" PRIu64 " %" PRIu64 " ", job->replicas, job->tasks,
+                        job->ranks, job->share, job->cpus, job->host_memory);
+        LIST_EACH (kind, &cluster->kinds)
+            for (const struct gpu *gpu = kind->gpus->gpus;
+                 gpu < kind->gpus->gpus + kind->gpus->count; gpu++)
+                text_add_string(&text, job_suits_gpu(job, gpu) &&
+                                               gpu->memory >= job->memory + job->shard_memory
+                                           ? "y"
+                                           : "n");
         LIST_EACH (class, &problem->jobs[j].classes) {
             text_add_format(&text, "\n%d %d", class->on_cpu, class->pinned_id);
             for (uint32_t host = 0; host < cluster->hosts.count; host++)
@@ -152,7 +158,7 @@ void boxes_wait(struct planner *planner)
         else
             boxes_leave(planner, host);
     }
-    boxes_tell_of_silent(planner);
+    boxes_tell_of_left_out(planner, false);
 }
 
 static double next_try(const struct planner *planner)

@@ -7,7 +7,7 @@
 struct box_use {
     bool knows_if_wanted, is_wanted; // the request could use it
     bool is_asked;                   // in this placing
-    bool is_told_of;                 // the user knows that it is silent
+    bool is_told_of;                 // the user knows that it is silent, or lacks GPUs
     // Digests, or 0 for none: of the queue entry that it was last sent, of the lease that it has
     // granted, and of its markers when they were last settled.
     uint64_t entry, lease, settled;
@@ -35,7 +35,8 @@ void boxes_leave(struct planner *planner, uint32_t host);
 bool *boxes_of_plan(struct arena *arena, const struct plan *plan);
 // As in "0-1,3".
 const char *boxes_gpus_text(struct arena *arena, const struct lease *lease);
-void boxes_tell_of_silent(struct planner *planner);
+// Tells once of each box that is silent or lacks GPUs. If a plan was `found`, also of slow ones.
+void boxes_tell_of_left_out(struct planner *planner, bool found);
 // Brings the store and the boxes that have reported into step.
 void boxes_settle(struct planner *planner);
 // The plan that was replaced may have been on boxes that the new one has not asked.

@@ -1,36 +1,25 @@
 // Turning the boxes' reports into usage, and into the notes of a refusal.
-#include <strings.h>
-
 #include "workflow/plan/boxes/state.h"
+#include "workflow/pool/missing_gpus.h"
 
 enum { MOST_BOXES_TOLD = 8, MOST_HOLDERS_TOLD = 8 };
-
-static bool box_has(const struct machine *machine, const struct gpu *gpu, uint32_t physical)
-{
-    const struct gpu_set *set = machine->kind.gpus;
-    for (uint32_t i = 0; gpu->uuid && i < set->count; i++)
-        if (set->gpus[i].uuid && !strcasecmp(set->gpus[i].uuid, gpu->uuid))
-            return true;
-    return !gpu->uuid && physical < set->count;
-}
-
-// Those that the cluster file gives it.
-static struct device_list missing_gpus(struct planner *planner, uint32_t host,
-                                       const struct survey *survey)
-{
-    const struct gpu_set *described = cluster_kind(planner->inputs.cluster, host)->gpus;
-    struct device_list missing = {0};
-    for (uint32_t i = 0; i < described->count; i++)
-        if (!box_has(survey->machine, &described->gpus[i], i))
-            LIST_ADD(&planner->arena, &missing, (struct device){host, (int16_t)i, 0});
-    return missing;
-}
 
 static void block_all(struct usage *usage, const struct device_list *devices)
 {
     LIST_EACH (device, devices)
         if (usage)
             usage_block(usage, *device, BLOCK_BUSY);
+}
+
+static void block_missing(struct planner *planner, uint32_t host, const struct machine *machine)
+{
+    struct gpu_list missing =
+        missing_gpus_find(&planner->arena, planner->inputs.cluster, host, machine);
+    struct device_list devices = {0};
+    for (uint32_t i = 0; i < missing.count; i++)
+        LIST_ADD(&planner->arena, &devices, (struct device){host, missing.physical[i], 0});
+    block_all(planner->placing.usage, &devices);
+    block_all(planner->placing.endless, &devices);
 }
 
 // A run keeps the GPUs of the plan that it takes up, and those that it has had checked.
@@ -46,10 +35,10 @@ static void block_kept(struct planner *planner, const struct box_report *report,
 }
 
 static struct occupancy add_report(struct planner *planner, uint32_t host,
-                                   const struct box_report *report, struct usage *usage,
-                                   struct usage *endless)
+                                   const struct box_report *report)
 {
     const struct placing *placing = &planner->placing;
+    struct usage *usage = placing->usage;
     const struct survey *survey = report->survey;
     struct occupancy_query query = {
         .store = planner->store,
@@ -61,14 +50,13 @@ static struct occupancy add_report(struct planner *planner, uint32_t host,
         .user = planner->context->user,
         .own_lease = placing->lease,
     };
-    struct occupancy occupancy = occupancy_add_box(&planner->arena, &query, usage, endless);
+    struct occupancy occupancy =
+        occupancy_add_box(&planner->arena, &query, usage, placing->endless);
     LIST_EACH (obstacle, &occupancy.obstacles)
         if (obstacle->kind == OBSTACLE_OVERUSE)
             usage_take_gpu(usage, obstacle->gpu, obstacle->excess, 0);
     block_kept(planner, report, usage);
-    struct device_list missing = missing_gpus(planner, host, survey);
-    block_all(usage, &missing);
-    block_all(endless, &missing);
+    block_missing(planner, host, survey->machine);
     return occupancy;
 }
 
@@ -86,12 +74,13 @@ void boxes_add_to_usage(struct planner *planner)
     for (uint32_t host = 0; host < cluster->hosts.count; host++) {
         const struct box_report *report = boxes_report(planner, host);
         if (report)
-            placing->boxes.occupancies[host] =
-                add_report(planner, host, report, placing->usage, placing->endless);
+            placing->boxes.occupancies[host] = add_report(planner, host, report);
         else if (host != cluster->local_host && !(is_in_use && is_in_use[host]))
             LIST_ADD(&planner->arena, boxes_box(planner, host)->why_silent ? &silent : &unknown,
                      (struct device){host, NO_GPU, 0});
     }
+    if (planner->inputs.machine)
+        block_missing(planner, cluster->local_host, planner->inputs.machine);
     block_all(placing->usage, &placing->boxes.refused);
     block_all(placing->usage, &silent);
     block_all(placing->endless, &silent);
@@ -134,15 +123,8 @@ static struct strings facts_of(struct planner *planner, uint32_t host, struct ar
     const char *own =
         planner->placing.lease ? own_lease_current(planner->placing.lease)->run_identity : NULL;
     struct strings facts = {0};
-    size_t missing = missing_gpus(planner, host, survey).count;
     if (survey->problem)
         LIST_ADD(arena, &facts, text_printable(arena, survey->problem));
-    else if (missing)
-        LIST_ADD(arena, &facts,
-                 text_format(arena,
-                             "it lacks %zu of the GPUs that the cluster file gives it; `dpengine "
-                             "import ssh` writes the file afresh",
-                             missing));
     LIST_EACH (lease, &survey->leases)
         if (!lease->waiting && (lease->marker || lease->gpus.count) &&
             !text_equal(lease->run_identity, own))
@@ -157,6 +139,35 @@ static struct strings facts_of(struct planner *planner, uint32_t host, struct ar
                  text_format(arena, "%s is the first in its queue",
                              lease_subject(arena, &report->kept)));
     return facts;
+}
+
+// NULL unless it has reported, and lacks some.
+static const char *missing_on(struct planner *planner, uint32_t host)
+{
+    const struct cluster *cluster = planner->inputs.cluster;
+    const struct box_report *report = boxes_report(planner, host);
+    const struct machine *machine = host == cluster->local_host          ? planner->inputs.machine
+                                    : report && !report->survey->problem ? report->survey->machine
+                                                                         : NULL;
+    return machine ? missing_gpus_text(&planner->arena, cluster, host, machine) : NULL;
+}
+
+void boxes_tell_of_left_out(struct planner *planner, bool found)
+{
+    for (uint32_t host = 0; host < planner->inputs.cluster->hosts.count; host++) {
+        const struct box *box = boxes_box(planner, host);
+        struct box_use *use = &planner->boxes->uses[host];
+        const char *trouble = missing_on(planner, host);
+        if (box->why_silent)
+            trouble = text_format(&planner->arena, "%s is left out, since it did not answer: %s",
+                                  box->name, box->why_silent);
+        else if (found && use->is_asked && pool_is_logging_in(planner->boxes->pool, host))
+            trouble = text_format(&planner->arena, "%s is left out, since it has not answered yet",
+                                  box->name);
+        if (trouble && !use->is_told_of)
+            context_notice(planner->context, "%s", trouble);
+        use->is_told_of = trouble || (use->is_told_of && !box->survey);
+    }
 }
 
 void boxes_explain(struct planner *planner, struct error *error)
@@ -179,6 +190,10 @@ void boxes_explain(struct planner *planner, struct error *error)
             error_note(error, "on %s, there are %zu more", box->name,
                        facts.count - MOST_HOLDERS_TOLD);
     }
+    LIST_EACH (device, &planner->placing.run.avoided)
+        if (planner->boxes && device->physical == NO_GPU && told++ < MOST_BOXES_TOLD)
+            error_note(error, "%s was passed over, whatever is free there",
+                       boxes_box(planner, device->host)->name);
     if (told > MOST_BOXES_TOLD)
         error_note(error, "`dpengine gpus` shows the other %zu boxes", told - MOST_BOXES_TOLD);
 }
