@@ -227,10 +227,10 @@ static void add_box(struct gpus_table *table, const struct box_rows *box)
     if (!trouble || (!box->why_silent && box->waiting))
         add_heading(table, STYLE_BOLD, text_format(arena, "%s: %s", host, summary_of(table, box)),
                     1);
-    if (table->detail == EACH_BOX || box->why_silent)
+    if (table->detail == EACH_BOX || box->why_silent || !box->gpus.count)
         return;
     const struct gpu_row *end = box->gpus.items + box->gpus.count;
-    for (const struct gpu_row *row = box->gpus.items, *next; row && row < end; row = next) {
+    for (const struct gpu_row *row = box->gpus.items, *next; row < end; row = next) {
         for (next = row + 1; table->detail == ALIKE_JOINED && next < end && are_alike(row, next);)
             next++;
         add_gpus(table, row, (int32_t)(next - row));

@@ -1,9 +1,10 @@
-// Another box sends a survey, and any user may write a file of looks.
+// Another box sends a survey in a report, and any user may write a file of looks.
 #include <string.h>
 
 #include "report/audit/gpus.h"
 #include "tests/fuzz/fuzz.h"
 #include "workflow/audit/gpu_rows.h"
+#include "workflow/pool/box_report.h"
 
 struct surveyed {
     struct usage *stored;
@@ -42,6 +43,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         FUZZ_CHECK(survey_parse(&arena, survey_text(&arena, &survey), &again, &error));
         FUZZ_CHECK(again.leases.count == survey.leases.count);
         show(&arena, &survey);
+    }
+
+    if (*text) {
+        struct message part = message_of_text(0, (enum verb) * text, (uint32_t)size, text + 1);
+        box_report_read(&arena, &part, &(struct box_report){0});
     }
 
     const int64_t now = INT64_C(1800000000000);
