@@ -139,14 +139,15 @@ static void fail_login(struct pool *pool, uint32_t host, const char *why)
     login->retry_at = clock_seconds() + login->retry_seconds;
 }
 
-static void log_in(struct pool *pool, uint32_t host)
+static void log_in(struct pool *pool, uint32_t host, bool measures)
 {
     struct login *login = &pool->logins[host];
     struct error error = {.arena = &login->arena};
     struct child ssh = {0};
     login->noise.arena = &login->arena;
-    if (!ssh_prepare(&login->arena, pool->boxes.items[host].name, (const char *[]){"proxy", NULL},
-                     &ssh, &error) ||
+    if (!ssh_prepare(&login->arena, pool->boxes.items[host].name,
+                     (const char *[]){"proxy", measures ? "--measure" : NULL, NULL}, &ssh,
+                     &error) ||
         !channel_start(&login->arena, &login->channel, ssh, false, &error))
         fail_login(pool, host, error.message);
 }
@@ -166,12 +167,15 @@ void pool_ask(struct pool *pool, uint32_t host, enum proxy_verb verb, const char
     bool is_sent = verb == PROXY_LEAVE ? is_open
                                        : !pool->boxes.items[host].why_silent ||
                                              clock_seconds() >= pool_retry_time(pool, host);
+    // sshd takes input only a round trip after it has started the command.
+    bool is_in_login = !is_open && verb == PROXY_MEASURE;
     if (is_sent && !is_open)
-        log_in(pool, host);
+        log_in(pool, host, is_in_login);
     if (!is_sent || !channel_is_open(&login->channel))
         return;
     struct message message = message_of_text(0, (enum verb)verb, 0, text);
-    channel_send(&login->channel, &message);
+    if (!is_in_login)
+        channel_send(&login->channel, &message);
     channel_flush(&login->channel);
     pool->boxes.items[host].request = verb;
     if (!login->reports_due++)

@@ -194,11 +194,15 @@ static bool answer_requests(struct proxy *proxy, struct wire_reader *reader)
     return true;
 }
 
-void proxy_serve(const struct context *context)
+void proxy_serve(const struct context *context, bool measures)
 {
     unsetenv("CUDA_VISIBLE_DEVICES"); // a login script's list is not about the command
     struct proxy proxy = {*context, .lasting = context->arena};
     struct wire_reader reader = {.input.arena = context->arena};
+    if (measures) {
+        struct message request = message_of_text(0, (enum verb)PROXY_MEASURE, 0, NULL);
+        report_on(&proxy, &request);
+    }
     for (double heard_at = clock_seconds();;) {
         double left = heard_at - clock_seconds() +
                       (proxy.sends_news ? QUEUED_SILENCE_SECONDS : LONGEST_SILENCE_SECONDS);

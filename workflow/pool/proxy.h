@@ -5,5 +5,6 @@
 
 #include "workflow/context.h"
 
-// Answers the requests on standard input, on standard error, until no more come.
-void proxy_serve(const struct context *context);
+// Answers the requests on standard input, on standard error, until no more come. If it `measures`,
+// it first answers a PROXY_MEASURE that was not sent.
+void proxy_serve(const struct context *context, bool measures);
