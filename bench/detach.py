@@ -1,25 +1,50 @@
-"""`run --detach`, `logs`, `wait` and `cancel` as a user calls them, on 8 stand-in GPUs.
+"""`run --detach`, `logs`, `wait` and `cancel` on 8 stand-in GPUs, beside task-spooler with 8 slots.
 
 detach.py PROGRAM STANDIN-FOLDER [WAITERS]
 """
 
+import os
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from abc import ABC, abstractmethod
 from pathlib import Path
 
-from measure import _environment, measure, output, print_table, scratch
+from measure import measure, output, print_table, scratch
 
 LOG_MIB = 100
+REPEATS = 11
 
 
-class Box:
+class Tool(ABC):
+    """The methods that return words give a command, and do not run it."""
+
+    env: dict[str, str]
+
+    @abstractmethod
+    def detach(self, script: str, gpus: int = 1) -> list[str]: ...
+
+    @abstractmethod
+    def about(self, command: str, run: str) -> list[str]: ...
+
+    @abstractmethod
+    def stop(self, running: str, waiting: list[str]) -> None:
+        """Returns when all have ended."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def call(self, words: list[str]) -> str:
+        return output(words, self.env).strip()
+
+    def wait(self, run: str) -> None:
+        self.call(self.about("wait", run))
+
+
+class Dpengine(Tool):
     def __init__(self, program: str, standin: str, folder: Path, leases: str):
         self.program = program
-        self.folder = folder
         (folder / "machine").write_text("gpus 8 81559 switch NVIDIA H100 80GB HBM3\n")
         self.env = {
             "DPENGINE_DB": str(folder / "store.db"),
@@ -29,78 +54,116 @@ class Box:
             "STANDIN_MACHINE": str(folder / "machine"),
         }
 
-    def call(self, *words: str) -> str:
-        return output([self.program, *words], self.env)
+    def detach(self, script: str, gpus: int = 1) -> list[str]:
+        options = ["--gpus", str(gpus), "--no-check", "--detach"]
+        return [self.program, "run", *options, "--", "sh", "-c", script]
 
-    def ms_of(self, *words: str) -> float:
-        began = time.perf_counter()
-        self.call(*words)
-        return 1000 * (time.perf_counter() - began)
+    def about(self, command: str, run: str) -> list[str]:
+        return [self.program, command, run]
 
-    def detach(self, name: str, script: str, gpus: int = 1) -> list[str]:
-        options = ["--gpus", str(gpus), "--name", name, "--no-check", "--detach"]
-        return ["run", *options, "--", "sh", "-c", script]
+    def stop(self, running: str, waiting: list[str]) -> None:
+        self.call(self.about("cancel", "run" if waiting else running))
 
-    def start_holder(self, gpus: int = 1) -> None:
-        self.call(*self.detach("holder", "echo begun; exec sleep 3600", gpus))
-        while "begun" not in self.call("logs", "holder"):
-            time.sleep(0.005)
-
-    def clear(self) -> None:
-        for name in ["waiter", "holder"]:
-            command = [self.program, "cancel", name]
-            subprocess.run(command, env=_environment(self.env), capture_output=True, check=False)
+    def close(self) -> None:
+        self.call(self.about("cancel", "run"))
 
 
-def ms_from_end_to_wait(box: Box) -> float:
-    stamp = box.folder / "stamp"
-    box.call(*box.detach("holder", f"sleep 0.3; date +%s.%N >{stamp}"))
-    box.call("wait", "holder")
-    return 1000 * (time.time() - float(stamp.read_text()))
+class Spooler(Tool):
+    def __init__(self, folder: Path, sockets: str):
+        self.env = {"TMPDIR": str(folder), "TS_SOCKET": f"{sockets}/socket"}
+        self.call(["tsp", "-S", "8"])
+
+    def detach(self, script: str, gpus: int = 1) -> list[str]:
+        return ["tsp", "-N", str(gpus), "sh", "-c", script]
+
+    def about(self, command: str, run: str) -> list[str]:
+        return ["tsp", {"logs": "-c", "wait": "-w"}[command], run]
+
+    def stop(self, running: str, waiting: list[str]) -> None:
+        # It removes one job a call, and its kill does not wait.
+        script = "for job; do tsp -r $job; done; tsp -k $0; tsp -w $0 || true"
+        self.call(["sh", "-c", script, running, *waiting])
+
+    def close(self) -> None:
+        self.call(["tsp", "-K"])
 
 
-def time_single_runs(box: Box) -> list[list[object]]:
-    def ms(*words: str, before: Callable[[], None] | None = None) -> float:
-        return measure([box.program, *words], env=box.env, before=before).wall_ms
-
-    rows: list[list[object]] = [
-        ["`run --detach`, with room", ms(*box.detach("holder", "true"), before=box.clear)],
-        ["`cancel` of a running run", ms("cancel", "holder", before=box.start_holder)],
-        ["`logs` of a short log", ms("logs", "holder")],
-        [
-            "From a task's end to the return of `wait`",
-            statistics.median(ms_from_end_to_wait(box) for _ in range(11)),
-        ],
-        ["`wait` for a run that has ended", ms("wait", "holder")],
-    ]
-    box.call(*box.detach("holder", f"yes step 1: loss 10.9 | head -c {LOG_MIB}M"))
-    box.call("wait", "holder")
-    return [*rows, [f"`logs` of {LOG_MIB} MiB", ms("logs", "holder")]]
+def ms_since(began: float) -> float:
+    return 1000 * (time.time() - began)
 
 
-def time_queue(box: Box, waiters: int) -> list[list[object]]:
-    box.start_holder(gpus=8)
-    started = box.folder / "started"
-    times = [box.ms_of(*box.detach("waiter", f"touch {started}")) for _ in range(waiters)]
-    cancelling = box.ms_of("cancel", "holder", "waiter")
+def start_holder(tool: Tool, folder: Path, gpus: int) -> str:
+    begun = folder / "begun"
+    begun.unlink(missing_ok=True)
+    run = tool.call(tool.detach(f"touch {begun}; exec sleep 600", gpus))
+    while not begun.exists():
+        time.sleep(0.005)
+    return run
+
+
+def time_one_run(tool: Tool, folder: Path) -> dict[str, float]:
+    stamp = folder / "stamp"
+    began = time.time()
+    run = tool.call(tool.detach(f"sleep 0.1; echo done; date +%s.%N >{stamp}"))
+    times = {"`run --detach`, with room": ms_since(began)}
+    tool.wait(run)
+    times["From a task's end to the return of `wait`"] = ms_since(float(stamp.read_text()))
+    for command, row in [("wait", "`wait` for an ended run"), ("logs", "`logs` of one line")]:
+        began = time.time()
+        tool.call(tool.about(command, run))
+        times[row] = ms_since(began)
+    run = start_holder(tool, folder, gpus=1)
+    began = time.time()
+    tool.stop(run, [])
+    return times | {"`cancel` of a running run": ms_since(began)}
+
+
+def time_long_log(tool: Tool) -> dict[str, float]:
+    run = tool.call(tool.detach(f"yes step 1: loss 10.9 | head -c {LOG_MIB}M"))
+    tool.wait(run)
+    timing = measure(tool.about("logs", run), runs=3, env=tool.env)
+    os.sync()  # or the next commits would wait for this log
+    return {f"`logs` of {LOG_MIB} MiB": timing.wall_ms}
+
+
+def time_queue(tool: Tool, folder: Path, waiters: int) -> dict[str, float]:
+    holder = start_holder(tool, folder, gpus=8)
+    started = folder / "started"
+    runs, times = [], []
+    for _ in range(waiters):
+        began = time.time()
+        runs.append(tool.call(tool.detach(f"touch {started}")))
+        times.append(ms_since(began))
+    began = time.time()
+    tool.stop(holder, runs)
+    cancelling = ms_since(began)
     if started.exists():
         raise RuntimeError("a cancelled run has started")
-    return [
-        ["`run --detach`, behind a few", statistics.median(times[:11])],
-        [f"`run --detach`, behind {waiters:,}", statistics.median(times[-11:])],
-        [f"`cancel` of those {waiters:,} and the run before them", cancelling],
-    ]
+    return {
+        "`run --detach`, behind a few": statistics.median(times[:REPEATS]),
+        f"`run --detach`, behind {waiters:,}": statistics.median(times[-REPEATS:]),
+        f"`cancel` of those {waiters:,} and the running one": cancelling,
+    }
+
+
+def time_tool(tool: Tool, folder: Path, waiters: int) -> dict[str, float]:
+    try:
+        rounds = [time_one_run(tool, folder) for _ in range(REPEATS)]
+        times = {row: statistics.median(one[row] for one in rounds) for row in rounds[0]}
+        return times | time_long_log(tool) | time_queue(tool, folder, waiters)
+    finally:
+        tool.close()
 
 
 def main() -> None:
-    program, standin, *waiters = sys.argv[1:]
-    with scratch(program) as folder, tempfile.TemporaryDirectory(dir="/dev/shm") as leases:
-        box = Box(program, standin, folder, leases)
-        try:
-            rows = time_single_runs(box) + time_queue(box, int(waiters[0]) if waiters else 1000)
-        finally:
-            box.clear()
-    print_table("Detached runs", ["Command", "ms"], rows)
+    program, standin, *given = sys.argv[1:]
+    # task-spooler's server takes fewer than 1,000 clients, and makes the next one wait.
+    waiters = int(given[0]) if given else 900
+    with scratch(program) as folder, tempfile.TemporaryDirectory(dir="/dev/shm") as memory:
+        theirs = time_tool(Spooler(folder, memory), folder, waiters)
+        ours = time_tool(Dpengine(program, standin, folder, memory), folder, waiters)
+    rows = [[row, ours[row], theirs[row], ours[row] / theirs[row]] for row in ours]
+    print_table("Detached runs", ["Command", "dpengine ms", "task-spooler ms", "Ratio"], rows)
 
 
 if __name__ == "__main__":
