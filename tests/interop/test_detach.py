@@ -1,6 +1,7 @@
 """Detached runs, with real terminals, logins, users and tmux, on one store that all hosts share."""
 
 import os
+import re
 import shutil
 import signal
 import time
@@ -34,7 +35,7 @@ class Detach(Interop):
         super().setUp()
         self.folder.chmod(0o777)
         shutil.copy(DPENGINE, self.folder)
-        shutil.copytree(BUILD / "tests/standin", self.folder / "driver")
+        shutil.copytree(BUILD / "tests/standin", self.folder / "driver", symlinks=True)
         (self.folder / "hold").write_text(HOLD)
         self.program = str(self.folder / "dpengine")
         for number, host in enumerate(["login", *HOSTS]):
@@ -71,7 +72,7 @@ class Detach(Interop):
     def await_task(self, run):
         """Its pid."""
         self.await_true(lambda: "got" in self.shell(f"dpengine logs {run}"))
-        return int(self.shell(f"dpengine logs {run}").split()[-1])
+        return int(re.search(r"got .* (\d+)", self.shell(f"dpengine logs {run}"))[1])
 
     def make_distant(self, host):
         """The testbed's hosts share one kernel, and so could signal each other's processes."""
@@ -206,9 +207,23 @@ class Detach(Interop):
             pids = [line.split()[-1] for line in self.shell(logs).splitlines() if "got" in line]
             self.assertEqual([pid for pid in pids if is_alive(pid)], [])
 
+    def test_a_forced_release_leaves_a_task_on_another_host_its_gpus(self):
+        cluster = {"launcher": "ssh", "hosts": [{"names": "n1", "gpus": {"count": 2}}]}
+        self.request({"name": "w", "devices_per_task": 2}, cluster=cluster, name="run")
+        self.shell("dpengine run job.yaml --detach -- sh hold")
+        self.await_task(1)
+        self.shell("dpengine release 1 --force")
+        for command in ["dpengine run job.yaml", "ssh n1 dpengine run --gpus 1"]:
+            self.shell(f"{command} -- true", status=125, user=OTHER)
+            self.assertIn(USER, self.errors)
+        self.shell("dpengine cancel 1")
+        self.shell("dpengine run job.yaml -- true", user=OTHER)
+
     def test_another_user_can_only_wait(self):
-        self.shell("dpengine run --gpus 2 --detach -- sh hold")
+        self.shell("dpengine run --gpus 2 --detach --log-dir out -- sh hold")
         task = self.await_task(1)
+        self.await_true(lambda: any(self.folder.glob("out/*/*")))
+        self.shell(f"cat {next(self.folder.glob('out/*/*'))}", status=1, user=OTHER)
         for command in ["logs 1", "cancel 1"]:
             self.shell(f"dpengine {command}", status=2, user=OTHER)
             self.assertIn(f"belongs to {USER}", self.errors)
@@ -243,7 +258,9 @@ class Detach(Interop):
 
     def test_tmux_and_screen_are_caught(self):
         self.shell("tmux new -d sleep 600")
-        for command in ["tmux new -d sh hold", "screen -dmS train sh hold"]:
+        (self.folder / "start").write_text("#!/bin/bash\ntmux new -d sh hold\n")
+        (self.folder / "start").chmod(0o755)
+        for command in ["tmux new -d sh hold", "screen -dmS train sh hold", "sh -c ./start"]:
             self.shell(f"dpengine run --gpus 1 -- {command}", status=125)
             self.assertIn("--detach", self.errors)
         self.assertEqual(len(self.shell("tmux ls").splitlines()), 1)

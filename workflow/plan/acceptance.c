@@ -15,7 +15,8 @@ static bool add_run(struct planner *planner, const struct plan_run *run, int64_t
     struct run_row row = {.name = planner_request(planner)->name,
                           .identity = identity_of(run),
                           .command = run->command};
-    if (!store_accept_run(planner->store, &row, error))
+    if (!store_accept_run(planner->store, &row, error) ||
+        (run->log_path && !store_set_run_log(planner->store, row.id, run->log_path, error)))
         return false;
     *id = row.id;
     return true;
@@ -40,20 +41,25 @@ static bool finish(struct planner *planner, bool is_written, struct error *error
     return false;
 }
 
-bool planner_accept(struct planner *planner, struct plan_run *run, const char *log_path,
-                    struct error *error)
+bool planner_accept(struct planner *planner, struct plan_run *run, struct error *error)
 {
-    int64_t id = run->id;
-    if (id && !log_path)
+    int64_t id = 0;
+    if (run->id)
         return true;
     if (!finish(planner,
-                store_begin_writing(planner->store, error) &&
-                    (id || add_run(planner, run, &id, error)) &&
-                    (!log_path || store_set_run_log(planner->store, id, log_path, error)),
+                store_begin_writing(planner->store, error) && add_run(planner, run, &id, error),
                 error))
         return false;
     run->id = planner->placing.run.id = id;
     return true;
+}
+
+bool planner_record_log(struct planner *planner, const struct plan_run *run, struct error *error)
+{
+    return finish(planner,
+                  store_begin_writing(planner->store, error) &&
+                      store_set_run_log(planner->store, run->id, run->log_path, error),
+                  error);
 }
 
 // If this fails, the run ends as abandoned once this process has gone.

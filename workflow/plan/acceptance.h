@@ -7,9 +7,10 @@
 // That of the run which is being placed; 0 if it has none yet.
 int64_t planner_run_id(const struct planner *planner);
 
-// Gives the run an id, unless it has one. `log_path` is recorded unless it is NULL.
-bool planner_accept(struct planner *planner, struct plan_run *run, const char *log_path,
-                    struct error *error);
+// Gives the run an id, unless it has one.
+bool planner_accept(struct planner *planner, struct plan_run *run, struct error *error);
+// For a run that had no `log_path` when it was accepted.
+bool planner_record_log(struct planner *planner, const struct plan_run *run, struct error *error);
 // Does nothing unless the run is still waiting.
 void planner_end_waiting(struct planner *planner, const struct plan_run *run, enum run_state state,
                          int exit_status, const char *reason);

@@ -6,6 +6,7 @@
 
 #include "os/clock.h"
 #include "store/attempts.h"
+#include "store/runs.h"
 #include "workflow/check/check.h"
 #include "workflow/check/remote.h"
 #include "workflow/check/verdicts.h"
@@ -167,6 +168,8 @@ static bool record(struct planner *planner, struct placement *placement, struct 
         (restart && restart->end &&
          !store_end_attempt(planner->store, planner->current.id, restart->end, error)) ||
         !store_record(planner->store, placement, &recording, error) ||
+        (!run->id && run->log_path &&
+         !store_set_run_log(planner->store, placement->run_id, run->log_path, error)) ||
         !publish(planner, recording.is_held_plan && footprint_of(&placement->plan).on_its_gpus,
                  error) ||
         !boxes_publish(planner, recording.is_held_plan ? &placement->plan : NULL, error))

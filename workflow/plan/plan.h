@@ -33,6 +33,7 @@ struct plan_run {
     struct own_lease *own_lease;
     int64_t id;                   // that of its first placement; 0 until it has one
     const char *command;          // for the record
+    const char *log_path;         // for the record; NULL if it has no log
     struct strings given_command; // after --, with its secrets
     struct strings given_env;     // NAME or NAME=VALUE, from each --env
     struct device_list avoided;   // GPUs, or with NO_GPU hosts, that it is not to use

@@ -29,7 +29,6 @@ struct run {
     struct unusable_hosts unusable;
     struct launch launch;
     struct run_outcome outcome;
-    const char *log_path; // NULL unless it is to be detached, or until its --log-dir is recorded
     struct error failure; // from a callback that cannot fail; has a message if there is one
 };
 
@@ -53,11 +52,10 @@ static bool accept_run(void *owner, struct error *error)
 {
     struct run *run = owner;
     struct run_detachment *detachment = run->options->detachment;
-    bool detaches = detachment && !detachment->is_done;
-    if (!planner_accept(run->planner, &run->planning, detaches ? run->log_path : NULL, error))
+    if (!planner_accept(run->planner, &run->planning, error))
         return false;
     own_lease_describe(run->planning.own_lease, run->planning.id, NULL);
-    return !detaches || run_detach(detachment, run->planning.id, run->log_path, error);
+    return !detachment || run_detach(detachment, run->planning.id, run->planning.log_path, error);
 }
 
 // Whoever detaches a run does not wait for its checks.
@@ -141,14 +139,14 @@ static void record_end(struct run *run, struct attempt_end end, bool waits_again
 static void record_log_folder(struct run *run)
 {
     const char *folder = run->console.logs ? task_logs_folder(run->console.logs) : NULL;
-    if (!folder || run->log_path || run->line)
+    if (!folder || run->planning.log_path || run->line)
         return;
     struct error error = {.arena = run->context->arena};
     char here[PATH_MAX];
     bool is_relative = *folder != '/' && getcwd(here, sizeof here);
-    run->log_path =
+    run->planning.log_path =
         text_format(error.arena, "%s%s%s", is_relative ? here : "", is_relative ? "/" : "", folder);
-    if (!planner_accept(run->planner, &run->planning, run->log_path, &error))
+    if (!planner_record_log(run->planner, &run->planning, &error))
         run->context->on_warning(&error);
 }
 
@@ -273,7 +271,7 @@ static bool prepare(struct run *run, struct error *error)
     if (run->line || !run->options->detachment)
         return true;
     run_detach_warn(run->context, request, &run->options->command);
-    return (run->log_path = run_log_path(run->context, identity_of(run), error));
+    return (run->planning.log_path = run_log_path(run->context, identity_of(run), error));
 }
 
 static bool run_to_end(struct run *run, struct error *error)

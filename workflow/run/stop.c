@@ -147,6 +147,19 @@ static bool look_and_signal(struct stopper *stopper)
     return any;
 }
 
+// A look at all processes takes longer than most runs take to stop, and this saves all but the
+// last.
+static void let_leader_stop(uint64_t number)
+{
+    struct run_process leader = {run_number_leader(number), number};
+    struct process_handle handle = process_handle_open(leader.pid);
+    if (handle.file >= 0 && run_number_of_process(leader.pid) == number) {
+        send_signal(leader, CANCEL_SIGNAL, console_cancel_value(number));
+        poll(&(struct pollfd){handle.file, .events = POLLIN}, 1, LONGEST_PAUSE_MS);
+    }
+    process_handle_close(handle);
+}
+
 void runs_stop(struct arena *arena, struct stop_orders *orders)
 {
     struct stopper stopper = {arena, .began = clock_seconds()};
@@ -163,6 +176,8 @@ void runs_stop(struct arena *arena, struct stop_orders *orders)
                 (uint32_t)stopper.runs.count);
         LIST_ADD(arena, &stopper.runs, (struct stopping){order, .number = number});
     }
+    if (stopper.runs.count == 1 && stopper.runs.items->order->kind == STOP_RUNNING)
+        let_leader_stop(stopper.runs.items->number);
     for (int pause = 1; stopper.runs.count && look_and_signal(&stopper);
          pause = MIN(2 * pause, LONGEST_PAUSE_MS))
         poll(NULL, 0, pause);
