@@ -249,7 +249,10 @@ class Detach(Interop):
         disk.mkdir()
         self.call("mount", "-t", "tmpfs", "-o", "size=64k", "tmpfs", disk)
         self.addCleanup(self.call, "umount", "--lazy", disk)
-        script = "set -e; head -c 60000 /dev/zero >disk/filler; seq 99999; rm disk/filler; sleep 1; echo last"
+        script = (
+            "set -e; head -c 60000 /dev/zero >disk/filler; seq 99999; "
+            "rm disk/filler; sleep 1; echo last"
+        )
         self.shell(f"XDG_STATE_HOME={disk} dpengine run --gpus 1 --detach -- sh -c '{script}'")
         self.shell("dpengine wait 1")
         self.assertRegex(
@@ -281,8 +284,8 @@ class Detach(Interop):
 
     def test_runs_work_inside_tmux_and_a_detached_one_outlives_it(self):
         self.shell("tmux new -d -x 100 bash --norc")
-        lines = "'dpengine run --gpus 1 --detach -- sh hold' Enter 'dpengine run --gpus 1 -- sh hold' Enter"
-        self.shell(f"tmux send-keys {lines}")
+        for option in ["--detach", ""]:
+            self.shell(f"tmux send-keys 'dpengine run --gpus 1 {option} -- sh hold' Enter")
         self.await_true(lambda: "got 1." in self.shell("tmux capture-pane -p"))
         self.shell("tmux kill-server")
         self.await_true(lambda: self.states()[1] != "running")

@@ -132,6 +132,13 @@ static bool may_have_more(const struct log_source *source)
             (path_of(source) || clock_now_ms() / 1000 <= run->started_at + LOG_DIR_SECONDS));
 }
 
+// A name may mean a thousand runs that wait, and have no more to say than that.
+static bool is_worth_reading(const struct log_reader *reader, const struct log_source *source)
+{
+    return reader->sources.count == 1 || source->run->state == RUN_IS_RUNNING ||
+           (!source->run->sweep && !source->offset);
+}
+
 static bool follow(struct log_reader *reader, struct error *error)
 {
     struct run_watch watch = {reader->context, .ends_with_reader = true};
@@ -143,7 +150,7 @@ static bool follow(struct log_reader *reader, struct error *error)
                 continue;
             if (may_have_more(source)) {
                 live = live ? live : source->run;
-                if (source->path || !source->run->sweep || source->run->state == RUN_IS_RUNNING)
+                if (is_worth_reading(reader, source))
                     show_more(reader, source);
             } else {
                 show_rest(reader, source);
