@@ -77,6 +77,25 @@ static void status_shows_last_the_runs_that_others_pass(void **state)
     assert_status(program_wait(scratch, one), 0);
 }
 
+static void a_stuck_run_that_is_slow_to_wake_has_nobody_refused(void **state)
+{
+    struct scratch *scratch = *state;
+    hold(scratch, "endless", "--gpus 1");
+    hold(scratch, "brief", "--gpus 3 --hold 1h");
+    queue_up(scratch, ANN, "all", "--gpus 4");
+    const char *store = text_format(scratch->arena, "%d/store.db", FIRST_UID + ANN);
+    const char *keep_locked = ".shell sh -c 'echo locked >lock; " UNTIL("unlock") "'";
+    program_start(scratch, (struct start){.program = "sqlite3",
+                                          .arguments = ARGUMENTS(store, ".timeout 60000",
+                                                                 "BEGIN EXCLUSIVE", keep_locked)});
+    scratch_await(scratch, "lock", "locked");
+    assert_status(run_as(scratch, CY, "release brief"), 0);
+    struct process hasty = start_as(scratch, BO, "run --no-check --gpus 3 -- true");
+    usleep(200000); // time for it to be refused
+    scratch_write(scratch, "unlock", "");
+    assert_status(program_wait(scratch, hasty), 0);
+}
+
 static void a_run_starts_when_a_stranger_has_left_and_a_hold_has_expired(void **state)
 {
     struct scratch *scratch = *state;
@@ -112,6 +131,7 @@ int main(void)
         LAB_TEST(users_alternate_in_the_order_that_status_shows),
         LAB_TEST(a_run_waits_only_behind_those_that_could_use_its_gpus),
         LAB_TEST(status_shows_last_the_runs_that_others_pass),
+        LAB_TEST(a_stuck_run_that_is_slow_to_wake_has_nobody_refused),
         LAB_TEST(a_run_starts_when_a_stranger_has_left_and_a_hold_has_expired),
         LAB_TEST(the_next_run_starts_when_the_first_is_suspended),
     };

@@ -46,6 +46,7 @@ bool lease_keeps_all(const struct lease *entry)
 void lease_note_waking(struct lease *entry)
 {
     entry->place.is_woken = true;
+    entry->place.may_cede_again |= !lease_keeps_all(entry);
     entry->place.is_stuck = false;
     LIST_EACH (gpu, &entry->gpus)
         gpu->is_ceded = false;

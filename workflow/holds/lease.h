@@ -29,6 +29,7 @@ struct queue_place {
     const struct queue_pipe *pipe; // NULL for an entry that has none, or is another machine's
     size_t behind;                 // entries of its lane that were not read
     bool is_woken, is_overdue, is_suspended;
+    bool may_cede_again; // it keeps all that it names only because it is woken
 };
 
 struct lease {

@@ -79,6 +79,7 @@ static bool read_folder(struct arena *arena, enum queue_extent extent, struct le
                         struct error *error)
 {
     struct folder_listing listing;
+    *leases = (struct leases){0};
     if (!queue_folder_list(arena, &listing, error))
         return false;
     queue_folder_read(arena, &listing, extent, leases);
@@ -110,7 +111,6 @@ static bool read_with_markers(struct arena *arena, enum queue_extent extent, str
                               struct error *error)
 {
     struct markers markers;
-    *leases = (struct leases){0};
     if (!read_folder(arena, extent, leases, error) || !markers_read(arena, &markers, error))
         return false;
     size_t runs = leases->count;
@@ -131,6 +131,11 @@ bool lease_folder_read(struct arena *arena, struct leases *leases, struct error 
 bool lease_folder_read_all(struct arena *arena, struct leases *leases, struct error *error)
 {
     return read_with_markers(arena, QUEUE_WHOLE, leases, error);
+}
+
+bool lease_folder_read_runs(struct arena *arena, struct leases *leases, struct error *error)
+{
+    return read_folder(arena, QUEUE_FRONT, leases, error);
 }
 
 int lease_folder_lock(double *seconds, struct error *error)

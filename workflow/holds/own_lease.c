@@ -1,17 +1,15 @@
 #include "workflow/holds/own_lease.h"
 
-#include <netinet/in.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "os/clock.h"
 #include "os/suspension.h"
+#include "workflow/holds/lease_conflict.h"
 #include "workflow/holds/lease_file.h"
 #include "workflow/holds/lease_folder.h"
-#include "workflow/holds/marker.h"
 #include "workflow/holds/queue_wake.h"
 #include "workflow/holds/run_identity.h"
 
@@ -113,13 +111,13 @@ static uint64_t digest_of_gpus(struct arena *arena, const struct own_lease *own,
     return hash_bytes(text, strlen(text)) | 1;
 }
 
-bool own_lease_lock(struct own_lease *own, struct arena *arena, struct leases *leases,
-                    struct error *error)
+static bool lock_and_read(struct own_lease *own, struct arena *arena, lease_reader *read,
+                          struct leases *leases, struct error *error)
 {
     own_lease_unlock(own);
     suspension_defer(&own->defers_suspension);
     own->folder_lock = lease_folder_lock(&own->lock_seconds, error);
-    if (own->folder_lock < 0 || !lease_folder_read(arena, leases, error)) {
+    if (own->folder_lock < 0 || !read(arena, leases, error)) {
         own_lease_unlock(own);
         return false;
     }
@@ -135,6 +133,12 @@ bool own_lease_lock(struct own_lease *own, struct arena *arena, struct leases *l
             own->lease.place.turn = MAX(own->lease.place.turn, lease->place.turn);
     }
     return true;
+}
+
+bool own_lease_lock(struct own_lease *own, struct arena *arena, struct leases *leases,
+                    struct error *error)
+{
+    return lock_and_read(own, arena, lease_folder_read, leases, error);
 }
 
 static bool was_removed(int file)
@@ -342,111 +346,53 @@ bool own_lease_leave_queue(struct own_lease *own, struct error *error)
         return true;
     struct lease lease = own->lease;
     lease.queue = NULL;
-    return own_lease_lock(own, own->arena, &(struct leases){0}, error) &&
-           change_and_unlock(own, lease, false, error);
+    struct arena scratch = {0};
+    bool is_locked =
+        lock_and_read(own, &scratch, lease_folder_read_runs, &(struct leases){0}, error);
+    arena_free(&scratch);
+    return is_locked && change_and_unlock(own, lease, false, error);
 }
 
-// Binding without listening takes the port for an instant, and lets nobody connect.
-static bool port_is_free(uint16_t port)
-{
-    int probe = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (probe < 0)
-        return true;
-    // As the frameworks do, so that the last run's closed connections do not keep a port.
-    setsockopt(probe, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
-    struct sockaddr_in address = {.sin_family = AF_INET, .sin_port = htons(port)};
-    bool bound = bind(probe, (struct sockaddr *)&address, sizeof address) == 0;
-    close(probe);
-    return bound;
-}
-
-// A port that the run has leased already may be in use by its own tasks.
-static bool ports_are_free(const struct own_lease *own, const struct lease *wanted,
-                           const struct leases *others, struct error *error)
-{
-    struct arena *arena = own->arena;
-    uint64_t *kept = NEW_ARRAY(arena, uint64_t, (UINT16_MAX + 1) / 64);
-    LIST_EACH (port, &own->lease.ports)
-        kept[*port / 64] |= UINT64_C(1) << *port % 64;
-    uint64_t *leased = NEW_ARRAY(arena, uint64_t, (UINT16_MAX + 1) / 64);
-    LIST_EACH (other, others)
-        LIST_EACH (port, &other->ports)
-            if (!text_equal(other->run_identity, wanted->run_identity))
-                leased[*port / 64] |= UINT64_C(1) << *port % 64;
-    LIST_EACH (port, &wanted->ports)
-        if ((leased[*port / 64] >> *port % 64 & 1) ||
-            !((kept[*port / 64] >> *port % 64 & 1) || port_is_free(*port)))
-            return error_fail(error, STATUS_SYSTEM, "port %u is in use", *port);
-    return true;
-}
-
-// Others are added one at a time, so that the error can name the run that leaves no room.
-static bool gpus_are_free(struct arena *arena, const struct lease *wanted,
-                          const struct leases *others, int32_t *physical, struct error *error)
-{
-    if (!wanted->gpus.count)
-        return true;
-    struct cluster *cluster = lease_cluster(arena, wanted);
-    cluster->local_host = 0;
-    struct usage *usage = usage_new(arena, cluster);
-    const char *user = lease_file_owner(arena, geteuid());
-    LIST_EACH (other, others) {
-        // An agent has no store, so it knows the plan that its run took up by its name.
-        bool is_own_plan =
-            other->marker && text_equal(other->name, wanted->name) && text_equal(other->user, user);
-        bool is_drain = other->marker && other->marker->kind == MARKER_DRAIN;
-        if (other->waiting || is_own_plan || text_equal(other->run_identity, wanted->run_identity))
-            continue;
-        if (is_drain)
-            drain_add_to_usage(&other->marker->drain, usage);
-        lease_add_to_usage(other, usage, 0);
-        LIST_EACH (gpu, &wanted->gpus) {
-            if (usage_gpu_fits(usage, (struct device){0, (int16_t)gpu->device.physical, 0},
-                               gpu->amount))
-                continue;
-            *physical = gpu->device.physical;
-            if (is_drain)
-                return error_fail(
-                    error, STATUS_NO_PLAN,
-                    "GPU %d is drained until someone types `dpengine resume` there: %s", *physical,
-                    text_printable(arena, other->marker->drain.reason));
-            return error_fail(error, STATUS_NO_PLAN, "GPU %d is leased by %s", *physical,
-                              lease_subject(arena, other));
-        }
-    }
-    return true;
-}
-
-static enum lease_answer judge(const struct own_lease *own, const struct lease *wanted,
-                               const struct leases *others, int32_t *physical, struct error *error)
+static enum lease_answer judge(const struct own_lease *own, struct arena *arena,
+                               const struct lease *wanted, const struct leases *others,
+                               int32_t *physical, struct error *error)
 {
     // The leader's own GPUs were granted by the solve, which knows what its store has released.
-    if (own->for_agent && !gpus_are_free(own->arena, wanted, others, physical, error))
+    if (own->for_agent && !lease_gpus_are_free(arena, wanted, others, physical, error))
         return LEASE_GPU_TAKEN;
-    return ports_are_free(own, wanted, others, error) ? LEASE_GRANTED : LEASE_PORT_TAKEN;
+    return lease_ports_are_free(arena, wanted, &own->lease, others, error) ? LEASE_GRANTED
+                                                                           : LEASE_PORT_TAKEN;
+}
+
+static enum lease_answer take(struct own_lease *own, struct arena *arena,
+                              const struct lease *wanted, int32_t *physical, struct error *error)
+{
+    // Markers have no ports.
+    lease_reader *read = own->for_agent ? lease_folder_read : lease_folder_read_runs;
+    struct leases others;
+    if (!lock_and_read(own, arena, read, &others, error))
+        return LEASE_FAILED;
+    struct lease before = own->lease;
+    before.name = wanted->name;
+    enum lease_answer answer = judge(own, arena, wanted, &others, physical, error);
+    if (answer != LEASE_GRANTED)
+        return answer;
+    answer = write_file(own, wanted, error) && read(arena, &others, error)
+                 ? judge(own, arena, wanted, &others, physical, error)
+                 : LEASE_FAILED;
+    if (answer != LEASE_GRANTED)
+        write_file(own, &before, &(struct error){.arena = arena});
+    else if (!gives_up_nothing(&before, wanted))
+        tell_queue(own, before);
+    return answer;
 }
 
 enum lease_answer own_lease_take(struct own_lease *own, const struct lease *wanted,
                                  int32_t *physical, struct error *error)
 {
-    struct leases others;
-    if (!own_lease_lock(own, own->arena, &others, error))
-        return LEASE_FAILED;
-    own_lease_describe(own, wanted->id, wanted->command);
-    if (wanted->store)
-        own_lease_name_store(own, wanted->store);
-    struct lease before = own->lease;
-    before.name = wanted->name;
-    enum lease_answer answer = judge(own, wanted, &others, physical, error);
-    if (answer == LEASE_GRANTED) {
-        answer = write_file(own, wanted, error) && lease_folder_read(own->arena, &others, error)
-                     ? judge(own, wanted, &others, physical, error)
-                     : LEASE_FAILED;
-        if (answer != LEASE_GRANTED)
-            write_file(own, &before, &(struct error){.arena = own->arena});
-        else if (!gives_up_nothing(&before, wanted))
-            tell_queue(own, before);
-    }
+    struct arena scratch = {0};
+    enum lease_answer answer = take(own, &scratch, wanted, physical, error);
     own_lease_unlock(own);
+    arena_free(&scratch);
     return answer;
 }

@@ -187,27 +187,32 @@ struct leases queue_sorted(struct arena *arena, const struct leases *leases)
 }
 
 // Each user's first run, in the order of their turns; then each user's second, and so on.
-struct leases queue_alternate(struct arena *arena, const struct leases *sorted)
+static void add_rounds(struct arena *arena, const struct leases *sorted, bool are_passed,
+                       struct leases *ordered)
 {
-    struct leases ordered = {0}, passed = {0};
     struct map index = {0};
     LIST(struct leases) users = {0};
+    size_t rounds = 0;
     LIST_EACH (entry, sorted) {
-        if (entry->place.is_stuck || entry->place.is_suspended) {
-            LIST_ADD(arena, &passed, *entry);
+        if ((entry->place.is_stuck || entry->place.is_suspended) != are_passed)
             continue;
-        }
         uint32_t user = map_add(arena, &index, entry->user, strlen(entry->user), users.count);
         if (user == users.count)
             LIST_ADD(arena, &users, (struct leases){0});
         LIST_ADD(arena, &users.items[user], *entry);
+        rounds = MAX(rounds, users.items[user].count);
     }
-    for (size_t round = 0; ordered.count + passed.count < sorted->count; round++)
+    for (size_t round = 0; round < rounds; round++)
         LIST_EACH (user, &users)
             if (round < user->count)
-                LIST_ADD(arena, &ordered, user->items[round]);
-    LIST_EACH (entry, &passed)
-        LIST_ADD(arena, &ordered, *entry);
+                LIST_ADD(arena, ordered, user->items[round]);
+}
+
+struct leases queue_alternate(struct arena *arena, const struct leases *sorted)
+{
+    struct leases ordered = {0};
+    add_rounds(arena, sorted, false, &ordered);
+    add_rounds(arena, sorted, true, &ordered);
     return ordered;
 }
 

@@ -1,6 +1,11 @@
 #include "workflow/holds/queue_wake.h"
 
+#include <poll.h>
+
+#include "os/clock.h"
 #include "workflow/holds/queue.h"
+
+enum { ANSWER_SECONDS = 5, ANSWER_PAUSE_MS = 5 };
 
 static void read_entries(struct arena *arena, struct queue_front *front)
 {
@@ -51,6 +56,24 @@ void queue_wake(void)
     struct queue_front front = queue_front_read(&scratch);
     queue_front_wake(&scratch, &front, 0);
     arena_free(&scratch);
+}
+
+static bool is_answer_due(void)
+{
+    struct arena scratch = {0};
+    struct queue_front front = queue_front_read(&scratch);
+    bool is_due = false;
+    LIST_EACH (entry, &front.entries)
+        is_due |= entry->place.may_cede_again;
+    arena_free(&scratch);
+    return is_due;
+}
+
+void queue_await_answers(void)
+{
+    double deadline = clock_seconds() + ANSWER_SECONDS;
+    while (is_answer_due() && clock_seconds() < deadline)
+        poll(NULL, 0, ANSWER_PAUSE_MS);
 }
 
 void queue_pass_turn(const struct lease *waited, const struct lease *started)

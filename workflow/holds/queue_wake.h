@@ -6,6 +6,9 @@
 
 // Call it once others can see what was freed.
 void queue_wake(void);
+// For a run that will not wait: gives the woken runs that had ceded GPUs a moment to try. Otherwise
+// it would be refused what they are about to cede again.
+void queue_await_answers(void);
 
 // The front of the queue, in the order of turns.
 struct queue_front {

@@ -8,6 +8,7 @@
 #include "os/clock.h"
 #include "workflow/holds/own_lease.h"
 #include "workflow/holds/queue_wait.h"
+#include "workflow/holds/queue_wake.h"
 #include "workflow/plan/acceptance.h"
 #include "workflow/plan/queueing.h"
 
@@ -129,6 +130,8 @@ bool waiting_place(struct waiting *waiting, struct placement *placement, struct 
         return true;
     if (waits && error->status != STATUS_NO_PLAN)
         return false;
+    if (waiting->planning->own_lease)
+        queue_await_answers();
     if (place_once(waiting, false, placement, error))
         return true;
     if (error->status != STATUS_NO_PLAN)
