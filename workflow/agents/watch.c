@@ -487,11 +487,11 @@ static const char *find_address(const struct watch *watch, uint32_t number)
     return host->own_name;
 }
 
-const char *watch_address(struct watch *watch, uint32_t number)
+const char *watch_address(struct watch *watch, uint32_t host)
 {
-    struct watched_host *host = &watch->hosts[number];
-    const char *address = host->address ? host->address : find_address(watch, number);
-    host->address = watch->agents->hosts[number].own_name ? address : NULL;
+    struct watched_host *watched = &watch->hosts[host];
+    const char *address = watched->address ? watched->address : find_address(watch, host);
+    watched->address = watch->agents->hosts[host].own_name ? address : NULL;
     return address;
 }
 
