@@ -54,10 +54,10 @@ static void add_job(struct text *out, const struct model_split *split)
     };
     text_add_string(
         out, "name: training\njobs:\n  - name: trainer\n"
-             "    command: [python, train.py]    # one for each GPU; give it the same sizes\n"
+             "    command: [python, train.py]          # one for each GPU; give it the same sizes\n"
              "    workload:\n");
     for (size_t i = 0; i < COUNT_OF(lines); i++)
-        text_add_format(out, "      %-28s # %s\n", lines[i].key, lines[i].value);
+        text_add_format(out, "      %-34s # %s\n", lines[i].key, lines[i].value);
     sample_add_indented(out, split->sizes, 8);
 }
 
@@ -108,11 +108,10 @@ static void add_cluster(struct text *out, uint32_t gpus)
                         RACK_HOSTS, rack);
 }
 
-const char *model_request_text(struct arena *arena, const char *path, uint32_t gpus,
+const char *model_request_text(struct arena *arena, const struct source *source, uint32_t gpus,
                                struct error *error)
 {
-    const struct source *source = model_config_source(arena, path, error);
-    const struct yaml_node *root = source ? yaml_read(arena, source, error) : NULL;
+    const struct yaml_node *root = yaml_read(arena, source, error);
     const struct model_config *config = root ? model_config_read(arena, root, error) : NULL;
     if (!config)
         return NULL;
@@ -124,7 +123,7 @@ const char *model_request_text(struct arena *arena, const char *path, uint32_t g
     struct model_split split = {&config->model, text_string(&sizes), .gpus = gpus};
     uint64_t state = gpus ? choose_split(&split) : 0;
     bool too_few = gpus && !state;
-    for (uint32_t more = HOST_GPUS; !state && more <= MAX_RANKS; more *= 2)
+    for (uint32_t more = gpus ? 1 : HOST_GPUS; !state && more <= MAX_RANKS; more *= 2)
         if ((split.gpus = more) > gpus)
             state = choose_split(&split);
     if (too_few || !state) {
@@ -132,6 +131,9 @@ const char *model_request_text(struct arena *arena, const char *path, uint32_t g
                    gpus ? gpus : MAX_RANKS, text_plural(gpus), "at most 40 GiB of state");
         if (state)
             error_help(error, "give --gpus %u", split.gpus);
+        else
+            error_help(error,
+                       "start from `dpengine init llama-405b`, and choose the split yourself");
         return NULL;
     }
     text_add_format(

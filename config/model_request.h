@@ -3,6 +3,6 @@
 
 #include "base/error.h"
 
-// `gpus` is 0 for the first of 8, 16, 32… that holds the model. `path` is the file or its folder.
-const char *model_request_text(struct arena *arena, const char *path, uint32_t gpus,
+// `gpus` is 0 for the first of 8, 16, 32… that holds the model.
+const char *model_request_text(struct arena *arena, const struct source *source, uint32_t gpus,
                                struct error *error);

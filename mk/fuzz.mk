@@ -12,6 +12,7 @@ FUZZ_CFLAGS := -O1 -g1 -fsanitize=fuzzer-no-link -DFUZZING_BUILD_MODE_UNSAFE_FOR
 
 FUZZ_SEEDS_request := $(wildcard samples/*.yaml)
 FUZZ_SEEDS_cluster := $(wildcard samples/clusters/*.yaml)
+FUZZ_SEEDS_init := $(wildcard samples/models/*.json tests/fuzz/seeds/model_config/*)
 FUZZ_SEEDS_yaml := $(FUZZ_SEEDS_request) $(wildcard tests/fuzz/seeds/request/*)
 
 .PHONY: fuzz

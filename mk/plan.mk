@@ -6,7 +6,7 @@ demo: $(PROGRAM)
 	$(PROGRAM) plan samples/this-machine.yaml --db $(BUILD)/demo.db
 	@# A held plan would keep the GPU from every other store.
 	@$(PROGRAM) release this-machine --db $(BUILD)/demo.db
-	@echo; echo 'Until `make install`, type $(PROGRAM) for dpengine. samples/ has more to try.'
+	@echo; echo 'Until `make install`, type $(PROGRAM) for dpengine. `dpengine init --list` has more to try.'
 
 # What benchmarks that use bench/measure.py need.
 bench-tools: $(PROGRAM)

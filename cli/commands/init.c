@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "cli/command.h"
+#include "config/model_config.h"
 #include "config/model_request.h"
 #include "config/samples.h"
 #include "engine/request.h"
@@ -26,12 +27,20 @@ static bool fail_unknown(const char *typed, struct error *error)
     LIST_EACH (sample, &samples)
         LIST_ADD(error->arena, &names, sample->name);
     const char *meant = text_closest(typed, names.items, names.count);
-    error_fail(error, STATUS_INPUT, "\"%s\" is neither a sample nor a model's config.json", typed);
+    error_fail(error, STATUS_INPUT, "there is no sample, file or folder called \"%s\"", typed);
     if (meant)
         return error_help(error, "did you mean `dpengine init %s`?", meant);
     if (strcasestr(typed, ".yaml") || strcasestr(typed, ".yml"))
         return error_help(error, "to save a request, type `dpengine init > %s`", typed);
+    if (strchr(typed, '/'))
+        error_note(error, "for a model on Hugging Face, download its config.json first");
     return error_help(error, "`dpengine init --list` names the samples");
+}
+
+static const char *text_for_model(struct arena *arena, const char *path, struct error *error)
+{
+    const struct source *source = model_config_source(arena, path, error);
+    return source ? model_request_text(arena, source, options.gpus, error) : NULL;
 }
 
 static bool run(struct invocation *invocation, struct error *error)
@@ -52,7 +61,7 @@ static bool run(struct invocation *invocation, struct error *error)
     if (!sample && !text_equal(typed, "-") && access(typed, F_OK) != 0)
         return fail_unknown(typed, error);
     const char *text = sample ? sample_text_whole(invocation->arena, sample)
-                              : model_request_text(invocation->arena, typed, options.gpus, error);
+                              : text_for_model(invocation->arena, typed, error);
     if (!text)
         return false;
     fputs(text, stdout);

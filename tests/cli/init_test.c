@@ -97,6 +97,8 @@ static void mistakes_print_no_request(void **state)
         {"job.yaml", NULL, "dpengine init > job.yaml"},
         {"dgx1", "--gpus=8", "goes with a model's config.json"},
         {large, "--gpus=8", "give --gpus 256"},
+        {source_path(scratch, "samples/models/llama-3.1-8b.json"), "--gpus=1", "give --gpus 4"},
+        {"meta-llama/Llama-3.1-8B", NULL, "download its config.json"},
         {scratch_write(scratch, "config.json", "{\"model_type\": \"bert\"}"), NULL, "bert"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
