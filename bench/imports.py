@@ -145,7 +145,7 @@ def matrix(_hosts: int) -> Files:
 
 def fat_tree(hosts: int) -> Iterator[tuple[str, str]]:
     """The cables of a non-blocking fabric of three tiers, with 8 rails and 1,024 hosts a pod."""
-    pods = hosts // 1024
+    pods = (hosts + 1023) // 1024
     for rail in range(8):
         for number in range(hosts):
             leaf, pod = f"MF0;leaf{number // LEAF}-{rail}:MQM9700/U1", number // 1024

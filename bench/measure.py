@@ -10,8 +10,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 Command = Sequence[str | Path]
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -36,10 +38,10 @@ def _environment(extra: Mapping[str, str] | None) -> dict[str, str]:
     return inherited | dict(extra or {})
 
 
-def output(command: Command, env: Mapping[str, str] | None = None) -> str:
-    """What a command that must succeed prints."""
+def output(command: Command, env: Mapping[str, str] | None = None, status: int = 0) -> str:
+    """What a command prints. Any exit status but `status` is an error."""
     done = subprocess.run(command, env=_environment(env), capture_output=True, text=True)
-    if done.returncode != 0:
+    if done.returncode != status:
         raise RuntimeError(f"{command} exited {done.returncode}:\n{done.stderr}")
     return done.stdout
 
@@ -71,23 +73,27 @@ def measure(
     command: Command,
     *,
     runs: int = 11,
-    before: Callable[[], object] | None = None,
+    before: Callable[[], object] = lambda: None,
+    after: Callable[[], object] = lambda: None,
     env: Mapping[str, str] | None = None,
     status: int = 0,
 ) -> Timing:
     """Runs a command `runs` times after one run that warms up and finds its peak memory.
 
-    `before` is called ahead of every run, untimed. `env` adds to the environment. Any exit status
-    but `status` is an error. Needs GNU time.
+    `before` and `after` are called around every run, untimed. `env` adds to the environment. Any
+    exit status but `status` is an error. Needs GNU time.
     """
     environment = _environment(env)
-    prepare = before or (lambda: None)
-    prepare()
-    peak = _peak_mib(command, environment, status)
-    times = []
-    for _ in range(runs):
-        prepare()
-        times.append(_run(command, environment, status))
+
+    def once(run: Callable[[Command, Mapping[str, str], int], Result]) -> Result:
+        before()
+        try:
+            return run(command, environment, status)
+        finally:
+            after()
+
+    peak = once(_peak_mib)
+    times = [once(_run) for _ in range(runs)]
     walls, cpus = zip(*times, strict=True)
     return Timing(statistics.median(walls), statistics.median(cpus), peak)
 

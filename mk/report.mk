@@ -12,5 +12,5 @@ pictures: browser-tools
 	PYTHONPATH=tests/report python3 -B scripts/take-pictures.py $(PROGRAM) docs/images
 
 BENCHMARKS += bench-commands
-bench-commands: bench-tools
-	@python3 -B bench/commands.py $(PROGRAM) --only '$(ONLY)'
+bench-commands: bench-tools test-fixtures
+	@python3 -B bench/commands.py $(PROGRAM) $(STANDIN) --only '$(ONLY)'
