@@ -7,11 +7,13 @@
 
 #include "base/units.h"
 #include "config/csv_number.h"
+#include "config/field.h"
 #include "config/trace_header.h"
 
 // About 146 million years, in milliseconds.
 #define MAX_DURATIONS (UINT64_C(1) << 62)
 #define MAX_DIGITS 15
+#define MAX_JOBS 4194304
 #define DIGITS "0123456789"
 
 struct trace_reader {
@@ -155,6 +157,10 @@ static bool read_demand(struct trace_reader *reader, uint32_t *size, struct erro
                  units_count(reader->arena, MAX_RANKS));
         return error_help(error, "\"gpus\" counts the GPUs of each task, not of the whole job");
     }
+    if (strlen(cell(reader, MODEL).text) > LONGEST_WORD) {
+        error_at(error, cell(reader, MODEL).place, "this list of models is too long");
+        return error_help(error, "the limit is %d bytes", LONGEST_WORD);
+    }
     if (reader->header.units[CPUS] == UNIT_THOUSANDTHS)
         demand.cpus /= 1000;
     if (!demand.gpus)
@@ -263,6 +269,11 @@ static bool read_job(struct trace_reader *reader, struct error *error)
     if (is_total(reader)) {
         LIST_ADD(reader->arena, &reader->trace.total_lines, csv->fields.items[0].place.line);
         return true;
+    }
+    if (reader->trace.jobs.count == MAX_JOBS) {
+        error_at(error, csv->fields.items[0].place, "a trace may have at most %s jobs",
+                 units_count(reader->arena, MAX_JOBS));
+        return error_help(error, "replay a shorter period");
     }
     struct trace_job job = {cell(reader, NAME).text, .line = csv->fields.items[0].place.line};
     if (!read_demand(reader, &job.size, error) || !read_times(reader, &job, error))

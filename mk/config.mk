@@ -5,7 +5,7 @@ bench-parse: $(BUILD)/bench/parse
 	@$<
 
 bench-limits: bench-tools
-	@python3 bench/limits.py $(PROGRAM)
+	@python3 bench/limits.py $(PROGRAM) '$(ONLY)'
 
 lint: lint-schemas
 lint-schemas:

@@ -153,6 +153,8 @@ static void faults_are_named_by_their_line(void **state)
     struct arena arena = {0};
     for (size_t i = 0; i < COUNT_OF(cases); i++)
         assert_contains(jobs_of(&arena, cases[i][0]), cases[i][1]);
+    assert_contains(jobs_of(&arena, text_format(&arena, "gpus,model\n1,%01025d\n", 0)),
+                    "2:3: this list of models is too long");
     arena_free(&arena);
 }
 
