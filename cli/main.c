@@ -8,6 +8,7 @@
 #include "cli/help.h"
 #include "cuda/kernels/image.h"
 #include "report/error.h"
+#include "workflow/agents/programs.h"
 
 static void do_nothing(int signal)
 {
@@ -71,6 +72,7 @@ int main(int argc, char **argv)
 {
     fill_closed_streams();
     survive_failed_writes();
+    program_remember_own_path();
 
     struct arena arena = {0};
     struct error error = {.arena = &arena};

@@ -71,6 +71,27 @@ static void a_run_says_that_it_skipped_the_check_of_other_hosts(void **state)
     assert_contains(DPENGINE(scratch, "plan", "job.yaml").out, "unchecked (on other hosts)");
 }
 
+// pip moves the old file to another folder before it deletes it.
+static void a_run_that_waits_through_an_upgrade_starts(void **state)
+{
+    struct scratch *scratch = *state;
+    const char *jobs = THREE_HOSTS "jobs: [{name: w, tasks: 6, command: [echo, started]}]";
+    write_request(scratch, jobs);
+    scratch_write(scratch, "other.yaml", text_format(scratch->arena, "name: other\n%s\n", jobs));
+    assert_status(DPENGINE(scratch, "plan", "other.yaml"), 0);
+    const char *copy = text_format(scratch->arena, "cp '%s' .", build_path(scratch, "dpengine"));
+    assert_status(shell(scratch, copy), 0);
+    struct process run = program_start(
+        scratch, (struct start){.program = "./dpengine",
+                                .arguments = ARGUMENTS("run", "job.yaml", "--wait", "--no-check")});
+    scratch_await(scratch, run.err_path, "wait");
+    assert_status(shell(scratch, "mv dpengine old && cp old dpengine && rm old"), 0);
+    assert_status(DPENGINE(scratch, "release", "other"), 0);
+    struct outcome outcome = program_wait(scratch, run);
+    assert_status(outcome, 0);
+    assert_contains(outcome.out, "started");
+}
+
 static void a_host_that_does_not_answer_is_named_and_routed_around(void **state)
 {
     struct scratch *scratch = *state;
@@ -238,6 +259,7 @@ int main(void)
         BOX_TEST(tasks_start_on_their_hosts_with_what_export_says),
         BOX_TEST(plan_contacts_nobody_and_run_checks_every_host),
         BOX_TEST(a_run_says_that_it_skipped_the_check_of_other_hosts),
+        BOX_TEST(a_run_that_waits_through_an_upgrade_starts),
         BOX_TEST(a_host_that_does_not_answer_is_named_and_routed_around),
         BOX_TEST(a_hung_host_is_given_up_on),
         BOX_TEST(a_launcher_that_does_not_work_blames_no_host),

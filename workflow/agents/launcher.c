@@ -65,7 +65,7 @@ bool launcher_prepare(struct arena *arena, enum launcher_kind launcher_kind, int
                    : error_help(error, "install Open MPI 4 or 5, or write `launcher: ssh` in the "
                                        "cluster file");
     }
-    const char *path = program_own_path(arena, error);
+    const char *path = program_own_path(error);
     if (!path)
         return false;
     if (group == GROUP_DIRECT)

@@ -25,11 +25,17 @@ bool program_is_in_path(struct arena *arena, const char *name)
     return program_find(arena, name);
 }
 
-const char *program_own_path(struct arena *arena, struct error *error)
+static char own_path[PATH_MAX];
+
+bool program_remember_own_path(void)
 {
-    char program[PATH_MAX];
-    if (realpath(THIS_PROGRAM, program))
-        return text_copy(arena, program, strlen(program));
+    return *own_path || readlink(THIS_PROGRAM, own_path, sizeof own_path - 1) > 0;
+}
+
+const char *program_own_path(struct error *error)
+{
+    if (program_remember_own_path())
+        return own_path;
     error_fail(error, STATUS_SYSTEM, "cannot find this program's own file: %s", strerror(errno));
     return NULL;
 }

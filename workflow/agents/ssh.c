@@ -68,7 +68,7 @@ bool ssh_prepare(struct arena *arena, const char *host, const char *const *words
         return error_help(error,
                           "install OpenSSH's client, such as with `apt install openssh-client`");
     }
-    const char *program = program_own_path(arena, error);
+    const char *program = program_own_path(error);
     if (!program)
         return false;
     // Settings that suit a person's login would get in the way: a terminal, a command such as tmux,
