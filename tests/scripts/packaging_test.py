@@ -18,7 +18,8 @@ ON_DEBIAN = (
     "libc6-dev libyaml-dev libsqlite3-dev libjansson-dev libexpat1-dev libcmocka-dev sqlite3"
 )
 ON_ROCKY = "glibc-devel libyaml-devel sqlite-devel jansson-devel expat-devel libcmocka-devel sqlite"
-UNTIL_INSTALLED = "[ -e installed ] || { echo 'yaml.h: No such file' >&2; false; }"
+NO_HEADER = r"In file included from <stdin>:3:\n    from a.h:1:\nyaml.h: No such file\n"
+UNTIL_INSTALLED = f"[ -e installed ] || {{ printf '{NO_HEADER}' >&2; false; }}"
 
 
 def dnf(release: str, installed: str = "gcc") -> dict[str, str]:
