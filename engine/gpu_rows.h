@@ -32,7 +32,7 @@ struct gpu_row {
     int32_t physical;
     struct gpu gpu;
     enum gpu_row_state state;
-    const char *detail;          // why it is drained or faulty
+    const char *detail;          // why it is drained or faulty, or that the cluster leaves it out
     LIST(struct gpu_user) users; // holders first
     // Each may be NOT_MEASURED. The times are in seconds, and the estimate is never the shorter.
     int64_t memory_used, utilisation, idle_for, idle_estimate;
@@ -46,6 +46,7 @@ struct box_rows {
     bool has_driver;
     uint64_t waiting; // runs in its queue
     LIST(struct gpu_row) gpus;
+    const char *warning; // that it lacks GPUs of the cluster file; or NULL
 };
 
 // A box's rows are made when they are wanted, since a cluster may have millions of GPUs.

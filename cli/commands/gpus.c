@@ -40,6 +40,8 @@ static void print_troubles(const struct context *context, const struct gpu_listi
         const char *trouble = box_rows_trouble(&scratch, &box);
         if (trouble)
             context_notice(context, "%s%s", box.host, trouble);
+        if (box.warning)
+            context_notice(context, "%s", box.warning);
         arena_free(&scratch);
     }
 }

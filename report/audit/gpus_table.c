@@ -227,6 +227,8 @@ static void add_box(struct gpus_table *table, const struct box_rows *box)
     if (!trouble || (!box->why_silent && box->waiting))
         add_heading(table, STYLE_BOLD, text_format(arena, "%s: %s", host, summary_of(table, box)),
                     1);
+    if (box->warning && table->detail != EACH_BOX)
+        add_heading(table, STYLE_WARNING, box->warning, MOST_LINES_OF_TROUBLE);
     if (table->detail == EACH_BOX || box->why_silent || !box->gpus.count)
         return;
     const struct gpu_row *end = box->gpus.items + box->gpus.count;

@@ -197,6 +197,20 @@ static void a_pool_shows_every_box_and_marks_a_silent_one(void **state)
     assert_contains(DPENGINE(scratch, "gpus").out, "lab2 did not answer: ssh found no route");
 }
 
+static void it_tells_where_the_cluster_file_and_a_box_differ(void **state)
+{
+    struct scratch *scratch = *state;
+    standin_present(scratch, "gpus 3 8 none A\n");
+    const char *pool = FORMAT(scratch,
+                              "hosts: [{names: lab1, visible: '0,2', gpus: {count: 3, uuids: [%s, "
+                              "%s, GPU-11111111-1111-1111-1111-111111111111]}}]",
+                              standin_uuid(scratch, 0), standin_uuid(scratch, 1));
+    scratch_setenv(scratch, "DPENGINE_CLUSTER", scratch_write(scratch, "pool.yaml", pool));
+    assert_string_equal(column(scratch, rows_of(scratch), "detail"),
+                        "- left out of the cluster left out of the cluster");
+    assert_contains(DPENGINE(scratch, "gpus").out, "lab1 no longer has the cluster file's GPU 2");
+}
+
 #define LONG \
     "a-name-that-goes-on-and-on-名前-and-on-and-on-and-on-and-on-and-on-and-on-and-on-and-on"
 
@@ -279,6 +293,7 @@ int main(void)
         SCRATCH_TEST(a_locked_store_hides_no_holder),
         SCRATCH_TEST(a_described_cluster_shows_the_store_and_is_never_asked),
         SCRATCH_TEST(a_pool_shows_every_box_and_marks_a_silent_one),
+        SCRATCH_TEST(it_tells_where_the_cluster_file_and_a_box_differ),
         SCRATCH_TEST(the_table_fits_any_screen),
         SCRATCH_TEST(a_watch_lets_unused_gpus_sleep),
     };

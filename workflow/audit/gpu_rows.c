@@ -1,6 +1,7 @@
 #include "workflow/audit/gpu_rows.h"
 
 #include "workflow/holds/marker.h"
+#include "workflow/pool/missing_gpus.h"
 
 struct box_reader {
     struct arena *arena;
@@ -78,11 +79,22 @@ static struct gpu_user *holder_like(struct gpu_row *row, const struct hold *hold
     return NULL;
 }
 
+static bool is_visible(const struct cluster *cluster, struct device gpu)
+{
+    const struct gpu_list *visible = &cluster_kind(cluster, gpu.host)->visible;
+    for (uint32_t i = 0; i < visible->count; i++)
+        if (visible->physical[i] == gpu.physical)
+            return true;
+    return false;
+}
+
 static void add_stored(struct box_reader *reader, struct gpu_row *row, const struct usage *stored,
                        uint32_t host, int64_t now)
 {
     struct device_ref ref = {reader->rows.host, row->gpu.uuid, row->physical};
     struct device gpu = cluster_find_device(stored->cluster, ref);
+    if (row->state == GPU_ROW_FREE && (gpu.host != host || !is_visible(stored->cluster, gpu)))
+        row->detail = "left out of the cluster";
     if (gpu.host != host)
         return;
     struct gpu_use use = usage_gpu(stored, host, gpu.physical);
@@ -183,6 +195,8 @@ struct box_rows box_rows_of(struct arena *arena, const struct usage *stored, uin
                                   MAX(least, gpus->gpus[i].partitioned ? GPU_ROW_SPLIT : least),
                                   .memory_used = NOT_MEASURED, NOT_MEASURED, NOT_MEASURED,
                                   NOT_MEASURED});
+    if (reader.rows.has_driver && !reader.rows.problem)
+        reader.rows.warning = missing_gpus_text(arena, stored->cluster, host, survey->machine);
     if (survey) {
         struct machine machine = {.kind = host_kind_plain(arena, gpus)};
         reader.cluster = machine_cluster(arena, &machine, reader.rows.host);
