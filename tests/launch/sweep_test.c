@@ -186,19 +186,19 @@ static void a_detached_sweep_of_a_request_restarts_its_lines(void **state)
     assert_null(strstr(log, "rank 1"));
 }
 
+// The first line spoils its GPU, which only a kernel that runs afterwards can find.
 static void each_line_is_checked_and_a_bad_gpu_is_never_used(void **state)
 {
     struct scratch *scratch = *state;
-    standin_present(scratch, "gpus 2 23034 none NVIDIA L4\ngpu 0 flipped-bit\n");
-    write_lines(scratch, "echo $CUDA_VISIBLE_DEVICES", 2);
-    struct outcome outcome = DPENGINE(scratch, "run", "--gpus", "1", "--each", "lines.txt");
+    standin_present(scratch, "gpus 2 23034 none NVIDIA L4\n");
+    write_lines(scratch, "echo $CUDA_VISIBLE_DEVICES; echo gpu 0 flipped-bit >> standin", 2);
+    struct outcome outcome =
+        DPENGINE(scratch, "run", "--gpus", "1", "--max", "1", "--each", "lines.txt");
     assert_status(outcome, 0);
-    assert_contains(outcome.out, "[line 1] 1\n");
-    assert_contains(outcome.out, "[line 2] 1\n");
-    assert_string_equal(scratch_sql(scratch,
-                                    "SELECT DISTINCT placement_id FROM checks WHERE physical"
-                                    " = 1 AND test = 'memory' AND result = 'passed' ORDER BY 1"),
-                        "1\n2\n");
+    assert_string_equal(outcome.out, "[line 1] 0\n[line 2] 1\n");
+    assert_string_equal(scratch_sql(scratch, "SELECT placement_id, physical, result FROM checks"
+                                             " WHERE test = 'memory' ORDER BY 1, 2"),
+                        "1|0|passed\n2|0|failed\n2|1|passed\n");
 }
 
 static void output_is_labelled_and_lines_mean_what_they_do_in_bash(void **state)
