@@ -150,9 +150,9 @@ static void cancel_stops_every_process_and_starts_nothing(void **state)
 {
     struct scratch *scratch = *state;
     scratch_write(scratch, "child.sh", "echo $$ >$1; " UNTIL("end"));
-    DETACH(scratch, "4",
-           "setsid sh child.sh a & (nohup env -i sh child.sh b >/dev/null 2>&1 &); "
-           "trap 'echo saved; exit 0' TERM; sh child.sh c & wait");
+    const char *script = "setsid sh child.sh a & (nohup env -i sh child.sh b >/dev/null 2>&1 &); "
+                         "trap 'echo saved; exit 0' TERM; sh child.sh c & wait";
+    DETACH(scratch, "4", script);
     pid_t pids[] = {pid_in(scratch, "a"), pid_in(scratch, "b"), pid_in(scratch, "c")};
     DETACH(scratch, "1", "touch ran");
     struct process foreground = DPENGINE_START(scratch, RUN("1"), "--wait", "--", "touch", "ran");
