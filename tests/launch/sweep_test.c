@@ -119,6 +119,20 @@ static void lines_keep_their_gpus_and_logs_if_the_sweep_is_killed(void **state)
                       states_are(scratch, "finished abandoned abandoned"));
 }
 
+static void users_of_other_stores_see_the_line_without_its_secrets(void **state)
+{
+    struct scratch *scratch = *state;
+    standin_present(scratch, "gpus 1 23034 none NVIDIA L4\n");
+    write_lines(scratch, "HF_TOKEN=hunter2 sh -c 'echo got; exec sleep 600'", 1);
+    struct process sweep =
+        DPENGINE_START(scratch, "run", "--gpus", "1", "--no-check", "--each", "lines.txt");
+    scratch_await(scratch, sweep.out_path, "got");
+    assert_contains(DPENGINE(scratch, "gpus", "--db", "other.db", "-o", "csv").out,
+                    ",HF_TOKEN=<withheld> sh -c 'echo got;");
+    kill(sweep.pid, SIGTERM);
+    assert_status(program_wait(scratch, sweep), 128 + SIGTERM);
+}
+
 static void cancel_takes_one_line_or_all(void **state)
 {
     struct scratch *scratch = *state;
@@ -266,6 +280,7 @@ int main(void)
         BOX_TEST(the_printed_command_runs_just_the_failures_again),
         BOX_TEST(ctrl_c_stops_the_running_lines_and_starts_no_more),
         BOX_TEST(lines_keep_their_gpus_and_logs_if_the_sweep_is_killed),
+        BOX_TEST(users_of_other_stores_see_the_line_without_its_secrets),
         BOX_TEST(cancel_takes_one_line_or_all),
         BOX_TEST(a_waiting_sweep_ends_when_it_is_cancelled_or_gives_up),
         BOX_TEST(another_run_does_not_wait_for_the_whole_sweep),

@@ -462,7 +462,7 @@ bool planner_place(struct planner *planner, const struct plan_run *run, struct p
     if (run->will_retry && error->status == STATUS_NO_PLAN)
         boxes_wait(planner);
     else
-        planner_end_logins(planner, false);
+        planner_end_logins(planner);
     return false;
 }
 

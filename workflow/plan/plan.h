@@ -75,9 +75,8 @@ double planner_look_at_machine(struct planner *planner);
 // `run` is kept, and workflow/plan/attempts.h reads it again.
 bool planner_place(struct planner *planner, const struct plan_run *run, struct placement *placement,
                    struct error *error);
-// On a pool, a run calls this once its tasks have been started, or could not be. With
-// `places_again`, the logins to the other boxes are kept for the planner's next run.
-void planner_end_logins(struct planner *planner, bool places_again);
+// On a pool, a run calls this once its tasks have been started, or could not be.
+void planner_end_logins(struct planner *planner);
 // While a run waits on a pool: what to poll for reading, or -1; and once that is readable, whether
 // to look for room.
 int planner_boxes_descriptor(struct planner *planner);

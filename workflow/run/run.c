@@ -203,7 +203,7 @@ static enum launch_end launch_placement(struct run *run, struct placement *place
         if (!listener->on_placed(listener->context, placement, planner_usage(run->planner), error))
             return LAUNCH_FAILED;
         end = run->options->plan.dry_run ? LAUNCH_RAN : open_launch(run, placement, error);
-        planner_end_logins(run->planner, run->line);
+        planner_end_logins(run->planner);
     } while (end == LAUNCH_ELSEWHERE && move_attempt(run, placement, error));
     return end;
 }
@@ -262,7 +262,9 @@ static bool prepare(struct run *run, struct error *error)
         return false;
     if (run->options->plan.dry_run)
         return true;
-    if (!(run->planning.command = command_text(arena, request, &run->options->command, error)) ||
+    run->planning.command =
+        run->line ? run->line->text : command_text(arena, request, &run->options->command, error);
+    if (!run->planning.command ||
         !multiplexers_check(run->context, request, &run->options->command, error) ||
         !console_prepare(&run->console, request, run->rules, error) ||
         !(run->line || (run->planning.own_lease = own_lease_new(arena, error))))

@@ -34,7 +34,8 @@ struct run_line {
     struct planner *planner;
     struct own_lease *own_lease;
     int64_t id;
-    bool is_first; // of its sweep, so it gives the notices that are the same for all
+    const char *text; // the line, without its secrets
+    bool is_first;    // of its sweep, so it gives the notices that are the same for all
 
     void *owner;
     bool (*on_queued)(void *owner, struct error *error); // as a waiting's

@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 
 #include "config/sweep_file.h"
+#include "engine/secrets.h"
 #include "os/clock.h"
 #include "os/process_copy.h"
 #include "workflow/holds/own_lease.h"
@@ -198,6 +199,7 @@ static struct slot_message serve_line(struct slot_state *slot, const struct slot
     slot->line = (struct run_line){.planner = slot->setup.planner,
                                    .own_lease = own_lease_new(context->arena, &error),
                                    .id = order->id,
+                                   .text = secrets_withhold_in_text(context->arena, command),
                                    .is_first = order->is_first,
                                    .owner = slot,
                                    .on_queued = on_queued,

@@ -288,13 +288,12 @@ bool boxes_choose(struct planner *planner, bool found, struct error *error)
     return found;
 }
 
-void planner_end_logins(struct planner *planner, bool places_again)
+void planner_end_logins(struct planner *planner)
 {
     if (!planner->boxes)
         return;
     planner->boxes->is_waiting = planner->boxes->is_first = false;
     for (uint32_t host = 0; host < count_hosts(planner); host++)
         boxes_leave(planner, host);
-    if (!places_again)
-        boxes_close(planner);
+    boxes_close(planner);
 }
