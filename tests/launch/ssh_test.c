@@ -191,11 +191,13 @@ static void import_prints_every_host_or_nothing(void **state)
     give_gpus(scratch, 2, "nvml-error 18\n");
     scratch_write(scratch, "n3.dead", "u@n3: Permission denied (publickey,password).\n");
     scratch_write(scratch, "n4.dead", "kex_exchange_identification: Connection closed\n");
-    outcome = DPENGINE(scratch, "import", "ssh", "n[0-4]");
+    scratch_write(scratch, "n5.env", "printf 'error: no room\\n  = help: more\\n' >&2; exit 2\n");
+    outcome = DPENGINE(scratch, "import", "ssh", "n[0-5]");
     assert_status(outcome, 1);
     assert_string_equal(outcome.out, "");
     assert_contains(outcome.err, "note: n2: ");
     assert_contains(outcome.err, "`ssh-copy-id n3`");
+    assert_contains(outcome.err, "n5: it said: no room\n");
     assert_contains(outcome.err, "n4: ssh exited with status 255: kex_exchange_identification");
     assert_contains(outcome.err, "dpengine import ssh 'n[0-1]'");
 

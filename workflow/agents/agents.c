@@ -60,14 +60,14 @@ void agents_send(struct agents *agents, struct message message)
     }
 }
 
-// Open MPI 5 says this, harmlessly, of everything that it passes to the agents.
+// Open MPI 5 reports harmless errors in iof_hnp.c and iof_hnp_receive.c as it passes on input.
 static bool is_relevant(const struct agents *agents, size_t group, const struct message *message)
 {
     if (message->verb != VERB_NOISE)
         return message->host < agents->count && agents->group_of_host[message->host] == group;
     const struct channel *channel = &agents->groups.items[group].channel;
     return !(channel_is_open(channel) && channel_is_dropped(channel)) &&
-           !strstr(message->bytes, "in file iof_hnp.c");
+           !strstr(message->bytes, "in file iof_hnp");
 }
 
 // What a launcher says as it starts matters only if no agent answers. Tells whether to pass it on.

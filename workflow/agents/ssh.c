@@ -152,12 +152,12 @@ const char *ssh_failure(struct arena *arena, const char *host, const struct time
         has_started ? NULL : ssh_known_failure(arena, host, text_string(&timed->errors));
     if (known)
         return known;
-    const char *own = has_started ? strstr(text_string(&timed->errors), "error: ") : NULL;
-    if (own)
-        return text_format(arena, "its dpengine said: %s",
-                           first_line(arena, own + strlen("error: ")));
+    bool is_own = child_shell_status(&timed->child) != SSH_OWN_FAILURE;
+    const char *said = is_own ? strstr(text_string(&timed->errors), "error: ") : NULL;
+    if (said)
+        return text_format(arena, "it said: %s", first_line(arena, said + strlen("error: ")));
     const char *outcome = text_printable(arena, timed_child_outcome(arena, timed));
-    if (has_started && child_shell_status(&timed->child) != SSH_OWN_FAILURE)
+    if (has_started && is_own)
         return text_format(arena, "its dpengine %s", outcome);
     if (timed_child_timed_out(timed))
         outcome = text_format(arena, "gave no answer in %g s", timed->deadline_ms / 1e3);
