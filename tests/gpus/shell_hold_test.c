@@ -61,6 +61,16 @@ static void doing_it_again_extends_or_resizes_the_hold(void **state)
     assert_string_equal(in_shell(*state, "hold --gpus 1 --name more").out, "0:2\n");
 }
 
+// The checks give them time to overlap.
+static void shells_that_open_together_share_one_gpu(void **state)
+{
+    standin_present(*state, "gpus 4 4 none NVIDIA A100\n");
+    assert_string_equal(in_shell(*state, "for n in 1 2 3; do (eval \"$($dp plan --gpus 1)\"; echo "
+                                         "$CUDA_VISIBLE_DEVICES) & done; wait")
+                            .out,
+                        "0\n0\n0\n");
+}
+
 static void the_shells_own_visibility_still_binds(void **state)
 {
     standin_present(*state, FOUR);
@@ -137,6 +147,7 @@ int main(void)
         SCRATCH_TEST(the_line_sets_only_what_a_notebook_needs),
         SCRATCH_TEST(a_failure_hides_every_gpu_and_fails_the_eval),
         SCRATCH_TEST(doing_it_again_extends_or_resizes_the_hold),
+        SCRATCH_TEST(shells_that_open_together_share_one_gpu),
         SCRATCH_TEST(the_shells_own_visibility_still_binds),
         SCRATCH_TEST(a_notebook_that_outlives_its_hold_gets_its_gpu_back),
         SCRATCH_TEST(a_lapsed_gpu_that_another_holds_is_not_taken_back),

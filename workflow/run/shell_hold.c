@@ -1,9 +1,14 @@
 #include "workflow/run/shell_hold.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "report/environment.h"
+#include "workflow/holds/lease_file.h"
 #include "workflow/holds/marker.h"
 #include "workflow/load.h"
 #include "workflow/pool/default_cluster.h"
@@ -62,6 +67,22 @@ static const char *default_name(const struct context *context, const char *host)
     return text_format(context->arena, "hold-%.*s", (int)length, host);
 }
 
+// Shells that open together would each choose a GPU, and only the last would keep its hold. So a
+// user's commands take turns. The lock lasts as long as the process.
+static void await_turn(const struct context *context)
+{
+    const char *name = text_format(context->arena, "dpengine.shells.%u", (unsigned)geteuid());
+    int file = open(lease_file_path(context->arena, name),
+                    O_WRONLY | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600);
+    struct stat status;
+    // Anyone may have put something else under its name.
+    if (file < 0 || fstat(file, &status) != 0 || status.st_uid != geteuid() ||
+        flock(file, LOCK_EX | LOCK_NB) == 0)
+        return;
+    context_notice(context, "waiting for your other `dpengine plan --gpus` to finish");
+    flock(file, LOCK_EX);
+}
+
 bool shell_hold_prepare(const struct context *context, struct gpus_request typed,
                         struct plan_options *plan, struct error *error)
 {
@@ -77,6 +98,8 @@ bool shell_hold_prepare(const struct context *context, struct gpus_request typed
         plan->no_default_cluster = cluster->local_host == NO_HOST;
         typed.host = plan->no_default_cluster ? NULL : "localhost";
     }
+    if (!plan->dry_run)
+        await_turn(context);
     // A notebook may have outlived its hold, and cannot move to another GPU.
     struct placement last;
     if (placement_open(context, typed.name, &last, &(struct error){.arena = arena}) &&

@@ -11,7 +11,7 @@
 void shell_hold_restore_visibility(struct arena *arena);
 
 // Completes `plan` with the request, which is for this machine unless `typed` or `plan` names
-// hosts.
+// hosts. It first waits for the user's other such commands to end.
 bool shell_hold_prepare(const struct context *context, struct gpus_request typed,
                         struct plan_options *plan, struct error *error);
 // `machine` is the placement's host if that is this machine and has a driver, and otherwise NULL.
