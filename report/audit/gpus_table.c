@@ -5,40 +5,19 @@
 #include "base/units.h"
 #include "engine/request.h"
 #include "report/audit/gpus.h"
+#include "report/audit/gpus_layout.h"
 #include "report/escape.h"
 
-enum { USUAL_WIDTH = 80, LEAST_FOR_COMMAND = 18, MOST_LINES_OF_TROUBLE = 5 };
+enum { USUAL_WIDTH = 80, MOST_LINES_OF_TROUBLE = 5 };
 enum { LONG_IDLE_SECONDS = 1800, ESTIMATE_WORTH_SECONDS = 60 };
 
-enum gpus_column { GPU, MODEL, STATE, USER, ID, SHARE, MEMORY, BUSY, IDLE, COMMAND, COLUMNS };
-
-static const struct {
-    const char *heading;
-    bool right;
-    size_t narrowest; // 0 if it is never shortened
-} columns[COLUMNS] = {
-    [GPU] = {"GPU", true},    [MODEL] = {"MODEL", .narrowest = 9},
-    [STATE] = {"STATE"},      [USER] = {"USER", .narrowest = 8},
-    [ID] = {"ID", true},      [SHARE] = {"SHARE", true},
-    [MEMORY] = {"GiB", true}, [BUSY] = {"UTIL", true},
-    [IDLE] = {"IDLE", true},  [COMMAND] = {"COMMAND"},
-};
-
 enum gpus_detail { EACH_GPU, ALIKE_JOINED, EACH_BOX };
-
-// A row's cells, or a heading. A cell is escaped, or NULL.
-struct gpus_line {
-    const char *heading;
-    const char *cells[COLUMNS];
-    enum style styles[COLUMNS]; // the first is a heading's
-};
 
 struct gpus_table {
     struct arena *arena;
     size_t width;
     enum gpus_detail detail;
-    LIST(struct gpus_line) lines;
-    size_t widths[COLUMNS], gap;
+    struct gpus_lines lines;
     bool has_rows;
 };
 
@@ -113,20 +92,20 @@ static enum style style_of_state(enum gpu_row_state state)
 
 static void set_state(struct gpus_line *line, enum gpu_row_state state)
 {
-    line->cells[STATE] = state == GPU_ROW_BUSY ? "no hold" : gpu_row_state_name(state);
-    line->styles[STATE] = style_of_state(state);
+    line->cells[GPUS_STATE] = state == GPU_ROW_BUSY ? "no hold" : gpu_row_state_name(state);
+    line->styles[GPUS_STATE] = style_of_state(state);
 }
 
 static void set_user(const struct gpus_table *table, struct gpus_line *line,
                      const struct gpu_user *user)
 {
     set_state(line, user->state);
-    line->cells[USER] = safe(table, user->user ? user->user : "?");
+    line->cells[GPUS_USER] = safe(table, user->user ? user->user : "?");
     if (user->placement)
-        line->cells[ID] = text_format(table->arena, "%jd", (intmax_t)user->placement);
+        line->cells[GPUS_ID] = text_format(table->arena, "%jd", (intmax_t)user->placement);
     if (user->share && user->share < WHOLE_GPU)
-        line->cells[SHARE] = units_thousandths(table->arena, user->share);
-    line->cells[COMMAND] = safe(table, what_user_does(table->arena, user));
+        line->cells[GPUS_SHARE] = units_thousandths(table->arena, user->share);
+    line->cells[GPUS_COMMAND] = safe(table, what_user_does(table->arena, user));
 }
 
 // Of joined GPUs it gives the mean use, and the shortest idle time.
@@ -141,32 +120,34 @@ static void set_measurements(struct arena *arena, struct gpus_line *line,
         estimate = MIN(estimate, row->idle_estimate);
     }
     if (!rows->gpu.partitioned)
-        line->cells[MEMORY] = memory_text(arena, used / count, rows->gpu.memory);
+        line->cells[GPUS_MEMORY] = memory_text(arena, used / count, rows->gpu.memory);
     if (rows->utilisation != NOT_MEASURED)
-        line->cells[BUSY] = text_format(arena, "%d%%", (int)((busy + count - 1) / count));
+        line->cells[GPUS_UTIL] = text_format(arena, "%d%%", (int)((busy + count - 1) / count));
     // Seconds that tick would draw the eye all day.
     seen -= seen > 60 ? seen % 60 : 0;
     estimate -= estimate > 60 ? estimate % 60 : 0;
     if (estimate >= seen + ESTIMATE_WORTH_SECONDS)
-        line->cells[IDLE] = text_format(arena, "~%s", units_duration(arena, estimate));
+        line->cells[GPUS_IDLE] = text_format(arena, "~%s", units_duration(arena, estimate));
     else if (seen > 0)
-        line->cells[IDLE] = units_duration(arena, seen);
+        line->cells[GPUS_IDLE] = units_duration(arena, seen);
     bool is_wasted = rows->users.count && estimate >= LONG_IDLE_SECONDS;
-    line->styles[IDLE] = is_wasted ? STYLE_WARNING : rows->users.count ? STYLE_PLAIN : STYLE_DIM;
+    line->styles[GPUS_IDLE] = is_wasted           ? STYLE_WARNING
+                              : rows->users.count ? STYLE_PLAIN
+                                                  : STYLE_DIM;
 }
 
 static void add_gpus(struct gpus_table *table, const struct gpu_row *row, int32_t count)
 {
     struct arena *arena = table->arena;
     struct gpus_line line = {0};
-    line.cells[GPU] = count > 1
-                          ? text_format(arena, "%d-%d", row->physical, row->physical + count - 1)
-                          : text_format(arena, "%d", row->physical);
-    line.cells[MODEL] = short_model(table, &row->gpu);
+    line.cells[GPUS_GPU] =
+        count > 1 ? text_format(arena, "%d-%d", row->physical, row->physical + count - 1)
+                  : text_format(arena, "%d", row->physical);
+    line.cells[GPUS_MODEL] = short_model(table, &row->gpu);
     set_measurements(arena, &line, row, count);
     if (row->state > GPU_ROW_RUNNING || !row->users.count) {
         set_state(&line, row->state);
-        line.cells[COMMAND] = safe(table, row->detail);
+        line.cells[GPUS_COMMAND] = safe(table, row->detail);
         LIST_ADD(arena, &table->lines, line);
         line = (struct gpus_line){0};
     }
@@ -280,75 +261,6 @@ static void leave_out_rest(struct gpus_table *table, const struct gpu_listing *l
         1);
 }
 
-static size_t width_before_command(const struct gpus_table *table)
-{
-    size_t width = 0;
-    for (int i = 0; i < COMMAND; i++)
-        width += table->widths[i] ? table->widths[i] + table->gap : 0;
-    return width;
-}
-
-static void fit_columns(struct gpus_table *table)
-{
-    size_t *widths = table->widths;
-    LIST_EACH (line, &table->lines)
-        for (int i = 0; i < COLUMNS; i++)
-            if (line->cells[i])
-                widths[i] = MAX(MAX(widths[i], strlen(columns[i].heading)),
-                                terminal_text_width(line->cells[i]));
-    // So that a watch's columns stay put as its figures change.
-    if (widths[BUSY]) {
-        widths[MEMORY] = MAX(widths[MEMORY], strlen("0.5/80"));
-        widths[IDLE] = MAX(widths[IDLE], strlen("3h 20m"));
-    }
-    size_t wanted = MIN(widths[COMMAND], MAX(LEAST_FOR_COMMAND, table->width / 4));
-    table->gap = 2;
-    if (width_before_command(table) + wanted > table->width)
-        table->gap = 1;
-    // The end of a model's name says less than that of a command.
-    if (width_before_command(table) + widths[COMMAND] > table->width)
-        widths[MODEL] = MIN(widths[MODEL], strlen("A100-SXM4-80GB"));
-    while (width_before_command(table) + wanted > table->width) {
-        int widest = widths[MODEL] > MAX(widths[USER], columns[MODEL].narrowest) ? MODEL : USER;
-        if (widths[widest] <= columns[widest].narrowest)
-            break;
-        widths[widest]--;
-    }
-    static const enum gpus_column dispensable[] = {MODEL, ID, SHARE, MEMORY};
-    for (size_t i = 0; i < COUNT_OF(dispensable); i++)
-        if (width_before_command(table) + MIN(wanted, strlen("COMMAND")) > table->width)
-            widths[dispensable[i]] = 0;
-    widths[COMMAND] =
-        MIN(widths[COMMAND], table->width - MIN(table->width, width_before_command(table)));
-}
-
-static void print_line(const struct gpus_table *table, const struct terminal *terminal,
-                       const struct gpus_line *line)
-{
-    if (line->heading)
-        terminal_write(terminal, *line->styles,
-                       terminal_fit(table->arena, line->heading, table->width));
-    size_t spaces = 0, end = 0; // spaces are held back, so that no line ends in them
-    for (int i = 0; i < COLUMNS; i++) {
-        size_t width = table->widths[i];
-        if (!width)
-            continue;
-        if (end + width > table->width)
-            break;
-        end += width + table->gap;
-        const char *text = terminal_fit(table->arena, line->cells[i] ? line->cells[i] : "", width);
-        size_t padding = width - terminal_text_width(text);
-        spaces += columns[i].right ? padding : 0;
-        if (*text) {
-            fprintf(terminal->file, "%*s", (int)spaces, "");
-            terminal_write(terminal, line->styles[i], text);
-            spaces = 0;
-        }
-        spaces += table->gap + (columns[i].right ? 0 : padding);
-    }
-    fputc('\n', terminal->file);
-}
-
 void report_gpus_table(struct arena *arena, const struct terminal *terminal,
                        const struct gpu_listing *listing, size_t most_lines)
 {
@@ -360,14 +272,5 @@ void report_gpus_table(struct arena *arena, const struct terminal *terminal,
         table.detail++;
     if (taken < listing->box_count)
         leave_out_rest(&table, listing, taken, MAX(most_lines, 1));
-    fit_columns(&table);
-    struct gpus_line headings = {0};
-    for (int i = 0; i < COLUMNS; i++) {
-        headings.cells[i] = columns[i].heading;
-        headings.styles[i] = STYLE_DIM;
-    }
-    if (table.has_rows)
-        print_line(&table, terminal, &headings);
-    LIST_EACH (line, &table.lines)
-        print_line(&table, terminal, line);
+    gpus_lines_print(arena, terminal, &table.lines, table.width);
 }

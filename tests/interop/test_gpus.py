@@ -127,6 +127,7 @@ class Gpus(Interop):
                 [row["uuid"], row["model"], row["memory"] >> 20, row["utilisation"]],
                 [gpu["uuid"], gpu["name"], gpu["memory.total"], gpu["utilization.gpu"]],
             )
+            self.assertEqual(row["memory_used"] >> 20, gpu["memory.used"])
             self.assertEqual(
                 [(user["user"], user["pid"], user["command"]) for user in row["users"]],
                 [(p["username"], p["pid"], " ".join(p["full_command"])) for p in gpu["processes"]],
