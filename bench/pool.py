@@ -1,35 +1,62 @@
-"""Starts on a pool of three boxes with real sshd. It runs inside tests/interop/testbed.
+"""Starts and waiting on a pool of three boxes with real sshd. It runs inside tests/interop/testbed.
 
-Usage: pool.py PROGRAM [WAITERS]
+Usage: pool.py PROGRAM [RUNS_OF_EACH_USER]
 """
 
 import os
+import shutil
+import statistics
 import subprocess
 import sys
+import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from measure import measure, output, print_table, scratch
+from measure import measure, output, print_table
 
 TESTBED = Path(os.environ["TESTBED"])
 BOXES = ["login", "n0", "n1"]
+USERS = 10
 RUNS = 11
+HANDOVERS = 12
+IDLE_SECONDS = 20  # a run refreshes its places in the queues so often
+
+# Says when it starts and ends, and where it was typed. It ends at a line on its box's gate.
+TASK = """#!/bin/bash
+echo "$1 $(date +%s%N)" >>starts-$HOSTNAME
+read -r line <gate-$HOSTNAME
+date +%s%N >>ends
+"""
 
 
-def give_boxes_gpus(program: str, folder: Path) -> dict[str, str]:
-    """The variables of a user on `login`, who has the pool as the default cluster."""
-    driver = {
-        "LD_LIBRARY_PATH": f"{Path(program).parent}/tests/standin",
+def on(box: str, line: str) -> str:
+    return output(["sh", "-c", line] if box == "login" else ["on", box, line])
+
+
+def set_up(program: Path, site: Path) -> dict[str, str]:
+    """Gives every user one store and the default cluster, and returns the variables for that."""
+    folder = TESTBED / "bin"
+    shutil.copy(program, folder)
+    shutil.copytree(program.parent / "tests/standin", folder / "standin", symlinks=True)
+    (folder / "task").write_text(TASK)
+    (folder / "task").chmod(0o755)
+    site.chmod(0o777)
+    env = {
+        "LD_LIBRARY_PATH": str(folder / "standin"),
         "STANDIN_MACHINE": "/dev/shm/machine",
+        "DPENGINE_SITE": str(site),
     }
     for number, box in enumerate(BOXES):
-        write = f"printf 'host {number}\\ngpus 4 81920 none NVIDIA A100\\n' >/dev/shm/machine"
-        output(["sh", "-c", write] if box == "login" else ["on", box, write])
-        exports = (f"export {name}={value}\n" for name, value in driver.items())
+        on(box, f"printf 'host {number}\\ngpus 4 81920 none NVIDIA A100\\n' >/dev/shm/machine")
+        exports = (f"export {name}={value}\n" for name, value in env.items())
         (TESTBED / f"{box}.env").write_text("".join(exports))
-    env = driver | {"DPENGINE_DB": str(folder / "store.db")}
-    (folder / "pool.yaml").write_text(output([program, "import", "ssh", *BOXES], env))
-    return env | {"DPENGINE_CLUSTER": str(folder / "pool.yaml")}
+        os.mkfifo(site / f"gate-{box}")
+    for name in ("ends", *(f"starts-{box}" for box in BOXES)):
+        (site / name).touch()
+        (site / name).chmod(0o666)
+    (site / "cluster.yaml").write_text(output([folder / "dpengine", "import", "ssh", *BOXES], env))
+    return env
 
 
 def count_logins() -> int:
@@ -37,87 +64,104 @@ def count_logins() -> int:
     return sum(log.read_text().count("Accepted publickey") for log in logs)
 
 
-def time_starts(program: str, env: dict[str, str]) -> None:
-    run = [program, "run", "--gpus", "1"]
-    alone = env | {"DPENGINE_CLUSTER": ""}
-    cases = [
-        ("with no pool, unchecked", [*run, "--no-check", "--", "true"], alone),
-        ("on this box, unchecked", [*run, "--no-check", "--", "true"], env),
-        ("`ssh n0 true` by itself", ["ssh", "n0", "true"], env),
-        ("on another box, unchecked", [*run, "--host", "n[0-1]", "--no-check", "--", "true"], env),
-        ("on another box, checked", [*run, "--host", "n[0-1]", "--", "true"], env),
-    ]
-    rows = []
-    for name, command, variables in cases:
+def time_starts(env: dict[str, str]) -> None:
+    rows: list[list[object]] = []
+
+    def add(name: str, *command: str) -> None:
         before = count_logins()
-        timing = measure(command, runs=RUNS, env=variables)
-        logins = round((count_logins() - before) / (RUNS + 1))
-        rows.append([name, timing.wall_ms, timing.cpu_ms, logins])
-    print_table("Running `true` on a pool of 3", ["Start", "Wall ms", "CPU ms", "Logins"], rows)
+        timing = measure(command, runs=RUNS, env=env)
+        rows.append([name, timing.wall_ms, round((count_logins() - before) / (RUNS + 1))])
+
+    checked = [str(TESTBED / "bin/dpengine"), "run", "--gpus", "1"]
+    run, elsewhere = [*checked, "--no-check"], ["--host", "n[0-1]", "--", "true"]
+    add("`ssh n0 true`, for comparison", "ssh", "n0", "true")
+    add("On this box", *run, "--", "true")
+    add("On another box", *run, *elsewhere)
+    add("On another box, with its GPU checked", *checked, *elsewhere)
+    subprocess.run(["ip", "link", "set", "to-n1", "nomaster"], check=True)
+    add("On another box, with the third cut off", *run, *elsewhere)
+    subprocess.run(["ip", "link", "set", "to-n1", "master", "eth0"], check=True)
+    subprocess.run(["ip", "neighbour", "flush", "all"], check=True)
+    config = TESTBED / "home/root/.ssh/config"
+    config.write_text("ControlMaster auto\nControlPath ~/.ssh/%C\n")
+    add("On another box, with `ControlMaster auto`", *run, *elsewhere)
+    for box in BOXES[1:]:
+        output(["ssh", "-O", "exit", box])
+    config.unlink()
+    print_table("Running `true` on a pool of 3", ["Start", "Wall ms", "Logins"], rows)
 
 
-def await_text(path: Path) -> str:
-    while not (path.exists() and path.read_text().endswith("\n")):
+def submit(site: Path, user: int, count: int, options: str = "") -> None:
+    box = BOXES[user % len(BOXES)]
+    run = f"dpengine run --gpus 4 --no-check --detach {options} -- task {box}"
+    on(box, f"as-user user{user} sh -c 'cd {site}; for _ in $(seq {count}); do {run}; done'")
+
+
+def total_of_processes(name: str, key: str, field: int) -> int:
+    """The sum of a field of the line that begins with `key`, in that file of every process."""
+    total = 0
+    for path in Path("/proc").glob(f"[0-9]*/{name}"):
+        try:
+            lines = path.read_text().splitlines()
+        except OSError:
+            continue
+        total += sum(int(line.split()[field]) for line in lines if line.startswith(key))
+    return total
+
+
+def resources() -> tuple[int, int, float]:
+    processes = len(list(Path("/proc").glob("[0-9]*")))
+    return count_logins(), processes, total_of_processes("smaps_rollup", "Pss:", 1) / 1024
+
+
+def hand_over(site: Path) -> tuple[str, float]:
+    """Ends the task on n0. Returns where the next was typed, and the ms until it began."""
+    starts = site / "starts-n0"
+    before = starts.read_text()
+    (site / "gate-n0").write_text("\n")
+    while (after := starts.read_text()) == before:
         time.sleep(0.02)
-    return path.read_text()
+    box, began = after.split()[-2:]
+    time.sleep(1)  # that user's next run joins the queues
+    return box, (int(began) - int((site / "ends").read_text().split()[-1])) / 1e6
 
 
-def cpu_ms(processes: list[subprocess.Popen[str]]) -> float:
-    return sum(int(Path(f"/proc/{p.pid}/schedstat").read_text().split()[0]) for p in processes) / 1e6
-
-
-def time_handover(program: str, env: dict[str, str], folder: Path, count: int) -> list[object]:
-    """A user on n0 ends a run there, and the first of those who wait on `login` takes its GPUs."""
-    take = ["run", "--gpus", "4", "--no-check", "--wait"]
-    gate, started = folder / f"gate{count}", folder / f"started{count}"
-    os.mkfifo(gate)
-    hold = f"echo >{started}; read line <{gate}; date +%s%N"
-    holder = f"DPENGINE_DB={folder}/other.db {program} {' '.join(take)} -- sh -c '{hold}'"
-    holding = subprocess.Popen(
-        ["on", "n0", holder], text=True, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
-    )
-    await_text(started)
-    before = count_logins()
-    waiters = []
-    for _ in range(count):
-        waiter = subprocess.Popen(
-            [program, *take, "--host", "n0", "--", "sh", "-c", "date +%s%N; exec sleep 600"],
-            env=os.environ | env,
-            text=True,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL if waiters else subprocess.PIPE,
-            stderr=subprocess.PIPE,
-        )
-        assert waiter.stderr and "waiting for room" in waiter.stderr.readline()
-        if waiters:
-            waiter.stderr.close()
-        waiters.append(waiter)
-    time.sleep(3)
-    used = cpu_ms(waiters)
+def time_waiting(site: Path, count: int) -> None:
+    for user in range(len(BOXES)):
+        submit(site, user, 1, "--host localhost")
+    before = resources()
+    with ThreadPoolExecutor(USERS) as threads:
+        list(threads.map(lambda user: submit(site, user, count), range(USERS)))
     time.sleep(5)
-    idle, logins = (cpu_ms(waiters) - used) / 5, count_logins() - before
-    gate.write_text("\n")
-    ended = int(holding.communicate()[0])
-    assert waiters[0].stdout
-    delay = (int(waiters[0].stdout.readline()) - ended) / 1e6
-    for waiter in reversed(waiters):
-        waiter.terminate()
-        waiter.wait()
-    gate.unlink()
-    started.unlink()
-    return [count, delay, logins, idle]
+    logins, processes, memory = (b - a for a, b in zip(before, resources(), strict=True))
+    began = total_of_processes("schedstat", "", 0) - time.process_time_ns()
+    time.sleep(IDLE_SECONDS)
+    idle = (total_of_processes("schedstat", "", 0) - time.process_time_ns() - began) / 1e6
+    delays = [hand_over(site) for _ in range(HANDOVERS)]
+    print_table(
+        f"{USERS} users on 3 boxes with {count} detached runs each, waiting; all boxes together",
+        ["Figure", "Value"],
+        [
+            ["Logins", logins],
+            ["Processes", processes],
+            ["Memory (PSS), MiB", memory],
+            ["CPU ms a second", idle / IDLE_SECONDS],
+            *(
+                [
+                    f"From a task's end to the start of one typed on {where} box, ms",
+                    statistics.median(ms for box, ms in delays if (box == "n0") == is_same),
+                ]
+                for where, is_same in (("that", True), ("another", False))
+            ),
+        ],
+    )
 
 
 def main() -> None:
-    program, most = sys.argv[1], int(sys.argv[2]) if len(sys.argv) > 2 else 1000
-    with scratch(program) as folder:
-        env = give_boxes_gpus(program, folder)
-        time_starts(program, env)
-        print_table(
-            "From the end of a task on another box to the start of the next there, unchecked",
-            ["Waiting", "Wall ms", "Logins while waiting", "CPU ms a second while waiting"],
-            [time_handover(program, env, folder, count) for count in (1, most)],
-        )
+    # The testbed's users may not be able to reach the build folder.
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        time_starts(set_up(Path(sys.argv[1]), Path(folder)))
+        time_waiting(Path(folder), int(sys.argv[2]) if len(sys.argv) > 2 else 100)
 
 
 if __name__ == "__main__":
