@@ -281,6 +281,9 @@ static void the_default_cluster_comes_from_the_variable_or_the_site(void **state
     struct outcome refused = RUN(scratch, "--gpus", "1");
     assert_status(refused, 125);
     assert_contains(refused.err, "DPENGINE_CLUSTER names that file");
+    assert_contains(DPENGINE(scratch, "status").err, "nowhere.yaml");
+    scratch_setenv(scratch, "SLURM_JOB_ID", "41");
+    assert_null(strstr(DPENGINE(scratch, "status").err, "nowhere.yaml"));
 }
 
 static void a_held_plan_binds_the_other_boxs_users_until_it_is_released(void **state)

@@ -80,6 +80,15 @@ static struct leases first_entries(struct arena *arena, const struct leases *lea
     return entries;
 }
 
+// The store has such a run as waiting until its GPUs have passed their checks.
+static bool has_gpus(const struct leases *leases, const struct run_row *run)
+{
+    LIST_EACH (lease, leases)
+        if (!lease->waiting && lease->gpus.count && text_equal(lease->run_identity, run->identity))
+            return true;
+    return false;
+}
+
 struct status_rows status_queue_rows(const struct context *context, const struct leases *leases,
                                      const struct run_rows *runs)
 {
@@ -97,7 +106,7 @@ struct status_rows status_queue_rows(const struct context *context, const struct
             sweep = run->sweep;
             sweep_wants = entry_of[i]->place.wanted_shares;
         }
-        if (run->state != RUN_IS_WAITING || entry_of[i])
+        if (run->state != RUN_IS_WAITING || entry_of[i] || has_gpus(leases, run))
             continue;
         if (host_names_match(run->host, context->host))
             LIST_ADD(arena, &unqueued,
