@@ -106,6 +106,8 @@ class Inputs:
         request("local", local, cluster="here")
         trace = (f"j{i},{2 ** (i % 4)},{i / self.scale},{20 + i % 60}" for i in many)
         self.write("trace.csv", "name,gpus,submit,duration", trace)
+        gangs = (f"8,{2 << i % 3},{i / self.scale},{20 + i % 60}" for i in many)
+        self.write("gangs.csv", "gpus,tasks,submit,duration", gangs)
 
     def write_hostfiles(self) -> None:
         """Every other host, shuffled, with the mesh's ranks."""

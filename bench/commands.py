@@ -130,6 +130,8 @@ def others() -> Iterator[Case]:
     into = "--into cluster.yaml --hosts HALF"
     yield Case("`import nvidia-smi --into`", f"import nvidia-smi nvidia-smi/* {into}")
     yield from in_forms("simulate trace.csv --cluster cluster.yaml", "table json csv")
+    yield Case("`simulate`, every host different", "simulate trace.csv --cluster different.yaml")
+    yield Case("`simulate`, jobs of several hosts", "simulate gangs.csv --cluster cluster.yaml")
     yield Case("`name`, 2,000 names", "name NAMES")
 
 

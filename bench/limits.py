@@ -147,6 +147,7 @@ def aws() -> Iterator[Case]:
 def sweeps() -> Iterator[Case]:
     yield "lines", "a\n" * (30 * MIB), "100,000"
     yield "one line", "a" * (60 * MIB), "100,000"
+    yield "one continued line", "a\\\n" * (20 * MIB), "100,000"
 
 
 # Each kind of file, its cases, and the command that reads it as `input`.

@@ -56,6 +56,8 @@ struct problem {
     struct strings notices;
     const uint8_t *const *gpu_classes; // see gpu_classes_new
     uint64_t most_on_lesser;           // ranks on lesser GPUs; NO_LIMIT until the solver lowers it
+    // A replay numbers its sizes of job from 1, so that a packer knows one again. Otherwise 0.
+    uint32_t size;
 };
 
 // Fails with STATUS_INPUT where the request contradicts itself or names what the cluster lacks,

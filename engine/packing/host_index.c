@@ -43,8 +43,17 @@ void host_index_update(struct host_index *index, uint32_t host)
     }
 }
 
+struct untouched_memo *host_index_memos(struct host_index *index, uint32_t size)
+{
+    struct untouched_memo **memos = &index->memos[size % MAX_MEMOS];
+    if (!*memos)
+        *memos = NEW_ARRAY(index->arena, struct untouched_memo, index->catalog->configs.count);
+    return *memos;
+}
+
 void host_index_reprice(struct host_index *index)
 {
+    index->pricing++;
     for (uint32_t host = 0; host < index->usage->cluster->hosts.count; host++)
         if (host_index_touched(index, host))
             host_entry_fill(index->of_host[host], index, host);

@@ -253,14 +253,20 @@ static bool comes_before(const struct task_search *search, uint32_t a, uint32_t 
     return a < b;
 }
 
+static bool beats_best(const struct task_search *search, uint32_t host, uint32_t distance,
+                       int64_t loss)
+{
+    const struct task_choice *best = &search->best;
+    return improves(best, distance, loss) || (distance == best->distance && loss == best->loss &&
+                                              comes_before(search, host, best->host));
+}
+
 static void offer(struct task_search *search, const struct task_choice *choice, uint32_t host,
                   int64_t loss)
 {
     struct task_choice *best = &search->best;
-    bool better = improves(best, choice->distance, loss) ||
-                  (choice->distance == best->distance && loss == best->loss &&
-                   comes_before(search, host, best->host));
-    if (better && usage_host_fits(search->usage, host, search->amount)) {
+    if (beats_best(search, host, choice->distance, loss) &&
+        usage_host_fits(search->usage, host, search->amount)) {
         best->host = host;
         best->distance = choice->distance;
         best->loss = loss;
@@ -316,28 +322,47 @@ static uint32_t first_untouched(const struct task_search *search, const struct h
     return NO_HOST;
 }
 
-// Untouched hosts of one configuration differ only in where they lie, so one choice serves all.
-static void search_untouched(struct task_search *search, const struct host_config *config)
+// Not compared with the best so far, so that the result holds for later tasks too.
+static bool choose_untouched(struct task_search *search, uint32_t host, struct task_choice *choice)
 {
+    if (!usage_host_fits(search->usage, host, search->amount))
+        return false;
     union {
         struct host_entry entry;
         uint8_t space[sizeof(struct host_entry) + MAX_GPUS];
     } example;
+    host_entry_fill(&example.entry, search->index, host);
+    uint32_t best_host = search->best.host;
+    search->best.host = NO_HOST;
+    bool found = choose(search, &example.entry, host, choice);
+    search->best.host = best_host;
+    return found;
+}
+
+// Untouched hosts of one configuration differ only in where they lie, so one choice serves all.
+static void search_untouched(struct task_search *search, const struct host_config *config,
+                             struct untouched_memo *memo)
+{
+    uint32_t size = search->problem->size, pricing = search->index->pricing;
+    bool lesser = search->problem->most_on_lesser;
+    bool is_known =
+        size && memo->size == size && memo->pricing == pricing && memo->may_take_lesser == lesser;
     struct task_choice choice;
     choice.host = NO_HOST;
     for (size_t run = 0; run < config->run_ends.count; run++) {
+        if (is_known && !improves(&search->best, memo->distance, memo->loss - 1))
+            return;
         uint32_t host = first_untouched(search, config, run);
         if (host == NO_HOST)
             continue;
-        if (choice.host == NO_HOST) {
-            if (!usage_host_fits(search->usage, host, search->amount))
-                return;
-            host_entry_fill(&example.entry, search->index, host);
-            if (!choose(search, &example.entry, host, &choice) ||
-                !improves(&search->best, choice.distance, choice.loss - 1))
-                return;
-        }
-        offer(search, &choice, host, choice.loss + domain_loss(search, host));
+        int64_t for_domains = domain_loss(search, host);
+        if (is_known && !beats_best(search, host, memo->distance, memo->loss + for_domains))
+            continue;
+        if (choice.host == NO_HOST && !choose_untouched(search, host, &choice))
+            return;
+        *memo = (struct untouched_memo){size, pricing, lesser, choice.distance, choice.loss};
+        is_known = true;
+        offer(search, &choice, host, choice.loss + for_domains);
     }
 }
 
@@ -355,7 +380,7 @@ bool one_task_applies(const struct problem *problem)
     return true;
 }
 
-enum packer_answer one_task_place(const struct host_index *index, const struct problem *problem,
+enum packer_answer one_task_place(struct host_index *index, const struct problem *problem,
                                   struct plan *plan)
 {
     const struct job *job = problem->request->jobs.items;
@@ -376,9 +401,10 @@ enum packer_answer one_task_place(const struct host_index *index, const struct p
     }
 
     search_touched(&search);
+    struct untouched_memo *memos = host_index_memos(index, problem->size);
     for (uint32_t b = 0; b < index->catalog->configs.count; b++)
         if (index->untouched_of_config[b])
-            search_untouched(&search, &index->catalog->configs.items[b]);
+            search_untouched(&search, &index->catalog->configs.items[b], &memos[b]);
 
     const struct task_choice *best = &search.best;
     if (best->host == NO_HOST)

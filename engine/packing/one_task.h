@@ -9,5 +9,5 @@ enum packer_answer { PACKER_PLACED, PACKER_FULL, PACKER_DOES_NOT_APPLY };
 
 // Whether the request is one task with no domain rule.
 bool one_task_applies(const struct problem *problem);
-enum packer_answer one_task_place(const struct host_index *index, const struct problem *problem,
+enum packer_answer one_task_place(struct host_index *index, const struct problem *problem,
                                   struct plan *plan);

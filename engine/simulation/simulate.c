@@ -63,7 +63,11 @@ static const struct problem *problem_of(struct replay *replay, uint32_t index, s
     }
     const struct request *request =
         demand_request(&replay->problems, "job", &replay->trace->sizes.items[index]);
-    size->problem = problem_new(&replay->problems, request, replay->result->cluster, error);
+    struct problem *problem =
+        problem_new(&replay->problems, request, replay->result->cluster, error);
+    if (problem)
+        problem->size = index + 1;
+    size->problem = problem;
     size->generation = replay->generation;
     return size->problem;
 }

@@ -353,6 +353,37 @@ static void answers_agree_with_trying_everything(void **state)
                 answers[PACKER_DOES_NOT_APPLY] > 20);
 }
 
+static void knowing_a_size_again_changes_no_choice(void **state)
+{
+    struct text yaml = {.arena = &((struct fixture *)*state)->arena};
+    text_add_string(&yaml, "levels: [rack]\nhosts:\n");
+    for (int host = 0; host < 60; host++)
+        text_add_format(
+            &yaml, "- {names: h%d, at: {rack: r%d}, cpus: %d, gpus: {count: %d, nvlink: all}}\n",
+            host, host % 7, 8 + host / 2, 2 << host % 3);
+    struct fixture *fixture = fixture_of(state, text_string(&yaml));
+    struct random random = {1};
+    for (int job = 0; job < 150; job++) {
+        // Some sizes share their memos.
+        uint32_t kind = random_below(&random, 6);
+        struct demand demand = {.gpus = 1 << kind % 3, .share = WHOLE_GPU, .cpus = kind * 3000};
+        demand.tasks = 1;
+        packer_learn(fixture->packer, &demand, 1);
+        struct problem numbered = *problem_of(fixture, demand);
+        numbered.size = 1 + 16 * kind;
+        struct plan first = plan_new(&fixture->arena, numbered.request, fixture->cluster);
+        struct plan again = plan_new(&fixture->arena, numbered.request, fixture->cluster);
+        struct problem plain = numbered;
+        plain.size = 0;
+        enum packer_answer answer = packer_place_task(fixture->packer, &numbered, &first);
+        assert_int_equal(packer_place_task(fixture->packer, &plain, &again), answer);
+        if (answer != PACKER_PLACED)
+            continue;
+        assert_int_equal(first.jobs[0].devices[0].host, again.jobs[0].devices[0].host);
+        hold(fixture, &first);
+    }
+}
+
 #define SITE_TEST(test) cmocka_unit_test_setup_teardown(test, site_setup, site_teardown)
 
 int main(void)
@@ -369,6 +400,7 @@ int main(void)
         SITE_TEST(places_for_gangs_are_spared),
         SITE_TEST(old_jobs_are_forgotten),
         SITE_TEST(answers_agree_with_trying_everything),
+        SITE_TEST(knowing_a_size_again_changes_no_choice),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
