@@ -97,8 +97,9 @@ static void model_start(struct simulation *simulation, struct simulated_run *run
 static struct lease lease_of(struct simulation *simulation, unsigned gpus)
 {
     struct lease lease = {.name = "run"};
-    for (int16_t i = 0; i < GPUS; i++) {
-        struct leased_gpu gpu = leased_gpu_of(simulation->cluster, (struct device){0, i, 0});
+    for (int i = 0; i < GPUS; i++) {
+        struct leased_gpu gpu =
+            leased_gpu_of(simulation->cluster, (struct device){0, (int16_t)i, 0});
         gpu.amount.share = WHOLE_GPU;
         if (gpus >> i & 1)
             LIST_ADD(&simulation->arena, &lease.gpus, gpu);
@@ -190,7 +191,7 @@ static void settle(struct simulation *simulation)
             return;
         unsigned next = random_below(&simulation->random, simulation->count);
         while (!waits[next].revents)
-            next = (next + 1) % simulation->count;
+            next = next + 1 < simulation->count ? next + 1 : 0;
         struct simulated_run *run = &simulation->runs[next];
         act_as(simulation, run->user);
         if (queue_wait_is_turn(&run->wait))

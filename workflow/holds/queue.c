@@ -191,19 +191,18 @@ static void add_rounds(struct arena *arena, const struct leases *sorted, bool ar
                        struct leases *ordered)
 {
     struct map index = {0};
-    LIST(struct leases) users = {0};
-    size_t rounds = 0;
+    struct leases *users = NEW_ARRAY(arena, struct leases, sorted->count);
+    size_t user_count = 0, rounds = 0;
     LIST_EACH (entry, sorted) {
         if ((entry->place.is_stuck || entry->place.is_suspended) != are_passed)
             continue;
-        uint32_t user = map_add(arena, &index, entry->user, strlen(entry->user), users.count);
-        if (user == users.count)
-            LIST_ADD(arena, &users, (struct leases){0});
-        LIST_ADD(arena, &users.items[user], *entry);
-        rounds = MAX(rounds, users.items[user].count);
+        uint32_t user = map_add(arena, &index, entry->user, strlen(entry->user), user_count);
+        user_count += user == user_count;
+        LIST_ADD(arena, &users[user], *entry);
+        rounds = MAX(rounds, users[user].count);
     }
     for (size_t round = 0; round < rounds; round++)
-        LIST_EACH (user, &users)
+        for (const struct leases *user = users; user < users + user_count; user++)
             if (round < user->count)
                 LIST_ADD(arena, ordered, user->items[round]);
 }
