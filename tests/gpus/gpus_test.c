@@ -254,7 +254,7 @@ static void the_table_fits_any_screen(void **state)
         char *rest = text_format(arena, "%s", scratch_read(*state, "table"));
         assert_contains(rest, cases[i].part);
         uint32_t lines = 0;
-        for (const char *line; *(line = strsep(&rest, "\n")); lines++)
+        for (const char *line; (line = strsep(&rest, "\n")) && *line; lines++)
             assert_in_range(terminal_text_width(line), 1, cases[i].width ? cases[i].width : 80);
         assert_in_range(lines, 1, cases[i].lines);
     }

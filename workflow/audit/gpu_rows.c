@@ -195,7 +195,7 @@ struct box_rows box_rows_of(struct arena *arena, const struct usage *stored, uin
                                   MAX(least, gpus->gpus[i].partitioned ? GPU_ROW_SPLIT : least),
                                   .memory_used = NOT_MEASURED, NOT_MEASURED, NOT_MEASURED,
                                   NOT_MEASURED});
-    if (reader.rows.has_driver && !reader.rows.problem)
+    if (survey && reader.rows.has_driver && !survey->problem)
         reader.rows.warning = missing_gpus_text(arena, stored->cluster, host, survey->machine);
     if (survey) {
         struct machine machine = {.kind = host_kind_plain(arena, gpus)};

@@ -112,7 +112,7 @@ static bool add_hold(struct store *store, struct gpu_reading *reading, const str
         if (host != NO_HOST && on_host->count && (!is_foreign || host == cluster->local_host))
             LIST_ADD(reading->context.arena, &facts_of(reading, host)->holds,
                      (struct hold_on_host){hold, on_host, run.command,
-                                           (uint32_t)(hold->gpu_shares / gpus)});
+                                           (uint32_t)(hold->gpu_shares / MAX(gpus, 1))});
     }
     return true;
 }
