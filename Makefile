@@ -1,5 +1,5 @@
 # `make` builds build/dpengine. Each file in mk/ adds the targets of one subject.
-VERSION := 0.1.0
+VERSION := 0.2.0
 BUILD ?= build
 CFLAGS ?= -O2 -g
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 -Wvla \

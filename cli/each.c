@@ -23,7 +23,8 @@ static const char *typed_value(const struct invocation *invocation, const char *
 static bool check_is_lasting(const char *what, const char *path, struct error *error)
 {
     struct stat status;
-    if (!path || (!text_equal(path, "-") && (stat(path, &status) != 0 || !S_ISFIFO(status.st_mode))))
+    if (!path ||
+        (!text_equal(path, "-") && (stat(path, &status) != 0 || !S_ISFIFO(status.st_mode))))
         return true;
     error_fail(error, STATUS_INPUT, "a sweep's %s cannot come from a pipe or standard input", what);
     return error_help(error, "save it in a file; the lines can come from there, with --each -");
@@ -98,8 +99,8 @@ static const char *command_again(const struct invocation *invocation, const stru
     return text_string(&text);
 }
 
-bool each_run(const struct invocation *invocation, struct context *context, const struct run_options *run,
-              struct run_outcome *result, struct error *error)
+bool each_run(const struct invocation *invocation, struct context *context,
+              const struct run_options *run, struct run_outcome *result, struct error *error)
 {
     struct arena *arena = invocation->arena;
     struct sweep_outcome outcome;

@@ -10,5 +10,5 @@
 bool each_prepare(const struct invocation *invocation, struct run_options *run, const char **name,
                   struct error *error);
 // Runs the sweep, and prints its summary.
-bool each_run(const struct invocation *invocation, struct context *context, const struct run_options *run,
-              struct run_outcome *result, struct error *error);
+bool each_run(const struct invocation *invocation, struct context *context,
+              const struct run_options *run, struct run_outcome *result, struct error *error);

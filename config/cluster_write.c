@@ -432,7 +432,8 @@ const char *cluster_write(struct arena *arena, const struct cluster *cluster)
     if (cluster->is_example)
         add_key(&text, "", "example", "true");
     if (cluster->launcher)
-        add_key(&text, "", "launcher", cluster->launcher == CLUSTER_LAUNCHER_SSH ? "ssh" : "mpirun");
+        add_key(&text, "", "launcher",
+                cluster->launcher == CLUSTER_LAUNCHER_SSH ? "ssh" : "mpirun");
     write_levels(&writer);
     if (cluster->rails)
         add_key(&text, "", "rails", "true");

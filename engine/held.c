@@ -47,7 +47,10 @@ uint32_t held_host_find(const struct held_host *held, const struct cluster *clus
 uint32_t held_host_place(const struct held_host *held, const struct cluster *cluster)
 {
     for (const struct held_gpu *gpu = held->gpus; gpu < held->gpus + held->gpu_count; gpu++) {
-        uint32_t host = gpu->uuid ? cluster_find_device(cluster, (struct device_ref){"", gpu->uuid, MAX_GPUS}).host : NO_HOST;
+        uint32_t host =
+            gpu->uuid
+                ? cluster_find_device(cluster, (struct device_ref){"", gpu->uuid, MAX_GPUS}).host
+                : NO_HOST;
         if (host != NO_HOST)
             return host;
     }

@@ -55,7 +55,7 @@ struct environment {
     void (*add_address)(const void *context, const struct task *task, struct text *text);
     const void *context;
     struct strings given; // with --env, as NAME or NAME=VALUE; see orders_check_given
-    uint32_t attempt; // of the task that a run starts next
+    uint32_t attempt;     // of the task that a run starts next
 
     // Of the task that was built last; NULL where it does not get the variable.
     const char *values[VARIABLE_COUNT];

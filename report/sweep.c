@@ -79,7 +79,8 @@ void report_sweep_summary(const struct terminal *terminal, const struct sweep_su
         report_failures(&arena, terminal, summary);
     if (summary->command_again) {
         terminal_print(terminal, STYLE_PLAIN, "\nTo run just the %s that %s:\n",
-                       left == 1 ? "line" : text_format(&arena, "%s lines", units_count(&arena, left)),
+                       left == 1 ? "line"
+                                 : text_format(&arena, "%s lines", units_count(&arena, left)),
                        left == counts.failed ? "failed" : "did not finish");
         // Escaping would change what the shell reads.
         fprintf(terminal->file, "  %s\n", summary->command_again);

@@ -7,7 +7,7 @@
 
 // Each option is as typed, or NULL.
 struct import_arguments {
-    const char *kind; // one of IMPORT_KINDS, in any letter case
+    const char *kind;     // one of IMPORT_KINDS, in any letter case
     struct strings paths; // for ssh, lists of hosts
     const char *hosts, *into, *levels, *labels, *topology, *tolerate, *gpu_resource;
 };

@@ -127,7 +127,7 @@ const struct command check_command = {
         "If a device fails, the exit status is 4 and the device is drained, unless its host "
         "is at fault. A slow or busy device is reported, but not drained.\n\n"
         "Nothing is run on a GPU that is in use or that another user holds: only its counters "
-        "are read. A placement's other hosts are reached through srun or mpirun.\n\n"
+        "are read. A placement's other hosts are reached through srun, ssh or mpirun.\n\n"
         "With --pairs, COMMAND starts once on each of two hosts, for many pairs at a time. Hosts "
         "whose test fails or is slow are then paired with good ones. The exit status is 4 if a "
         "host is at fault, or if that cannot be told. Nothing is drained.",

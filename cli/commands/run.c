@@ -27,8 +27,7 @@ static const struct option_spec option_table[] = {
      .help = "run one task on N GPUs, with no request file"},
     GPUS_OPTIONS(options.typed),
     {"wait", OPTION_DURATION_OR(options.run.wait_seconds, WAIT_FOR_EVER),
-     .help = "if the devices are taken, queue for them, for at most TIME; runs start in order of "
-             "arrival"},
+     .help = "if the devices are taken, queue for them, for at most TIME; users take turns"},
     {"detach", OPTION_FLAG(options.detach),
      .help = "print the run's id and return; the run waits for room and outlives your login"},
     {"each", OPTION_TEXT(options.run.each, "FILE"),
@@ -243,7 +242,7 @@ const struct command run_command = {
         "Plans and checks as `plan` does, starts every task, and holds the devices until the "
         "run's last process has ended. No other run on the same machine gets them meanwhile, "
         "even if it uses another store. Other hosts are reached through srun inside a Slurm "
-        "allocation, and through mpirun elsewhere.\n\n"
+        "allocation, and through ssh or mpirun elsewhere.\n\n"
         "Jobs that have no `command` in the request run COMMAND. If every job has one, "
         "COMMAND replaces them all. If you hold a plan with the request's name, the run uses "
         "that plan, which stays held afterwards.\n\n"

@@ -225,9 +225,9 @@ static void report_level(const struct ib_fabric *fabric, const struct ib_level *
             continue;
         listed[domain] = true;
         if (1000 * level->ratios[domain] > 1.1 * level->oversubscription)
-            LIST_ADD(
-                arena, &tighter,
-                text_format(arena, "%s is at %s:1", level->names[domain], units_real(arena, level->ratios[domain], 3)));
+            LIST_ADD(arena, &tighter,
+                     text_format(arena, "%s is at %s:1", level->names[domain],
+                                 units_real(arena, level->ratios[domain], 3)));
     }
     report(fabric,
            text_format(arena,

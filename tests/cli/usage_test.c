@@ -46,7 +46,7 @@ static void slips_get_a_suggestion(void **state)
     } slips[] = {
         {{"paln"}, "did you mean `dpengine plan`?"},
         {{"PLAN"}, "did you mean `dpengine plan`?"},
-        {{"cancel", "7"}, "did you mean `dpengine release`?"},
+        {{"kill", "7"}, "did you mean `dpengine cancel`?"},
         {{"job.yaml"}, "`dpengine plan job.yaml`"},
         {{"xyzzy"}, "`dpengine --help`"},
         {{"--db", "x", "status"}, "options go after the command"},

@@ -13,9 +13,9 @@
 #include "workflow/check/specs.h"
 #include "workflow/check/verdicts.h"
 #include "workflow/holds/marker_sync.h"
-#include "workflow/pool/box_markers.h"
 #include "workflow/holds/occupancy.h"
 #include "workflow/load.h"
+#include "workflow/pool/box_markers.h"
 
 struct on_demand {
     struct context *context;
@@ -282,7 +282,8 @@ static bool take_and_check(struct on_demand *on_demand, struct device_checks *re
         return false;
     if (!plan->request)
         return true;
-    if (remote_check_plan(arena, launcher_for(plan->cluster, true), plan, &on_demand->check, results, error)) {
+    if (remote_check_plan(arena, launcher_for(plan->cluster, true), plan, &on_demand->check,
+                          results, error)) {
         fail_unusable_hosts(on_demand, results);
         skip_unreached(on_demand, results);
         return record(on_demand, results, true, error);

@@ -139,7 +139,7 @@ struct settling {
     struct arena *arena;
     struct store *store;
     const struct markers *given; // another box's; NULL to read this machine's
-    struct markers spent; // to be taken down once the transaction is over
+    struct markers spent;        // to be taken down once the transaction is over
     bool needs_writing, store_may_have_moved;
 };
 

@@ -274,7 +274,8 @@ bool planner_read_occupancy(struct planner *planner, struct error *error)
 bool planner_solve(struct planner *planner, struct error *error)
 {
     struct placing *placing = &planner->placing;
-    struct solve_input input = {.usage = placing->usage, .previous = planner_ranks_to_keep(planner)};
+    struct solve_input input = {.usage = placing->usage,
+                                .previous = planner_ranks_to_keep(planner)};
     bool found = planner_solve_for(planner, input, &placing->plan, error);
     return settle_lease(planner, found ? &placing->plan : NULL, error) && found;
 }

@@ -4,8 +4,8 @@
 #include "report/environment.h"
 #include "workflow/run/task_setup.h"
 
-// Fails for a value of --env that names no variable, one that dpengine sets, or one that has no value.
-// Messages never show a value.
+// Fails for a value of --env that names no variable, one that dpengine sets, or one that has no
+// value. Messages never show a value.
 bool orders_check_given(const struct strings *given, enum framework framework, struct error *error);
 
 struct orders;
