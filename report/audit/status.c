@@ -89,15 +89,14 @@ static int by_most_runs(const void *left, const void *right)
 static const char *whose_runs(struct arena *arena, const struct status_rows *queue)
 {
     struct map index = {0};
-    LIST(struct user_count) users = {0};
+    LIST(struct user_count) users = {.items = NEW_ARRAY(arena, struct user_count, queue->count)};
     LIST_EACH (row, queue) {
         uint32_t user = map_add(arena, &index, row->user, strlen(row->user), users.count);
         if (user == users.count)
-            LIST_ADD(arena, &users, (struct user_count){row->user, 0});
+            users.items[users.count++].user = row->user;
         users.items[user].runs++;
     }
-    if (users.count)
-        qsort(users.items, users.count, sizeof *users.items, by_most_runs);
+    qsort(users.items, users.count, sizeof *users.items, by_most_runs);
     struct text text = {.arena = arena};
     size_t rest = queue->count;
     for (size_t i = 0; i < MIN(users.count, MOST_USERS_NAMED); i++) {

@@ -69,7 +69,7 @@ static void slips_get_a_suggestion(void **state)
         {{"status", "--db", "x.db\r"}, "CRLF"},
         {{"status", "--db=~bob/x.db"}, "no shell has expanded"},
         {{"status", "--db", ":memory:"}, "has to be a file"},
-        {{"plan"}, "for example, `dpengine plan job.yaml`"},
+        {{"plan"}, "help: `dpengine plan job.yaml`, or"},
         {{"plan", "a", "b"}, "unexpected argument \"b\""},
         {{"run", "--gpus=1", "python", "train.py"}, "-- before"},
         {{"history", "--limit", "0"}, "--limit is the most rows to list"},

@@ -128,7 +128,7 @@ static void users_of_other_stores_see_the_line_without_its_secrets(void **state)
         DPENGINE_START(scratch, "run", "--gpus", "1", "--no-check", "--each", "lines.txt");
     scratch_await(scratch, sweep.out_path, "got");
     assert_contains(DPENGINE(scratch, "gpus", "--db", "other.db", "-o", "csv").out,
-                    ",HF_TOKEN=<withheld> sh -c 'echo got;");
+                    ",\"HF_TOKEN=<withheld> sh -c 'echo got;");
     kill(sweep.pid, SIGTERM);
     assert_status(program_wait(scratch, sweep), 128 + SIGTERM);
 }

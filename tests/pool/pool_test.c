@@ -67,7 +67,7 @@ static struct process start_on(struct scratch *scratch, const char *name, const 
                                const char *hosts)
 {
     return DPENGINE_START(scratch, "run", "--gpus", gpus, "--name", name, "--host", hosts, "--wait",
-                          "--no-check", "--", "sh", "-c", TASK, name);
+                          "--no-check", "--", "sh", "-c", (TASK), name);
 }
 
 static struct process start_waiter(struct scratch *scratch, const char *name, const char *gpus,

@@ -23,7 +23,7 @@ enum { MOST_OUTPUT_BYTES = 1 << 20 };
 // An end waits no longer for the next line's commit, even if the sweep is suspended.
 enum { END_DELAY_MS = 100 };
 
-struct slot_state {
+struct own_slot {
     struct slot_setup setup;
     struct run_options options;
     int socket, signals;
@@ -58,13 +58,13 @@ bool slot_receive(int socket, struct slot_message *message, char *command)
     return true;
 }
 
-static bool tell_sweep(const struct slot_state *slot, enum slot_verb verb)
+static bool tell_sweep(const struct own_slot *slot, enum slot_verb verb)
 {
     return slot_send(slot->socket, &(struct slot_message){verb, .takes_room = slot->takes_room},
                      NULL);
 }
 
-static void record_last_end(struct slot_state *slot)
+static void record_last_end(struct own_slot *slot)
 {
     planner_record_last_end(slot->setup.planner);
     if (slot->ended_lease)
@@ -72,7 +72,7 @@ static void record_last_end(struct slot_state *slot)
     slot->ended_lease = NULL;
 }
 
-static _Noreturn void leave(struct slot_state *slot, const struct slot_message *last_message)
+static _Noreturn void leave(struct own_slot *slot, const struct slot_message *last_message)
 {
     record_last_end(slot);
     if (last_message)
@@ -83,7 +83,7 @@ static _Noreturn void leave(struct slot_state *slot, const struct slot_message *
 
 static bool on_queued(void *owner, struct error *error)
 {
-    struct slot_state *slot = owner;
+    struct own_slot *slot = owner;
     slot->has_devices = false;
     record_last_end(slot);
     process_copy_on_parent_death(SIGTERM);
@@ -94,7 +94,7 @@ static bool on_queued(void *owner, struct error *error)
 
 static void on_reserved(void *owner)
 {
-    struct slot_state *slot = owner;
+    struct own_slot *slot = owner;
     if (!slot->has_devices)
         tell_sweep(slot, SLOT_HAS_DEVICES);
     slot->has_devices = true;
@@ -111,7 +111,7 @@ static bool plan_takes_room(const struct plan *plan)
 }
 
 // 0 unless the line has been asked to end.
-static int ending_signal(const struct slot_state *slot)
+static int ending_signal(const struct own_slot *slot)
 {
     const char *identity = own_lease_current(slot->line.own_lease)->run_identity;
     for (struct caught caught; signals_next(slot->signals, &caught);) {
@@ -124,7 +124,7 @@ static int ending_signal(const struct slot_state *slot)
     return 0;
 }
 
-static _Noreturn void leave_unstarted(struct slot_state *slot, int signal)
+static _Noreturn void leave_unstarted(struct own_slot *slot, int signal)
 {
     struct attempt_end end = {ATTEMPT_CANCELLED, 128 + signal,
                               .evidence = "it was stopped before its command started"};
@@ -134,7 +134,7 @@ static _Noreturn void leave_unstarted(struct slot_state *slot, int signal)
                                        .exit_status = end.exit_status, .is_last = true});
 }
 
-static void await_turn_to_start(struct slot_state *slot)
+static void await_turn_to_start(struct own_slot *slot)
 {
     while (!slot->may_start) {
         struct pollfd watched[] = {{slot->socket, POLLIN, 0}, {slot->signals, POLLIN, 0}};
@@ -150,7 +150,7 @@ static void await_turn_to_start(struct slot_state *slot)
 static bool on_placed(void *context, const struct placement *placement, const struct usage *others,
                       struct error *error)
 {
-    struct slot_state *slot = context;
+    struct own_slot *slot = context;
     process_copy_hold_signals();
     process_copy_on_parent_death(0);
     slot->takes_room = plan_takes_room(&placement->plan);
@@ -173,7 +173,7 @@ static void on_started(void *owner)
 }
 
 // The store knows whether it was refused for having been cancelled.
-static struct slot_message end_without_start(struct slot_state *slot, struct error *error)
+static struct slot_message end_without_start(struct own_slot *slot, struct error *error)
 {
     record_last_end(slot);
     if (slot->line.own_lease)
@@ -188,7 +188,7 @@ static struct slot_message end_without_start(struct slot_state *slot, struct err
         .was_refused = line.state == RUN_WAS_NOT_PLACED && error->status != STATUS_SYSTEM};
 }
 
-static struct slot_message serve_line(struct slot_state *slot, const struct slot_message *order,
+static struct slot_message serve_line(struct own_slot *slot, const struct slot_message *order,
                                       const char *command)
 {
     struct context *context = slot->setup.context;
@@ -224,7 +224,7 @@ static struct slot_message serve_line(struct slot_state *slot, const struct slot
     return end;
 }
 
-static bool await_line(struct slot_state *slot, struct slot_message *order, char *command)
+static bool await_line(struct own_slot *slot, struct slot_message *order, char *command)
 {
     do {
         if (!planner_owes_end(slot->setup.planner) ||
@@ -241,8 +241,8 @@ static bool await_line(struct slot_state *slot, struct slot_message *order, char
 void slot_serve(const struct slot_setup *setup, int socket)
 {
     struct arena *arena = setup->context->arena;
-    struct slot_state slot = {*setup, *setup->options, socket,
-                              .signals = signals_open(true, &(struct error){.arena = arena})};
+    struct own_slot slot = {*setup, *setup->options, socket,
+                            .signals = signals_open(true, &(struct error){.arena = arena})};
     line_log_take_over(setup->context, &slot.options.listener, !setup->options->detachment);
     slot.options.listener.context = &slot;
     slot.options.listener.on_placed = on_placed;

@@ -73,11 +73,12 @@ void boxes_add_to_usage(struct planner *planner)
     placing->boxes.occupancies = NEW_ARRAY(&planner->arena, struct occupancy, cluster->hosts.count);
     for (uint32_t host = 0; host < cluster->hosts.count; host++) {
         const struct box_report *report = boxes_report(planner, host);
-        if (report)
+        if (report) {
             placing->boxes.occupancies[host] = add_report(planner, host, report);
-        else if (host != cluster->local_host && !(is_in_use && is_in_use[host]))
-            LIST_ADD(&planner->arena, boxes_box(planner, host)->why_silent ? &silent : &unknown,
-                     (struct device){host, NO_GPU, 0});
+        } else if (host != cluster->local_host && !(is_in_use && is_in_use[host])) {
+            struct device_list *list = boxes_box(planner, host)->why_silent ? &silent : &unknown;
+            LIST_ADD(&planner->arena, list, (struct device){host, NO_GPU, 0});
+        }
     }
     if (planner->inputs.machine)
         block_missing(planner, cluster->local_host, planner->inputs.machine);
