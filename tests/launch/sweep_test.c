@@ -88,7 +88,8 @@ static void the_printed_command_runs_just_the_failures_again(void **state)
 static void ctrl_c_stops_the_running_lines_and_starts_no_more(void **state)
 {
     struct scratch *scratch = *state;
-    write_lines(scratch, "echo $DPENGINE_PLACEMENT >> started; " HOLD_TEXT, 4);
+    // Without a trap, bash drops a SIGINT that comes just as its child exits.
+    write_lines(scratch, "trap 'exit 130' INT; echo $DPENGINE_PLACEMENT >> started; " HOLD_TEXT, 4);
     struct process sweep = DPENGINE_START(scratch, EACH("--gpus", "2"));
     scratch_await(scratch, sweep.out_path, "[line 1] got");
     scratch_await(scratch, sweep.out_path, "[line 2] got");
