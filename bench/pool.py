@@ -17,6 +17,7 @@ from measure import measure, output, print_table
 
 TESTBED = Path(os.environ["TESTBED"])
 BOXES = ["login", "n0", "n1"]
+BOOT_ID = "/proc/sys/kernel/random/boot_id"
 USERS = 10
 RUNS = 11
 HANDOVERS = 12
@@ -49,6 +50,8 @@ def set_up(program: Path, site: Path) -> dict[str, str]:
     }
     for number, box in enumerate(BOXES):
         on(box, f"printf 'host {number}\\ngpus 4 81920 none NVIDIA A100\\n' >/dev/shm/machine")
+        # With one boot id between them, the boxes would search for each other's processes.
+        on(box, f"hostname >/dev/shm/boot; mount --bind /dev/shm/boot {BOOT_ID}")
         exports = (f"export {name}={value}\n" for name, value in env.items())
         (TESTBED / f"{box}.env").write_text("".join(exports))
         os.mkfifo(site / f"gate-{box}")

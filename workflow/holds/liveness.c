@@ -19,10 +19,13 @@
 
 static bool has_process(struct liveness_probe *probe, const char *identity)
 {
+    uint64_t number = run_identity_number(identity);
+    if (!probe->has_searched && run_number_leader_lives(number))
+        return true;
     if (!probe->has_searched)
         probe->processes = run_numbers_of_processes(probe->arena);
     probe->has_searched = true;
-    return run_numbers_have(&probe->processes, run_identity_number(identity));
+    return run_numbers_have(&probe->processes, number);
 }
 
 // Machines may share a name, and clones an id too. But a run of another boot that began while this

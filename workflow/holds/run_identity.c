@@ -159,6 +159,11 @@ pid_t run_number_leader(uint64_t number)
     return (pid_t)(number % PID_LIMIT);
 }
 
+bool run_number_leader_lives(uint64_t number)
+{
+    return number && run_number_of_process(run_number_leader(number)) == number;
+}
+
 struct run_processes run_processes_list(struct arena *arena)
 {
     struct run_processes found = {0};

@@ -50,6 +50,8 @@ struct run_processes run_processes_list(struct arena *arena);
 uint64_t run_number_of_process(pid_t pid);
 // The pid that the run's leader has in its own PID namespace.
 pid_t run_number_leader(uint64_t number);
+// False also if it lives in another PID namespace.
+bool run_number_leader_lives(uint64_t number);
 
 // The number that each live process in sight carries, for those that carry one.
 struct run_numbers run_numbers_of_processes(struct arena *arena);

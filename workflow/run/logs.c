@@ -77,10 +77,8 @@ static bool show_more(struct log_reader *reader, struct log_source *source)
         return false;
     reader->current = source;
     source->was_found = true;
-    bool is_open = S_ISDIR(status.st_mode)
-                       ? source->number && run_number_of_process(
-                                               run_number_leader(source->number)) == source->number
-                       : detachment_is_copying(file);
+    bool is_open = S_ISDIR(status.st_mode) ? run_number_leader_lives(source->number)
+                                           : detachment_is_copying(file);
     if (S_ISDIR(status.st_mode)) {
         if (!source->folder)
             source->folder = log_folder_new(reader->context->arena, path_of(source));

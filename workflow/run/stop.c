@@ -153,7 +153,7 @@ static void let_leader_stop(uint64_t number)
 {
     struct run_process leader = {run_number_leader(number), number};
     struct process_handle handle = process_handle_open(leader.pid);
-    if (handle.file >= 0 && run_number_of_process(leader.pid) == number) {
+    if (handle.file >= 0 && run_number_leader_lives(number)) {
         send_signal(leader, CANCEL_SIGNAL, console_cancel_value(number));
         poll(&(struct pollfd){handle.file, .events = POLLIN}, 1, LONGEST_PAUSE_MS);
     }
