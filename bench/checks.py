@@ -21,10 +21,10 @@ CASES = [
 
 def main(program: str, standin: str) -> None:
     rows = []
-    with scratch(program) as folder:
-        for number, (name, request, gpus) in enumerate(CASES):
+    for name, request, gpus in CASES:
+        with scratch(program) as folder:
             (folder / "job.yaml").write_text(request)
-            env = {"DPENGINE_DB": str(folder / f"{number}.db"), "DPENGINE_CLAIMS_DIR": str(folder)}
+            env = {"DPENGINE_DB": str(folder / "store.db"), "DPENGINE_CLAIMS_DIR": str(folder)}
             if gpus:
                 (folder / "machine").write_text(f"gpus {gpus} 81559 switch H100\n")
                 env["STANDIN_MACHINE"] = str(folder / "machine")

@@ -18,7 +18,7 @@ def time_sample(program: str, folder: Path, name: str, store: str) -> list[objec
     shutil.rmtree(path.parent, ignore_errors=True)
     output(command, env)
     if store == "used":
-        output([program, "release", name], env)
+        output([program, "release", "1"], env)
     shutil.copy(path, start)
 
     def reset() -> None:
