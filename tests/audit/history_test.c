@@ -2,6 +2,7 @@
 #include "store/checks.h"
 #include "store/drains.h"
 #include "store/events.h"
+#include "tests/audit/history_ids.h"
 #include "tests/support/test_store.h"
 
 #define CLUSTER                                                                       \
@@ -44,17 +45,6 @@ static int past_setup(void **state)
 
 #define PAST_TEST(test) cmocka_unit_test_setup_teardown(test, past_setup, scratch_teardown)
 
-static const char *ids_of(struct scratch *scratch, json_t *rows)
-{
-    struct text ids = {.arena = scratch->arena};
-    for (size_t i = 0; i < json_array_size(rows); i++)
-        text_add_format(&ids, "%d", (int)json_integer_at(json_array_get(rows, i), "id"));
-    return text_string(&ids);
-}
-
-#define assert_ids(wanted, ...) \
-    assert_string_equal(        \
-        ids_of(*state, DPENGINE_JSON(*state, "history", "-o", "json", __VA_ARGS__)), wanted)
 #define assert_csv(wanted, ...) \
     assert_string_equal(DPENGINE(*state, "history", "-o", "csv", __VA_ARGS__).out, wanted)
 

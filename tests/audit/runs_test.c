@@ -2,6 +2,7 @@
 #include "store/runs.h"
 
 #include "report/audit/history.h"
+#include "tests/audit/history_ids.h"
 #include "tests/support/capture.h"
 #include "tests/support/test_store.h"
 
@@ -45,18 +46,6 @@ static int sweep_setup(void **state)
 }
 
 #define SWEEP_TEST(test) cmocka_unit_test_setup_teardown(test, sweep_setup, scratch_teardown)
-
-static const char *ids_of(struct scratch *scratch, json_t *rows)
-{
-    struct text ids = {.arena = scratch->arena};
-    for (size_t i = 0; i < json_array_size(rows); i++)
-        text_add_format(&ids, "%d", (int)json_integer_at(json_array_get(rows, i), "id"));
-    return text_string(&ids);
-}
-
-#define assert_ids(wanted, ...) \
-    assert_string_equal(        \
-        ids_of(*state, DPENGINE_JSON(*state, "history", "-o", "json", __VA_ARGS__)), wanted)
 
 static void failures_leave_out_what_was_cancelled_or_goes_on(void **state)
 {

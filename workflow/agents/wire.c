@@ -1,8 +1,10 @@
 #include "workflow/agents/wire.h"
 
 #include <ctype.h>
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/hostlist.h"
 
@@ -99,6 +101,16 @@ static bool parse_frame(char *line, struct message *frame, bool *last)
             *decoded++ = *at++;
         }
     frame->length = decoded - frame->bytes;
+    return true;
+}
+
+bool wire_receive_from(struct wire_reader *reader, int descriptor)
+{
+    char bytes[1 << 16];
+    ssize_t length = read(descriptor, bytes, sizeof bytes);
+    if (length <= 0)
+        return length < 0 && errno == EINTR;
+    wire_receive(reader, bytes, length);
     return true;
 }
 

@@ -96,6 +96,8 @@ struct wire_reader {
 };
 
 void wire_receive(struct wire_reader *reader, const char *bytes, size_t length);
+// Receives what one read gives. False at the end of the input.
+bool wire_receive_from(struct wire_reader *reader, int descriptor);
 bool wire_has_more(const struct wire_reader *reader);
 // False until more has been received. The message is valid until the next call of either.
 bool wire_next(struct wire_reader *reader, struct message *message);

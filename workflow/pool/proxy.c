@@ -14,7 +14,6 @@
 // A command that has been suspended or cut off must not keep GPUs idle. One that waits for room
 // speaks more often than this; any other may be checking GPUs, or starting agents.
 enum { QUEUED_SILENCE_SECONDS = 60, LONGEST_SILENCE_SECONDS = 900 };
-enum { READ_SIZE = 1 << 16 };
 
 struct proxy {
     struct context context; // its arena lasts for one report
@@ -183,11 +182,8 @@ static void report_on(struct proxy *proxy, const struct message *request)
 // False once the command has gone.
 static bool answer_requests(struct proxy *proxy, struct wire_reader *reader)
 {
-    char bytes[READ_SIZE];
-    ssize_t length = read(STDIN_FILENO, bytes, sizeof bytes);
-    if (length <= 0)
-        return length < 0 && errno == EINTR;
-    wire_receive(reader, bytes, length);
+    if (!wire_receive_from(reader, STDIN_FILENO))
+        return false;
     for (struct message message; wire_next(reader, &message);)
         if (message.verb != VERB_NOISE)
             report_on(proxy, &message);

@@ -1,6 +1,5 @@
 #include "workflow/run/agent.h"
 
-#include <errno.h>
 #include <limits.h>
 #include <math.h>
 #include <stdlib.h>
@@ -17,8 +16,6 @@
 #include "workflow/run/carried.h"
 #include "workflow/run/monitor.h"
 #include "workflow/slurm/allocation.h"
-
-enum { READ_SIZE = 1 << 16 };
 
 // While tasks may be running, a check runs beside them, so that the agent goes on answering.
 #define CHECK_TASK NO_TASK
@@ -397,11 +394,8 @@ static void take_message(struct agent *agent, const struct message *message)
 // False once the leader has gone.
 static bool listen_to_leader(struct agent *agent, struct wire_reader *reader)
 {
-    char bytes[READ_SIZE];
-    ssize_t length = read(STDIN_FILENO, bytes, sizeof bytes);
-    if (length <= 0)
-        return length < 0 && errno == EINTR;
-    wire_receive(reader, bytes, length);
+    if (!wire_receive_from(reader, STDIN_FILENO))
+        return false;
     for (struct message message; wire_next(reader, &message);)
         if (message.verb == VERB_NAME && text_equal(message.bytes, agent->name))
             greet(agent, &message);
