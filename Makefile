@@ -4,11 +4,13 @@ BUILD ?= build
 CFLAGS ?= -O2 -g
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 -Wvla \
 	-Wundef -Wwrite-strings -Wpointer-arith $(if $(WERROR),-Werror)
-SANITIZERS := $(if $(SANITIZE),-fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all)
+# The sanitizers' tables are slow to relocate, and the tests start thousands of processes.
+SANITIZERS := $(if $(SANITIZE),-fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all \
+	-fno-pie)
 DEFINES := -std=c17 -D_GNU_SOURCE -DDPENGINE_VERSION='"$(VERSION)"' -I.
 # Fused multiply-adds would let two machines round one score differently.
 COMPILE = $(CC) $(DEFINES) $(CPPFLAGS) $(WARNINGS) -ffp-contract=off $(CFLAGS) $(SANITIZERS)
-LINK = $(CC) $(CFLAGS) $(SANITIZERS) $(LDFLAGS)
+LINK = $(CC) $(CFLAGS) $(SANITIZERS) $(if $(SANITIZE),-no-pie) $(LDFLAGS)
 LIBRARIES := -lyaml -lsqlite3 -ljansson -lexpat -ldl -lm -pthread
 LDLIBS ?= $(LIBRARIES)
 
