@@ -23,11 +23,11 @@ struct output_queue {
     bool has_thread;
 
     pthread_mutex_t lock; // for all below
-    pthread_cond_t has_work;
+    pthread_cond_t has_work, has_begun;
     struct text waiting; // the thread swaps it for an empty one, and never allocates
     struct text writing;
     int failures[3];
-    bool is_awaited, is_closed;
+    bool is_running, is_awaited, is_closed;
 };
 
 struct output_queue *output_queue_new(struct arena *arena, output_writer *write, void *context)
@@ -37,6 +37,7 @@ struct output_queue *output_queue_new(struct arena *arena, output_writer *write,
                                    context,
                                    .lock = PTHREAD_MUTEX_INITIALIZER,
                                    .has_work = PTHREAD_COND_INITIALIZER,
+                                   .has_begun = PTHREAD_COND_INITIALIZER,
                                    .waiting.arena = arena,
                                    .writing.arena = arena};
     return queue;
@@ -72,6 +73,8 @@ static void *write_until_closed(void *context)
 {
     struct output_queue *queue = context;
     pthread_mutex_lock(&queue->lock);
+    queue->is_running = true;
+    pthread_cond_signal(&queue->has_begun);
     while (!queue->is_closed)
         if (queue->waiting.length)
             write_waiting(queue);
@@ -79,6 +82,15 @@ static void *write_until_closed(void *context)
             pthread_cond_wait(&queue->has_work, &queue->lock);
     pthread_mutex_unlock(&queue->lock);
     return NULL;
+}
+
+// A thread that is starting may hold the allocator's lock, which under a sanitizer would stay
+// locked in a child that the caller forked meanwhile.
+static void start_thread(struct output_queue *queue)
+{
+    queue->has_thread = pthread_create(&queue->thread, NULL, write_until_closed, queue) == 0;
+    while (queue->has_thread && !queue->is_running)
+        pthread_cond_wait(&queue->has_begun, &queue->lock);
 }
 
 // The thread starts with the first output, and has the caller's signals blocked.
@@ -90,7 +102,7 @@ void output_queue_add(struct output_queue *queue, int stream, const char *bytes,
     text_add(&queue->waiting, bytes, length);
     text_add(&queue->waiting, "", 1);
     if (!queue->has_thread)
-        queue->has_thread = pthread_create(&queue->thread, NULL, write_until_closed, queue) == 0;
+        start_thread(queue);
     if (!queue->has_thread) // at the user's limit on processes
         write_waiting(queue);
     pthread_mutex_unlock(&queue->lock);

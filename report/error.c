@@ -233,23 +233,31 @@ void report_warning(const struct terminal *terminal, const struct error *error)
     print_diagnostic(terminal, STYLE_WARNING, "warning", error);
 }
 
-// In one write, since many waiting runs may share a terminal.
-void report_notice(const struct terminal *terminal, const char *format, ...)
+const char *report_notice_text(struct arena *arena, const struct terminal *terminal,
+                               const char *notice)
 {
-    struct arena scratch = {0};
     char *bytes;
     size_t length;
     struct terminal whole = *terminal;
     if (!(whole.file = open_memstream(&bytes, &length)))
         out_of_memory();
-    struct error_printer printer = {.terminal = &whole, .arena = &scratch};
+    struct error_printer printer = {.terminal = &whole, .arena = arena};
+    terminal_write(&whole, STYLE_ACCENT, "note: ");
+    print_text(&printer, STYLE_PLAIN, notice, strlen("note: "));
+    fclose(whole.file);
+    const char *text = text_copy(arena, bytes, length);
+    free(bytes);
+    return text;
+}
+
+// In one write, since many waiting runs may share a terminal.
+void report_notice(const struct terminal *terminal, const char *format, ...)
+{
+    struct arena scratch = {0};
     va_list arguments;
     va_start(arguments, format);
-    terminal_write(&whole, STYLE_ACCENT, "note: ");
-    print_text(&printer, STYLE_PLAIN, text_vformat(&scratch, format, arguments), strlen("note: "));
+    fputs(report_notice_text(&scratch, terminal, text_vformat(&scratch, format, arguments)),
+          terminal->file);
     va_end(arguments);
-    fclose(whole.file);
-    fwrite(bytes, 1, length, terminal->file);
-    free(bytes);
     arena_free(&scratch);
 }

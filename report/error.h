@@ -20,3 +20,6 @@ void report_error_json(FILE *file, const struct error *error);
 void report_warning(const struct terminal *terminal, const struct error *error);
 // One line, headed "note:".
 void report_notice(const struct terminal *terminal, const char *format, ...) PRINTF_LIKE(2, 3);
+// What report_notice would write there.
+const char *report_notice_text(struct arena *arena, const struct terminal *terminal,
+                               const char *notice);

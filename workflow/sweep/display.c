@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "os/clock.h"
+#include "report/error.h"
 #include "report/escape.h"
 
 enum { LONGEST_LINE = 1 << 16, MOST_FAILURES_TOLD = 10 };
@@ -80,13 +81,15 @@ void display_flush(struct sweep_display *display, struct labelled_output *output
     output->rewrite_at = 0;
 }
 
+// Unlike console_notice, it leaves the writing thread nothing to allocate while a slot is forked.
 void display_notice(struct sweep_display *display, const char *format, ...)
 {
     struct arena scratch = {0};
     va_list arguments;
     va_start(arguments, format);
     display_wipe(display);
-    console_notice(display->console, text_vformat(&scratch, format, arguments));
+    write_text(display, report_notice_text(&scratch, &display->terminal,
+                                           text_vformat(&scratch, format, arguments)));
     va_end(arguments);
     arena_free(&scratch);
 }

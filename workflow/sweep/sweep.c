@@ -66,7 +66,7 @@ static bool detach(struct dispatch *dispatch, struct error *error)
 {
     struct run_detachment *detachment = dispatch->setup.options->detachment;
     const struct sweep_line *line = dispatch->lines->items;
-    dispatch->display.terminal.interactive = false;
+    dispatch->display.terminal = (struct terminal){0};
     for (; line < dispatch->lines->items + dispatch->lines->count - 1; line++)
         if (!detachment->on_accepted(line->id, error))
             return false;
