@@ -291,8 +291,8 @@ static void a_run_keeps_its_place_until_the_store_has_its_hold(void **state)
 
     const char *keep_locked = ".shell sh -c 'echo locked >lock; " UNTIL("unlock") "'";
     program_start(scratch, (struct start){.program = "sqlite3",
-                                          .arguments = ARGUMENTS(scratch->store, "BEGIN IMMEDIATE",
-                                                                 keep_locked)});
+                                          .arguments = ARGUMENTS(scratch->store, ".timeout 60000",
+                                                                 "BEGIN IMMEDIATE", keep_locked)});
     scratch_await(scratch, "lock", "locked");
     scratch_write(scratch, "end", "");
     assert_eventually(shell(scratch, "grep -q 'large.*\"waiting\":false' dpengine-*").status == 0);

@@ -252,11 +252,12 @@ static void a_sqlite3_reader_does_not_keep_a_finished_runs_gpus(void **state)
     struct scratch *scratch = *state;
     struct process run = DPENGINE_START(scratch, RUN("a.db", "4"), "--", "sh", "-c", HOLD);
     scratch_await(scratch, run.out_path, "got");
-    program_start(scratch,
-                  (struct start){.program = "sqlite3",
-                                 .arguments = ARGUMENTS(
-                                     "a.db", "BEGIN", "SELECT count(*) FROM placements",
-                                     (".shell sh -c 'echo open >reader; " UNTIL("close") "'"))});
+    program_start(
+        scratch,
+        (struct start){.program = "sqlite3",
+                       .arguments = ARGUMENTS(
+                           "a.db", ".timeout 60000", "BEGIN", "SELECT count(*) FROM placements",
+                           (".shell sh -c 'echo open >reader; " UNTIL("close") "'"))});
     scratch_await(scratch, "reader", "open");
     scratch_write(scratch, "end", "");
     assert_status(DPENGINE(scratch, RUN("b.db", "4"), "--wait=60s", "--", "true"), 0);
