@@ -59,6 +59,14 @@ class Interop(unittest.TestCase):
             **STAY_LOCAL,
         }
         self.use_open_mpi(4)
+        self.clear_hosts()
+
+    def clear_hosts(self):
+        """Markers outlast a test, and would bind the next test's stores."""
+        remove = "find /dev/shm /var/tmp -maxdepth 1 -name '*dpengine*' -exec rm -rf {} +"
+        self.call("sh", "-c", f"{remove}; rm -rf {TESTBED}/bin/*")
+        for host in HOSTS:
+            self.call("on", host, remove)
 
     def use_open_mpi(self, version):
         folders = [OPEN_MPI[version], BUILD, Path(PYTHON).parent, HERE, "/usr/bin", "/bin"]

@@ -211,7 +211,6 @@ class Gpus(Interop):
     def test_a_pool_shows_holders_and_strangers_from_other_stores(self):
         cluster, program = self.pool(), self.folder / "dpengine"
         self.call("on", "n1", f"as-user user1 {program} plan --gpus 1 --hold 4h --no-check")
-        self.addCleanup(self.call, "on", "n1", "rm /var/tmp/dpengine*")
         job = self.background(
             "as-user", "user2", "sh", "-c", "echo up; kill -STOP $$", "--token=s3cret"
         )

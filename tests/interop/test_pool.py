@@ -37,7 +37,6 @@ class Pool(Interop):
             (self.folder / name).touch()
             (self.folder / name).chmod(0o666)
         shutil.copy(DPENGINE, BIN)
-        shutil.rmtree(BIN / "standin", ignore_errors=True)
         shutil.copytree(BUILD / "tests/standin", BIN / "standin", symlinks=True)
         (BIN / "task").write_text(TASK)
         (BIN / "task").chmod(0o755)
@@ -67,7 +66,7 @@ class Pool(Interop):
             process.communicate()
         (TESTBED / f"{box}.env").unlink()
         self.call("on", box, "umount", BOOT_ID)
-        self.call("on", box, "rm -rf /dev/shm/dpengine* /dev/shm/half-* /var/tmp/dpengine*")
+        self.call("on", box, "rm /dev/shm/half-*")
 
     def type(self, user, box, line):
         """What that user types after logging in to that box."""

@@ -95,7 +95,7 @@ static void forget_report(struct pool *pool, uint32_t host)
     arena_free(&pool->logins[host].report_arena);
 }
 
-void pool_log_out(struct pool *pool, uint32_t host)
+static void pool_log_out(struct pool *pool, uint32_t host)
 {
     struct login *login = &pool->logins[host];
     if (channel_is_open(&login->channel)) {

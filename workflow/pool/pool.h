@@ -68,7 +68,6 @@ bool pool_is_logging_in(const struct pool *pool, uint32_t host);
 bool pool_await_any(struct pool *pool, double deadline);
 // NULL if the box is silent.
 const struct box_report *pool_await(struct pool *pool, uint32_t host);
-void pool_log_out(struct pool *pool, uint32_t host);
 
 // For a caller that sleeps. When the descriptor is readable, pool_serve takes what has come. It is
 // also readable at the clock_seconds() given here, which may be INFINITY.

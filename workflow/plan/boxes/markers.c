@@ -5,7 +5,7 @@
 #include "workflow/plan/boxes/state.h"
 #include "workflow/pool/silent_runs.h"
 
-struct pool_store boxes_with_store(const struct planner *planner)
+static struct pool_store boxes_with_store(const struct planner *planner)
 {
     return (struct pool_store){planner->context, planner->store, planner->boxes->pool,
                                planner->inputs.cluster};

@@ -41,6 +41,5 @@ void boxes_tell_of_left_out(struct planner *planner, bool found);
 void boxes_settle(struct planner *planner);
 // The plan that was replaced may have been on boxes that the new one has not asked.
 void boxes_take_down_replaced(struct planner *planner);
-struct pool_store boxes_with_store(const struct planner *planner);
 // Tells whether the store now has more room.
 bool boxes_abandon_silent_runs(struct planner *planner);
