@@ -62,9 +62,9 @@ class Interop(unittest.TestCase):
         self.clear_hosts()
 
     def clear_hosts(self):
-        """Markers outlast a test, and would bind the next test's stores."""
+        """Markers and the users' own stores outlast a test, and would bind the next."""
         remove = "find /dev/shm /var/tmp -maxdepth 1 -name '*dpengine*' -exec rm -rf {} +"
-        self.call("sh", "-c", f"{remove}; rm -rf {TESTBED}/bin/*")
+        self.call("sh", "-c", f"{remove}; rm -rf {TESTBED}/bin/* {TESTBED}/home/*/.local/state")
         for host in HOSTS:
             self.call("on", host, remove)
 

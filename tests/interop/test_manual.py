@@ -57,7 +57,6 @@ class NewLab(Page):
         self.srv.mkdir()
         self.srv.chmod(0o1777)
         shutil.copytree(BUILD / "tests/standin", self.folder / "driver", symlinks=True)
-        (TESTBED / "bin/dpengine").unlink(missing_ok=True)
         for number, user in enumerate(USERS):
             self.add_user(user, 3000 + number)
         for box, host in BOXES.items():
