@@ -170,6 +170,16 @@ static void a_waiting_sweep_ends_when_it_is_cancelled_or_gives_up(void **state)
     assert_null(scratch_read(scratch, "ran"));
 }
 
+static void a_sweep_whose_line_is_being_checked_does_not_say_that_it_waits(void **state)
+{
+    struct scratch *scratch = *state;
+    standin_present(scratch, "gpus 1 81920 none NVIDIA A100 80GB PCIe\n");
+    write_lines(scratch, "true", 2);
+    struct outcome outcome = DPENGINE(scratch, "run", "--gpus", "1", "--each", "lines.txt");
+    assert_status(outcome, 0);
+    assert_null(strstr(outcome.err, "0 of 2 finished, waiting for room"));
+}
+
 static void another_run_does_not_wait_for_the_whole_sweep(void **state)
 {
     struct scratch *scratch = *state;
@@ -284,6 +294,7 @@ int main(void)
         BOX_TEST(users_of_other_stores_see_the_line_without_its_secrets),
         BOX_TEST(cancel_takes_one_line_or_all),
         BOX_TEST(a_waiting_sweep_ends_when_it_is_cancelled_or_gives_up),
+        BOX_TEST(a_sweep_whose_line_is_being_checked_does_not_say_that_it_waits),
         BOX_TEST(another_run_does_not_wait_for_the_whole_sweep),
         BOX_TEST(a_detached_sweep_of_a_request_restarts_its_lines),
         BOX_TEST(each_line_is_checked_and_a_bad_gpu_is_never_used),

@@ -283,8 +283,8 @@ void dispatch_lines(struct dispatch *dispatch)
         dispatch->counts.running = slots->in_stage[STAGE_RUNNING];
         if (dispatcher.next == dispatcher.end && slots->in_stage[STAGE_GONE] == slots->count)
             break;
-        double until =
-            display_progress(&dispatch->display, dispatch->counts, slots->in_stage[STAGE_QUEUED]);
+        bool lacks_room = slots->in_stage[STAGE_QUEUED] && !slots->in_stage[STAGE_HAS_DEVICES];
+        double until = display_progress(&dispatch->display, dispatch->counts, lacks_room);
         slot_table_await(slots, !dispatcher.is_behind, dispatch->console.signals, until);
         LIST_EACH (slot, slots)
             if (slot->has_message)
