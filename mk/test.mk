@@ -7,8 +7,6 @@ TEST_SUPPORT := $(BUILD)/tests/libsupport.a
 .PHONY: test sanitize test-fixtures
 test: $(TEST_PROGRAMS:=.run)
 
-# Half of the random cases, since the oracles are several times slower here.
-sanitize: export TEST_EFFORT ?= 0.5
 sanitize:
 	@$(MAKE) test BUILD=$(BUILD)/sanitize SANITIZE=1 CFLAGS='-O1 -g1'
 

@@ -277,5 +277,5 @@ struct random_case random_case_new(struct error *error, uint64_t seed, struct ca
 uint64_t random_case_count(uint64_t usual)
 {
     const char *effort = getenv("TEST_EFFORT");
-    return effort ? (uint64_t)((double)usual * strtod(effort, NULL)) : usual;
+    return effort ? usual * strtoull(effort, NULL, 10) : usual;
 }

@@ -20,11 +20,12 @@
 static bool has_process(struct liveness_probe *probe, const char *identity)
 {
     uint64_t number = run_identity_number(identity);
-    if (!probe->has_searched && run_number_leader_lives(number))
-        return true;
-    if (!probe->has_searched)
+    if (!probe->has_searched) {
+        if (run_number_leader_lives(number)) // saves the search of /proc
+            return true;
         probe->processes = run_numbers_of_processes(probe->arena);
-    probe->has_searched = true;
+        probe->has_searched = true;
+    }
     return run_numbers_have(&probe->processes, number);
 }
 
