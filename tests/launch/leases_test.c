@@ -298,11 +298,11 @@ static void a_run_keeps_its_place_until_the_store_has_its_hold(void **state)
     assert_eventually(shell(scratch, "grep -q 'large.*\"waiting\":false' dpengine-*").status == 0);
 
     struct process small = DPENGINE_START(scratch, "run", "small.yaml", ON_BOX, "--wait");
-    scratch_await(scratch, small.err_path, "waiting for");
-    assert_contains(scratch_read(scratch, small.err_path), "behind 1 earlier run");
+    assert_eventually(shell(scratch, "grep -q 'small.*\"waiting\":true' dpengine-*").status == 0);
     scratch_write(scratch, "unlock", "");
     assert_status(program_wait(scratch, large), 0);
     assert_status(program_wait(scratch, small), 0);
+    assert_contains(scratch_read(scratch, small.err_path), "behind 1 earlier run");
     assert_string_equal(scratch_read(scratch, "order"), "4\n4\n4\n4\n1\n");
 }
 

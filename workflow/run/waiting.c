@@ -33,6 +33,17 @@ static const char *runs_ahead(const struct waiting *waiting)
                  : NULL;
 }
 
+// The run is recorded first, so that whoever reads this can show it or cancel it.
+static bool tell_of_waiting(struct waiting *waiting, struct error *error)
+{
+    if (!planner_accept(waiting->planner, waiting->planning, error))
+        return false;
+    const char *ahead = runs_ahead(waiting);
+    context_notice(waiting->context, "waiting for room%s%s", ahead ? ", behind " : "",
+                   ahead ? ahead : "");
+    return true;
+}
+
 static void hold_signals(struct waiting *waiting)
 {
     if (waiting->records_signal && waiting->signals.file < 0)
@@ -104,11 +115,8 @@ static bool place_when_there_is_room(struct waiting *waiting, struct placement *
     if (error->status != STATUS_NO_PLAN || !planner_could_ever_fit(waiting->planner))
         return false;
     hold_signals(waiting);
-    const char *ahead = runs_ahead(waiting);
-    if (!waiting->is_quiet)
-        context_notice(waiting->context, "waiting for room%s%s", ahead ? ", behind " : "",
-                       ahead ? ahead : "");
-    if (waiting->on_queued && !waiting->on_queued(waiting->owner, error))
+    if ((!waiting->is_quiet && !tell_of_waiting(waiting, error)) ||
+        (waiting->on_queued && !waiting->on_queued(waiting->owner, error)))
         return false;
 
     struct queue_wait wait;
