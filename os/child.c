@@ -158,6 +158,11 @@ static void load_program(const struct child *child, const struct child_setup *se
     if (child->parent_death_signal &&
         (prctl(PR_SET_PDEATHSIG, child->parent_death_signal) != 0 || getppid() != setup->parent))
         return;
+    if (child->before_loading) {
+        struct child self = *child;
+        self.pid = getpid();
+        child->before_loading(&self, child->context);
+    }
     for (int stream = 0; stream < CHILD_STREAMS; stream++)
         if (setup->files[stream] >= 0 &&
             (dup2(setup->files[stream], stream) < 0 || fcntl(stream, F_SETFD, 0) != 0))
@@ -235,13 +240,14 @@ static _Noreturn void load_or_exit(const struct child *child, const struct child
 }
 
 // If the file system of the system's own programs hangs, so does this process. So those are worth
-// waiting for, which saves copying it.
+// waiting for, which saves copying it, unless `before_loading` may get the child suspended.
 static int start_in_background(struct child *child, const struct child_setup *setup)
 {
     if (!(child->load_error = new_shared_int()))
         return errno;
     char **own_environment = environ;
-    bool waits = child_is_system_program(child->program ? child->program : setup->arguments[0]);
+    bool waits = !child->before_loading &&
+                 child_is_system_program(child->program ? child->program : setup->arguments[0]);
     // NOLINTBEGIN(clang-analyzer-unix.Vfork): as in start_by_vfork
     pid_t pid = waits ? vfork() : fork();
     if (pid == 0)

@@ -74,6 +74,10 @@ struct child {
     // child_start does not wait for the program to be loaded, so that a hung file system blocks the
     // child alone. If it cannot be loaded, the child is reaped as CHILD_NOT_STARTED.
     bool loads_in_background;
+    // With loads_in_background: the new process calls it on a copy of this, before the program is
+    // loaded. It must not allocate.
+    void (*before_loading)(const struct child *child, void *context);
+    void *context;
 
     // Set by the functions below.
     enum child_state state;

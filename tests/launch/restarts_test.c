@@ -113,18 +113,16 @@ static void only_the_ranks_of_a_lost_host_move(void **state)
     assert_string_equal(drains(scratch), "0\n");
 }
 
-// The agent is suspended, so its task is all that is left of the host. Once the agent has passed on
-// some output, it has finished starting the task.
+// The agent is suspended, so its task is all that is left of the host.
 static void a_task_that_is_cut_off_writes_nothing_once_it_is_replaced(void **state)
 {
     struct scratch *scratch = *state;
     write_job(scratch, THREE_HOSTS TWO_TASKS,
               "is 0 0 && await never\n"
-              "is 1 0 && until grep -rqs 'start 0 n1' logs; do sleep 0.02; done &&\n"
-              "    echo $PPID $$ >pids && kill -STOP $PPID &&\n"
+              "is 1 0 && echo $PPID $$ >pids && kill -STOP $PPID &&\n"
               "    while [ -e box.yaml ]; do echo old >>writes; sleep 0.02; done\n"
               "is 1 1 && echo new >>writes && sleep 0.3; exit 0");
-    assert_status(RUN(scratch, "--restarts=1", "--no-check", "--log-dir=logs"), 0);
+    assert_status(RUN(scratch, "--restarts=1", "--no-check"), 0);
     assert_string_equal(shell(scratch, "uniq writes").out, "old\nnew\n");
     assert_eventually(
         shell(scratch, "read a t <pids; grep -s '^State:.[^Z]' /proc/$t/status").status);

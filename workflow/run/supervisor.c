@@ -97,11 +97,29 @@ static struct task_process *task_numbered(const struct supervisor *supervisor, u
     return NULL;
 }
 
+// A task that has never started will be added at the end.
+static uint32_t slot_of(const struct supervisor *supervisor, const struct task_process *task)
+{
+    return (uint32_t)(task ? (size_t)(task - supervisor->tasks.items) : supervisor->tasks.count);
+}
+
 static void set_family(struct supervisor *supervisor, struct task_process *task,
                        struct process_family family)
 {
     task->family = family;
-    guard_watch(&supervisor->guard, (uint32_t)(task - supervisor->tasks.items), family);
+    guard_watch(&supervisor->guard, slot_of(supervisor, task), family);
+}
+
+struct guard_slot {
+    struct guard *guard;
+    uint32_t slot;
+};
+
+// The task does this itself, since its supervisor may freeze as soon as it has started it.
+static void tell_guard(const struct child *child, void *context)
+{
+    const struct guard_slot *place = context;
+    guard_watch(place->guard, place->slot, process_family_of(child));
 }
 
 static void tell(const struct supervisor *supervisor, uint32_t number, enum task_event_kind kind,
@@ -115,13 +133,18 @@ bool supervisor_start(struct supervisor *supervisor, const struct task_order *or
                       struct error *error)
 {
     struct arena *arena = supervisor->arena;
-    int signal = supervisor->guard.child.pid ? SIGKILL : SIGTERM;
+    struct task_process *task = task_numbered(supervisor, order->number);
+    struct guard_slot place = {&supervisor->guard, slot_of(supervisor, task)};
+    bool is_guarded = supervisor->guard.child.pid;
+    int signal = is_guarded ? SIGKILL : SIGTERM;
     // It inherits the run's lease file, which keeps the GPUs held even if this process is killed.
     struct child child = {.command = order->command,
                           .own_group = !supervisor->attached,
                           .inherits_files = true,
                           .parent_death_signal = order->stops_with_parent ? signal : 0,
-                          .loads_in_background = true};
+                          .loads_in_background = true,
+                          .before_loading = is_guarded ? tell_guard : NULL,
+                          .context = &place};
     task_setup(arena, supervisor->machine, order, &child);
     if (!supervisor->attached) {
         child.streams[STDIN_FILENO] = order->takes_input ? CHILD_STREAM_SHARED : CHILD_STREAM_NULL;
@@ -137,14 +160,13 @@ bool supervisor_start(struct supervisor *supervisor, const struct task_order *or
         return false;
     // The caller may reuse the command's memory for the next task.
     const char *program = text_format(arena, "%s", order->command.items[0]);
-    struct task_process *task = task_numbered(supervisor, order->number);
     if (task)
         child_close_pipes(&task->child);
     else
         LIST_ADD(arena, &supervisor->tasks, (struct task_process){.number = order->number});
     task = task_numbered(supervisor, order->number);
     *task = (struct task_process){order->number, program, order->own_input, .child = child};
-    set_family(supervisor, task, process_family_of(&child));
+    task->family = process_family_of(&child);
     supervisor->running++;
     return true;
 }
