@@ -13,6 +13,7 @@
 #include "os/signals.h"
 
 static sigset_t held_by_parent;
+static pid_t parent;
 
 // A program in the background that read a password from the terminal would be suspended for ever.
 static void leave_terminal(void)
@@ -34,6 +35,7 @@ bool process_copy_start(struct child *child, int *socket, struct error *error)
     bool has_ends = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends[0]) == 0 &&
                     pipe2(ends[STDOUT_FILENO], O_CLOEXEC) == 0 &&
                     pipe2(ends[STDERR_FILENO], O_CLOEXEC) == 0;
+    parent = getpid();
     pid_t pid = has_ends ? fork() : -1;
     int cause = errno;
     for (int i = 0; i < CHILD_STREAMS; i++) {
@@ -67,6 +69,8 @@ bool process_copy_start(struct child *child, int *socket, struct error *error)
 void process_copy_on_parent_death(int signal)
 {
     prctl(PR_SET_PDEATHSIG, signal);
+    if (signal && getppid() != parent) // it has died already
+        raise(signal);
 }
 
 void process_copy_let_signals_through(void)

@@ -121,8 +121,9 @@ static void detached_runs_start_in_order(void **state)
                                id))
                 .out,
             text_format(scratch->arena, "%d\n", id));
-    assert_contains(DPENGINE(scratch, "logs", "5").out, "note: waiting for room");
-    assert_contains(DPENGINE(scratch, "logs", "run").out, "\n\n==> run 2 (run) <==\nnote: waiting");
+    assert_eventually(strstr(DPENGINE(scratch, "logs", "5").out, "note: waiting for room"));
+    assert_eventually(
+        strstr(DPENGINE(scratch, "logs", "run").out, "\n\n==> run 2 (run) <==\nnote: waiting"));
     scratch_write(scratch, "end", "");
     struct outcome waited = DPENGINE(scratch, "wait", "5", "4", "3", "2");
     assert_status(waited, 3);

@@ -58,10 +58,9 @@ bool slot_receive(int socket, struct slot_message *message, char *command)
     return true;
 }
 
-static bool tell_sweep(const struct own_slot *slot, enum slot_verb verb)
+static void tell_sweep(const struct own_slot *slot, enum slot_verb verb)
 {
-    return slot_send(slot->socket, &(struct slot_message){verb, .takes_room = slot->takes_room},
-                     NULL);
+    slot_send(slot->socket, &(struct slot_message){verb, .takes_room = slot->takes_room}, NULL);
 }
 
 static void record_last_end(struct own_slot *slot)
@@ -83,13 +82,14 @@ static _Noreturn void leave(struct own_slot *slot, const struct slot_message *la
 
 static bool on_queued(void *owner, struct error *error)
 {
+    (void)error;
     struct own_slot *slot = owner;
     slot->has_devices = false;
     record_last_end(slot);
     process_copy_on_parent_death(SIGTERM);
     process_copy_let_signals_through();
-    return tell_sweep(slot, SLOT_IS_QUEUED) ||
-           error_fail(error, STATUS_SYSTEM, "its sweep has been killed");
+    tell_sweep(slot, SLOT_IS_QUEUED);
+    return true;
 }
 
 static void on_reserved(void *owner)
