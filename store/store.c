@@ -76,7 +76,11 @@ static int wait_for_lock(void *context, int attempts)
     uint64_t jitter = mix_bits((uint64_t)getpid() << 32 | (uint32_t)attempts);
     long longest = MIN(500 * (attempts + 1L) + store->waited / 8, LONGEST_DELAY);
     long delay = 100 + (long)(jitter % (uint64_t)longest);
+    if (store->is_beginning)
+        suspension_allow(&store->defers_suspension);
     nanosleep(&(struct timespec){.tv_nsec = delay * 1000}, NULL);
+    if (store->is_beginning)
+        suspension_defer(&store->defers_suspension);
     store->waited += delay;
     return store->waited < (store->waits_briefly ? BRIEF_WAIT : LONGEST_WAIT);
 }
@@ -139,6 +143,8 @@ static bool lock_and_refresh(struct store *store, bool writing, struct strings *
                              struct error *error)
 {
     store->failure = SQLITE_OK;
+    store->is_beginning = true;
+    suspension_defer(&store->defers_suspension);
     if (!attach(store, writing, error))
         return false;
     if (!store->db) {
@@ -152,9 +158,9 @@ static bool lock_and_refresh(struct store *store, bool writing, struct strings *
         sql_script(store, "PRAGMA journal_mode=PERSIST; PRAGMA journal_size_limit=1048576");
     sql_script(store, writing ? "BEGIN IMMEDIATE" : "BEGIN");
     int64_t version = sql_first_integer(store, sql_query(store, "PRAGMA user_version", NULL, 0));
+    store->is_beginning = false;
     if (!sql_succeeded(store, error) || !schema_is_known(store, version, error))
         return false;
-    suspension_defer(&store->defers_suspension);
     if (writing)
         file_prepare_journal(store);
     if (version < SCHEMA_VERSION && !writing)
@@ -226,12 +232,12 @@ bool store_commit(struct store *store, struct error *error)
 
 void store_rollback(struct store *store)
 {
-    if (!store->db)
-        return;
-    sql_reset_all(store);
-    // Closing rolls back too, and needs no memory to do it.
-    if (store->is_copy || (!sqlite3_get_autocommit(store->db) &&
-                           sqlite3_exec(store->db, "ROLLBACK", NULL, NULL, NULL) != SQLITE_OK))
-        detach(store);
+    if (store->db) {
+        sql_reset_all(store);
+        // Closing rolls back too, and needs no memory to do it.
+        if (store->is_copy || (!sqlite3_get_autocommit(store->db) &&
+                               sqlite3_exec(store->db, "ROLLBACK", NULL, NULL, NULL) != SQLITE_OK))
+            detach(store);
+    }
     suspension_allow(&store->defers_suspension);
 }

@@ -40,3 +40,11 @@ static inline struct outcome shell(struct scratch *scratch, const char *script)
         if (tries == 3000) {                                  \
             fail_msg("this never came true: %s", #condition); \
         }
+
+// As Ctrl-Z does, which dpengine puts off while it has a lock.
+static inline void suspend(struct scratch *scratch, struct process process)
+{
+    kill(process.pid, SIGTSTP);
+    const char *status = text_format(scratch->arena, "/proc/%d/status", process.pid);
+    assert_eventually(strstr(scratch_read(scratch, status), "(stopped)"));
+}

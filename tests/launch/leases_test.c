@@ -220,13 +220,8 @@ static void a_suspended_waiter_is_passed_and_then_has_its_place_again(void **sta
     struct scratch *scratch = *state;
     hold(scratch, "holder.db", "3");
     struct process waiter = queue_up(scratch, "large", "4");
-    // Under the folder's lock, so that the waiter is not stopped while it has that.
-    assert_status(shell(scratch, text_format(scratch->arena,
-                                             "flock . sh -c 'kill -STOP %d; until grep -q stopped "
-                                             "/proc/%d/status; do sleep 0.02; done; "
-                                             "touch -d -5min dpengine-*'",
-                                             waiter.pid, waiter.pid)),
-                  0);
+    suspend(scratch, waiter);
+    assert_status(shell(scratch, "touch -d -5min dpengine-*"), 0);
     assert_status(DPENGINE(scratch, RUN("a.db", "1"), "--", "true"), 0);
     kill(waiter.pid, SIGCONT);
     assert_eventually(DPENGINE(scratch, RUN("a.db", "1"), "--", "true").status == 125);

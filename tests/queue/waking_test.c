@@ -113,11 +113,7 @@ static void the_next_run_starts_when_the_first_is_suspended(void **state)
     hold(scratch, "all", "--gpus 4 --hold 1h");
     struct process first = queue_up(scratch, ANN, "first", "--gpus 4");
     struct process second = queue_up(scratch, ANN, "second", "--gpus 4");
-    // Under the folder's lock, so that it is not stopped while it has that or its store's.
-    shell(scratch, text_format(scratch->arena,
-                               "flock . sh -c 'kill -STOP %d; until grep -q stopped "
-                               "/proc/%d/status; do sleep 0.02; done'",
-                               first.pid, first.pid));
+    suspend(scratch, first);
     assert_contains(run_as(scratch, BO, "status").out, "suspended");
     assert_status(run_as(scratch, CY, "release all"), 0);
     assert_status(program_wait(scratch, second), 0);

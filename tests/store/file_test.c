@@ -261,9 +261,46 @@ static void a_writer_waits_for_another_programs_lock(void **state)
     struct process writer = DPENGINE_START(scratch, "drain", "b", "--reason", "why");
     struct process reader = DPENGINE_START(scratch, "status");
     usleep(100000);
+    // Ctrl-Z works meanwhile.
+    int status = 0;
+    kill(writer.pid, SIGTSTP);
+    assert_true(waitpid(writer.pid, &status, WUNTRACED) == writer.pid && WIFSTOPPED(status));
+    kill(writer.pid, SIGCONT);
     sqlite3_close(shell);
     assert_status(program_wait(scratch, writer), 0);
     assert_status(program_wait(scratch, reader), 0);
+}
+
+static int statements, exposed_statements;
+
+static bool can_be_suspended(void)
+{
+    sigset_t blocked;
+    sigprocmask(SIG_BLOCK, NULL, &blocked);
+    return !sigismember(&blocked, SIGTSTP);
+}
+
+static int count_statement(unsigned event, void *context, void *statement, void *sql)
+{
+    (void)event, (void)context, (void)statement, (void)sql;
+    statements++;
+    exposed_statements += can_be_suspended();
+    return 0;
+}
+
+static int trace_statements(sqlite3 *db)
+{
+    return sqlite3_trace_v2(db, SQLITE_TRACE_STMT, count_statement, NULL);
+}
+
+static void ctrl_z_is_put_off_from_before_the_store_is_locked(void **state)
+{
+    sqlite3_auto_extension((void (*)(void))trace_statements);
+    SUCCEED(drain, test_store_open(*state, "ann", NULL));
+    sqlite3_reset_auto_extension();
+    assert_true(statements > 0);
+    assert_int_equal(exposed_statements, 0);
+    assert_true(can_be_suspended());
 }
 
 int main(void)
@@ -281,6 +318,7 @@ int main(void)
         TEST_STORE_TEST(a_read_only_store_answers_and_is_left_alone),
         TEST_STORE_TEST(a_read_only_store_of_format_1_answers),
         TEST_STORE_TEST(a_writer_waits_for_another_programs_lock),
+        TEST_STORE_TEST(ctrl_z_is_put_off_from_before_the_store_is_locked),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
