@@ -38,7 +38,9 @@ static void a_host_that_fails_is_named_with_its_last_words(void **state)
     assert_status(outcome, 4);
     assert_contains(outcome.out, "n2: with n0: status 3 on n2 (no ?route); with ");
     assert_contains(outcome.out, "The test fails with n2; 4 hosts passed, in 3 rounds.\n");
-    assert_contains(shell(scratch, "head -4 seen | sort -u").out, "2 0,1 n0,n2\n2 0,1 n4,n1\n");
+    // The first round's pairs. The partner of n2 may be stopped before it has written its line.
+    assert_string_equal(shell(scratch, "awk '!had[$0]++' seen | head -2 | sort").out,
+                        "2 0,1 n0,n2\n2 0,1 n4,n1\n");
     assert_null(strstr(outcome.err, "route"));
     assert_status(DPENGINE(scratch, "plan", "job.yaml"), 0); // so nothing is drained
 }
