@@ -8,8 +8,6 @@
 #define SPACES " \t\r\n"
 
 enum { SHORTEST_TOKEN = 20, SHORTEST_RANDOM_RUN = 16, LONGEST_TOKEN_ID = 6, LONGEST_LOOK = 256 };
-// Shorter values, such as 1 or INFO, are no secrets and are found all over any log.
-enum { SHORTEST_PRINTED = 5 };
 
 struct span {
     const char *start, *end;
@@ -381,44 +379,7 @@ struct strings secrets_withhold(struct arena *arena, const struct strings *comma
     return withhold_in_command(arena, command, &(struct strings){0});
 }
 
-void secrets_find(struct arena *arena, const struct strings *command, struct strings *found)
+void secrets_list(struct arena *arena, const struct strings *command, struct strings *found)
 {
     withhold_in_command(arena, command, found);
-}
-
-static void mark_copies(const char *text, struct span value, bool *is_secret)
-{
-    while (value.start < value.end && strchr(SPACES "\"'", *value.start))
-        value.start++;
-    while (value.start < value.end && strchr(SPACES "\"'", value.end[-1]))
-        value.end--;
-    size_t length = value.end - value.start;
-    const char *end = text + strlen(text);
-    for (const char *at = text;
-         length >= SHORTEST_PRINTED && (at = memmem(at, end - at, value.start, length)); at++)
-        memset(is_secret + (at - text), true, length);
-}
-
-// All are looked for in the text as it was printed, since one may be a part of another. Each line
-// of a value counts alone, since the text may have only the end of a key, or other line ends.
-const char *secrets_withhold_printed(struct arena *arena, const char *text,
-                                     const struct strings *values)
-{
-    bool *is_secret = NEW_ARRAY(arena, bool, strlen(text) + 1);
-    LIST_EACH (value, values) {
-        mark_copies(text, (struct span){*value, *value + strlen(*value)}, is_secret);
-        for (struct span line = {*value, *value}; *line.start;
-             line.start = line.end + !!*line.end) {
-            line.end = line.start + strcspn(line.start, "\r\n");
-            mark_copies(text, line, is_secret);
-        }
-    }
-    struct text kept = {.arena = arena};
-    for (size_t i = 0; text[i]; i++) {
-        if (!is_secret[i])
-            text_add(&kept, text + i, 1);
-        else if (!is_secret[i + 1])
-            text_add_string(&kept, WITHHELD);
-    }
-    return secrets_withhold_in_text(arena, text_string(&kept));
 }

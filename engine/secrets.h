@@ -14,7 +14,4 @@ struct strings secrets_withhold(struct arena *arena, const struct strings *comma
 // The same for a shell script or other free text.
 const char *secrets_withhold_in_text(struct arena *arena, const char *text);
 // Adds to `found` what secrets_withhold would take out.
-void secrets_find(struct arena *arena, const struct strings *command, struct strings *found);
-// For what a task has printed: takes out the `values`, and then whatever looks like a secret.
-const char *secrets_withhold_printed(struct arena *arena, const char *text,
-                                     const struct strings *values);
+void secrets_list(struct arena *arena, const struct strings *command, struct strings *found);

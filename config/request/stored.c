@@ -8,6 +8,7 @@
 #include "base/yaml_writer.h"
 #include "config/field.h"
 #include "config/source.h"
+#include "engine/known_secrets.h"
 #include "engine/secrets.h"
 
 enum { LONGEST_REPEATED_SCALAR = 64, NO_ANCHOR = 0, NEEDS_ANCHOR = -1 };
@@ -142,9 +143,11 @@ static void find_secrets(struct arena *arena, struct request_writer *writer,
 {
     writer->secrets = request_secrets(&writer->scratch, request);
     LIST_ADD(&writer->scratch, &writer->withheld, WITHHELD);
+    struct known_secrets known = {0};
+    known_secrets_add_env(&writer->scratch, &known, request);
     struct request_commands commands = list_commands(&writer->scratch, request);
     LIST_EACH (command, &commands) {
-        struct strings kept = secrets_withhold(arena, command);
+        struct strings kept = known_secrets_withhold(arena, &known, command);
         for (size_t i = 0; i < kept.count; i++) {
             const char *const *word = &command->items[i];
             if (kept.items[i] == *word)

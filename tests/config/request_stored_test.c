@@ -45,6 +45,9 @@ static void no_secret_survives(void **state)
         "x-spare: {KEY: hunter2}\ncluster: {x-a: hunter2}\njobs: [{name: a, env: {KEY: other}}]",
         "jobs: [{name: a, env: {KEY: &k hunter2}, command: [login, *k]}]",
         "jobs: [{name: a, command: &k login hunter2, env: {KEY: *k}}]",
+        "jobs: [{name: a, env: {KEY: hunter2}, command: 'curl -H \"X: hunter2\" hub'}]",
+        "jobs: [{name: a, env: {KEY: other}, command: [ask, hunter2]},\n"
+        "       {name: b, env: {API_KEY: hunter2}}]",
     };
     struct error *error = *state;
     for (size_t i = 0; i < COUNT_OF(requests); i++) {
@@ -74,6 +77,8 @@ static void no_secret_in_a_command_survives(void **state)
         {"[{name: a, command: [serve, --api-key, hunter2, -v]}]", "serve --api-key <withheld> -v"},
         {"\n- name: a\n  command:\n  - serve\n  - --api-key\n  - hunter2",
          "serve --api-key <withheld>"},
+        {"[{name: a, env: {DATA: /data/c4, SPLIT_KEY: train}, command: [train.py, /data/c4]}]",
+         "train.py /data/c4"},
         {"[{name: a, command: [serve]}] # serve --api-key hunter2", "serve"},
         {"[{name: a, command: [serve]}]\nx-old: HF_TOKEN=hunter2 serve", "serve"},
     };

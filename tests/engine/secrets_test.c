@@ -1,4 +1,5 @@
 // Secrets as people type them. Each case marks with [[ and ]] what must be withheld.
+#include "engine/known_secrets.h"
 #include "engine/secrets.h"
 #include "tests/support/test.h"
 
@@ -100,17 +101,17 @@ static void in_what_a_task_printed(void **state)
         "HF_TOKEN=[[x]]",
     };
     struct arena arena = {0};
-    struct strings values = {0};
+    struct known_secrets known = {0};
     for (const char *const *value =
              (const char *const[]){"alice", "alice-Zq81xx", "Zq81xx-alice", " padded\n", "INFO", "",
                                    "first-line\r\nsecond-line\r\nthird-line", NULL};
          *value; value++)
-        LIST_ADD(&arena, &values, *value);
+        known_secrets_add(&arena, &known, *value);
     const char *command[] = {"python", "--api-key", "plain-key", "--db=pg://me:p4ssw0rd@db:8000"};
-    secrets_find(&arena, &(struct strings){command, COUNT_OF(command), 0}, &values);
+    known_secrets_add_command(&arena, &known, &(struct strings){command, COUNT_OF(command), 0});
     for (size_t i = 0; i < COUNT_OF(cases); i++)
         assert_string_equal(
-            secrets_withhold_printed(&arena, with_marks_as(&arena, cases[i], NULL), &values),
+            known_secrets_withhold_in_text(&arena, &known, with_marks_as(&arena, cases[i], NULL)),
             with_marks_as(&arena, cases[i], WITHHELD));
     arena_free(&arena);
 }

@@ -214,6 +214,12 @@ static void secrets_on_the_command_line_are_not_stored(void **state)
         DPENGINE(*state, "run", "--gpus", "0", "--no-check", "--", "sh", "-c",
                  "HF_TOKEN=hunter2 printenv HF_TOKEN; echo $1", "--api-key", "hunter3");
     assert_string_equal(outcome.out, "hunter2\nhunter3\n");
+    scratch_setenv(*state, "WANDB_API_KEY", "hunter4");
+    outcome = DPENGINE(*state, "run", "--gpus", "0", "--no-check", "--env", "DB_PASSWORD=hunter5",
+                       "--", "echo", "hunter4", "a/hunter5/b");
+    assert_string_equal(outcome.out, "hunter4 a/hunter5/b\n");
+    assert_string_equal(scratch_sql(*state, "SELECT command FROM runs WHERE id = 2"),
+                        "echo '<withheld>' 'a/<withheld>/b'\n");
     assert_status(shell(*state, "grep -q hunter \"$DPENGINE_DB\"*"), 1);
 }
 

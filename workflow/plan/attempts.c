@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "base/utf8.h"
-#include "engine/secrets.h"
+#include "engine/known_secrets.h"
 #include "os/clock.h"
 #include "store/attempts.h"
 #include "store/checks.h"
@@ -16,25 +16,26 @@ enum { LONGEST_RECORD = 8192 };
 enum { ALIVE_SECONDS = 60, ALIVE_RETRY_SECONDS = 5 };
 
 // Tasks inherit this process's variables too.
-static struct strings secrets_of_tasks(struct arena *arena, const struct planner *planner)
+static struct known_secrets secrets_of_tasks(struct arena *arena, const struct planner *planner)
 {
-    struct strings secrets = {0};
+    struct known_secrets secrets = {0};
     LIST_EACH (job, &planner->inputs.request->jobs) {
-        secrets_find(arena, &job->command, &secrets);
+        known_secrets_add_command(arena, &secrets, &job->command);
         LIST_EACH (variable, &job->env) {
             const char *value = variable->value ? variable->value : getenv(variable->key);
             if (value)
-                LIST_ADD(arena, &secrets, value);
+                known_secrets_add(arena, &secrets, value);
         }
     }
-    secrets_find(arena, &planner->run->given_command, &secrets);
+    known_secrets_add_command(arena, &secrets, &planner->run->given_command);
     LIST_EACH (given, &planner->run->given_env) {
         const char *equals = strchr(*given, '='), *value = equals ? equals + 1 : getenv(*given);
         if (value)
-            LIST_ADD(arena, &secrets, value);
+            known_secrets_add(arena, &secrets, value);
     }
     for (char **variable = environ; *variable; variable++)
-        secrets_find(arena, &(struct strings){(const char *[]){*variable}, 1, 0}, &secrets);
+        known_secrets_add_command(arena, &secrets,
+                                  &(struct strings){(const char *[]){*variable}, 1, 0});
     return secrets;
 }
 
@@ -58,8 +59,8 @@ static const char *text_to_record(struct arena *arena, const struct planner *pla
 {
     if (!text)
         return NULL;
-    struct strings secrets = secrets_of_tasks(arena, planner);
-    text = as_utf8(arena, secrets_withhold_printed(arena, text, &secrets));
+    struct known_secrets secrets = secrets_of_tasks(arena, planner);
+    text = as_utf8(arena, known_secrets_withhold_in_text(arena, &secrets, text));
     size_t length = strlen(text);
     const char *start = text + length - MIN(length, LONGEST_RECORD);
     while (start > text && (*start & 0xc0) == 0x80)

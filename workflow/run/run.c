@@ -263,7 +263,8 @@ static bool prepare(struct run *run, struct error *error)
     if (run->options->plan.dry_run)
         return true;
     run->planning.command =
-        run->line ? run->line->text : command_text(arena, request, &run->options->command, error);
+        run->line ? run->line->text
+                  : command_text(arena, request, &run->options->command, &run->options->env, error);
     if (!run->planning.command ||
         !multiplexers_check(run->context, request, &run->options->command, error) ||
         !console_prepare(&run->console, request, run->rules, error) ||
