@@ -79,6 +79,8 @@ static void mistakes_get_their_cause(void **state)
         {"a:\n  b: 1\n\u00a0\u00a0c:\u00a01\n", "non-breaking space"},
         {"a:\u00a01\nb: 2", "1:3: this is a non-breaking space"},
         {"a: \u201cb: c\u201d", "curly quotes"},
+        {"{\n  // from the hub\n  \"a\": 1\n}", "remove the // comment"},
+        {"{\"a\": 1, // from the hub\n \"b\": 2}", "remove the // comment"},
         {"{names: gpu[01-04]}", "quote it: \"gpu[01-04]\""},
         {"hosts: *", "quote it: \"*\""},
         {"a: 1\nb:2\nc: 3", "2:1: invalid YAML: could not find expected ':'; help: write it as"},
