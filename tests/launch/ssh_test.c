@@ -150,6 +150,11 @@ static void a_host_without_the_active_environment_is_passed_over(void **state)
     struct outcome outcome = script(scratch, "mkdir venv; export VIRTUAL_ENV=$PWD/venv; " RUN);
     assert_status(outcome, 125);
     assert_contains(outcome.err, "/none is missing there; make it at that path");
+
+    outcome = script(scratch, "export VIRTUAL_ENV=$PWD/venv; " RUN "--wait");
+    assert_status(outcome, 125);
+    assert_contains(outcome.err, "/none is missing there");
+    assert_null(strstr(outcome.err, "waiting for room"));
 }
 
 static void an_example_is_planned_and_never_reached(void **state)

@@ -349,6 +349,8 @@ bool planner_could_ever_fit(struct planner *planner)
 {
     struct solve_input input = {.usage = usage_new(&planner->arena, planner->inputs.cluster)};
     block_bad(input.usage, &planner->undrained);
+    LIST_EACH (host, &planner->placing.run.unfit)
+        usage_block(input.usage, *host, BLOCK_BUSY);
     return planner_solve_for(planner, input, &(struct plan){0},
                              &(struct error){.arena = &planner->arena});
 }

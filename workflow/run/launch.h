@@ -9,8 +9,8 @@
 struct launch {
     const struct context *context;
     struct own_lease *own_lease;
-    const struct machine *machine; // this one, if it has been discovered already
-    struct device_list *avoided;
+    const struct machine *machine;       // this one, if it has been discovered already
+    struct device_list *avoided, *unfit; // as a plan_run's; the second may be NULL
     struct run_console *console;
     const struct run_rules *rules;
     const regex_t *progress; // NULL if every line counts

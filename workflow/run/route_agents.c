@@ -120,6 +120,8 @@ static void take_refusal(struct remote_launch *remote, const struct message *mes
     tell(remote,
          text_format(remote->arena, "%s is passed over:%s", name_of(remote, device.host), reason));
     LIST_ADD(remote->arena, remote->launch->avoided, device);
+    if (message->number == LEASE_FAILED && remote->launch->unfit)
+        LIST_ADD(remote->arena, remote->launch->unfit, device);
 }
 
 static struct task_event event_of(const struct remote_launch *remote, const struct message *message)

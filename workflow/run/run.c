@@ -99,6 +99,7 @@ static enum launch_end open_launch(struct run *run, const struct placement *plac
                               .own_lease = run->planning.own_lease,
                               .machine = planner_machine(run->planner),
                               .avoided = &run->planning.avoided,
+                              .unfit = &run->planning.unfit,
                               .console = &run->console,
                               .rules = run->rules,
                               .progress = run->rules->progress ? &run->progress : NULL};
