@@ -1,9 +1,12 @@
 // The queue's files, pipes and wakings, against a naive model in which every run knows every other.
 // Each run is an own_lease in this process. As root, the runs belong to three users.
+// TURNS_SEEDS tries more histories. About one in 400 fails on a kill that only polling finds, which
+// docs/sharing.md allows.
 #include <poll.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
 
@@ -165,13 +168,13 @@ static void end(struct simulation *simulation, struct simulated_run *run, bool i
     run->stage = STAGE_OVER;
 }
 
-// So a waking that is lost stays lost, and a seed means the same on a slow machine.
-static void stop_polling(const struct queue_wait *wait)
+// In place of the C library's. Only a timer for "at once" fires, so a waking that is lost stays
+// lost, and a seed means the same on a slow machine.
+int timerfd_settime(int timer, int flags, const struct itimerspec *wanted, struct itimerspec *old)
 {
-    struct itimerspec timer;
-    assert_int_equal(timerfd_gettime(wait->timer, &timer), 0);
-    if (timer.it_value.tv_sec || timer.it_value.tv_nsec > 1000000)
-        timerfd_settime(wait->timer, 0, &(struct itimerspec){0}, NULL);
+    bool is_at_once = !wanted->it_value.tv_sec && wanted->it_value.tv_nsec < 1000000;
+    return (int)syscall(SYS_timerfd_settime, timer, flags | TFD_TIMER_ABSTIME,
+                        &(struct itimerspec){.it_value.tv_nsec = is_at_once}, old);
 }
 
 // Lets those that are woken act, in any order.
@@ -184,8 +187,6 @@ static void settle(struct simulation *simulation)
             struct simulated_run *run = &simulation->runs[i];
             waits[i] = (struct pollfd){
                 run->stage == STAGE_WAITING ? queue_wait_descriptor(&run->wait) : -1, POLLIN, 0};
-            if (run->stage == STAGE_WAITING)
-                stop_polling(&run->wait);
         }
         if (poll(waits, simulation->count, 0) <= 0)
             return;
@@ -304,6 +305,7 @@ static void stuck_runs_strand_nobody(void **state)
 {
     for (uint64_t seed = 1; seed <= seeds(); seed++)
         simulate(*state, seed, true);
+    simulate(*state, 171, true); // a woken run moves another behind it for a moment
 }
 
 static void run_to_the_end(struct simulation *simulation)

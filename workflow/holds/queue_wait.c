@@ -157,6 +157,17 @@ static bool stand_at_front(struct queue_wait *wait, struct arena *arena,
     return !is_shut_out;
 }
 
+// The order depends on who keeps what, so a run that now stands before it may have been passed
+// over. One that cedes anything is not woken, since it would wake this one in its turn.
+static void wake_those_before(struct arena *arena, const struct queue_front *front,
+                              const struct lease *own)
+{
+    for (const struct lease *entry = front->entries.items; entry < own; entry++)
+        if (lease_keeps_all(entry) && !entry->place.is_woken &&
+            !queue_shuts_out(arena, &front->entries, entry, NULL))
+            queue_pipe_wake(arena, entry->place.pipe);
+}
+
 // Those after it have been leaving it what it turns out not to need.
 static void answer(struct queue_wait *wait, bool is_at_front)
 {
@@ -167,8 +178,10 @@ static void answer(struct queue_wait *wait, bool is_at_front)
     struct arena scratch = {0};
     struct queue_front front = queue_front_read(&scratch);
     const struct lease *entry = find_own(wait, &front);
-    if (entry)
+    if (entry) {
+        wake_those_before(&scratch, &front, entry);
         queue_front_wake(&scratch, &front, entry - front.entries.items + 1);
+    }
     arena_free(&scratch);
 }
 
