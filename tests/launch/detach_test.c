@@ -344,8 +344,11 @@ static void time_counts_from_the_start_and_spans_restarts(void **state)
     struct scratch *scratch = *state;
     DPENGINE(scratch, RUN("2"), "--detach", "--time", "1s", "--", "sh", "-c",
              "setsid sh -c 'echo $$ >left; " UNTIL("end") "' &");
+    // If it could move to the first's GPUs and failed there too, it would be given up.
+    scratch_setenv(scratch, "CUDA_VISIBLE_DEVICES", "1,3");
     DPENGINE(scratch, RUN("2"), "--detach", "--time", "1s", "--restarts", "1000", "--", "sh", "-c",
              "sleep 0.2; echo step $DPENGINE_ATTEMPT; kill -9 $$");
+    scratch_setenv(scratch, "CUDA_VISIBLE_DEVICES", NULL);
     DPENGINE(scratch, RUN("4"), "--detach", "--time", "1s", "--", "true");
     assert_status(DPENGINE(scratch, "wait", "1", "2", "3"), 124);
     assert_string_equal(outcomes(scratch), "timed_out 124, timed_out 124, finished 0\n");

@@ -36,10 +36,11 @@ static void a_task_gets_the_users_variables_but_not_the_logins(void **state)
         scratch,
         "mkdir here; umask 027; export HF_HOME='/a b' A=shell DISPLAY=:0 TMUX=t SSH_AUTH_SOCK=s;"
         "cp job.yaml here; cd here; " RUN "--env B=given --env DISPLAY -- sh -c '"
-        "echo $TEST_HOST $HF_HOME $A $B $DISPLAY ${TMUX-no} ${SSH_AUTH_SOCK-no} $(umask) "
+        "echo ${TEST_HOST%?} $HF_HOME $A $B $DISPLAY ${TMUX-no} ${SSH_AUTH_SOCK-no} $(umask) "
         "${PWD##*/}'");
     assert_status(outcome, 0);
-    assert_string_equal(outcome.out, "n0 /a b job given :0 no no 0027 here\n");
+    // Either box may be the first to answer.
+    assert_string_equal(outcome.out, "n /a b job given :0 no no 0027 here\n");
 }
 
 static void a_bad_variable_is_refused_without_showing_its_value(void **state)
