@@ -105,14 +105,15 @@ static void status_names_processes_that_no_hold_accounts_for(void **state)
     standin_present(scratch, STANDIN_BRIDGED);
     scratch_write(scratch, "job.yaml", "name: p\njobs: [{name: j, device: 'gpu:1'}]");
     assert_status(DPENGINE(scratch, "plan", "job.yaml", "--no-check"), 0);
-    standin_present(scratch,
-                    STANDIN_BRIDGED "process 1 4241 100 compute\n"
-                                    "process 2 4242 1024 compute\nprocess 3 4243 100 display\n");
+    // No real process can have these ids.
+    standin_present(scratch, STANDIN_BRIDGED
+                    "process 1 4194991 100 compute\n"
+                    "process 2 4194992 1024 compute\nprocess 3 4194993 100 display\n");
     json_t *rows = DPENGINE_JSON(scratch, "status", "-o", "json");
     assert_int_equal(json_array_size(rows), 2);
     assert_string_equal(json_text_at(rows, "1.state"), "busy");
     assert_contains(json_text_at(rows, "1.devices"), ":2");
-    assert_string_equal(json_text_at(rows, "1.detail"), "process 4242, 1GiB");
+    assert_string_equal(json_text_at(rows, "1.detail"), "process 4194992, 1GiB");
 
     standin_present(scratch, STANDIN_BRIDGED "nvml-error 18\n");
     struct outcome outcome = DPENGINE(scratch, "status");

@@ -141,7 +141,7 @@ static void a_run_goes_where_the_boxes_show_room(void **state)
     sit_at(scratch, "b", "bo");
     hold(scratch, "notes", "localhost", 1);
     struct process train = occupy(scratch, "train", "1", "localhost");
-    describe_box(scratch, 2, BOX "process 0 4242 9000 compute\n");
+    describe_box(scratch, 2, BOX "process 0 4194992 9000 compute\n");
     sit_at(scratch, "a", "ann");
     assert_ran_on(RUN(scratch, "--gpus", "1"), "c:1");
 
@@ -149,7 +149,7 @@ static void a_run_goes_where_the_boxes_show_room(void **state)
     assert_status(refused, 125);
     assert_contains(refused.err, "'s held plan \"notes\" has GPU 0");
     assert_contains(refused.err, "'s run \"train\" has GPU 1");
-    assert_contains(refused.err, "on c, GPU 0: it is in use by process 4242");
+    assert_contains(refused.err, "on c, GPU 0: it is in use by process 4194992");
     end(scratch, "train", train);
 }
 
@@ -434,7 +434,7 @@ static void status_shows_every_box_and_each_waiting_run_once(void **state)
     struct process first = start_waiter(scratch, "first", "1", "c");
     struct process second = start_waiter(scratch, "second", "1", "c");
     struct process third = start_waiter(scratch, "third", "1", "c");
-    describe_box(scratch, 1, BOX "process 0 4242 9000 compute\n");
+    describe_box(scratch, 1, BOX "process 0 4194992 9000 compute\n");
     sit_at(scratch, "a", "ann");
     const char *rows = DPENGINE(scratch, "status", "-o", "csv").out;
     assert_contains(rows, ",running,2,c:0-1,");
