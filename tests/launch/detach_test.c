@@ -344,11 +344,8 @@ static void time_counts_from_the_start_and_spans_restarts(void **state)
     struct scratch *scratch = *state;
     DPENGINE(scratch, RUN("2"), "--detach", "--time", "1s", "--", "sh", "-c",
              "setsid sh -c 'echo $$ >left; " UNTIL("end") "' &");
-    // If it could move to the first's GPUs and failed there too, it would be given up.
-    scratch_setenv(scratch, "CUDA_VISIBLE_DEVICES", "1,3");
     DPENGINE(scratch, RUN("2"), "--detach", "--time", "1s", "--restarts", "1000", "--", "sh", "-c",
              "sleep 0.2; echo step $DPENGINE_ATTEMPT; kill -9 $$");
-    scratch_setenv(scratch, "CUDA_VISIBLE_DEVICES", NULL);
     DPENGINE(scratch, RUN("4"), "--detach", "--time", "1s", "--", "true");
     assert_status(DPENGINE(scratch, "wait", "1", "2", "3"), 124);
     assert_string_equal(outcomes(scratch), "timed_out 124, timed_out 124, finished 0\n");
@@ -420,6 +417,20 @@ static void a_forced_release_leaves_live_processes_their_gpus(void **state)
     assert_status(DPENGINE(scratch, "run", "--gpus", "4", "--no-check", "--", "true"), 0);
 }
 
+// Another program has the store, so the failure is still being recorded when the time is up.
+static void time_may_run_out_between_attempts(void **state)
+{
+    struct scratch *scratch = *state;
+    struct process run = DPENGINE_START(scratch, RUN("1"), "--time", "1s", "--restarts", "5", "--",
+                                        "sh", "-c", "echo $$ >task; " UNTIL("lock") "; exit 3");
+    pid_in(scratch, "task");
+    assert_status(shell(scratch, "sqlite3 $DPENGINE_DB '.timeout 60000' 'BEGIN IMMEDIATE' "
+                                 "'.shell touch lock; sleep 1'"),
+                  0);
+    assert_status(program_wait(scratch, run), 124);
+    assert_string_equal(outcomes(scratch), "timed_out 124\n");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -437,6 +448,7 @@ int main(void)
         DETACH_TEST(large_logs_are_told_of_once_a_day),
         DETACH_TEST(logs_merges_the_files_of_a_log_dir),
         DETACH_TEST(time_counts_from_the_start_and_spans_restarts),
+        DETACH_TEST(time_may_run_out_between_attempts),
         DETACH_TEST(a_task_may_detach_the_next_run),
         DETACH_TEST(a_forced_release_leaves_live_processes_their_gpus),
     };

@@ -76,6 +76,7 @@ static void serve_console(struct launch *launch)
 bool launch_is_ending(struct launch *launch)
 {
     serve_console(launch);
+    run_monitor_cut_off_if_due(launch->monitor);
     return run_monitor_is_ending(launch->monitor);
 }
 

@@ -350,7 +350,7 @@ static bool time_is_up(const struct run_monitor *monitor)
     return monitor->console->time_up_at && clock_seconds() >= monitor->console->time_up_at;
 }
 
-static void cut_off_if_due(struct run_monitor *monitor)
+void run_monitor_cut_off_if_due(struct run_monitor *monitor)
 {
     bool is_cancelled = monitor->console->is_cancelled;
     if (monitor->cut_off_status || !(is_cancelled || time_is_up(monitor)))
@@ -367,7 +367,7 @@ static void cut_off_if_due(struct run_monitor *monitor)
 
 void run_monitor_advance(struct run_monitor *monitor, bool output_is_paused)
 {
-    cut_off_if_due(monitor);
+    run_monitor_cut_off_if_due(monitor);
     double before = monitor->time.seconds, now = stopwatch_read(&monitor->time, true);
     if (!monitor->has_news && !output_is_paused && now < monitor->advance_at)
         return;
@@ -469,5 +469,5 @@ size_t run_monitor_count(const struct run_monitor *monitor, enum replica_state s
 
 bool run_monitor_is_ending(const struct run_monitor *monitor)
 {
-    return monitor->is_ending || monitor->console->asked_to_end || time_is_up(monitor);
+    return monitor->is_ending || monitor->console->asked_to_end;
 }

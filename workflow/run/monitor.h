@@ -65,6 +65,8 @@ struct run_result run_monitor_result_of(const struct run_monitor *monitor,
 bool run_monitor_has_begun(const struct run_monitor *monitor);
 // How many replicas are in a state.
 size_t run_monitor_count(const struct run_monitor *monitor, enum replica_state state);
+// Stops the run if it is cancelled or out of time. run_monitor_advance does this too.
+void run_monitor_cut_off_if_due(struct run_monitor *monitor);
 // Whether the run is being brought to its end, so that nothing should start again.
 bool run_monitor_is_ending(const struct run_monitor *monitor);
 

@@ -332,7 +332,7 @@ static bool start_marked(struct recovery *recovery, struct error *error)
     while (take_placement(recovery, &placement, error)) {
         if (launch_again(recovery->launch, recovery->marked))
             return true;
-        if (run_monitor_is_ending(recovery->launch->monitor) ||
+        if (launch_is_ending(recovery->launch) ||
             !planner_next_attempt(recovery->options.planner, NULL, recovery->marked, &placement,
                                   error))
             break;
