@@ -46,8 +46,7 @@ static void no_secret_survives(void **state)
         "jobs: [{name: a, env: {KEY: &k hunter2}, command: [login, *k]}]",
         "jobs: [{name: a, command: &k login hunter2, env: {KEY: *k}}]",
         "jobs: [{name: a, env: {KEY: hunter2}, command: 'curl -H \"X: hunter2\" hub'}]",
-        "jobs: [{name: a, env: {KEY: other}, command: [ask, hunter2]},\n"
-        "       {name: b, env: {API_KEY: hunter2}}]",
+        "jobs: [{name: a, env: {KEY: other}, command: hunter2}, {name: b, env: {KEY: hunter2}}]",
     };
     struct error *error = *state;
     for (size_t i = 0; i < COUNT_OF(requests); i++) {
