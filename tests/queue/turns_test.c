@@ -170,6 +170,7 @@ static void end(struct simulation *simulation, struct simulated_run *run, bool i
 
 // In place of the C library's. Only a timer for "at once" fires, so a waking that is lost stays
 // lost, and a seed means the same on a slow machine.
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
 int timerfd_settime(int timer, int flags, const struct itimerspec *wanted, struct itimerspec *old)
 {
     bool is_at_once = !wanted->it_value.tv_sec && wanted->it_value.tv_nsec < 1000000;
