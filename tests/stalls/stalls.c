@@ -9,7 +9,7 @@
 
 #include "base/arena.h"
 
-// Most pauses are short. The long ones stay under the program's shortest timeout, a second.
+// Most pauses are short. A long one may outlast the wait in os/signal_witness.c and fail its test.
 enum { ONE_IN = 6, LONG_ONE_IN = 12, SHORT_MILLISECONDS = 100, LONG_MILLISECONDS = 600 };
 
 // The Nth call from one place is N times less likely to pause, so that loops still end soon.
