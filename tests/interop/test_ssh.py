@@ -19,6 +19,7 @@ dist.init_process_group("gloo")
 total = torch.tensor(dist.get_rank() + 1)
 dist.all_reduce(total)
 print(socket.gethostname(), total.item())
+dist.destroy_process_group()
 """
 
 
