@@ -262,6 +262,9 @@ class Ssh(Interop):
             output = self.call("as-user", USER, "bash", "-c", script, status=status)
             self.assertEqual(output, "" if status else f"{HOME}/env\n")
         self.assertIn("your active environment /var/tmp/env is missing there", self.errors)
+        script = f". /var/tmp/env/bin/activate; {self.program} run job.yaml --wait=20s -- true"
+        self.call("as-user", USER, "bash", "-c", script, status=125)
+        self.assertNotIn("waiting for room", self.errors)
 
 
 class PyTorchBySsh(Interop):
