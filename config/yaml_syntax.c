@@ -48,8 +48,8 @@ static const char *hint_from_line(const char *line)
     return NULL;
 }
 
-// libyaml reads such a comment as text, and fails at that line or the next.
-static bool follows_slashes(struct arena *arena, const struct source *source, size_t number)
+// libyaml reads a // comment as text, and fails at that line or the next.
+static bool is_near_slash_comment(struct arena *arena, const struct source *source, size_t number)
 {
     for (size_t i = number ? number - 1 : 0; i <= number; i++) {
         const char *line = line_text(arena, source, i);
@@ -110,7 +110,7 @@ bool yaml_syntax_error(const yaml_parser_t *parser, const struct source *source,
     // "key:" and a non-breaking space is read as text, so libyaml fails only at a later line.
     const char *hint = hint_from_line(line), *glued = strstr(source->text, ":\u00a0");
     struct place place = glued ? source_place(source, glued + 1 - source->text, 2) : error->place;
-    if (!hint && strstr(context, "flow") && follows_slashes(error->arena, source, mark.line))
+    if (!hint && strstr(context, "flow") && is_near_slash_comment(error->arena, source, mark.line))
         hint = "remove the // comment, which neither JSON nor YAML has";
     if (!hint && place.line < error->place.line) {
         error_other(error, place, "this is a non-breaking space");

@@ -40,7 +40,7 @@ struct store {
     int64_t now;
     int64_t file_now; // by the file system's clock; 0 until this transaction has asked
     bool defers_suspension;
-    bool is_beginning; // so it has no lock while it waits for one
+    bool is_beginning; // a transaction: it has no lock yet, so Ctrl-Z may stop it while it waits
     bool is_audit, told_of_wait;
     bool waits_briefly;
     bool is_in_a_hurry; // it waits neither for a lock nor for Slurm

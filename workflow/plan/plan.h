@@ -37,7 +37,7 @@ struct plan_run {
     struct strings given_command; // after --, with its secrets
     struct strings given_env;     // NAME or NAME=VALUE, from each --env
     struct device_list avoided;   // GPUs, or with NO_GPU hosts, that it is not to use
-    struct device_list unfit;     // hosts that waiting will not mend, as without its folder
+    struct device_list unfit;     // hosts not worth waiting for, such as one that lacks its folder
     // It waits for room. A refusal then puts it in the queue, and is neither explained nor
     // recorded.
     bool will_retry;
